@@ -1,0 +1,1 @@
+//! The imprint builder: reads a site, compiles it and publishes it to a mirror.
