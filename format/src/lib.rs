@@ -1,0 +1,34 @@
+//! The wire format of an imprint mirror, as `SPEC.md` describes it.
+//!
+//! ```text
+//! head -> release -> index shard -> bundle -> packs
+//! ```
+//!
+//! Nothing here touches a file, the network or the clock. Bytes become a [`Object`] only by
+//! matching a [`Link`], and a [`TrustedHead`] only by passing [`Trust::accept`].
+
+pub mod action;
+pub mod bundle;
+pub mod checkin;
+pub mod compress;
+mod encoding;
+pub mod entry;
+pub mod envelope;
+mod error;
+pub mod head;
+pub mod id;
+pub mod keys;
+pub mod pack;
+pub mod path;
+pub mod release;
+pub mod seal;
+pub mod token;
+pub mod trust;
+
+pub use error::{FormatError, Refusal};
+pub use id::{BundleId, Digest, Link, Locator, Object, PackId};
+pub use path::HostPath;
+pub use trust::{Trust, TrustedHead};
+
+/// The format of everything below `head`, and its key in [`head::Head::releases`].
+pub const FORMAT: u32 = 1;

@@ -1,0 +1,144 @@
+//! The report that a host may leave after a run.
+//!
+//! It is signed as well as sealed, so that those who may read a host's reports cannot write them.
+
+use crate::encoding::{from_json, is_default, to_json};
+use crate::keys::PublicKey;
+use crate::seal::{HostKey, Key, Kind};
+use crate::{BundleId, Digest, FormatError, Locator, Object};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+pub const MAX_REPORT_BYTES: u64 = 64 << 10;
+const WHAT: &str = "check-in";
+
+/// Where a host leaves its reports. At least one of the two is set.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Address {
+    /// Reports are at `URL/NAME`: a host writes its own with PUT and reads its peers' with GET.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub url: Option<String>,
+    /// Writes in place of the PUT: shell text that gets the report on standard input and its name
+    /// in `IMPRINT_CHECKIN_NAME`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub command: Option<String>,
+}
+
+/// Times are seconds since 1970.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Report {
+    pub host: String,
+    /// Tells apart machines that share a token.
+    pub instance: String,
+    /// Rises with every report of an instance, whatever its clock does.
+    pub sequence: u64,
+    pub time: u64,
+    pub fetcher: String,
+    pub generation: u64,
+    /// The newest release that the host has verified.
+    pub serial: u64,
+    /// The bundle that the host holds.
+    pub bundle: Option<BundleId>,
+    /// The bundle that the release `serial` offers it, which `outcome` is about.
+    pub offered: Option<BundleId>,
+    pub outcome: Outcome,
+    /// Why it failed, in one line and without script output.
+    #[serde(skip_serializing_if = "is_default")]
+    pub error: Option<String>,
+    /// Paths that were found changed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub drift: Vec<String>,
+    /// Why the host is not taking releases: a hold, a rollback or `.ignore`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub hold: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub facts: BTreeMap<String, serde_json::Value>,
+    pub scopes: Vec<ScopeReport>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    /// Switched or unchanged, with nothing owed and the health checks passed.
+    Healthy,
+    /// Switched, with steps that wait for other hosts.
+    Pending,
+    Held,
+    /// Refused or switched back: the host is whole, on what it had.
+    #[default]
+    Failed,
+    /// Switching back failed too.
+    Degraded,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ScopeReport {
+    pub environment: String,
+    /// The [`crate::bundle::Scope::content`] that `outcome` and `steps` are about.
+    pub content: Option<Digest>,
+    pub outcome: Outcome,
+    #[serde(skip_serializing_if = "is_default")]
+    pub steps: Vec<StepReport>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StepReport {
+    pub name: String,
+    pub state: StepState,
+    /// What it waits for, in words.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub waiting_for: Option<String>,
+    /// When the waiting passes the step's timeout.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub overdue_at: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StepState {
+    New,
+    Processing,
+    Completed,
+    Failed,
+}
+
+impl Report {
+    pub fn seal(&self, fleet: &str, key: &HostKey) -> Result<Vec<u8>, FormatError> {
+        let json = to_json(self);
+        let signature = key.checkin_signer().sign(json.as_bytes());
+        let sealed = key.checkin_key().seal(Kind::Checkin, fleet, [&signature, json.as_bytes()].concat());
+        check_size(sealed.bytes()).map(|()| sealed.into_bytes())
+    }
+}
+
+/// Lets its holder find and read one host's reports, and nothing else.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CheckinReader {
+    pub name: Locator,
+    pub key: Key,
+    pub signer: PublicKey,
+}
+
+impl CheckinReader {
+    pub fn of(host: &HostKey) -> Self {
+        Self { name: host.checkin_name(), key: host.checkin_key(), signer: host.checkin_signer().public() }
+    }
+
+    pub fn open(&self, fleet: &str, sealed: Vec<u8>) -> Result<Report, FormatError> {
+        check_size(&sealed)?;
+        let plain = self.key.open(Kind::Checkin, fleet, Object::new(sealed))?;
+        match plain.split_first_chunk() {
+            Some((signature, json)) if self.signer.signed(json, signature) => from_json(WHAT, json),
+            _ => Err(FormatError::malformed(WHAT, "bad signature")),
+        }
+    }
+}
+
+fn check_size(sealed: &[u8]) -> Result<(), FormatError> {
+    if sealed.len() as u64 > MAX_REPORT_BYTES {
+        return Err(FormatError::TooLarge { what: WHAT, limit: MAX_REPORT_BYTES });
+    }
+    Ok(())
+}

@@ -1,0 +1,60 @@
+//! `head`, the one file of a mirror that changes.
+
+use crate::envelope::{Signed, Statement};
+use crate::{Digest, FormatError, Link};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+pub const HEAD_PATH: &str = "head";
+pub const MAX_HEAD_BYTES: u64 = 64 << 10;
+
+/// Times are seconds since 1970.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Head {
+    pub fleet: String,
+    pub serial: u64,
+    pub created: u64,
+    pub expires: u64,
+    pub keys_version: u32,
+    pub keys: Link,
+    /// One release per format version, so that an old fetcher can still find its upgrade.
+    pub releases: BTreeMap<u32, Link>,
+}
+
+impl Statement for Head {
+    const KIND: &'static str = "head";
+}
+
+/// A later expiry for one exact head. It is all that a refresh-only key can say.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Renewal {
+    pub head: Digest,
+    pub expires: u64,
+}
+
+impl Statement for Renewal {
+    const KIND: &'static str = "renewal";
+}
+
+/// The contents of `head`, not yet verified.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HeadFile {
+    pub head: Signed<Head>,
+    pub renewal: Option<Signed<Renewal>>,
+}
+
+impl HeadFile {
+    pub fn parse(bytes: &[u8]) -> Result<Self, FormatError> {
+        if bytes.len() as u64 > MAX_HEAD_BYTES {
+            return Err(FormatError::TooLarge { what: Head::KIND, limit: MAX_HEAD_BYTES });
+        }
+        let (head, rest) = Signed::parse_front(bytes)?;
+        let renewal = (!rest.is_empty()).then(|| Signed::parse(rest)).transpose()?;
+        Ok(Self { head, renewal })
+    }
+
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let renewal = self.renewal.as_ref().map(Signed::to_string).unwrap_or_default();
+        format!("{}{renewal}", self.head).into_bytes()
+    }
+}
