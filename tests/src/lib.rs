@@ -1,0 +1,11 @@
+//! What the end-to-end scenarios share: the real binaries, a scratch site and scratch hosts.
+
+mod fleet;
+mod nginx;
+mod run;
+mod tree;
+
+pub use fleet::{Fleet, Host};
+pub use nginx::Nginx;
+pub use run::{Run, binary, free_port, repository};
+pub use tree::Tree;
