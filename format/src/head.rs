@@ -1,5 +1,6 @@
 //! `head`, the one file of a mirror that changes.
 
+use crate::encoding::base64_bytes;
 use crate::envelope::{Signed, Statement};
 use crate::{Digest, FormatError, Link};
 use serde::{Deserialize, Serialize};
@@ -30,6 +31,9 @@ impl Statement for Head {
 pub struct Renewal {
     pub head: Digest,
     pub expires: u64,
+    /// Sealed for builders: the newest commit that was found to give this same release.
+    #[serde(default, skip_serializing_if = "Vec::is_empty", with = "base64_bytes")]
+    pub source: Vec<u8>,
 }
 
 impl Statement for Renewal {
