@@ -1,3 +1,31 @@
 //! The data engines, which turn a host's layers into its parameters.
 
+pub mod overlay;
 pub mod python;
+
+use crate::diagnostic::Diagnostic;
+use crate::value::Value;
+
+/// How many references and nested values may wait on one another.
+pub const MAX_REFERENCE_DEPTH: usize = 256;
+/// How large one host's parameters may grow as references are expanded.
+pub const MAX_RESOLVED_BYTES: usize = 64 << 20;
+
+fn too_deep() -> Diagnostic {
+    Diagnostic::error(format!("references nest deeper than the limit of {MAX_REFERENCE_DEPTH}"))
+}
+
+fn too_large() -> Diagnostic {
+    Diagnostic::error(format!("references expand past the limit of {} MiB", MAX_RESOLVED_BYTES >> 20))
+}
+
+/// Shared parts make a huge value cheap to build, but whatever prints it would pay in full.
+fn within_limits(value: Value) -> Result<Value, Diagnostic> {
+    if value.weight() > MAX_RESOLVED_BYTES {
+        Err(too_large())
+    } else if value.depth() > MAX_REFERENCE_DEPTH {
+        Err(too_deep())
+    } else {
+        Ok(value)
+    }
+}

@@ -1,0 +1,139 @@
+//! Data that is merged but not yet resolved.
+
+use std::sync::{Arc, OnceLock};
+
+use super::syntax::Piece;
+use crate::diagnostic::Span;
+use crate::value::{Keys, Map, Value};
+
+/// References are absolute, so a term means the same wherever it stands, and can be shared freely.
+#[derive(Clone)]
+pub(super) struct Term(Arc<(Form, Option<Span>)>);
+
+pub(super) enum Form {
+    Value(Value),
+    /// A string with references.
+    Text(Vec<Piece>),
+    /// A list with references somewhere in it.
+    List(Vec<Term>),
+    Map(MapTerm),
+    /// What several layers gave for one key, where merging has to wait for references.
+    Stack(Vec<Step>),
+    /// The outcome of a term, without the `~`, `=` and defaults that led to it.
+    Outcome(Term),
+}
+
+pub(super) struct MapTerm {
+    pub keys: Arc<Keys>,
+    pub children: Vec<Term>,
+    /// Whether `~` or `=` is still part of a key, here or below. reclass leaves them so inside lists
+    /// and under a marked key, until the map is merged with another.
+    pub has_marks: bool,
+    /// Present when nothing below needs resolving.
+    fixed: Option<OnceLock<Value>>,
+}
+
+#[derive(Clone)]
+pub(super) struct Step {
+    pub mode: Mode,
+    pub term: Term,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Mode {
+    Merge,
+    /// `~key`
+    Replace,
+    /// `=key`
+    Constant,
+    Default,
+}
+
+impl Mode {
+    /// The mark at the start of a key, and the key without it.
+    pub fn of_key(key: &str) -> Option<(Self, &str)> {
+        match key.split_at_checked(1)? {
+            ("~", name) => Some((Self::Replace, name)),
+            ("=", name) => Some((Self::Constant, name)),
+            _ => None,
+        }
+    }
+}
+
+impl Term {
+    pub fn new(form: Form, span: Option<Span>) -> Self {
+        Self(Arc::new((form, span)))
+    }
+
+    pub fn value(value: Value, span: Option<&Span>) -> Self {
+        Self::new(Form::Value(value), span.cloned())
+    }
+
+    pub fn step(mode: Mode, term: Term) -> Self {
+        let span = term.span().cloned();
+        Self::new(Form::Stack(vec![Step { mode, term }]), span)
+    }
+
+    pub fn list(items: Vec<Term>, span: Option<&Span>) -> Self {
+        match items.iter().map(Term::fixed_value).collect::<Option<Value>>() {
+            Some(list) => Self::value(list, span),
+            None => Self::new(Form::List(items), span.cloned()),
+        }
+    }
+
+    pub fn map(keys: Arc<Keys>, children: Vec<Term>, has_marks: bool, span: Option<&Span>) -> Self {
+        let fixed = children.iter().all(Term::is_fixed).then(OnceLock::new);
+        Self::new(Form::Map(MapTerm { keys, children, has_marks, fixed }), span.cloned())
+    }
+
+    /// A map that can be merged with others, key by key.
+    pub fn of_values(values: &Map) -> Self {
+        let children = values.values().iter().map(|value| Self::value(value.clone(), None)).collect();
+        Self::map(values.shared_keys().clone(), children, false, None)
+    }
+
+    pub fn form(&self) -> &Form {
+        &self.0.0
+    }
+
+    pub fn span(&self) -> Option<&Span> {
+        self.0.1.as_ref()
+    }
+
+    pub fn address(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
+    pub fn as_map(&self) -> Option<&MapTerm> {
+        match self.form() {
+            Form::Map(map) => Some(map),
+            _ => None,
+        }
+    }
+
+    pub fn is_fixed(&self) -> bool {
+        matches!(self.form(), Form::Value(_) | Form::Map(MapTerm { fixed: Some(_), .. }))
+    }
+
+    /// The value, if it is the same for every host.
+    pub fn fixed_value(&self) -> Option<Value> {
+        match self.form() {
+            Form::Value(value) => Some(value.clone()),
+            Form::Map(MapTerm { keys, children, fixed: Some(cached), .. }) => {
+                let values = || children.iter().map(|child| child.fixed_value().unwrap_or_default()).collect();
+                Some(cached.get_or_init(|| Map::from_parts(keys.clone(), values()).into()).clone())
+            }
+            _ => None,
+        }
+    }
+}
+
+impl MapTerm {
+    pub fn get(&self, key: &str) -> Option<&Term> {
+        self.children.get(self.keys.position(key)?)
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = (&Arc<str>, &Term)> {
+        self.keys.iter().zip(&self.children)
+    }
+}
