@@ -1,7 +1,25 @@
 //! The imprint builder: reads a site, compiles it and publishes it to a mirror.
-pub mod secret;
+//!
+//! ```text
+//! layout -> Site -> classify -> Census -> resolve -> lower -> render -> pack -> Release -> mirror
+//! ```
 
+pub mod census;
+pub mod classify;
+pub mod cli;
+pub mod declare;
 pub mod diagnostic;
 pub mod engine;
+pub mod fingerprint;
+pub mod fleet;
+pub mod layer;
+pub mod layout;
+pub mod memo;
+pub mod record;
+pub mod resolve;
+pub mod secret;
+pub mod settings;
+pub mod site;
+pub mod typed;
 pub mod value;
 pub mod yaml;

@@ -1,0 +1,97 @@
+//! The command line. Each command is a module with an `Args` that has a `run`.
+
+pub mod output;
+mod show;
+
+use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::settings::Settings;
+use crate::site::{Site, SiteOptions};
+use anstream::eprintln;
+use anyhow::Result;
+use clap::Parser;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+macro_rules! commands {
+    ($($name:ident($arguments:ty),)*) => {
+        #[derive(clap::Subcommand)]
+        enum Command {
+            $($name($arguments),)*
+        }
+
+        impl Command {
+            fn run(self, context: &Context) -> Result<ExitCode> {
+                match self {
+                    $(Self::$name(arguments) => arguments.run(context),)*
+                }
+            }
+        }
+    };
+}
+
+commands! {
+    Show(show::Args),
+}
+
+/// Compile a fleet's configuration into signed, sealed, static files
+#[derive(Parser)]
+#[command(name = "imprint", version, after_help = EXAMPLE)]
+pub struct Cli {
+    #[command(flatten)]
+    context: Context,
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXAMPLE: &str = "Example:
+  imprint init && imprint keys new
+  imprint build --to /srv/mirror
+  imprint enroll web1 --mirror https://mirror.example.com";
+
+/// The options that all commands share.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Site options")]
+pub struct Context {
+    /// The site's folder
+    #[arg(short = 'C', long = "site", value_name = "SITE", default_value = ".", global = true)]
+    pub site: PathBuf,
+    /// The file of private keys [default: $IMPRINT_KEY, else one in your configuration folder]
+    #[arg(long, value_name = "FILE", global = true)]
+    pub key: Option<PathBuf>,
+    /// For a Hiera tree, the folder that has a facts file for each host [default: facts/]
+    #[arg(long, value_name = "DIR", global = true)]
+    pub facts: Option<PathBuf>,
+}
+
+impl Context {
+    pub fn options(&self) -> SiteOptions {
+        SiteOptions { facts: self.facts.clone() }
+    }
+
+    pub fn open_site(&self) -> Result<Arc<Site>, Diagnostics> {
+        Site::open(&self.site, &self.options())
+    }
+
+    /// Only `imprint.yml`, which need not exist.
+    pub fn settings(&self) -> Result<Settings, Diagnostics> {
+        Settings::read(&self.site)
+    }
+}
+
+pub fn main() -> ExitCode {
+    let Cli { context, command } = Cli::parse();
+    command.run(&context).unwrap_or_else(|error| report(&error))
+}
+
+fn report(error: &anyhow::Error) -> ExitCode {
+    if output::is_closed_pipe(error) {
+        return ExitCode::SUCCESS;
+    }
+    match (error.downcast_ref::<Diagnostics>(), error.downcast_ref::<Diagnostic>()) {
+        (Some(problems), _) => output::problems(problems),
+        (_, Some(problem)) => output::problems(&problem.clone().into()),
+        _ => eprintln!("{}error{:#}: {error:#}", output::ERROR, output::ERROR),
+    }
+    ExitCode::FAILURE
+}

@@ -1,0 +1,33 @@
+//! Results go to standard output, and all else to standard error. Print with `anstream`'s macros,
+//! which respect `NO_COLOR` and are quiet on a closed pipe.
+
+use crate::diagnostic::Diagnostics;
+use anstyle::{AnsiColor, Style};
+use std::io::{BufWriter, ErrorKind, Write};
+
+pub const ERROR: Style = AnsiColor::Red.on_default().bold();
+
+pub fn problems(problems: &Diagnostics) {
+    if !problems.is_empty() {
+        anstream::eprintln!("{}", problems.render());
+    }
+}
+
+pub fn json(value: &impl serde::Serialize) -> anyhow::Result<()> {
+    let mut out = BufWriter::new(std::io::stdout().lock());
+    serde_json::to_writer(&mut out, value)?;
+    Ok(writeln!(out).and_then(|()| out.flush())?)
+}
+
+/// "1 host", "2 hosts".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Only for an error that came straight from a write: a broken connection to a mirror has context.
+pub(super) fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    let outermost = error.chain().next();
+    let of_json = || outermost?.downcast_ref::<serde_json::Error>()?.io_error_kind();
+    outermost.and_then(|it| it.downcast_ref::<std::io::Error>()).map(std::io::Error::kind).or_else(of_json)
+        == Some(ErrorKind::BrokenPipe)
+}

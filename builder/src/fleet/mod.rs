@@ -1,0 +1,3 @@
+//! Seeing and steering the hosts of a published fleet.
+
+pub mod settings;

@@ -1,0 +1,52 @@
+//! A table that threads share, in which each value is made once.
+
+use std::borrow::Borrow;
+use std::hash::Hash;
+use std::sync::{Arc, OnceLock, PoisonError, RwLock};
+
+pub struct Memo<K, V> {
+    cells: RwLock<foldhash::HashMap<K, Arc<OnceLock<V>>>>,
+    capacity: usize,
+}
+
+impl<K, V> Default for Memo<K, V> {
+    fn default() -> Self {
+        Self::bounded(usize::MAX)
+    }
+}
+
+impl<K, V> Memo<K, V> {
+    /// Starts afresh when it is full, so that keys which never come back cannot fill the memory.
+    pub fn bounded(capacity: usize) -> Self {
+        Self { cells: RwLock::default(), capacity }
+    }
+}
+
+impl<K: Hash + Eq, V: Clone> Memo<K, V> {
+    /// Other threads that want `key` wait for `make`. So `make` must not use rayon, which could run
+    /// one of those waiters on this very thread.
+    pub fn get_or_make<Q>(&self, key: &Q, make: impl FnOnce() -> V) -> V
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+    {
+        if let Some(value) = self.get(key) {
+            return value;
+        }
+        let cell = {
+            let mut cells = self.cells.write().unwrap_or_else(PoisonError::into_inner);
+            if cells.len() >= self.capacity {
+                cells.clear();
+            }
+            cells.entry(key.to_owned()).or_default().clone()
+        };
+        cell.get_or_init(make).clone()
+    }
+
+    pub fn get<Q: Hash + Eq + ?Sized>(&self, key: &Q) -> Option<V>
+    where
+        K: Borrow<Q>,
+    {
+        self.cells.read().unwrap_or_else(PoisonError::into_inner).get(key)?.get().cloned()
+    }
+}

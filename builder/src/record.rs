@@ -1,0 +1,42 @@
+//! What a release remembers of each host, so that the next build need not compile it again.
+
+use imprint_format::checkin::CheckinReader;
+use imprint_format::{BundleId, Digest, Link};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HostRecord {
+    pub name: String,
+    pub epoch: u32,
+    pub id: BundleId,
+    pub bundle: Link,
+    pub scopes: Vec<ScopeRecord>,
+    /// Where in the site the secrets are that the host can read.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub secrets: Vec<String>,
+    pub checkin: CheckinReader,
+    /// Without it, the host is always compiled.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inputs: Option<Inputs>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ScopeRecord {
+    pub environment: String,
+    pub roles: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Inputs {
+    /// Of all that the bundle was made from, the answers to `asked` included.
+    pub digest: Digest,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub asked: Vec<Question>,
+}
+
+/// Which hosts hold a role in an environment.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Question {
+    pub environment: String,
+    pub role: String,
+}

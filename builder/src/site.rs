@@ -1,0 +1,73 @@
+//! A site, whatever its layout. Opening one reads only its settings and the names of its hosts.
+
+use crate::census::Census;
+use crate::classify::{Classified, short_name};
+use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::engine::overlay::MergeCache;
+use crate::layer::unreadable;
+use crate::layout::{self, Layout};
+use crate::settings::Settings;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+pub struct Site {
+    /// Absolute, with no symlink in it.
+    pub root: Arc<Path>,
+    pub settings: Settings,
+    pub layout: Box<dyn Layout>,
+    pub(crate) merges: MergeCache,
+    census: OnceLock<Census>,
+}
+
+/// What the command line can add to a site.
+#[derive(Clone, Debug, Default)]
+pub struct SiteOptions {
+    /// A folder of facts files, one for each host.
+    pub facts: Option<PathBuf>,
+}
+
+impl Site {
+    pub fn open(root: &Path, options: &SiteOptions) -> Result<Arc<Self>, Diagnostics> {
+        let root: Arc<Path> = root.canonicalize().map_err(|why| unreadable(&root.to_string_lossy(), &why))?.into();
+        let settings = Settings::read(&root)?;
+        let layout = layout::open(&root, &settings, options)?;
+        Ok(Arc::new(Self { root, settings, layout, merges: MergeCache::default(), census: OnceLock::new() }))
+    }
+
+    /// Sorted.
+    pub fn hosts(&self) -> &[Arc<str>] {
+        self.layout.hosts()
+    }
+
+    /// The host that a person means by `typed`: its name in any letter case, or its short name.
+    pub fn find_host(&self, typed: &str) -> Result<&Arc<str>, Diagnostic> {
+        let hosts = self.hosts();
+        if let Ok(position) = hosts.binary_search_by(|host| (**host).cmp(typed)) {
+            return Ok(&hosts[position]);
+        }
+        let named = |part: fn(&str) -> &str| hosts.iter().filter(move |host| part(host).eq_ignore_ascii_case(typed));
+        let mut found: Vec<_> = named(|name| name).collect();
+        if found.is_empty() {
+            found.extend(named(short_name));
+        }
+        match found[..] {
+            [host] => Ok(host),
+            [one, other, ..] => Err(Diagnostic::error(format!("`{typed}` could mean {one} or {other}"))),
+            [] => {
+                let names = hosts.iter().flat_map(|host| [host, short_name(host)]);
+                Err(Diagnostic::error(format!("the site has no host `{typed}`")).suggest(typed, names))
+            }
+        }
+    }
+
+    /// `host` is one of [`Site::hosts`].
+    pub fn classify(&self, host: &Arc<str>) -> Arc<Classified> {
+        let known = self.census.get().and_then(|census| census.host(host));
+        known.cloned().unwrap_or_else(|| Arc::new(self.layout.classify(host)))
+    }
+
+    /// Classifies every host, the first time that it is called.
+    pub fn census(&self) -> &Census {
+        self.census.get_or_init(|| Census::take(&*self.layout))
+    }
+}
