@@ -1,10 +1,14 @@
 //! The data engines, which turn a host's layers into its parameters.
 
+pub mod lookup;
 pub mod overlay;
 pub mod python;
+mod trace;
 
 use crate::diagnostic::Diagnostic;
 use crate::value::Value;
+
+pub use trace::{Action, Setting, Trace};
 
 /// How many references and nested values may wait on one another.
 pub const MAX_REFERENCE_DEPTH: usize = 256;

@@ -26,7 +26,7 @@ use term::{Mode, Term};
 
 pub use cache::MergeCache;
 pub use expression::{Expression, Part};
-pub use origin::{Action, Origin, origins};
+pub use origin::{Origin, origins, trace};
 pub use query::{Comparison, Connective, Inventory, Operand, Query};
 pub use resolve::Resolver;
 
@@ -99,6 +99,15 @@ impl Tree {
 
     pub fn is_empty(&self) -> bool {
         self.0.as_map().is_some_and(|map| map.children.is_empty())
+    }
+
+    pub fn has_key(&self, key: &str) -> bool {
+        self.0.as_map().is_some_and(|map| map.get(key).is_some())
+    }
+
+    /// Whether it holds a query with `+AllEnvs`.
+    pub fn asks_all_environments(&self) -> bool {
+        self.0.any_piece(&mut |piece| matches!(piece, syntax::Piece::Query(query) if query.all_environments))
     }
 
     /// This tree with `later` on top. A conflict between them is reported when it is resolved.

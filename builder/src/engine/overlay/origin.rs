@@ -1,15 +1,17 @@
 //! Which layers had a say in a key.
 
-use serde::Serialize;
+use std::sync::Arc;
 
-use super::syntax::{Name, Piece, Reference};
+use super::resolve::{Head, Resolver};
+use super::syntax::{Name, Piece, split_name};
 use super::term::{Form, Mode, Term};
-use super::{Tree, merge};
+use super::{Operand, Rules, Tree, merge};
 use crate::diagnostic::Span;
-use crate::value::Value;
+use crate::engine::{Action, Setting, Trace};
+use crate::value::{Map, Value};
 
 /// One place that sets a key, or sets something above it.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Origin {
     /// An index into the layers that were given.
     pub layer: usize,
@@ -18,23 +20,7 @@ pub struct Origin {
     /// How many keys of the path this place spells out. Fewer than all means that it replaces a map
     /// above the key, or gives that map by a reference.
     pub depth: usize,
-    /// The key paths that the value refers to. A computed name is given as its inner references.
-    pub references: Vec<Vec<String>>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Action {
-    /// A variable's default, which yields to anything.
-    Default,
-    /// A scalar or a reference.
-    Set,
-    /// A list or map, which adds to an earlier one.
-    Merge,
-    /// `~key`
-    Replace,
-    /// `=key`
-    Constant,
+    term: Term,
 }
 
 /// From the most general layer to the most specific, so the last is the one to blame.
@@ -45,6 +31,43 @@ pub fn origins<'a>(layers: impl IntoIterator<Item = &'a Tree>, path: &[String]) 
         search.visit(&tree.0, 0, Mode::Merge);
     }
     search.found
+}
+
+/// How the named `layers` led to the value at `path` in `parameters`, which they resolved to.
+pub fn trace(layers: &[(Arc<str>, Tree)], path: &[String], rules: &Rules, parameters: &Map, built_in: &Map) -> Trace {
+    let mut resolver = Resolver::over(Head::Value(parameters.clone().into()), rules).with_built_in(built_in);
+    let adds_up = matches!(parameters.get_path(path), Some(Value::List(_) | Value::Map(_)));
+    let mut found: Vec<(Setting, Vec<Vec<String>>)> = Vec::new();
+    let mut constant = false;
+    for origin in origins(layers.iter().map(|(_, tree)| tree), path) {
+        let (below, mut references) = (&path[origin.depth..], Vec::new());
+        let mut merges = adds_up && origin.action == Action::Merge;
+        match origin.term.form() {
+            Form::Text(pieces) => {
+                resolver.list_references(pieces, below, &mut references);
+                let given = resolver.text(pieces).ok().and_then(|head| resolver.complete(head).ok());
+                let at_path = given.as_ref().and_then(|value| value.get_path(below));
+                if !below.is_empty() && at_path.is_none() && origin.action != Action::Replace {
+                    continue;
+                }
+                merges = adds_up && !matches!(at_path, Some(Value::Null));
+            }
+            _ if below.is_empty() => resolver.list_references_below(&origin.term, &mut references),
+            _ => {}
+        }
+        let adds = origin.action != Action::Replace && (merges || origin.action == Action::Constant && adds_up);
+        for (earlier, _) in found.iter_mut().filter(|_| !constant) {
+            earlier.used &= adds && earlier.action != Action::Default;
+        }
+        let action = if merges && origin.action == Action::Set { Action::Merge } else { origin.action };
+        let used = !constant && (!adds_up || action != Action::Set);
+        let Some((layer, _)) = layers.get(origin.layer) else { continue };
+        found.push((Setting { layer: layer.clone(), span: origin.span, action, used }, references));
+        constant |= action == Action::Constant;
+    }
+    let in_use = found.iter().filter(|(setting, _)| setting.used);
+    let references = in_use.flat_map(|(_, references)| references.clone()).collect();
+    Trace { settings: found.into_iter().map(|(setting, _)| setting).collect(), references }
 }
 
 struct Search<'a> {
@@ -68,40 +91,45 @@ impl Search<'_> {
 
     fn record(&mut self, term: &Term, depth: usize, mode: Mode) {
         let Some(span) = term.span().cloned() else { return };
-        let is_map = matches!(term.form(), Form::Map(_) | Form::Value(Value::Map(_)));
         let action = match mode {
-            Mode::Merge if is_map || merge::is_list(term) => Action::Merge,
+            Mode::Merge if term.as_map().is_some() || merge::is_list(term) => Action::Merge,
             Mode::Merge => Action::Set,
             Mode::Replace => Action::Replace,
             Mode::Constant => Action::Constant,
             Mode::Default => Action::Default,
         };
-        let mut references = Vec::new();
-        match term.form() {
-            Form::Map(_) if depth < self.path.len() => {}
-            _ => collect_references(term, &mut references),
-        }
-        self.found.push(Origin { layer: self.layer, span, action, depth, references });
+        self.found.push(Origin { layer: self.layer, span, action, depth, term: term.clone() });
     }
 }
 
-fn collect_references(term: &Term, found: &mut Vec<Vec<String>>) {
-    match term.form() {
-        Form::Value(_) => {}
-        Form::Text(pieces) => collect_from_text(pieces, found),
-        Form::List(items) => items.iter().for_each(|item| collect_references(item, found)),
-        Form::Map(map) => map.children.iter().for_each(|child| collect_references(child, found)),
-        Form::Stack(steps) => steps.iter().for_each(|step| collect_references(&step.term, found)),
-        Form::Outcome(inner) => collect_references(inner, found),
+impl Resolver<'_> {
+    fn list_references_below(&mut self, term: &Term, found: &mut Vec<Vec<String>>) {
+        term.any_piece(&mut |piece| {
+            self.list_references(std::slice::from_ref(piece), &[], found);
+            false
+        });
     }
-}
 
-fn collect_from_text(pieces: &[Piece], found: &mut Vec<Vec<String>>) {
-    for piece in pieces {
-        match piece {
-            Piece::Reference(Reference { name: Name::Fixed(path), .. }) => found.push(path.clone()),
-            Piece::Reference(Reference { name: Name::Computed(inner), .. }) => collect_from_text(inner, found),
-            Piece::Literal(_) | Piece::Query(_) => {}
+    /// `below` is the part of the referenced value that matters.
+    fn list_references(&mut self, pieces: &[Piece], below: &[String], found: &mut Vec<Vec<String>>) {
+        for piece in pieces {
+            match piece {
+                Piece::Literal(_) => {}
+                Piece::Reference(reference) => {
+                    let path = match &reference.name {
+                        Name::Fixed(path) => Some(path.clone()),
+                        Name::Computed(inner) => {
+                            self.list_references(inner, &[], found);
+                            self.join(inner).ok().map(|name| split_name(&name.to_string(), self.rules))
+                        }
+                    };
+                    found.extend(path.map(|path| [&path, below].concat()));
+                }
+                Piece::Query(query) => found.extend(query.comparisons.iter().filter_map(|test| match &test.operand {
+                    Operand::Parameter(path) => Some(path.clone()),
+                    Operand::Literal(_) => None,
+                })),
+            }
         }
     }
 }

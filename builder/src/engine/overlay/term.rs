@@ -115,6 +115,19 @@ impl Term {
         matches!(self.form(), Form::Value(_) | Form::Map(MapTerm { fixed: Some(_), .. }))
     }
 
+    /// Tests each piece of each string with references, at any depth, until one passes.
+    pub fn any_piece(&self, test: &mut impl FnMut(&Piece) -> bool) -> bool {
+        match self.form() {
+            Form::Value(_) => false,
+            Form::Text(pieces) => pieces.iter().any(test),
+            Form::List(children) | Form::Map(MapTerm { children, .. }) => {
+                children.iter().any(|child| child.any_piece(test))
+            }
+            Form::Stack(steps) => steps.iter().any(|step| step.term.any_piece(test)),
+            Form::Outcome(inner) => inner.any_piece(test),
+        }
+    }
+
     /// The value, if it is the same for every host.
     pub fn fixed_value(&self) -> Option<Value> {
         match self.form() {

@@ -1,5 +1,6 @@
 use super::*;
 use crate::diagnostic::Source;
+use crate::engine::Action;
 use crate::value::key_path;
 use crate::yaml;
 
