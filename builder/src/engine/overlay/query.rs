@@ -42,6 +42,11 @@ pub enum Operand {
 }
 
 impl Query {
+    /// Whether the answer depends on the node that asks.
+    pub fn reads_parameters(&self) -> bool {
+        self.comparisons.iter().any(|comparison| matches!(comparison.operand, Operand::Parameter(_)))
+    }
+
     pub(super) fn parse(text: &str, span: Span) -> Result<Self, Diagnostic> {
         let words: Vec<&str> = text.split_whitespace().collect();
         let is_option = |word: &&&str| ["+AllEnvs", "+IgnoreErrors"].iter().any(|name| word.eq_ignore_ascii_case(name));
