@@ -4,9 +4,12 @@
 //! layout -> Site -> classify -> Census -> resolve -> lower -> render -> pack -> Release -> mirror
 //! ```
 
+pub mod assemble;
 pub mod census;
+pub mod check;
 pub mod classify;
 pub mod cli;
+pub mod compile;
 pub mod declare;
 pub mod diagnostic;
 pub mod engine;
@@ -14,9 +17,14 @@ pub mod fingerprint;
 pub mod fleet;
 pub mod layer;
 pub mod layout;
+pub mod lower;
 pub mod memo;
+pub mod pack;
+pub mod progress;
 pub mod record;
+pub mod render;
 pub mod resolve;
+pub mod reuse;
 pub mod secret;
 pub mod settings;
 pub mod site;

@@ -4,9 +4,10 @@ use crate::census::Census;
 use crate::classify::{Classified, short_name};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::engine::overlay::MergeCache;
-use crate::layer::unreadable;
+use crate::layer::{Tree, unreadable};
 use crate::layout::{self, Layout};
 use crate::settings::Settings;
+use imprint_format::action::TYPES_LAYER;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -17,6 +18,7 @@ pub struct Site {
     pub layout: Box<dyn Layout>,
     pub(crate) merges: MergeCache,
     census: OnceLock<Census>,
+    step_types: OnceLock<(Tree, Diagnostics)>,
 }
 
 /// What the command line can add to a site.
@@ -31,7 +33,14 @@ impl Site {
         let root: Arc<Path> = root.canonicalize().map_err(|why| unreadable(&root.to_string_lossy(), &why))?.into();
         let settings = Settings::read(&root)?;
         let layout = layout::open(&root, &settings, options)?;
-        Ok(Arc::new(Self { root, settings, layout, merges: MergeCache::default(), census: OnceLock::new() }))
+        Ok(Arc::new(Self {
+            root,
+            settings,
+            layout,
+            merges: MergeCache::default(),
+            census: OnceLock::new(),
+            step_types: OnceLock::new(),
+        }))
     }
 
     /// Sorted.
@@ -64,6 +73,16 @@ impl Site {
     pub fn classify(&self, host: &Arc<str>) -> Arc<Classified> {
         let known = self.census.get().and_then(|census| census.host(host));
         known.cloned().unwrap_or_else(|| Arc::new(self.layout.classify(host)))
+    }
+
+    /// The executables in `types/`, and what is wrong with that folder.
+    pub fn step_types(&self) -> &(Tree, Diagnostics) {
+        self.step_types.get_or_init(|| {
+            let mut problems = Diagnostics::new();
+            let found = self.root.join(TYPES_LAYER).is_dir();
+            let tree = if found { Tree::read(&self.root, TYPES_LAYER, &[], &mut problems) } else { Tree::default() };
+            (tree, problems)
+        })
     }
 
     /// Classifies every host, the first time that it is called.

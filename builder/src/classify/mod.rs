@@ -53,6 +53,8 @@ pub struct Scope {
     pub roles: Vec<Role>,
     /// From general to specific.
     pub layers: Vec<Arc<Layer>>,
+    /// Unmanaged files whose paths start with one of these are strays, to be removed.
+    pub sweep: Vec<imprint_format::HostPath>,
     /// Every rule that spoke of a role, in the order in which they were applied.
     pub verdicts: Vec<Verdict>,
     /// Besides those of its layers.

@@ -1,6 +1,8 @@
 //! The command line. Each command is a module with an `Args` that has a `run`.
 
+mod check;
 pub mod output;
+mod render;
 mod show;
 
 use crate::diagnostic::{Diagnostic, Diagnostics};
@@ -31,6 +33,8 @@ macro_rules! commands {
 }
 
 commands! {
+    Check(check::Args),
+    Render(render::Args),
     Show(show::Args),
 }
 

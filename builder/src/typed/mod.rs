@@ -10,7 +10,7 @@ mod scalars;
 
 pub use capture::{Data, Raw, Shell, ShellPiece, Spanned};
 pub use input::{Input, Shape};
-pub use scalars::{Duration, Mode};
+pub use scalars::{Duration, Mode, boolean};
 
 use crate::diagnostic::{Diagnostic, Diagnostics, Span};
 use crate::value::Value;

@@ -10,13 +10,16 @@ use crate::typed::Spanned;
 use std::cell::RefCell;
 use std::sync::Arc;
 
+/// Layers, each with the position of its pattern in the hierarchy.
+type Ranked = Vec<(usize, Arc<Layer>)>;
+
 pub struct Stack<'a> {
     site: &'a Native,
     bindings: Bindings<'a>,
     environment: Option<&'a Arc<str>>,
-    /// The layers that are not roles', each with the position of its pattern.
-    general: Vec<(usize, Arc<Layer>)>,
-    of_roles: RefCell<foldhash::HashMap<Arc<str>, Vec<(usize, Arc<Layer>)>>>,
+    /// The layers that are not roles'.
+    general: Ranked,
+    of_roles: RefCell<foldhash::HashMap<Arc<str>, Ranked>>,
 }
 
 impl<'a> Stack<'a> {
@@ -83,7 +86,7 @@ impl<'a> Stack<'a> {
         scope
     }
 
-    fn ranked_layers(&self, role: &str) -> Vec<(usize, Arc<Layer>)> {
+    fn ranked_layers(&self, role: &str) -> Ranked {
         if let Some(known) = self.of_roles.borrow().get(role) {
             return known.clone();
         }
