@@ -1,0 +1,3 @@
+parameters:
+  timezone: Europe/Amsterdam
+  ntp: {servers: [ntp1.ams.example.com]}

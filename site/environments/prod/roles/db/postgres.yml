@@ -1,0 +1,2 @@
+parameters:
+  postgres: {max_connections: 400}

@@ -1,0 +1,4 @@
+os: debian/12
+environment: prod
+facts: {ip: 192.0.2.21, provisioning: metal}
+roles: [db::postgres]

@@ -1,0 +1,3 @@
+os: debian/12
+environment: prod
+facts: {ip: 192.0.2.12, provisioning: kvm}

@@ -1,0 +1,2 @@
+name: example-shop
+poll: {every: 5m}

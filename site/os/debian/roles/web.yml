@@ -1,0 +1,2 @@
+files:
+  /etc/nginx/sites-enabled/default: {absent: true}

@@ -1,0 +1,3 @@
+description: Tools for looking into a misbehaving machine
+owner: operations
+packages: [strace, tcpdump]
