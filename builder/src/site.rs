@@ -26,6 +26,8 @@ pub struct Site {
 pub struct SiteOptions {
     /// A folder of facts files, one for each host.
     pub facts: Option<PathBuf>,
+    /// The facts of a host that is in no file, for a lookup.
+    pub supposed: Option<crate::value::Map>,
 }
 
 impl Site {

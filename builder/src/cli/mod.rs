@@ -1,9 +1,13 @@
 //! The command line. Each command is a module with an `Args` that has a `run`.
 
 mod check;
+mod explain;
+mod hosts;
+mod inventory;
 pub mod output;
 mod render;
 mod show;
+mod view;
 
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::settings::Settings;
@@ -36,6 +40,9 @@ commands! {
     Check(check::Args),
     Render(render::Args),
     Show(show::Args),
+    Explain(explain::Args),
+    Hosts(hosts::Args),
+    Inventory(inventory::Args),
 }
 
 /// Compile a fleet's configuration into signed, sealed, static files
@@ -70,7 +77,7 @@ pub struct Context {
 
 impl Context {
     pub fn options(&self) -> SiteOptions {
-        SiteOptions { facts: self.facts.clone() }
+        SiteOptions { facts: self.facts.clone(), supposed: None }
     }
 
     pub fn open_site(&self) -> Result<Arc<Site>, Diagnostics> {

@@ -1,28 +1,117 @@
-use super::{Context, output};
-use crate::resolve::resolve;
-use anyhow::Result;
+use std::io::{BufWriter, Write};
 use std::process::ExitCode;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::Context;
+use super::view::{self, Fact, HostView};
+use crate::classify::Classified;
+use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::site::Site;
+use crate::value::Value;
+
+const EXAMPLE: &str = "Examples:
+  imprint show web1
+  imprint show web1 web:port
+  imprint show --all --json
+  imprint show --fact environment=prod --fact os.family=Debian ntp::servers";
 
 /// Print a host's roles and parameters
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  imprint show web1 --json")]
+#[command(after_help = EXAMPLE)]
 pub struct Args {
-    host: String,
+    /// The host. With `--all` or `--fact` there is none, and this is the KEY
+    #[arg(required_unless_present_any = ["all", "fact"])]
+    host: Option<String>,
+    /// Print only this parameter, such as `web:port`
+    #[arg(id = "parameter", value_name = "KEY", conflicts_with_all = ["all", "fact"])]
+    key: Option<String>,
+    /// Every host: a YAML document or a line of JSON for each
+    #[arg(long, conflicts_with = "fact")]
+    all: bool,
+    /// Look up for a host that has just these facts
+    #[arg(long, value_name = "NAME=VALUE")]
+    fact: Vec<Fact>,
+    /// Pick one environment of a shared host, or with `--all` the hosts in it
+    #[arg(long, value_name = "NAME")]
+    environment: Option<String>,
+    /// Print JSON in place of YAML
     #[arg(long)]
     json: bool,
 }
 
+#[derive(Serialize)]
+struct HostValue<'a> {
+    name: &'a str,
+    value: Value,
+}
+
 impl Args {
-    pub fn run(self, context: &Context) -> Result<ExitCode> {
-        let site = context.open_site()?;
-        let host = site.classify(site.find_host(&self.host)?);
-        host.problems.clone().into_result(())?;
-        for scope in &host.scopes {
-            scope.all_problems().into_result(())?;
-            let parameters = resolve(&site, &host.identity, scope)?.parameters;
-            let roles: Vec<_> = scope.roles.iter().map(|role| &role.name).collect();
-            output::json(&serde_json::json!({"name": host.identity.name, "roles": roles, "parameters": parameters}))?;
+    pub fn run(mut self, context: &Context) -> Result<ExitCode> {
+        if self.all || !self.fact.is_empty() {
+            self.key = self.host.take();
         }
+        let mut out = BufWriter::new(std::io::stdout().lock());
+        if self.all {
+            let site = context.open_site()?;
+            let make = |host: &Classified, problems: &mut Diagnostics| self.one_of_all(&site, host, problems);
+            view::for_each_host(&site, self.environment.as_deref(), make, |text| Ok(out.write_all(&text?)?))?;
+        } else {
+            out.write_all(&self.one(context)?)?;
+        }
+        out.flush()?;
         Ok(ExitCode::SUCCESS)
     }
+
+    fn one(&self, context: &Context) -> Result<Vec<u8>> {
+        let mut facts = self.fact.clone();
+        facts.extend(self.environment.clone().map(|value| Fact { path: vec!["environment".into()], value }));
+        let (site, host) = view::open_host(context, self.host.as_deref(), &facts)?;
+        let view = HostView::reported(&site, &host, self.environment.as_deref());
+        let Some(key) = &self.key else { return self.encode(&view?) };
+        let value = match view {
+            Ok(view) => select(&view, key)?,
+            Err(problems) => view::lone_parameter(&site, &host, key).ok_or(problems)?.1,
+        };
+        match value {
+            Value::List(_) | Value::Map(_) => self.encode(&value),
+            _ if self.json => self.encode(&value),
+            // As it is, for `$(imprint show ...)`.
+            scalar => {
+                let text = scalar.to_string();
+                Ok(if text.ends_with('\n') { text } else { text + "\n" }.into())
+            }
+        }
+    }
+
+    fn one_of_all(&self, site: &Site, host: &Classified, problems: &mut Diagnostics) -> Option<Result<Vec<u8>>> {
+        let view = HostView::of(site, host, self.environment.as_deref(), problems)?;
+        Some(match &self.key {
+            Some(key) => self.encode(&HostValue { name: &view.name, value: select(&view, key).unwrap_or_default() }),
+            None => self.encode(&view),
+        })
+    }
+
+    fn encode(&self, value: &impl Serialize) -> Result<Vec<u8>> {
+        if !self.json {
+            let separator = if self.all { "---\n" } else { "" };
+            return Ok([separator, &serde_saphyr::to_string(value)?].concat().into());
+        }
+        let mut line = serde_json::to_vec(value)?;
+        line.push(b'\n');
+        Ok(line)
+    }
+}
+
+fn select(view: &HostView, key: &str) -> Result<Value, Diagnostic> {
+    let scopes = view.each_scope();
+    let path = view::typed_path(key, |path| scopes.iter().any(|scope| scope.parameters.get_path(path).is_some()));
+    let mut values = scopes.iter().map(|scope| scope.parameters.get_path(&path));
+    let first = values.next().flatten();
+    if values.any(|other| other != first) {
+        let problem = Diagnostic::error(format!("`{key}` differs between the environments that share {}", view.name));
+        return Err(problem.help("pick one with `--environment`"));
+    }
+    first.cloned().ok_or_else(|| view::no_parameter(&view.whole.parameters, &path))
 }

@@ -1,16 +1,23 @@
 //! The ways in which a tree can describe a fleet. Nothing after this module knows which one it was.
 
 mod folders;
+mod hiera;
+mod listing;
 pub mod native;
+mod reclass;
+mod recognise;
+pub mod supposed;
+mod terraform;
 
 pub use folders::{Folders, Place};
 
 use crate::classify::{Classified, Scope};
 use crate::diagnostic::{Diagnostic, Diagnostics, Span};
+use crate::engine::Trace;
 use crate::layer::Layer;
 use crate::settings::{LayoutKind, Settings};
 use crate::site::SiteOptions;
-use crate::value::Map;
+use crate::value::{Map, Value};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -39,6 +46,11 @@ pub trait Layout: Send + Sync {
     /// scopes declare is what wiping removes.
     fn possible_scopes(&self, host: &Classified, environment: Option<&Arc<str>>) -> Vec<Scope>;
 
+    /// A host that has nothing but `facts`, which the site was opened with.
+    fn classify_supposed(&self, _facts: &Map) -> Result<Classified, Diagnostic> {
+        Err(Diagnostic::error("this layout has no lookup by facts").help("name a host"))
+    }
+
     /// The other tool's data, if the parameters come from there.
     fn inventory(&self) -> Option<&dyn Inventory> {
         None
@@ -52,11 +64,26 @@ pub trait Inventory: Send + Sync {
 
     fn identify(&self, host: &str) -> Result<Node, Diagnostics>;
 
-    fn parameters(&self, host: &str) -> Result<Map, Diagnostics>;
+    fn parameters(&self, host: &str, environment: Option<&str>) -> Result<Map, Diagnostics>;
+
+    /// One top-level parameter, where the tool can give it although others have errors.
+    fn parameter(&self, _host: &str, _key: &str) -> Option<Value> {
+        None
+    }
+
+    fn trace(&self, host: &str, environment: Option<&str>, path: &[String]) -> Result<Trace, Diagnostics>;
 
     /// Whether this file or folder of the site is the inventory's own, and so not a native layer.
-    fn owns(&self, path: &str) -> bool;
+    fn owns(&self, _path: &str) -> bool {
+        false
+    }
 }
+
+/// How many hosts an [`Inventory`] remembers, so that identifying and resolving one reads its files once.
+const RECENT_HOSTS: usize = 64;
+
+/// Each with the place that gave it.
+pub type Roles = Vec<(Arc<str>, Option<Span>)>;
 
 /// What an [`Inventory`] says that a host is.
 #[derive(Default)]
@@ -64,22 +91,20 @@ pub struct Node {
     pub environment: Option<Arc<str>>,
     pub os: Option<Arc<str>>,
     pub facts: Map,
-    /// With the place that gave each.
-    pub roles: Vec<(Arc<str>, Option<Span>)>,
+    pub roles: Roles,
+    /// The further environments that have the host, and its roles in each.
+    pub elsewhere: Vec<(Arc<str>, Roles)>,
     pub warnings: Diagnostics,
 }
 
-pub fn open(root: &Arc<Path>, settings: &Settings, _options: &SiteOptions) -> Result<Box<dyn Layout>, Diagnostics> {
-    match settings.layout.map_or_else(|| recognise(root, settings), Ok)? {
-        LayoutKind::Native => Ok(Box::new(native::Native::open(root, settings, None)?)),
-        other => Err(Diagnostic::error(format!("the {other:?} layout cannot be read")).into()),
-    }
-}
-
-fn recognise(root: &Path, settings: &Settings) -> Result<LayoutKind, Diagnostic> {
-    if settings.found {
-        return Ok(LayoutKind::Native);
-    }
-    Err(Diagnostic::error(format!("{} is not a site: it has no imprint.yml", root.display()))
-        .help("name the site with `-C DIR`, or start one with `imprint init`"))
+pub fn open(root: &Arc<Path>, settings: &Settings, options: &SiteOptions) -> Result<Box<dyn Layout>, Diagnostics> {
+    let inventory: Option<Box<dyn Inventory>> =
+        match settings.layout.map_or_else(|| recognise::layout(root, settings), Ok)? {
+            LayoutKind::Native => None,
+            LayoutKind::Reclass => Some(Box::new(reclass::Reclass::open(root, options)?)),
+            LayoutKind::Hiera => Some(Box::new(hiera::Hiera::open(root, settings, options)?)),
+            LayoutKind::Terraform => Some(Box::new(terraform::Terraform::open(root, options)?)),
+            other => return Err(Diagnostic::error(format!("the {other:?} layout cannot be read")).into()),
+        };
+    Ok(Box::new(native::Native::open(root, settings, inventory)?))
 }

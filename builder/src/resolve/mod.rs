@@ -39,10 +39,10 @@ pub fn resolve(site: &Site, host: &Identity, scope: &Scope) -> Result<Values, Di
     let tree = trees.clone().skip(cached).fold(site.merges.merge(trees.take(cached)), |tree, later| tree.merged(later));
     let parameters = match site.layout.inventory() {
         None => tree.resolve(&Rules::NATIVE, &built_in)?,
-        Some(inventory) if tree.is_empty() => inventory.parameters(&host.name)?,
-        Some(inventory) => {
-            tree.merged(&Tree::from_values(&inventory.parameters(&host.name)?)).resolve(&Rules::NATIVE, &built_in)?
-        }
+        Some(inventory) if tree.is_empty() => inventory.parameters(&host.name, scope.environment.as_deref())?,
+        Some(inventory) => tree
+            .merged(&Tree::from_values(&inventory.parameters(&host.name, scope.environment.as_deref())?))
+            .resolve(&Rules::NATIVE, &built_in)?,
     };
     Ok(Values { parameters, built_in })
 }

@@ -112,6 +112,13 @@ impl Node {
         entries.iter().find(|entry| &*entry.name == name).map(|entry| &entry.value)
     }
 
+    /// The deepest entry along `path`, and how many keys lead to it.
+    pub fn locate(&self, path: &[String]) -> Option<(Span, usize)> {
+        let (key, below) = path.split_first()?;
+        let entry = self.entries().ok()?.iter().find(|entry| *entry.name == **key)?;
+        Some(entry.value.locate(below).map_or_else(|| (entry.span(), 1), |(span, depth)| (span, depth + 1)))
+    }
+
     /// The entries of a map. Null is an empty one.
     pub fn entries(&self) -> Result<&[Entry], Diagnostic> {
         match &self.kind {

@@ -165,6 +165,7 @@ impl<'a> Reader<'a> {
             "binary" => Tag::Binary,
             "map" | "seq" | "merge" | "!" => return Ok(None),
             "!binary" if self.dialect == Dialect::Psych => Tag::Binary,
+            "!ruby/object:Puppet::Node::Facts" if self.dialect == Dialect::Psych => return Ok(None),
             // Psych passes over tags that it does not know.
             other if self.dialect == Dialect::Psych && !other.starts_with("!ruby/") => return Ok(None),
             _ => {

@@ -55,15 +55,18 @@ impl DataFile {
 }
 
 impl Datum {
+    /// Where `text` is written, as this value or as an item of it.
+    pub fn locate_item(&self, text: &str) -> Option<&Span> {
+        self.node
+            .items()
+            .iter()
+            .find(|item| item.as_scalar().is_some_and(|it| &*it.text == text))
+            .map(|item| &item.span)
+    }
+
     /// Where the deepest key of `path` that this value has is written, and how many keys that is.
     pub(super) fn locate(&self, path: &[String]) -> (Span, usize) {
-        let (mut node, mut span) = (&self.node, self.span.clone());
-        for (depth, key) in path.iter().enumerate() {
-            let entries = node.entries().unwrap_or_default();
-            let Some(entry) = entries.iter().find(|entry| *entry.name == **key) else { return (span, depth) };
-            (node, span) = (&entry.value, entry.span());
-        }
-        (span, path.len())
+        self.node.locate(path).unwrap_or_else(|| (self.span.clone(), 0))
     }
 
     /// The key paths that `lookup`, `hiera` and `alias` read, at `path` and below.

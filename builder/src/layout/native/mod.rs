@@ -8,11 +8,12 @@ mod stack;
 pub use hierarchy::DEFAULT as DEFAULT_HIERARCHY;
 pub use hosts::check_name;
 
-use super::{Inventory, Layout, Node};
+use super::{Inventory, Layout, Node, supposed};
 use crate::classify::{Claims, Classified, Identity, Ruling, Scope, WIPE_ROLE, short_name};
 use crate::diagnostic::{Diagnostic, Diagnostics, nearest};
 use crate::layer::{Layer, LayerKind};
 use crate::settings::Settings;
+use crate::value::Map;
 use hierarchy::{Bindings, Pattern};
 use hosts::HostIndex;
 use shelf::Shelf;
@@ -110,13 +111,15 @@ impl Native {
         let systems = self.systems(&own.identity);
         let mut environments: BTreeSet<&Arc<str>> =
             self.environments.iter().filter(|name| self.takes_in(name, &own)).collect();
-        environments.extend(&own.home);
+        environments.extend(own.home.iter().chain(own.node.elsewhere.iter().map(|(name, _)| name)));
         let scope = |environment: Option<&Arc<str>>| {
             let stack = Stack::new(self, &own.identity, &systems, environment, &own.layers);
             let (subject, opted_in) = (stack.subject(), stack.opted_in());
             let mut claims = Claims::new(&subject, &stack, &opted_in);
             let at_home = own.home.is_none() || own.home.as_ref() == environment;
-            for (role, span) in own.node.roles.iter().filter(|_| at_home) {
+            let elsewhere = own.node.elsewhere.iter().filter(|(name, _)| Some(name) == environment);
+            for (role, span) in own.node.roles.iter().filter(|_| at_home).chain(elsewhere.flat_map(|(_, roles)| roles))
+            {
                 claims.give(role, span.as_ref(), stack.role_rank() + 1);
             }
             stack.apply_rules(&mut claims, at_home);
@@ -286,6 +289,14 @@ impl Layout for Native {
             stack.finish(claims)
         };
         self.role_names().iter().map(Some).chain([None]).map(with_role).collect()
+    }
+
+    fn classify_supposed(&self, facts: &Map) -> Result<Classified, Diagnostic> {
+        let name = supposed::NAME.into();
+        Ok(match self.shelf.inventory {
+            Some(_) => self.classify(&name),
+            None => self.classify_new(&name, supposed::native_layer(facts)),
+        })
     }
 
     fn inventory(&self) -> Option<&dyn Inventory> {

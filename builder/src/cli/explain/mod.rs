@@ -1,0 +1,140 @@
+//! Why a host has a value, a file or a role.
+
+mod parameter;
+mod role;
+
+use std::process::ExitCode;
+
+use anstyle::Style;
+use anyhow::Result;
+use serde::Serialize;
+
+use super::view::{self, Fact};
+use super::{Context, output};
+use crate::classify::{Classified, Scope};
+use crate::diagnostic::{Diagnostics, Span};
+use crate::site::Site;
+
+const EXAMPLE: &str = "Examples:
+  imprint explain web1 web:port
+  imprint explain web1 /etc/sudoers
+  imprint explain web1 db::postgres";
+
+const BOLD: Style = Style::new().bold();
+const DIM: Style = Style::new().dimmed();
+const MAX_QUOTED_CHARACTERS: usize = 100;
+
+/// Show which layers gave a host a parameter, a file or a role, and which won
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLE, allow_missing_positional = true)]
+pub struct Args {
+    /// The host, unless `--fact` is given
+    #[arg(required_unless_present = "fact", conflicts_with = "fact")]
+    host: Option<String>,
+    /// A parameter such as `web:port`, an absolute path, or a role
+    #[arg(value_name = "KEY-or-PATH")]
+    subject: String,
+    /// Explain for a host that has just these facts
+    #[arg(long, value_name = "NAME=VALUE")]
+    fact: Vec<Fact>,
+    /// Pick one environment of a shared host
+    #[arg(long, value_name = "NAME")]
+    environment: Option<String>,
+    /// Print a line of JSON for each environment
+    #[arg(long)]
+    json: bool,
+}
+
+/// A name can be both a parameter and a role.
+#[derive(Default, Serialize)]
+struct Explanation<'a> {
+    host: &'a str,
+    environment: Option<&'a str>,
+    #[serde(flatten)]
+    parameter: Option<parameter::Explained>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    role: Option<role::Explained>,
+}
+
+impl Args {
+    pub fn run(self, context: &Context) -> Result<ExitCode> {
+        let (site, host) = view::open_host(context, self.host.as_deref(), &self.fact)?;
+        let mut problems = Diagnostics::new();
+        let scopes = view::scopes(&host, self.environment.as_deref(), &mut problems);
+        view::report(&host, problems)?;
+        let mut failures = Diagnostics::new();
+        let explanations: Vec<_> =
+            scopes.iter().filter_map(|scope| failures.keep(self.explain(&site, &host, scope))).collect();
+        if explanations.is_empty() {
+            view::report(&host, failures)?;
+        } else {
+            output::problems(&failures.iter().map(|problem| problem.clone().into_warning()).collect());
+        }
+        for explanation in &explanations {
+            if self.json {
+                output::json(explanation)?;
+                continue;
+            }
+            if scopes.len() > 1 {
+                anstream::println!("{BOLD}In environment {}:{BOLD:#}", explanation.environment.unwrap_or_default());
+            }
+            explanation.parameter.iter().for_each(parameter::Explained::print);
+            explanation.role.iter().for_each(role::Explained::print);
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn explain<'a>(&self, site: &Site, host: &'a Classified, scope: &'a Scope) -> Result<Explanation<'a>, Diagnostics> {
+        let blank =
+            Explanation { host: &host.identity.name, environment: scope.environment.as_deref(), ..Default::default() };
+        let parameter = parameter::explain(site, host, scope, &self.subject);
+        Ok(match role::explain(site, scope, &self.subject, parameter.is_err()) {
+            Some(role) => Explanation { parameter: parameter.ok(), role: Some(role), ..blank },
+            None => Explanation { parameter: Some(parameter?), ..blank },
+        })
+    }
+}
+
+/// A line of the site.
+#[derive(Serialize)]
+struct Place {
+    file: String,
+    line: usize,
+    #[serde(rename = "text")]
+    quoted: String,
+}
+
+impl Place {
+    fn of(span: &Span) -> Self {
+        let line = span.line();
+        Self { file: span.path().to_owned(), line, quoted: shortened(span.source().line_span(line).text().trim()) }
+    }
+
+    fn columns(&self) -> [String; 2] {
+        [format!("{}:{}", self.file, self.line), self.quoted.clone()]
+    }
+}
+
+fn shortened(text: &str) -> String {
+    match text.char_indices().nth(MAX_QUOTED_CHARACTERS) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
+/// What became of one place, where it is, and what it says.
+struct Row {
+    counts: bool,
+    verdict: String,
+    columns: [String; 2],
+}
+
+fn print_rows(rows: &[Row]) {
+    let widest = |width: fn(&Row) -> usize| rows.iter().map(width).max().unwrap_or(0).min(MAX_QUOTED_CHARACTERS);
+    let (verdicts, places) = (widest(|row| row.verdict.len()), widest(|row| row.columns[0].len()));
+    for Row { counts, verdict, columns: [place, text] } in rows {
+        let style = if *counts { Style::new() } else { DIM };
+        let line = format!("  {verdict:verdicts$}  {place:places$}  {text}");
+        anstream::println!("{style}{}{style:#}", line.trim_end());
+    }
+}

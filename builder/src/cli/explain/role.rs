@@ -1,0 +1,76 @@
+//! The rules that gave a host a role, or withheld it.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::{BOLD, Place, Row, print_rows};
+use crate::classify::{Ruling, Scope, Verdict};
+use crate::site::Site;
+
+#[derive(Serialize)]
+pub struct Explained {
+    name: String,
+    held: bool,
+    /// In the order in which they were applied. Those for the roles that include it follow its own.
+    rules: Vec<Rule>,
+}
+
+#[derive(Serialize)]
+struct Rule {
+    role: Arc<str>,
+    ruling: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    by: Option<Arc<str>>,
+    #[serde(flatten)]
+    place: Option<Place>,
+}
+
+/// Nothing if `name` is not a role. Without `search_site`, only the rules that met this host are looked at.
+pub fn explain(site: &Site, scope: &Scope, name: &str, search_site: bool) -> Option<Explained> {
+    let mut roles: Vec<Arc<str>> = vec![name.into()];
+    let mut rules: Vec<Rule> = Vec::new();
+    let mut next = 0;
+    while let Some(role) = roles.get(next).cloned() {
+        for rule in scope.verdicts.iter().filter(|verdict| verdict.role == role).map(Rule::of) {
+            roles.extend(rule.by.clone().filter(|outer| !roles.contains(outer)));
+            rules.push(rule);
+        }
+        next += 1;
+    }
+    let is_role = !rules.is_empty() || (search_site && site.layout.roles().iter().any(|role| &**role == name));
+    is_role.then(|| Explained { name: name.to_owned(), held: scope.role(name).is_some(), rules })
+}
+
+impl Rule {
+    fn of(verdict: &Verdict) -> Self {
+        let (ruling, by) = match &verdict.ruling {
+            Ruling::Given => ("given", None),
+            Ruling::IncludedBy(outer) => ("included", Some(outer.clone())),
+            Ruling::Offered => ("offered", None),
+            Ruling::Excluded => ("excluded", None),
+            Ruling::Excepted => ("excepted", None),
+        };
+        Self { role: verdict.role.clone(), ruling, by, place: verdict.span.as_ref().map(Place::of) }
+    }
+}
+
+impl Explained {
+    pub fn print(&self) {
+        let verdict = if self.held { "is held" } else { "is not held" };
+        anstream::println!("{BOLD}role {}{BOLD:#} {verdict}", self.name);
+        let row = |rule: &Rule| {
+            let by = rule.by.as_ref().map(|outer| format!(" by {outer}")).unwrap_or_default();
+            let columns = rule.place.as_ref().map(Place::columns).unwrap_or_default();
+            Row { counts: true, verdict: format!("{} {}{by}", rule.role, rule.ruling), columns }
+        };
+        print_rows(&self.rules.iter().map(row).collect::<Vec<_>>());
+        match self.rules.last() {
+            None => anstream::println!("  no rule gives it to this host"),
+            Some(last) if !self.held && last.ruling == "offered" => {
+                anstream::println!("  it is optional: the host takes it with `with: [{}]`", self.name);
+            }
+            Some(_) => {}
+        }
+    }
+}
