@@ -45,7 +45,9 @@ impl<'a> Fingerprinter<'a> {
             }
         }
         if let Some(inventory) = self.site.layout.inventory() {
-            print.value(&inventory.parameters(&identity.name).ok()?.into());
+            for scope in &host.scopes {
+                print.value(&inventory.parameters(&identity.name, scope.environment.as_deref()).ok()?.into());
+            }
         }
         Some(print.finish())
     }
