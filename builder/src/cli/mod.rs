@@ -4,6 +4,7 @@ mod check;
 mod explain;
 mod hosts;
 mod inventory;
+mod operate;
 pub mod output;
 mod render;
 mod show;
@@ -24,12 +25,15 @@ macro_rules! commands {
         #[derive(clap::Subcommand)]
         enum Command {
             $($name($arguments),)*
+            #[command(flatten)]
+            Operate(operate::Command),
         }
 
         impl Command {
             fn run(self, context: &Context) -> Result<ExitCode> {
                 match self {
                     $(Self::$name(arguments) => arguments.run(context),)*
+                    Self::Operate(command) => command.run(context),
                 }
             }
         }
@@ -98,6 +102,9 @@ pub fn main() -> ExitCode {
 fn report(error: &anyhow::Error) -> ExitCode {
     if output::is_closed_pipe(error) {
         return ExitCode::SUCCESS;
+    }
+    if let Some(usage) = error.downcast_ref::<clap::Error>() {
+        usage.exit();
     }
     match (error.downcast_ref::<Diagnostics>(), error.downcast_ref::<Diagnostic>()) {
         (Some(problems), _) => output::problems(problems),

@@ -1,38 +1,123 @@
-//! The parts of `imprint.yml` that concern check-ins and rollouts.
+//! The `checkin` and `rollout` parts of `imprint.yml`.
 
-use crate::typed::{Duration, Spanned};
+use super::select::Selector;
+use crate::typed::Duration;
 use imprint_format::checkin::Address;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
 
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+const DEFAULT_OVERDUE: u64 = 2 * 3600;
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct CheckinSettings {
-    /// Where hosts PUT their reports, and read those of the hosts that they wait for.
+    /// Where hosts PUT their reports, such as https://imprint.example.com/checkins.
     pub url: Option<String>,
-    /// A shell command that gets a host's report on standard input, in place of the PUT.
+    /// Run on the host in place of the PUT, with the report on standard input.
     pub command: Option<String>,
-    /// How long a host may stay silent.
+    /// How long a host may go without reporting. The default is 2h.
     pub overdue: Option<Duration>,
-    /// A shell command to run for each alert.
+    /// Run with an alert on standard input when hosts go overdue, fail or recover.
     pub notify: Option<String>,
-    /// From a host to the date until which it raises no alerts.
-    pub silence: BTreeMap<String, Spanned<String>>,
+    /// Hosts that raise no alert, each until the end of a day (UTC) or `forever`.
+    pub silence: BTreeMap<String, Until>,
 }
 
 impl CheckinSettings {
     pub fn address(&self) -> Option<Address> {
         let address = Address { url: self.url.clone(), command: self.command.clone() };
-        (address.url.is_some() || address.command.is_some()).then_some(address)
+        (self.url.is_some() || self.command.is_some()).then_some(address)
+    }
+
+    pub fn overdue_after(&self) -> u64 {
+        self.overdue.map_or(DEFAULT_OVERDUE, Duration::seconds)
+    }
+
+    pub fn is_silenced(&self, host: &str, now: u64) -> bool {
+        let until = self.silence.get(host).or_else(|| self.silence.get(host.split('.').next()?));
+        until.is_some_and(|until| now < until.0)
     }
 }
 
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+/// A date such as 2030-01-31, a time such as 2030-01-31T18:00:00Z, or `forever`.
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub struct Until(u64);
+
+impl TryFrom<String> for Until {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        if text == "forever" {
+            return Ok(Self(u64::MAX));
+        }
+        let end_of_day = || {
+            let day = jiff::civil::Date::strptime("%F", &text)?.tomorrow()?;
+            jiff::tz::Offset::UTC.to_timestamp(day.at(0, 0, 0, 0))
+        };
+        match text.parse().or_else(|_| end_of_day()) {
+            Ok(time) => Ok(Self(u64::try_from(time.as_second()).unwrap_or_default())),
+            Err(_) => Err(format!("`{text}` is not a date; write one like 2030-01-31, or `forever`")),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct RolloutSettings {
-    /// Who gets a release, in turn: selectors, shares such as "10%", and `rest`.
-    pub waves: Vec<Spanned<String>>,
-    /// How many hosts of a wave may fail before it is reverted.
+    /// Who gets a release first, and who next. Hosts that no wave takes go last.
+    pub waves: Vec<Wave>,
+    /// How many hosts of a wave may fail or stay silent. The default is 0.
     pub max_failed: usize,
+    /// How long to wait for a wave's hosts to report. The default is 1h.
+    pub timeout: Option<Duration>,
+    /// How long a wave must stay healthy before the next. The default is 0s.
+    pub soak: Option<Duration>,
+}
+
+impl RolloutSettings {
+    pub fn timeout(&self) -> std::time::Duration {
+        std::time::Duration::from_secs(self.timeout.map_or(3600, Duration::seconds))
+    }
+
+    pub fn soak(&self) -> std::time::Duration {
+        std::time::Duration::from_secs(self.soak.map_or(0, Duration::seconds))
+    }
+}
+
+/// An environment, role or host pattern, a share such as `10%`, a number of hosts, or `rest`.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(with = "WaveAsWritten", !try_from)]
+pub enum Wave {
+    Hosts(Selector),
+    Percent(NonZeroUsize),
+    Count(NonZeroUsize),
+    Rest,
+}
+
+#[derive(JsonSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "only its schema is used")]
+enum WaveAsWritten {
+    Text(String),
+    Count(NonZeroUsize),
+}
+
+impl TryFrom<String> for Wave {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        if let Some(digits) = text.strip_suffix('%') {
+            let percent = digits.trim().parse().ok().filter(|percent: &NonZeroUsize| percent.get() <= 100);
+            return percent.map(Self::Percent).ok_or_else(|| format!("`{text}` is not a whole share from 1% to 100%"));
+        }
+        match text.parse::<usize>() {
+            Ok(count) => NonZeroUsize::new(count).map(Self::Count).ok_or_else(|| "a wave needs a host".into()),
+            Err(_) if text == "rest" => Ok(Self::Rest),
+            Err(_) => text.parse().map(Self::Hosts),
+        }
+    }
 }

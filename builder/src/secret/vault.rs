@@ -1,17 +1,17 @@
 //! Decrypting.
 
-use super::Identity;
+use super::{Form, Identity};
 use age::DecryptError;
 use age::armor::ArmoredReader;
 use anyhow::{Context, Result, anyhow};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use imprint_format::Digest;
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::io::Read;
 use std::sync::{Arc, PoisonError, RwLock};
 
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
-
-/// Opens secrets, armored or binary. The default one has no identity, and opens none.
+/// Opens secrets in any [`Form`]. The default one has no identity, and opens none.
 #[derive(Default)]
 pub struct Vault {
     identities: Vec<Identity>,
@@ -35,9 +35,11 @@ impl Vault {
     }
 
     fn decrypt(&self, ciphertext: &[u8]) -> Result<Vec<u8>> {
-        // Editors add these to armor, and age takes neither.
-        let ciphertext = ciphertext.strip_prefix(BYTE_ORDER_MARK).unwrap_or(ciphertext).trim_ascii_start();
-        let decryptor = age::Decryptor::new_buffered(ArmoredReader::new(ciphertext)).map_err(|_| {
+        let ciphertext = match Form::of(ciphertext) {
+            (Form::Line, line) => Cow::Owned(BASE64_STANDARD.decode(line).context("the secret is damaged")?),
+            (_, bare) => Cow::Borrowed(bare),
+        };
+        let decryptor = age::Decryptor::new_buffered(ArmoredReader::new(&*ciphertext)).map_err(|_| {
             anyhow!("the secret is not age-encrypted, or is damaged; `imprint secret encrypt` makes one")
         })?;
         let mut reader = decryptor.decrypt(self.identities.iter().map(|identity| identity as _)).map_err(|why| match why {

@@ -1,0 +1,78 @@
+//! `imprint build`.
+
+use super::operator::{Format, Operator, missing, warn};
+use crate::cli::output;
+use crate::mirror::Mirror;
+use crate::release::Publisher;
+use crate::release::build::{self, Build};
+use anyhow::Result;
+use std::process::ExitCode;
+
+/// The options that `build` and `rollout` share.
+#[derive(clap::Args)]
+pub struct Compiling {
+    /// The folder or bucket to publish to [default: `mirror` in imprint.yml]
+    #[arg(long, visible_alias = "mirror", value_name = "DIR-or-URL")]
+    to: Option<String>,
+    /// Compile every host, even those whose inputs have not changed
+    #[arg(long)]
+    full: bool,
+    /// Publish a commit that is older than the one built last
+    #[arg(long)]
+    allow_older: bool,
+    /// Publish a change that was reverted
+    #[arg(long)]
+    allow_reverted: bool,
+}
+
+impl Compiling {
+    pub fn mirror(&self, operator: &Operator) -> Result<Mirror> {
+        Mirror::open(operator.location(self.to.as_deref())?.ok_or_else(|| missing("--to", "mirror"))?)
+    }
+
+    pub fn options(&self) -> build::Options {
+        let Self { full, allow_older, allow_reverted, .. } = *self;
+        build::Options { full, allow_older, allow_reverted, ..build::Options::default() }
+    }
+}
+
+pub fn compile(operator: &Operator, publisher: &Publisher, options: build::Options) -> Result<Build> {
+    let build = Build::compile(publisher, &operator.site()?, options)?;
+    output::problems(&build.problems);
+    Ok(build)
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    compiling: Compiling,
+    /// Publish the sound hosts and environments, leave the broken ones as they are, and exit with 1
+    #[arg(long)]
+    keep_going: bool,
+    /// End a rollout by publishing to every host at once
+    #[arg(long)]
+    override_rollout: bool,
+    /// Write every object that is missing or damaged, even if the last release cannot be read
+    #[arg(long, conflicts_with = "keep_going")]
+    repair: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Args {
+    pub fn run(self, operator: &Operator) -> Result<ExitCode> {
+        let (mirror, keys) = (self.compiling.mirror(operator)?, operator.keyring()?);
+        let publisher = match self.repair {
+            true => Publisher::for_repair(&mirror, &keys, operator.lifetime(), |why| warn(format_args!("{why:#}")))?,
+            false => Publisher::open(&mirror, &keys, operator.lifetime())?,
+        };
+        if !self.override_rollout {
+            build::check_no_rollout(&publisher.journal)?;
+        }
+        let options = build::Options { keep_going: self.keep_going, repair: self.repair, ..self.compiling.options() };
+        let build = compile(operator, &publisher, options)?;
+        let partial = build.problems.has_errors();
+        let code = self.format.print_published(&build.publish(&publisher)?)?;
+        Ok(if partial { ExitCode::FAILURE } else { code })
+    }
+}

@@ -1,0 +1,63 @@
+//! `imprint enroll`.
+
+use super::operator::{Format, Operator, missing, warn};
+use crate::mirror::Location;
+use crate::release::enrol::Registrar;
+use anyhow::{Result, ensure};
+use imprint_format::checkin::Address;
+use serde_json::json;
+use std::path::Path;
+use std::process::ExitCode;
+
+/// The options that `enroll` and `bootstrap` share.
+#[derive(clap::Args)]
+pub struct TokenOptions {
+    /// Where the host finds releases; repeat it for fallbacks [default: `mirror` in imprint.yml]
+    #[arg(long, value_name = "DIR-or-URL")]
+    mirror: Vec<String>,
+    /// Where the host PUTs its reports [default: `checkin` in imprint.yml]
+    #[arg(long, value_name = "URL")]
+    checkin: Option<String>,
+    /// Shell text that takes each report on standard input, in place of the PUT
+    #[arg(long, value_name = "COMMAND")]
+    checkin_command: Option<String>,
+}
+
+impl TokenOptions {
+    pub fn registrar(self, operator: &Operator) -> Result<Registrar> {
+        let stated = self.mirror.iter().map(|text| Location::parse(text, Path::new("")));
+        let mut mirrors: Vec<Location> = stated.collect::<Result<_>>()?;
+        if mirrors.is_empty() {
+            mirrors.push(operator.location(None)?.ok_or_else(|| missing("--mirror", "mirror"))?);
+        }
+        let url = self.checkin.map(|text| {
+            let location = Location::parse(&text, Path::new(""))?;
+            ensure!(!matches!(location, Location::Bucket(_)), "hosts reach a bucket only through --checkin-command");
+            location.for_hosts()
+        });
+        let address = Address { url: url.transpose()?, command: self.checkin_command };
+        let checkin = (address.url.is_some() || address.command.is_some()).then_some(address);
+        Registrar::new(operator.keyring()?, &mirrors, checkin, |why| {
+            warn(format_args!("{why:#}; the token rests on keys.yml alone"));
+        })
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    host: String,
+    #[command(flatten)]
+    token: TokenOptions,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Args {
+    pub fn run(self, operator: &Operator) -> Result<ExitCode> {
+        let site = operator.site()?;
+        let host = site.find_host(&self.host)?;
+        let token = self.token.registrar(operator)?.token(host).encode();
+        self.format.print(&json!({"host": host, "token": token}), || &token)?;
+        Ok(ExitCode::SUCCESS)
+    }
+}

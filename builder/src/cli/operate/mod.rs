@@ -1,0 +1,104 @@
+//! The commands that use keys, mirrors or hosts.
+
+mod build;
+mod enroll;
+mod keys;
+mod log;
+pub(super) mod operator;
+mod releases;
+mod remote;
+mod revoke;
+mod rollout;
+mod secret;
+mod serve;
+mod sign;
+mod status;
+
+use super::Context;
+use anyhow::Result;
+use operator::Operator;
+use std::process::ExitCode;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Make, share and replace the fleet's keys
+    #[command(subcommand, after_help = "Example:\n  imprint keys new")]
+    Keys(keys::Keys),
+    /// Encrypt, read and edit the site's secrets
+    #[command(subcommand, after_help = "Example:\n  printf hunter2 | imprint secret encrypt")]
+    Secret(secret::Secret),
+    /// Compile the site, sign it and publish it
+    #[command(
+        after_help = "Examples:\n  imprint build --to /srv/mirror\n  imprint build --to s3://example-fleet/mirror"
+    )]
+    Build(build::Args),
+    /// Print a host's token, for `fetch enroll`
+    #[command(
+        after_help = "Example:\n  imprint enroll web1 --mirror https://mirror.example.com | ssh root@web1 fetch enroll"
+    )]
+    Enroll(enroll::Args),
+    /// List the releases of a mirror
+    #[command(after_help = "Example:\n  imprint log --mirror /srv/mirror")]
+    Log(log::Args),
+    /// Publish an earlier release again
+    #[command(after_help = "Example:\n  imprint revert --mirror /srv/mirror")]
+    Revert(releases::Revert),
+    /// Extend the life of the current release
+    #[command(after_help = "Example:\n  imprint --key refresh.key refresh --mirror /srv/mirror")]
+    Refresh(releases::Refresh),
+    /// Add your signature to the release that waits for it
+    #[command(after_help = "Example:\n  imprint --key ~/second.key sign --mirror s3://example-fleet/mirror")]
+    Sign(sign::Args),
+    /// Publish wave by wave, going on only while hosts report healthy
+    #[command(
+        after_help = "Example:\n  imprint rollout --to /srv/mirror --checkins /srv/checkins --wave staging --wave 10%"
+    )]
+    Rollout(rollout::Args),
+    /// Shut a host's token out of all later releases, and list the secrets that it could read
+    #[command(after_help = "Example:\n  imprint revoke web1 --mirror /srv/mirror")]
+    Revoke(revoke::Args),
+    /// Remove old releases from a mirror
+    #[command(after_help = "Example:\n  imprint gc --mirror /srv/mirror --keep 5 --keep-for 14d")]
+    Gc(releases::Gc),
+    /// Write one host's release to a file, for a machine that has no network
+    #[command(after_help = "Example:\n  imprint export vault1 --mirror /srv/mirror --to /media/usb/vault1.tar")]
+    Export(releases::Export),
+    /// Show the state of the hosts, from their check-ins
+    #[command(
+        after_help = "Examples:\n  imprint status --mirror /srv/mirror --checkins /srv/checkins\n  imprint status web1"
+    )]
+    Status(status::Args),
+    /// Serve a mirror, take check-ins and show the status page
+    #[command(after_help = "Example:\n  imprint serve --mirror /srv/mirror --checkins /srv/checkins")]
+    Serve(serve::Args),
+    /// Make hosts switch now, over ssh
+    #[command(after_help = "Example:\n  imprint poke role:web,env:prod")]
+    Poke(remote::Poke),
+    /// Install fetch on new machines, enrol them and switch, over ssh
+    #[command(after_help = "Example:\n  imprint bootstrap web1 web2=192.0.2.12 --mirror https://mirror.example.com")]
+    Bootstrap(remote::Bootstrap),
+}
+
+impl Command {
+    pub fn run(self, context: &Context) -> Result<ExitCode> {
+        let operator = Operator::new(context);
+        match self {
+            Self::Keys(command) => command.run(&operator?),
+            Self::Secret(command) => command.run(&operator?),
+            Self::Build(command) => command.run(&operator?),
+            Self::Enroll(command) => command.run(&operator?),
+            Self::Log(command) => command.run(&operator?),
+            Self::Revert(command) => command.run(&operator?),
+            Self::Refresh(command) => command.run(&operator?),
+            Self::Sign(command) => command.run(&operator?),
+            Self::Rollout(command) => command.run(&operator?),
+            Self::Revoke(command) => command.run(&operator?),
+            Self::Gc(command) => command.run(&operator?),
+            Self::Export(command) => command.run(&operator?),
+            Self::Status(command) => command.run(operator),
+            Self::Serve(command) => command.run(&operator?),
+            Self::Poke(command) => command.run(&operator?),
+            Self::Bootstrap(command) => command.run(&operator?),
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! What the commands that use keys and mirrors have in common.
+
+use crate::cli::output::count;
+use crate::cli::{self, output};
+use crate::clock;
+use crate::keys::{KEYS_FILE, KeySource, Keyring, PrivateKeys, PublicKeys};
+use crate::mirror::{Location, Mirror};
+use crate::release::history::name_some;
+use crate::release::{LiveHead, Outcome, Published};
+use crate::settings::Settings;
+use crate::site::{Site, SiteOptions};
+use crate::typed::{self, Duration};
+use anstream::{eprintln, println};
+use anyhow::{Context, Result, ensure};
+use indicatif::HumanBytes;
+use serde::Serialize;
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+
+const DEFAULT_LIFETIME: u64 = 30 * 86_400;
+/// The exit code of a command that has done its share and waits for other signers.
+pub const AWAITS_SIGNATURES: u8 = 3;
+
+/// A site as far as its settings and keys; most of these commands need no more of it.
+pub struct Operator {
+    pub root: PathBuf,
+    pub settings: Settings,
+    pub key_file: Option<PathBuf>,
+    site_options: SiteOptions,
+}
+
+#[derive(clap::Args)]
+pub struct MirrorOption {
+    /// The mirror [default: `mirror` in imprint.yml]
+    #[arg(long, value_name = "DIR-or-URL")]
+    pub mirror: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Format {
+    /// Print the result as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+impl Operator {
+    pub fn new(context: &cli::Context) -> Result<Self> {
+        let root = &context.site;
+        let root = root.canonicalize().with_context(|| format!("cannot find the site {}", root.display()))?;
+        Ok(Self {
+            settings: Settings::read(&root)?,
+            root,
+            key_file: context.key.clone(),
+            site_options: context.options(),
+        })
+    }
+
+    pub fn site(&self) -> Result<Arc<Site>> {
+        Ok(Site::open(&self.root, &self.site_options)?)
+    }
+
+    pub fn public_keys(&self) -> Result<PublicKeys> {
+        let hint = "`imprint keys new` makes it, and -C names another site";
+        ensure!(self.root.join(KEYS_FILE).exists(), "{} has no {KEYS_FILE}; {hint}", self.root.display());
+        let public: PublicKeys = typed::read(&self.root, KEYS_FILE)?;
+        if let Some(name) = &self.settings.name {
+            let fleet = &public.fleet;
+            ensure!(
+                name == fleet,
+                "the site is named `{name}`, but its keys and hosts are those of the fleet `{fleet}`"
+            );
+        }
+        Ok(public)
+    }
+
+    pub fn key_source(&self, public: &PublicKeys) -> Result<KeySource> {
+        KeySource::choose(self.key_file.as_deref(), &public.fleet)
+    }
+
+    /// Empty for somebody who has named no key and has none in the usual place.
+    pub fn private_keys_if_any(&self, public: &PublicKeys) -> Result<PrivateKeys> {
+        let source = self.key_source(public)?;
+        if self.key_file.is_some() || source.exists() { source.read() } else { Ok(PrivateKeys::default()) }
+    }
+
+    pub fn keyring(&self) -> Result<Keyring> {
+        let public = self.public_keys()?;
+        let private = self.key_source(&public)?.read()?;
+        let keys = Keyring::new(public, private)?;
+        if let Some(pending) = keys.chain.pending() {
+            warn(format_args!(
+                "key set {} is not in force yet; it waits for `imprint keys sign`",
+                pending.unverified().version
+            ));
+        }
+        Ok(keys)
+    }
+
+    /// A folder on the command line is relative to the working folder, and one in `imprint.yml` to the site.
+    pub fn location(&self, stated: Option<&str>) -> Result<Option<Location>> {
+        let default = || self.settings.mirror.as_deref().map(|text| Location::parse(text, &self.root));
+        stated.map(|text| Location::parse(text, Path::new(""))).or_else(default).transpose()
+    }
+
+    pub fn mirror(&self, option: &MirrorOption) -> Result<Mirror> {
+        Mirror::open(self.location(option.mirror.as_deref())?.ok_or_else(|| missing("--mirror", "mirror"))?)
+    }
+
+    /// How long a head is good for, in seconds.
+    pub fn lifetime(&self) -> u64 {
+        self.settings.expires.map_or(DEFAULT_LIFETIME, Duration::seconds)
+    }
+}
+
+/// A usage error for an option that `imprint.yml` could have stood in for.
+pub fn missing(option: &str, setting: &str) -> anyhow::Error {
+    let text = format!("{option} is needed, since imprint.yml has no `{setting}`\n");
+    clap::Error::raw(clap::error::ErrorKind::MissingRequiredArgument, text).into()
+}
+
+pub fn warn(text: impl Display) {
+    eprintln!("warning: {text}");
+}
+
+pub fn warn_of_expiry(head: &LiveHead) {
+    head.expiry_warning(clock::now()).into_iter().for_each(warn);
+}
+
+pub fn exit_code(outcome: Outcome) -> ExitCode {
+    if outcome == Outcome::Proposed { AWAITS_SIGNATURES.into() } else { ExitCode::SUCCESS }
+}
+
+/// Columns as wide as their widest cell.
+pub fn table<const COLUMNS: usize>(rows: &[[String; COLUMNS]]) -> String {
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or_default();
+    let widths: [usize; COLUMNS] = std::array::from_fn(width);
+    let line = |row: &[String; COLUMNS]| {
+        let cells = row.iter().zip(widths).take(COLUMNS - 1).map(|(cell, width)| format!("{cell:0$}  ", width.min(80)));
+        cells.chain(row.last().cloned()).collect::<String>().trim_end().to_owned()
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+impl Format {
+    pub fn print<T: Display>(&self, value: &impl Serialize, text: impl FnOnce() -> T) -> Result<()> {
+        match self.json {
+            true => output::json(value)?,
+            false => println!("{}", text()),
+        }
+        Ok(())
+    }
+
+    pub fn print_published(&self, published: &Published) -> Result<ExitCode> {
+        self.print(published, || describe(published))?;
+        Ok(exit_code(published.outcome))
+    }
+}
+
+pub fn describe(published: &Published) -> String {
+    let Published { serial, changed, written, .. } = published;
+    let hosts = count(published.hosts, "host");
+    let names = if changed.is_empty() { String::new() } else { format!(" ({})", name_some(changed, changed.len())) };
+    let objects = format!("{} written, {}", count(written.objects, "object"), HumanBytes(written.bytes));
+    let details = format!("{hosts}, {} changed{names}; {objects}", changed.len());
+    match published.outcome {
+        Outcome::Unchanged => format!("nothing changed: release {serial} stays, with {hosts}"),
+        Outcome::Published => format!("published release {serial}: {details}"),
+        Outcome::Proposed => format!("proposed release {serial}: {details}\nit waits for others to run `imprint sign`"),
+    }
+}

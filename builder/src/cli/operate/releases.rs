@@ -1,0 +1,116 @@
+//! `imprint revert`, `refresh`, `gc` and `export`.
+
+use super::operator::{Format, MirrorOption, Operator, warn_of_expiry};
+use crate::cli::output::count;
+use crate::clock;
+use crate::release::collect::{Retention, collect};
+use crate::release::{LiveHead, Publisher, export, revert};
+use crate::typed::Duration;
+use anyhow::{Context, Result};
+use indicatif::HumanBytes;
+use serde_json::json;
+use std::io::BufWriter;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Revert {
+    /// The release to go back to [default: the one before the last change]
+    serial: Option<u64>,
+    #[command(flatten)]
+    mirror: MirrorOption,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Revert {
+    pub fn run(self, operator: &Operator) -> Result<ExitCode> {
+        let (mirror, keys) = (operator.mirror(&self.mirror)?, operator.keyring()?);
+        let publisher = Publisher::open(&mirror, &keys, operator.lifetime())?;
+        self.format.print_published(&revert::publish(&publisher, self.serial)?)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Refresh {
+    /// For how long from now [default: `expires` in imprint.yml, else 30d]
+    #[arg(long, value_name = "DURATION")]
+    expires: Option<Duration>,
+    #[command(flatten)]
+    mirror: MirrorOption,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Refresh {
+    pub fn run(self, operator: &Operator) -> Result<ExitCode> {
+        let (mirror, keys) = (operator.mirror(&self.mirror)?, operator.keyring()?);
+        let head = LiveHead::require(&mirror, &keys)?;
+        let expires = head.renew(&mirror, &keys, self.expires.map_or(operator.lifetime(), Duration::seconds), None)?;
+        let serial = head.head().serial;
+        let text = || format!("release {serial} is good until {}", clock::timestamp(expires));
+        self.format.print(&json!({"serial": serial, "expires": expires}), text)?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Gc {
+    /// How many of the newest releases to keep
+    #[arg(long, value_name = "COUNT", default_value = "20")]
+    keep: NonZeroUsize,
+    /// Also keep every release that was live within this time
+    #[arg(long, value_name = "DURATION")]
+    keep_for: Option<Duration>,
+    /// Only say what would be removed
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    mirror: MirrorOption,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Gc {
+    pub fn run(self, operator: &Operator) -> Result<ExitCode> {
+        let retention = Retention { releases: self.keep.get(), seconds: self.keep_for.map_or(0, Duration::seconds) };
+        let collected = collect(&operator.mirror(&self.mirror)?, &operator.keyring()?, &retention, self.dry_run)?;
+        self.format.print(&collected, || {
+            let [removed, kept] = [collected.removed, collected.kept]
+                .map(|amount| format!("{} ({})", count(amount.objects, "object"), HumanBytes(amount.bytes)));
+            let verb = if self.dry_run { "would remove" } else { "removed" };
+            format!("{verb} {removed}; {kept} stay for {}", count(collected.releases, "release"))
+        })?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Export {
+    host: String,
+    /// The file to write, for `fetch switch --from`
+    #[arg(long, value_name = "FILE")]
+    to: PathBuf,
+    #[command(flatten)]
+    mirror: MirrorOption,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Export {
+    pub fn run(self, operator: &Operator) -> Result<ExitCode> {
+        let (mirror, keys, site) = (operator.mirror(&self.mirror)?, operator.keyring()?, operator.site()?);
+        let (host, head) = (site.find_host(&self.host)?, LiveHead::require(&mirror, &keys)?);
+        warn_of_expiry(&head);
+        let write = |file: &std::fs::File| export::export(&mirror, &keys, &head, host, BufWriter::new(file));
+        let amount = crate::files::write_durably(&self.to, 0o644, write)
+            .with_context(|| format!("cannot export to {}", self.to.display()))?;
+        let (serial, expires) = (head.head().serial, head.trusted().expires());
+        self.format.print(&json!({"host": host, "serial": serial, "expires": expires, "written": amount}), || {
+            let (size, until) = (HumanBytes(amount.bytes), clock::timestamp(expires));
+            format!("wrote release {serial} for {host} to {} ({size}); it is good until {until}", self.to.display())
+        })?;
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,99 @@
+//! `imprint rollout`.
+
+use super::build::{Compiling, compile};
+use super::operator::{AWAITS_SIGNATURES, Format, Operator};
+use super::status::CheckinsOption;
+use crate::cli::output::count;
+use crate::fleet::rollout::{Course, Ending, Progress, Watcher};
+use crate::fleet::settings::Wave;
+use crate::release::Publisher;
+use crate::release::history::name_some;
+use crate::typed::Duration;
+use anstream::eprintln;
+use anyhow::{Result, ensure};
+use serde_json::json;
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    compiling: Compiling,
+    #[command(flatten)]
+    checkins: CheckinsOption,
+    /// A wave; repeat it for each [default: the `waves` of `rollout` in imprint.yml]
+    #[arg(long, value_parser = |text: &str| Wave::try_from(text.to_owned()))]
+    wave: Vec<Wave>,
+    /// How long to wait for each wave's hosts [default: the `timeout` of `rollout` in imprint.yml, else 1h]
+    #[arg(long, value_name = "DURATION")]
+    timeout: Option<Duration>,
+    /// Only list the hosts of each wave
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Args {
+    pub fn run(self, operator: &Operator) -> Result<ExitCode> {
+        let mut settings = operator.settings.rollout.clone();
+        settings.timeout = self.timeout.or(settings.timeout);
+        let waves = if self.wave.is_empty() { &settings.waves } else { &self.wave };
+        ensure!(!waves.is_empty(), "there are no waves; add `rollout: {{waves: [staging, 10%, rest]}}` to imprint.yml");
+        let (mirror, keys) = (self.compiling.mirror(operator)?, operator.keyring()?);
+        let publisher = Publisher::open(&mirror, &keys, operator.lifetime())?;
+        let course = Course::new(&publisher, compile(operator, &publisher, self.compiling.options())?, waves)?;
+        let waves = &course.plan.waves;
+        let describe = |wave: usize, hosts: &[String]| {
+            format!(
+                "wave {wave} of {}, {} ({})",
+                waves.len(),
+                count(hosts.len(), "host"),
+                name_some(hosts, hosts.len())
+            )
+        };
+        if self.dry_run {
+            let lines: Vec<String> = (1..).zip(waves).map(|(wave, hosts)| describe(wave, hosts)).collect();
+            let text = || if lines.is_empty() { "no host would change".into() } else { lines.join("\n") };
+            return self.format.print(&json!({"waves": waves}), text).map(|()| ExitCode::SUCCESS);
+        }
+        if waves.is_empty() {
+            return self.format.print_published(&course.into_build().publish(&publisher)?);
+        }
+        let checkins = self.checkins.open(operator, &keys)?;
+        match course.resumes_at() {
+            Some(wave) => eprintln!("resuming the rollout at wave {wave}"),
+            None if publisher.journal.rollout.is_some() => {
+                eprintln!("the site has changed, so the rollout starts over")
+            }
+            None => {}
+        }
+        let watcher = Watcher {
+            fleet: keys.fleet(),
+            checkins: &checkins,
+            checkin: &operator.settings.checkin,
+            rollout: &settings,
+        };
+        let progress = course.run(&watcher, |wave, hosts, tally| eprintln!("{}: {tally}", describe(wave, hosts)))?;
+        self.format.print(&progress, || conclude(&progress))?;
+        Ok(match progress.outcome {
+            Ending::Done => ExitCode::SUCCESS,
+            Ending::Proposed => AWAITS_SIGNATURES.into(),
+            Ending::Reverted | Ending::TimedOut => ExitCode::FAILURE,
+        })
+    }
+}
+
+fn conclude(progress: &Progress) -> String {
+    let Progress { wave, waves, tally, .. } = progress;
+    let conclusion = match progress.outcome {
+        Ending::Done => format!("rolled out in {}", count(*waves, "wave")),
+        Ending::Reverted => format!("wave {wave} of {waves} failed, and was reverted"),
+        Ending::Proposed => "the next release waits for others to run `imprint sign`; then run this again".into(),
+        Ending::TimedOut if tally.waiting.is_empty() => format!("wave {wave} of {waves} timed out: its hosts are held"),
+        Ending::TimedOut => format!(
+            "wave {wave} of {waves} timed out waiting for {}; run this again to go on, or `imprint revert` to go back",
+            name_some(&tally.waiting, tally.waiting.len())
+        ),
+    };
+    tally.failed.iter().map(|host| format!("{}: {}\n", host.name, host.error)).chain([conclusion]).collect()
+}

@@ -1,0 +1,39 @@
+//! `imprint sign`.
+
+use super::operator::{Format, MirrorOption, Operator, exit_code};
+use crate::release::Outcome;
+use crate::release::proposal::Proposal;
+use anyhow::{Context, Result, ensure};
+use serde_json::json;
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Sign only if the proposal has this serial
+    serial: Option<u64>,
+    /// First compile this checkout, and sign only if the proposal gives every host the same
+    #[arg(long)]
+    check: bool,
+    #[command(flatten)]
+    mirror: MirrorOption,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Args {
+    pub fn run(self, operator: &Operator) -> Result<ExitCode> {
+        let (mirror, keys) = (operator.mirror(&self.mirror)?, operator.keyring()?);
+        let proposal = Proposal::read(&mirror, &keys)?.context("no release waits for signatures")?;
+        let serial = proposal.head().serial;
+        ensure!(self.serial.is_none_or(|wanted| wanted == serial), "the proposal has the serial {serial}");
+        if self.check {
+            proposal.check_against(&operator.site()?, &mirror, &keys)?;
+        }
+        let outcome = proposal.sign(&mirror, &keys)?;
+        self.format.print(&json!({"outcome": outcome, "serial": serial}), || match outcome {
+            Outcome::Proposed => format!("signed release {serial}; it waits for more signers"),
+            _ => format!("signed and published release {serial}"),
+        })?;
+        Ok(exit_code(outcome))
+    }
+}

@@ -1,0 +1,143 @@
+//! `imprint status`.
+
+mod text;
+
+use super::operator::{MirrorOption, Operator, missing, warn};
+use crate::cli::output;
+use crate::files::{replace_durably, user_folder};
+use crate::fleet::checkins::Checkins;
+use crate::fleet::inbox::directory;
+use crate::fleet::memory::Memory;
+use crate::fleet::select::Selector;
+use crate::fleet::status::{FleetStatus, State};
+use crate::fleet::{alerts, metrics, page};
+use crate::keys::Keyring;
+use crate::mirror::Location;
+use crate::release::LiveHead;
+use crate::release::roster::{Member, Roster};
+use anstream::{print, println};
+use anyhow::{Context, Result};
+use imprint_format::Digest;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+const NAGIOS_UNKNOWN: u8 = 3;
+
+#[derive(clap::Args)]
+pub struct CheckinsOption {
+    /// Where the hosts' reports are [default: the `url` of `checkin` in imprint.yml]
+    #[arg(long, value_name = "DIR-or-URL")]
+    checkins: Option<String>,
+}
+
+impl CheckinsOption {
+    pub fn open(&self, operator: &Operator, keys: &Keyring) -> Result<Checkins> {
+        let text = self.checkins.as_ref().or(operator.settings.checkin.url.as_ref());
+        let location = Location::parse(text.ok_or_else(|| missing("--checkins", "checkin: url"))?, Path::new(""))?;
+        Checkins::open(location, &keys.status_key()?)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only these hosts, such as web1, role:web or env:prod; a single host is shown in detail
+    selector: Option<Selector>,
+    /// List only the hosts in this state
+    #[arg(long, value_delimiter = ',', conflicts_with_all = ["nagios", "prometheus", "html"])]
+    state: Vec<State>,
+    #[command(flatten)]
+    mirror: MirrorOption,
+    #[command(flatten)]
+    checkins: CheckinsOption,
+    /// Run the `notify` command of imprint.yml for what has changed since the last such run
+    #[arg(long, conflicts_with = "selector")]
+    notify: bool,
+    /// Where to remember reports and alerts between runs [default: below ~/.local/state/imprint]
+    #[arg(long, value_name = "DIR")]
+    memory: Option<PathBuf>,
+    /// Print the result as JSON
+    #[arg(long, group = "form")]
+    json: bool,
+    /// Write the status page, as one file
+    #[arg(long, group = "form", value_name = "FILE", num_args = 0..=1, default_missing_value = "-")]
+    html: Option<PathBuf>,
+    /// Print one line, and exit with 0 (OK), 1 (warning), 2 (critical) or 3 (unknown)
+    #[arg(long, group = "form")]
+    nagios: bool,
+    /// Print metrics for Prometheus
+    #[arg(long, group = "form")]
+    prometheus: bool,
+}
+
+impl Args {
+    /// Opens the site itself, since Nagios has its own code for a failure to do so.
+    pub fn run(self, operator: Result<Operator>) -> Result<ExitCode> {
+        match operator.and_then(|operator| self.report(&operator)) {
+            Err(why) if self.nagios => {
+                println!("IMPRINT UNKNOWN - {}", format!("{why:#}").lines().next().unwrap_or_default());
+                Ok(NAGIOS_UNKNOWN.into())
+            }
+            result => result,
+        }
+    }
+
+    fn report(&self, operator: &Operator) -> Result<ExitCode> {
+        let (mirror, keys) = (operator.mirror(&self.mirror)?, operator.keyring()?);
+        let checkins = self.checkins.open(operator, &keys)?;
+        let head = LiveHead::require(&mirror, &keys)?;
+        let mut roster = Roster::read(&mirror, &keys, &head)?;
+        let folder = self.memory_folder(&keys, &checkins);
+        // Before the reports, or what another run saves meanwhile would make them look replayed.
+        let memory = folder.as_deref().map(Memory::load).unwrap_or_default();
+        if let Some(selector) = &self.selector {
+            selector.check(roster.members.iter().map(|member| (member.name.as_str(), member.scopes.as_slice())))?;
+        }
+        let chosen = |member: &Member| self.selector.as_ref().is_none_or(|it| it.matches(&member.name, &member.scopes));
+        roster.members.retain(chosen);
+        let wanted = directory(&roster.members);
+        let mut listing = checkins.read(&wanted)?;
+        if self.selector.is_some() {
+            listing.reports.retain(|envelope| wanted.contains_key(&envelope.name));
+        }
+        let inbox = memory.reconcile(keys.fleet(), &wanted, listing);
+        let remember = || folder.as_deref().filter(|_| self.selector.is_none()).map(|it| Memory::save(it, &inbox));
+        let summarise = || FleetStatus::new(keys.fleet(), Some(&head), &roster, &inbox, &operator.settings.checkin);
+        let (saved, mut status) = rayon::join(remember, summarise);
+        if let Some(Err(why)) = saved {
+            warn(format_args!("replayed reports will go unnoticed, since these cannot be remembered: {why:#}"));
+        }
+        let alerted = self.notify.then(|| {
+            let command = operator.settings.checkin.notify.as_ref().context("imprint.yml has no `checkin: notify`")?;
+            alerts::notify(&status, command, &operator.root, &folder.context("name a folder with --memory")?)
+        });
+        status.hosts.retain(|host| self.state.is_empty() || self.state.contains(&host.state));
+        let code = self.print(&status)?;
+        alerted.transpose().map(|_| code)
+    }
+
+    fn memory_folder(&self, keys: &Keyring, checkins: &Checkins) -> Option<PathBuf> {
+        let place = format!("{} {}", keys.public.sealing.fingerprint, checkins.location());
+        let name = format!("status-{}", Digest::of(place.as_bytes()).short());
+        self.memory.clone().or_else(|| Some(user_folder("XDG_STATE_HOME", ".local/state")?.join(name)))
+    }
+
+    fn print(&self, status: &FleetStatus<'_>) -> Result<ExitCode> {
+        if self.nagios {
+            let (line, code) = metrics::nagios(status);
+            println!("{line}");
+            return Ok(code.into());
+        }
+        status.warning.iter().for_each(warn);
+        match (&self.html, &status.hosts[..]) {
+            (Some(path), _) if path == "-" => std::io::stdout().write_all(page::render(status, false)?.as_bytes())?,
+            (Some(path), _) => replace_durably(path, page::render(status, false)?.as_bytes(), 0o644)
+                .with_context(|| format!("cannot write {}", path.display()))?,
+            _ if self.json => output::json(status)?,
+            _ if self.prometheus => print!("{}", metrics::prometheus(status)),
+            (_, [host]) if self.selector.is_some() => println!("{}", text::host(host, status.time)),
+            _ => println!("{}", text::fleet(status)),
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,47 @@
+//! Reading and replacing single files with care.
+
+use std::fs::{File, Permissions};
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+/// Reads at most one byte more than `limit`, so that the caller can tell. `None` if there is no such file.
+pub fn read_bounded(path: &Path, limit: u64) -> io::Result<Option<Vec<u8>>> {
+    let file = match File::open(path) {
+        Err(why) if why.kind() == ErrorKind::NotFound => return Ok(None),
+        opened => opened?,
+    };
+    let mut bytes = Vec::with_capacity(limit.min(1 << 16) as usize + 1);
+    file.take(limit + 1).read_to_end(&mut bytes)?;
+    Ok(Some(bytes))
+}
+
+/// After a crash the file is wholly old or wholly new.
+pub fn replace_durably(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
+    write_durably(path, mode, |mut file| file.write_all(bytes))
+}
+
+/// [`replace_durably`] for content that is too big to hold.
+pub fn write_durably<T, E: From<io::Error>>(
+    path: &Path,
+    mode: u32,
+    write: impl FnOnce(&File) -> Result<T, E>,
+) -> Result<T, E> {
+    if path.metadata().is_ok_and(|found| !found.is_file()) {
+        return Err(io::Error::other("it is not a regular file").into());
+    }
+    let folder = std::path::absolute(path)?.with_file_name("");
+    let staged = tempfile::NamedTempFile::new_in(&folder)?;
+    let written = write(staged.as_file())?;
+    staged.as_file().set_permissions(Permissions::from_mode(mode))?;
+    staged.as_file().sync_all()?;
+    staged.persist(path).map_err(io::Error::from)?;
+    File::open(folder)?.sync_all()?;
+    Ok(written)
+}
+
+/// imprint's share of one of the user's XDG folders.
+pub fn user_folder(variable: &str, below_home: &str) -> Option<PathBuf> {
+    let stated = std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+    Some(stated.or_else(|| Some(std::env::home_dir()?.join(below_home)))?.join("imprint"))
+}

@@ -1,0 +1,125 @@
+//! Waiting for the hosts of a wave to report on their new bundles.
+
+use crate::clock;
+use crate::fleet::checkins::Checkins;
+use crate::fleet::inbox::{Inbox, directory};
+use crate::fleet::settings::{CheckinSettings, RolloutSettings};
+use crate::fleet::status::{active_reports, printable};
+use crate::release::roster::Member;
+use anyhow::Result;
+use imprint_format::checkin::{Outcome, Report};
+use serde::Serialize;
+use std::fmt;
+use std::time::{Duration, Instant};
+
+const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Default, PartialEq, Serialize)]
+pub struct Tally {
+    pub healthy: usize,
+    /// Held or silenced, and so not waited for.
+    pub excused: usize,
+    pub waiting: Vec<String>,
+    pub failed: Vec<FailedHost>,
+}
+
+#[derive(Clone, PartialEq, Serialize)]
+pub struct FailedHost {
+    pub name: String,
+    pub error: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    Passed,
+    Failed,
+    TimedOut,
+}
+
+pub struct Watcher<'a> {
+    pub fleet: &'a str,
+    pub checkins: &'a Checkins,
+    pub checkin: &'a CheckinSettings,
+    pub rollout: &'a RolloutSettings,
+}
+
+impl Watcher<'_> {
+    /// Only reports that have seen the release `serial` count. `on_look` runs after each look at them.
+    pub fn watch(
+        &self,
+        members: &[Member],
+        serial: u64,
+        mut on_look: impl FnMut(&Tally) -> Result<()>,
+    ) -> Result<(Verdict, Tally)> {
+        let (wanted, started) = (directory(members), Instant::now());
+        let (mut inbox, mut healthy_since, mut trouble) = (Inbox::default(), None, None);
+        loop {
+            // A collector that is down for a while says nothing about the hosts.
+            let read = self.checkins.read(&wanted).map(|listing| inbox.absorb(self.fleet, &wanted, listing.reports));
+            let read_failed = read.is_err();
+            if let Err(why) = read
+                && trouble.replace(why.to_string()).is_none()
+            {
+                anstream::eprintln!("warning: {why:#}");
+            }
+            let tally = self.tally(members, &inbox, serial);
+            on_look(&tally)?;
+            if tally.failed.len() > self.rollout.max_failed {
+                return Ok((Verdict::Failed, tally));
+            }
+            let timed_out = started.elapsed() >= self.rollout.timeout();
+            let tolerable = tally.failed.len() + tally.waiting.len() <= self.rollout.max_failed;
+            // However many may fail, a wave has proved nothing until one of its hosts is healthy.
+            let proved = tally.healthy > 0 || members.iter().all(|it| self.checkin.is_silenced(&it.name, clock::now()));
+            if !read_failed && proved && (tally.waiting.is_empty() || timed_out && tolerable) {
+                if healthy_since.get_or_insert_with(Instant::now).elapsed() >= self.rollout.soak() {
+                    return Ok((Verdict::Passed, tally));
+                }
+            } else if tally.healthy == 0 && tally.waiting.is_empty() && !tally.failed.is_empty() {
+                return Ok((Verdict::Failed, tally));
+            } else if timed_out {
+                return Ok((Verdict::TimedOut, tally));
+            }
+            std::thread::sleep((started.elapsed() / 10).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
+        }
+    }
+
+    fn tally(&self, members: &[Member], inbox: &Inbox, serial: u64) -> Tally {
+        let (mut tally, now) = (Tally::default(), clock::now());
+        for member in members {
+            let reports: Vec<&Report> = active_reports(member, inbox, self.checkin, now).map(|it| &it.report).collect();
+            let is_fresh = |report: &Report| report.serial >= serial && report.offered == Some(member.id);
+            let is_healthy =
+                |it: &Report| is_fresh(it) && it.outcome == Outcome::Healthy && it.bundle == Some(member.id);
+            let taking: Vec<&Report> = reports.iter().copied().filter(|it| it.outcome != Outcome::Held).collect();
+            if self.checkin.is_silenced(&member.name, now) || taking.is_empty() && !reports.is_empty() {
+                tally.excused += 1;
+            } else if let Some(report) = taking.iter().find(|report| is_fresh(report) && blames_bundle(report)) {
+                let error = printable(report.error.as_deref().unwrap_or("it failed"));
+                tally.failed.push(FailedHost { name: member.name.clone(), error });
+            } else if !taking.is_empty() && taking.into_iter().all(is_healthy) {
+                tally.healthy += 1;
+            } else {
+                tally.waiting.push(member.name.clone());
+            }
+        }
+        tally
+    }
+}
+
+/// A host that has the bundle, with every scope healthy, and then misses a poll has not failed by it.
+fn blames_bundle(report: &Report) -> bool {
+    let is_bad = |outcome: Outcome| matches!(outcome, Outcome::Failed | Outcome::Degraded);
+    let scope_failed = report.scopes.iter().any(|scope| is_bad(scope.outcome));
+    report.outcome == Outcome::Degraded || is_bad(report.outcome) && (scope_failed || report.bundle != report.offered)
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} healthy", self.healthy)?;
+        let others =
+            [(self.failed.len(), "failed"), (self.waiting.len(), "awaited"), (self.excused, "held or silenced")];
+        others.iter().filter(|(count, _)| *count > 0).try_for_each(|(count, what)| write!(f, ", {count} {what}"))
+    }
+}

@@ -1,0 +1,151 @@
+//! The server's knowledge: the live roster, and the reports that it has taken.
+
+use crate::clock;
+use crate::fleet::checkins::{self, Envelope, IGNORED_FILE};
+use crate::fleet::inbox::{self, Inbox, Rejection, Verified};
+use crate::fleet::settings::CheckinSettings;
+use crate::fleet::status::FleetStatus;
+use crate::keys::Keyring;
+use crate::mirror::Mirror;
+use crate::release::LiveHead;
+use crate::release::roster::{Member, Roster};
+use anyhow::{Context, Result};
+use imprint_format::head::{HEAD_PATH, MAX_HEAD_BYTES};
+use imprint_format::{Digest, Locator};
+use std::collections::HashMap;
+use std::fs;
+use std::io;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+#[derive(Default)]
+struct View {
+    head: Option<LiveHead>,
+    roster: Roster,
+    places: HashMap<Locator, usize>,
+}
+
+impl View {
+    fn member(&self, name: &Locator) -> Option<&Member> {
+        self.roster.members.get(*self.places.get(name)?)
+    }
+}
+
+pub struct Collector {
+    pub mirror: Mirror,
+    keys: Keyring,
+    folder: PathBuf,
+    view: Mutex<Arc<View>>,
+    inbox: Mutex<Inbox>,
+    /// Held while the view is brought up to date.
+    following: Mutex<()>,
+    /// By a name's first byte. Keeps the check, the write and the record of one report together.
+    turns: [Mutex<()>; 256],
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Collector {
+    pub fn open(mirror: Mirror, keys: Keyring, folder: PathBuf) -> Result<Self> {
+        let read =
+            || fs::create_dir_all(&folder).map_err(Into::into).and_then(|()| checkins::read_folder(&folder, |_| false));
+        let mut inbox = Inbox::default();
+        inbox.ignored = read().with_context(|| format!("cannot keep check-ins in {}", folder.display()))?.ignored;
+        let turns = std::array::from_fn(|_| Mutex::default());
+        Ok(Self {
+            mirror,
+            keys,
+            folder,
+            view: Mutex::default(),
+            inbox: inbox.into(),
+            following: Mutex::default(),
+            turns,
+        })
+    }
+
+    fn view(&self) -> Arc<View> {
+        lock(&self.view).clone()
+    }
+
+    /// Takes up the mirror's release if that has changed, with the stored reports of its new hosts.
+    pub fn follow_mirror(&self) -> Result<()> {
+        let _following = lock(&self.following);
+        let old = self.view();
+        let stored = self.mirror.read(HEAD_PATH, MAX_HEAD_BYTES)?;
+        if stored.is_none_or(|stored| old.head.as_ref().is_some_and(|head| head.bytes() == stored.bytes)) {
+            return Ok(());
+        }
+        let head = LiveHead::require(&self.mirror, &self.keys)?;
+        let roster = Roster::read(&self.mirror, &self.keys, &head)?;
+        let newcomers = inbox::directory(roster.members.iter().filter(|it| old.member(&it.checkin.name).is_none()));
+        if !newcomers.is_empty() {
+            let mut stored = Inbox::default();
+            let listing = checkins::read_folder(&self.folder, |name| newcomers.contains_key(name))?;
+            stored.absorb(self.keys.fleet(), &newcomers, listing.reports);
+            lock(&self.inbox).merge(stored);
+        }
+        let places = roster.members.iter().enumerate().map(|(at, member)| (member.checkin.name, at)).collect();
+        *lock(&self.view) = Arc::new(View { head: Some(head), roster, places });
+        Ok(())
+    }
+
+    /// The outer error is the server's own trouble.
+    pub fn accept(&self, name: Locator, sealed: Vec<u8>) -> Result<Result<(), Rejection>> {
+        if self.view().member(&name).is_none() {
+            // A new host may be quicker than the regular look at the mirror, which reports any trouble.
+            let _ = self.follow_mirror();
+        }
+        let envelope = Envelope { name, received: Some(clock::now()), sealed };
+        let new = match Verified::new(self.keys.fleet(), self.view().member(&name), envelope) {
+            Ok(new) => new,
+            Err(rejection) => return self.reject(rejection).map(Err),
+        };
+        let _turn = lock(&self.turns[usize::from(name.0[0])]);
+        if !lock(&self.inbox).is_news(&new) {
+            return self.reject(Rejection::Replayed).map(Err);
+        }
+        self.write(&file_name(&new), &new.envelope.sealed)?;
+        let evicted = lock(&self.inbox).insert(new);
+        evicted.map(|old| fs::remove_file(self.folder.join(file_name(&old)))).transpose()?;
+        Ok(Ok(()))
+    }
+
+    pub fn reject(&self, rejection: Rejection) -> Result<Rejection> {
+        let mut inbox = lock(&self.inbox);
+        inbox.ignored.count(rejection);
+        self.write(IGNORED_FILE, &serde_json::to_vec(&inbox.ignored)?)?;
+        Ok(rejection)
+    }
+
+    /// Readers never see half a file. There is no sync: each poll of a host replaces its report.
+    fn write(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
+        let staged = self.folder.join(format!(".{name}.new"));
+        fs::write(&staged, bytes)?;
+        fs::rename(staged, self.folder.join(name))
+    }
+
+    pub fn newest(&self, name: &Locator) -> Option<Arc<Verified>> {
+        lock(&self.inbox).newest(name).cloned()
+    }
+
+    /// A copy, so that a slow reader holds up no host.
+    pub fn inbox(&self) -> Inbox {
+        lock(&self.inbox).clone()
+    }
+
+    pub fn with_status<T>(&self, settings: &CheckinSettings, work: impl FnOnce(&FleetStatus<'_>) -> T) -> T {
+        let (view, inbox) = (self.view(), self.inbox());
+        work(&FleetStatus::new(self.keys.fleet(), view.head.as_ref(), &view.roster, &inbox, settings))
+    }
+
+    pub fn has_release(&self) -> bool {
+        self.view().head.is_some()
+    }
+}
+
+/// The instance is a host's own text, so only its hash goes into a path.
+fn file_name(verified: &Verified) -> String {
+    format!("{}.{}", verified.envelope.name, Digest::of(verified.report.instance.as_bytes()).short())
+}

@@ -1,0 +1,61 @@
+//! Reading from a web server.
+
+use super::{REQUESTS_AT_ONCE, Reader, Stored, Writer, choose_tls_provider};
+use anyhow::{Result, bail};
+use std::io::Read;
+use std::time::Duration;
+use ureq::http::{Response, StatusCode, header};
+use ureq::tls::{RootCerts, TlsConfig};
+use url::Url;
+
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub struct Web {
+    agent: ureq::Agent,
+    base: Url,
+}
+
+impl Web {
+    pub fn new(base: Url) -> Self {
+        choose_tls_provider();
+        let config = ureq::Agent::config_builder()
+            .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
+            .http_status_as_error(false)
+            .user_agent(concat!("imprint/", env!("CARGO_PKG_VERSION")))
+            .max_idle_connections(REQUESTS_AT_ONCE)
+            .max_idle_connections_per_host(REQUESTS_AT_ONCE)
+            .timeout_connect(Some(PATIENCE))
+            .timeout_per_read(Some(PATIENCE))
+            .timeout_global(Some(20 * PATIENCE));
+        Self { agent: config.build().new_agent(), base }
+    }
+
+    /// Any answer is a success here, whatever its status.
+    pub fn get(&self, path: &str, headers: &[(&str, &str)]) -> Result<Response<ureq::Body>> {
+        let mut url = self.base.clone();
+        url.set_path(&format!("{}/{path}", self.base.path().trim_end_matches('/')));
+        let request =
+            headers.iter().fold(self.agent.get(url.as_str()), |request, (name, value)| request.header(*name, *value));
+        Ok(request.call()?)
+    }
+}
+
+impl Reader for Web {
+    fn read(&self, path: &str, limit: u64) -> Result<Option<Stored>> {
+        let changing = !path.starts_with(super::OBJECTS_FOLDER);
+        let response = self.get(path, changing.then_some((header::CACHE_CONTROL.as_str(), "no-cache")).as_slice())?;
+        let status = response.status();
+        // Reading an error page too keeps the connection for the next request.
+        let mut bytes = Vec::new();
+        response.into_body().into_reader().take(limit + 1).read_to_end(&mut bytes)?;
+        match status {
+            StatusCode::OK => Ok(Some(Stored { bytes, version: None })),
+            StatusCode::NOT_FOUND => Ok(None),
+            _ => bail!("the server answered {status}"),
+        }
+    }
+
+    fn writer(&self) -> Option<&dyn Writer> {
+        None
+    }
+}

@@ -1,0 +1,104 @@
+//! Removing the objects that no retained release needs.
+
+use super::ledger::Shard;
+use super::proposal::Proposal;
+use super::revoke::open_bundle;
+use super::{Journal, Ledger, LiveHead};
+use crate::clock;
+use crate::keys::Keyring;
+use crate::mirror::{Amount, Listed, Mirror, Purpose};
+use anyhow::{Context, Result, ensure};
+use imprint_format::Link;
+use imprint_format::seal::Sealer;
+use serde::Serialize;
+use std::collections::{BTreeSet, HashSet};
+use std::sync::{Mutex, PoisonError};
+
+pub struct Retention {
+    /// This many of the newest releases stay, the live one among them.
+    pub releases: usize,
+    /// So does each that was live within this many seconds.
+    pub seconds: u64,
+}
+
+#[derive(Serialize)]
+pub struct Collected {
+    pub releases: usize,
+    pub kept: Amount,
+    pub removed: Amount,
+}
+
+pub fn collect(mirror: &Mirror, keys: &Keyring, retention: &Retention, dry_run: bool) -> Result<Collected> {
+    let (sealer, writer) = (keys.sealer()?, mirror.writer()?);
+    // Taking the lock would make a folder where there is no mirror.
+    LiveHead::require(mirror, keys)?;
+    let lock = mirror.lock(Purpose::Collect)?;
+    let head = LiveHead::require(mirror, keys)?;
+    ensure!(head.head().releases.len() == 1, "the mirror has releases in a format that this imprint does not know");
+    ensure!(head.head().keys_version <= keys.chain.keys().version, "the mirror has newer keys; update the site");
+
+    let live = Ledger::read(mirror, &sealer, head.release()?)?;
+    let mut roots = retained(&live.journal, retention);
+    if let Some(proposal) = Proposal::read(mirror, keys)? {
+        let proposed = Ledger::read(mirror, &sealer, proposal.release()?)?;
+        roots.extend(retained(&proposed.journal, &Retention { releases: 1, seconds: 0 }));
+    }
+    let roots = mirror.each(&Vec::from_iter(roots), |link| Ledger::read_if_kept(mirror, &sealer, *link))?;
+    let roots: Vec<Ledger> = roots.into_iter().flatten().collect();
+    let needed = reachable(mirror, &sealer, &roots).context("a retained release is damaged, so nothing was removed")?;
+    let key_sets = keys.chain.approved().map(|set| set.to_object().link());
+    let needed: HashSet<String> = needed.into_iter().chain(key_sets).map(|link| link.path()).collect();
+
+    let ours = writer.list_objects()?.into_iter().filter(|file| is_ours(&file.path));
+    let (kept, garbage): (Vec<Listed>, Vec<Listed>) = ours.partition(|file| needed.contains(&file.path));
+    let amount = |files: &[Listed]| files.iter().map(|file| file.size).collect();
+    let collected = Collected { releases: roots.len(), kept: amount(&kept), removed: amount(&garbage) };
+    if !dry_run {
+        // Releases go before their parts, so that one which is there is whole wherever this stops.
+        let releases: HashSet<String> = live.journal.history.iter().filter_map(|it| Some(it.release?.path())).collect();
+        let (first, then): (Vec<Listed>, Vec<Listed>) = garbage.into_iter().partition(|it| releases.contains(&it.path));
+        for files in [first, then] {
+            mirror.each(&files, |file| lock.confirm().and_then(|()| writer.remove(&file.path)))?;
+        }
+    }
+    Ok(collected)
+}
+
+fn retained(journal: &Journal, retention: &Retention) -> BTreeSet<Link> {
+    let since = clock::now().saturating_sub(retention.seconds);
+    let newer = journal.history.iter().filter(|entry| retention.seconds > 0 && entry.time >= since).count();
+    // The release before the first of those was live within the time too.
+    let recent = journal.history.iter().rev().take(retention.releases.max(newer + 1)).filter_map(|entry| entry.release);
+    let reverted = journal.reverted.iter().flat_map(|reverted| [reverted.bad, reverted.good]);
+    let rollout = journal.rollout.iter().map(|rollout| rollout.base);
+    recent.chain(reverted).chain(rollout).collect()
+}
+
+/// Reads each shard and bundle once, however many releases share it.
+fn reachable(mirror: &Mirror, sealer: &Sealer, roots: &[Ledger]) -> Result<HashSet<Link>> {
+    let mut links = HashSet::new();
+    let mut shards: Vec<Shard> = Vec::new();
+    for root in roots {
+        links.extend([root.link, root.release.ledger, root.release.roster].into_iter().chain(root.release.shards()?));
+        links.extend(root.shards.iter().map(|shard| shard.roster));
+        shards.extend(root.shards.iter().filter(|shard| links.insert(shard.records)));
+    }
+    let shared = Mutex::new(links);
+    let links = || shared.lock().unwrap_or_else(PoisonError::into_inner);
+    mirror.each(&shards, |shard| {
+        let mut records = shard.read(mirror, sealer)?;
+        records.retain(|record| links().insert(record.bundle));
+        mirror.each(&records, |record| {
+            let open = open_bundle(sealer, record, mirror.object(&record.bundle)?)?;
+            links().extend(open.links());
+            Ok(())
+        })
+    })?;
+    Ok(shared.into_inner().unwrap_or_else(PoisonError::into_inner))
+}
+
+/// An object, or what a killed build left of one. Other files are not ours to remove.
+fn is_ours(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or_default();
+    name.len() >= 62 && name.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'.')
+}
