@@ -5,6 +5,7 @@
 //! ```
 
 pub mod assemble;
+pub mod author;
 pub mod census;
 pub mod check;
 pub mod classify;
@@ -13,6 +14,7 @@ pub mod clock;
 pub mod compile;
 pub mod declare;
 pub mod diagnostic;
+pub mod diff;
 pub mod engine;
 pub mod files;
 pub mod fingerprint;

@@ -1,12 +1,18 @@
 //! The command line. Each command is a module with an `Args` that has a `run`.
 
+mod adopt;
 mod check;
+mod diff;
 mod explain;
+mod generate;
+mod host;
 mod hosts;
+mod init;
 mod inventory;
 mod operate;
 pub mod output;
 mod render;
+mod roles;
 mod show;
 mod view;
 
@@ -41,12 +47,19 @@ macro_rules! commands {
 }
 
 commands! {
+    Init(init::Args),
+    Adopt(adopt::Args),
+    Host(host::Args),
     Check(check::Args),
+    Diff(diff::Args),
     Render(render::Args),
     Show(show::Args),
     Explain(explain::Args),
     Hosts(hosts::Args),
+    Roles(roles::Args),
     Inventory(inventory::Args),
+    Schema(generate::Schema),
+    Completions(generate::Completions),
 }
 
 /// Compile a fleet's configuration into signed, sealed, static files

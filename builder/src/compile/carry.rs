@@ -1,7 +1,6 @@
 //! Keeps a broken environment on a host as the release before had it.
 
 use super::Job;
-use super::deliver::open_pack;
 use crate::assemble::Host;
 use imprint_format::Digest;
 use imprint_format::bundle::{Bundle, Deliveries, OpenBundle};
@@ -20,7 +19,7 @@ pub fn carry_over(
     let new: HashMap<_, _> = items.filter_map(|item| Some((&item.entry()?.path, item))).collect();
     for scope in previous.bundle.scopes.iter().filter(|scope| host.broken.contains(&scope.environment)) {
         for id in &scope.packs {
-            let pack = open_pack(job.objects, job.sealer.fleet(), *id, previous.deliveries.get(id)?).ok()?;
+            let pack = job.old_pack(*id, previous.deliveries.get(id)?)?;
             for (old, bytes) in pack.contents().ok()?.entries {
                 let Some((item, entry)) = new.get(&old.path).and_then(|item| Some((item, item.entry()?))) else {
                     continue;

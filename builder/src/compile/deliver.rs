@@ -1,6 +1,6 @@
 //! Compresses and seals packs, each shared one only once, and makes patches from the release before.
 
-use super::{Job, Objects};
+use super::Job;
 use crate::diagnostic::Diagnostic;
 use crate::memo::Memo;
 use crate::pack::{Cut, Sink};
@@ -8,7 +8,7 @@ use imprint_format::bundle::{Deliveries, Delivery, OpenBundle, Patch, PatchBody}
 use imprint_format::compress::{compress, make_patch};
 use imprint_format::pack::Pack;
 use imprint_format::seal::{Kind, Sealed};
-use imprint_format::{Digest, Object, PackId};
+use imprint_format::{Digest, Link, Object, PackId};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 /// A smaller pack is as quickly fetched whole.
@@ -60,8 +60,10 @@ impl<'a> Courier<'a> {
     }
 }
 
-pub fn open_pack(objects: &dyn Objects, fleet: &str, id: PackId, delivery: &Delivery) -> anyhow::Result<Pack> {
-    let frame = delivery.whole.key.open(Kind::Pack, fleet, objects.read(&delivery.whole.link)?)?;
+pub type ReadObject<'a> = dyn Fn(&Link) -> anyhow::Result<Object> + Sync + 'a;
+
+pub fn open_pack(read: &ReadObject<'_>, fleet: &str, id: PackId, delivery: &Delivery) -> anyhow::Result<Pack> {
+    let frame = delivery.whole.key.open(Kind::Pack, fleet, read(&delivery.whole.link)?)?;
     Ok(Pack::decompress(id, &frame)?)
 }
 
@@ -86,7 +88,7 @@ impl Parcel<'_> {
             earlier.iter().find(|(_, it)| it.slot == cut.slot).filter(|_| !earlier.contains_key(&id))?;
         let Courier { job, patches, .. } = self.courier;
         let make = || {
-            let old = open_pack(job.objects, job.sealer.fleet(), from, delivery).ok()?;
+            let old = job.old_pack(from, delivery)?;
             let frame = make_patch(old.tar(), made.or_else(|| cut.make().ok())?.tar());
             let body = match frame.len() {
                 size if size as u64 > whole.link.size / 2 => return None,

@@ -3,7 +3,7 @@
 mod carry;
 mod deliver;
 
-pub use deliver::open_pack;
+pub use deliver::{ReadObject, open_pack};
 
 use crate::assemble::{Assembler, Host, PeerWait};
 use crate::check::check_shared;
@@ -17,10 +17,11 @@ use crate::secret::Vault;
 use crate::site::Site;
 use deliver::Courier;
 use imprint_format::action::{Peer, Wait};
-use imprint_format::bundle::{self, Bundle, Deliveries, OpenBundle};
+use imprint_format::bundle::{self, Bundle, Deliveries, Delivery, OpenBundle};
 use imprint_format::checkin::CheckinReader;
+use imprint_format::pack::Pack;
 use imprint_format::seal::{HostKey, Sealer};
-use imprint_format::{Link, Object};
+use imprint_format::{Link, Object, PackId};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -76,6 +77,10 @@ pub fn compile_fleet(site: &Arc<Site>, job: &Job<'_>) -> anyhow::Result<Compiled
 impl Job<'_> {
     fn epoch(&self, host: &str) -> u32 {
         self.epochs.get(host).copied().unwrap_or(0)
+    }
+
+    fn old_pack(&self, id: PackId, delivery: &Delivery) -> Option<Pack> {
+        open_pack(&|link| self.objects.read(link), self.sealer.fleet(), id, delivery).ok()
     }
 
     fn host_key(&self, host: &str) -> HostKey {

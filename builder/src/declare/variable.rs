@@ -14,7 +14,7 @@ pub struct Variables {
     pub(super) problems: Diagnostics,
 }
 
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Variable {
     pub r#type: Option<Type>,
@@ -22,6 +22,7 @@ pub struct Variable {
     #[serde(alias = "choices")]
     pub one_of: Vec<String>,
     /// Used when no layer sets the parameter.
+    #[serde(skip_serializing)]
     pub default: Option<Raw>,
     /// Every host must end up with a value.
     pub required: bool,
@@ -49,6 +50,10 @@ pub enum Type {
 impl Variable {
     pub fn is_list(&self) -> bool {
         matches!(self.r#type, Some(Type::List | Type::ListOfInt | Type::ListOfString))
+    }
+
+    pub fn is_bool(&self) -> bool {
+        self.r#type == Some(Type::Bool)
     }
 
     pub fn is_text(&self) -> bool {

@@ -51,6 +51,11 @@ pub trait Layout: Send + Sync {
         Err(Diagnostic::error("this layout has no lookup by facts").help("name a host"))
     }
 
+    /// The layout itself, if the hosts are its own files.
+    fn as_native(&self) -> Option<&native::Native> {
+        None
+    }
+
     /// The other tool's data, if the parameters come from there.
     fn inventory(&self) -> Option<&dyn Inventory> {
         None

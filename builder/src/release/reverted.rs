@@ -75,7 +75,7 @@ fn items(publisher: &Publisher, open: &OpenBundle, skip: impl Fn(&PackId) -> boo
             items.extend(elements.map(|element| digest(json!([scope.environment, field, element]), &[])));
         }
         for (id, delivery) in open.deliveries.iter().filter(|(id, _)| scope.packs.contains(id) && !skip(id)) {
-            let pack = open_pack(publisher, publisher.keys.fleet(), *id, delivery)?;
+            let pack = open_pack(&|link| publisher.read(link), publisher.keys.fleet(), *id, delivery)?;
             let contents = pack.contents()?;
             items.extend(contents.entries.iter().map(|(entry, bytes)| digest(json!(entry), bytes)));
             items.extend(contents.scripts.iter().map(|(script, bytes)| digest(json!(script), bytes)));

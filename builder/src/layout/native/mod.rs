@@ -299,6 +299,10 @@ impl Layout for Native {
         })
     }
 
+    fn as_native(&self) -> Option<&Native> {
+        self.shelf.inventory.is_none().then_some(self)
+    }
+
     fn inventory(&self) -> Option<&dyn Inventory> {
         self.shelf.inventory.as_deref()
     }

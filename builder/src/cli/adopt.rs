@@ -1,0 +1,81 @@
+use super::operate::operator::Operator;
+use super::{Context, output};
+use crate::author::adopt::Adoption;
+use crate::layout::native::DEFAULT_HIERARCHY;
+use crate::site::Site;
+use anyhow::{Context as _, Result, ensure};
+use imprint_format::HostPath;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+/// Copy existing files into a layer, with their owners and modes
+///
+/// A file that not everyone may read is encrypted, so that it can be committed.
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  imprint adopt /etc/nginx/nginx.conf --to roles/web\n  imprint adopt /etc/motd --to hosts/web1 --root /mnt/web1"
+)]
+pub struct Args {
+    /// Files, symlinks or folders, by their paths on the machine
+    #[arg(value_name = "PATH", required = true)]
+    paths: Vec<PathBuf>,
+    /// Such as common, roles/web or hosts/web1
+    #[arg(long, visible_alias = "layer", value_name = "LAYER")]
+    to: String,
+    /// Take the files from this tree, such as a mounted or copied machine
+    #[arg(long, value_name = "DIR", default_value = "/")]
+    root: PathBuf,
+    /// Encrypt nothing
+    #[arg(long)]
+    plain: bool,
+    /// Print [{"path", "file", "encrypted"}]
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub fn run(self, context: &Context) -> Result<ExitCode> {
+        let site = context.open_site()?;
+        let mut adoption = Adoption::new(&site, &self.root, &layer_name(&site, &self.to)?)?;
+        for path in &self.paths {
+            let path: PathBuf = std::path::absolute(path)?.components().collect();
+            adoption.add(&path.to_str().context("a name is not UTF-8")?.parse::<HostPath>()?, self.plain)?;
+        }
+        let recipients = match adoption.copies.iter().find(|copy| copy.encrypted) {
+            Some(copy) => {
+                Operator::new(context)?.public_keys().and_then(|keys| keys.recipients()).with_context(|| {
+                    format!("{} is not readable by all, so it is to be encrypted (--plain would not)", copy.path)
+                })?
+            }
+            None => Vec::new(),
+        };
+        adoption.save(&recipients)?;
+        if self.json {
+            output::json(&adoption.copies)?;
+        } else {
+            adoption.copies.iter().for_each(|copy| anstream::println!("adopted {} as {}", copy.path, copy.file));
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// A slip here would put the file where no host gets it.
+fn layer_name(site: &Site, typed: &str) -> Result<String> {
+    let name = typed.trim_start_matches("./").trim_end_matches('/').replace("::", "/");
+    if let Some(host) = name.strip_prefix("hosts/") {
+        return Ok(format!("hosts/{}", site.find_host(host)?));
+    }
+    let stated = site.settings.hierarchy.as_ref().map(|patterns| patterns.iter().map(|it| it.as_str()).collect());
+    let patterns: Vec<&str> = stated.unwrap_or_else(|| DEFAULT_HIERARCHY.to_vec());
+    let fits = |pattern: &&str| {
+        pattern
+            .split_once("${")
+            .map_or(name == *pattern, |(start, _)| name.len() > start.len() && name.starts_with(start))
+    };
+    let is_tidy = format!("/{name}").parse::<HostPath>().is_ok();
+    ensure!(
+        is_tidy && patterns.iter().any(fits),
+        "`{typed}` is not a layer; name one such as common, roles/web or hosts/web1"
+    );
+    Ok(name)
+}

@@ -1,0 +1,86 @@
+use super::operate::operator::{MirrorOption, Operator};
+use super::{Context, output};
+use crate::assemble::Assembler;
+use crate::diagnostic::Diagnostics;
+use crate::diff::{Before, FleetDiff, compare, report, revision};
+use crate::release::{Ledger, LiveHead};
+use crate::render::Revealer;
+use crate::site::Site;
+use anyhow::Result;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+/// Show what would change on which hosts
+///
+/// Compares the working tree with a git revision, which needs no key, or with the release on a mirror.
+/// A change that many hosts share is shown once, and a secret only as changed.
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  imprint diff origin/main --markdown\n  imprint diff --mirror https://mirror.example.com"
+)]
+pub struct Args {
+    /// The git revision to compare with
+    #[arg(value_name = "REV", default_value = "HEAD")]
+    revision: String,
+    /// Compare with the release there instead
+    #[arg(long, value_name = "DIR-or-URL", conflicts_with = "revision")]
+    mirror: Option<String>,
+    /// Only this host; may be repeated
+    #[arg(long = "host", value_name = "HOST")]
+    hosts: Vec<String>,
+    /// Print {"hosts_compared", "hosts_changed", "changes"}
+    #[arg(long)]
+    json: bool,
+    /// Print a comment for a pull request
+    #[arg(long, conflicts_with = "json")]
+    markdown: bool,
+}
+
+impl Args {
+    pub fn run(self, context: &Context) -> Result<ExitCode> {
+        let site = context.open_site()?;
+        let only = self.hosts.iter().map(|host| site.find_host(host).cloned()).collect::<Result<Vec<_>, _>>()?;
+        let (diff, problems) = match &self.mirror {
+            Some(mirror) => with_release(context, &site, mirror, &only)?,
+            None => with_revision(context, &site, &self.revision, &only)?,
+        };
+        output::problems(&problems.clone().into_result(problems)?);
+        if self.json {
+            output::json(&diff)?;
+        } else {
+            anstream::print!("{}", if self.markdown { report::markdown(&diff) } else { report::text(&diff) });
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn with_revision(
+    context: &Context,
+    site: &Arc<Site>,
+    name: &str,
+    only: &[Arc<str>],
+) -> Result<(FleetDiff, Diagnostics)> {
+    let checkout = revision::check_out(&site.root, name)?;
+    let old = checkout.site.as_ref().and_then(|root| {
+        let unreadable =
+            |_: &_| anstream::eprintln!("warning: the site cannot be read at {name}, so every host is shown as new");
+        Site::open(root, &context.options()).inspect_err(unreadable).ok()
+    });
+    let old = old.map(|old| Assembler::new(&old, Revealer(None)));
+    Ok(compare(&old.as_ref().map_or(Before::Nothing, Before::Site), &Assembler::new(site, Revealer(None)), only))
+}
+
+fn with_release(
+    context: &Context,
+    site: &Arc<Site>,
+    mirror: &str,
+    only: &[Arc<str>],
+) -> Result<(FleetDiff, Diagnostics)> {
+    let operator = Operator::new(context)?;
+    let (mirror, keys) = (operator.mirror(&MirrorOption { mirror: Some(mirror.into()) })?, operator.keyring()?);
+    let sealer = keys.sealer()?;
+    let records =
+        Ledger::read(&mirror, &sealer, LiveHead::require(&mirror, &keys)?.release()?)?.records(&mirror, &sealer)?;
+    let before = Before::Release { records: &records, read: &|link| mirror.object(link), sealer: &sealer };
+    Ok(compare(&before, &Assembler::new(site, Revealer(Some(keys.vault().into()))), only))
+}
