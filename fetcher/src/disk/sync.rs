@@ -1,0 +1,87 @@
+//! Making writes last: an `fsync` each for a few, one `syncfs` for many.
+
+use super::{Disk, locked, probe, split};
+use crate::sys;
+use anyhow::{Context, Result};
+use serde_json::json;
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::sync::Arc;
+
+/// `syncfs` also waits for other programs' data, so it pays only above this many files and folders.
+const MAX_FSYNCS: usize = 40;
+
+#[derive(Default)]
+pub(super) struct Unsynced {
+    files: Vec<Arc<File>>,
+    folders: Vec<Arc<File>>,
+    /// A folder on each filesystem that was written to, by device.
+    filesystems: BTreeMap<u64, Arc<File>>,
+    too_many: bool,
+}
+
+impl Unsynced {
+    fn add(&mut self, folder: Arc<File>, file: Option<Arc<File>>) -> io::Result<()> {
+        if !self.folders.iter().any(|known| Arc::ptr_eq(known, &folder)) {
+            self.filesystems.entry(folder.metadata()?.dev()).or_insert_with(|| folder.clone());
+            self.folders.push(folder);
+        }
+        self.files.extend(file.filter(|_| !self.too_many));
+        if self.files.len() + self.folders.len() <= MAX_FSYNCS {
+            return Ok(());
+        }
+        if !sys::CAN_SYNC_FILESYSTEM {
+            return self.flush();
+        }
+        self.too_many = true;
+        self.files.clear();
+        self.folders.clear();
+        Ok(())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        if self.too_many {
+            for folder in self.filesystems.values() {
+                probe::before()?;
+                sys::sync_filesystem(folder)?;
+                probe::record(|| json!({"op": "syncfs"}));
+            }
+        } else {
+            for file in self.files.iter().chain(&self.folders) {
+                probe::before()?;
+                file.sync_all()?;
+                probe::record(|| json!({"op": "fsync", "inode": file.metadata().map(|it| it.ino()).ok()}));
+            }
+        }
+        *self = Self::default();
+        Ok(())
+    }
+}
+
+impl Disk {
+    /// Waits until all writes so far would outlast a power cut.
+    pub fn sync(&self) -> Result<()> {
+        locked(&self.unsynced).flush().context("cannot sync the disk")?;
+        probe::record(|| json!({"op": "barrier"}));
+        Ok(())
+    }
+
+    /// Has the next sync cover `path`, which a run that was cut short may have written or removed.
+    pub fn include_in_sync(&self, path: &str) -> Result<()> {
+        let lasting = self.stat(path)?.filter(|stat| stat.is_file() || stat.is_directory());
+        let file = lasting.map(|_| self.open_with(path, super::READ)).transpose();
+        let included = file.and_then(|file| super::if_present(self.wrote(path, file)));
+        included.map(drop).with_context(|| format!("cannot sync {path}"))
+    }
+
+    /// Notes a change to the name `path`, and to what it names if `file` is given.
+    pub(super) fn wrote(&self, path: &str, file: Option<File>) -> io::Result<()> {
+        if self.volatile.get().is_some_and(|folder| path.starts_with(folder)) {
+            return Ok(());
+        }
+        let folder = self.folder(split(path).0)?;
+        locked(&self.unsynced).add(folder, file.map(Arc::new))
+    }
+}

@@ -1,0 +1,203 @@
+//! The files of one transition: observing and planning them, and committing a plan.
+
+use crate::plan::{self, Change, Plan, Retreat};
+use crate::session::{Host, Session};
+use crate::stage::{Staging, Untouched};
+use crate::state::generation::{Generation, Modes};
+use crate::state::history::Event;
+use crate::state::manifest::{MANIFEST_FILE, Manifest};
+use crate::state::stamps::Stamps;
+use crate::state::{STATE_FILE, State, reserve};
+use crate::system::accounts::{ACCOUNT_FILES, Accounts, Owners};
+use crate::system::packages;
+use crate::target::{self, Target};
+use crate::wants::Wants;
+use crate::{disk, locate, observe, say};
+use anyhow::Result;
+use imprint_format::entry::EntryKind;
+
+pub struct Files<'h> {
+    host: &'h Host<'h>,
+    manifest: Manifest,
+    retreat: Option<Retreat>,
+    /// Whether the scopes' `wipe` lists apply.
+    wipes: bool,
+    pub stamps: Stamps,
+}
+
+/// A plan, and what it could not know.
+pub struct Survey {
+    pub plan: Plan,
+    pub owners: Owners,
+    /// How many programs had run when it was made. Any later one may have changed the host.
+    programs_run: usize,
+}
+
+/// What a commit changes besides the host's files.
+pub struct Move {
+    pub state: State,
+    /// The generation that becomes current, if another does.
+    pub generation: Option<Generation>,
+    /// That generation has no file yet.
+    pub is_new: bool,
+    pub event: Event,
+}
+
+impl Survey {
+    pub fn is_stale(&self) -> bool {
+        self.programs_run != crate::run::programs_run()
+    }
+}
+
+impl<'h> Files<'h> {
+    pub fn open(host: &'h Host<'h>, stamps: Stamps, retreat: Option<Retreat>, wipes: bool) -> Result<Self> {
+        let manifest = host.machine.load(MANIFEST_FILE)?.unwrap_or_default();
+        Ok(Self { host, manifest, retreat, wipes, stamps })
+    }
+
+    /// Has the secret files that the host holds now blanked in all output.
+    pub fn hide_secrets(&self) {
+        for (path, record) in self.manifest.iter().filter(|(_, record)| record.secret) {
+            if let Some(text) = record.appended.as_ref().and_then(|it| self.host.store.saved(it.text).ok()) {
+                let _ = target::hide_content(&self.host.store, &text);
+            } else if let Ok(file) = self.host.machine.disk.open_file(path.as_str()) {
+                let _ = target::hide_lines_of(file);
+            }
+        }
+    }
+
+    pub fn survey(&mut self, generation: &Generation, target: &Target) -> Result<Survey> {
+        self.survey_some(generation, target, |wants| wants)
+    }
+
+    /// Of the files that go before accounts and packages, if there are any.
+    pub fn survey_early(&mut self, generation: &Generation, target: &Target) -> Result<Option<Survey>> {
+        let any = target.scopes.iter().flat_map(|files| files.items()).any(|item| item.entry.early);
+        any.then(|| self.survey_some(generation, target, Wants::early)).transpose()
+    }
+
+    fn survey_some(&mut self, generation: &Generation, target: &Target, narrow: fn(Wants) -> Wants) -> Result<Survey> {
+        let (host, disk) = (self.host, &self.host.machine.disk);
+        let mut accounts = Accounts::read(host.machine)?;
+        let mut wants = Wants::gather(host, generation, target, &self.manifest, &accounts)?;
+        for path in generation.scopes().flat_map(|scope| &scope.wipe).filter(|_| self.wipes) {
+            let place = locate::Locator::new(disk, &|_| false).up_to(path.as_str())?;
+            wants.wipe(host, place.parse()?, true)?;
+        }
+        let databases = packages::databases(generation).iter().filter_map(|path| locate::follow(disk, path).ok());
+        wants.watched.extend(databases.chain(ACCOUNT_FILES.map(str::to_owned)));
+        for path in ACCOUNT_FILES {
+            let shipped = wants.paths.get(path).and_then(|want| Some((want.kind(), want.item.content.as_ref()?)));
+            if let Some((kind, content)) = shipped {
+                accounts.foresee(path, &host.store.read(content)?, *kind == EntryKind::File);
+            }
+        }
+        let wants = narrow(wants);
+        let owners = accounts.owners(&wants);
+        let (observed, stamps) = observe::observe(disk, &wants, &self.manifest, &self.stamps)?;
+        if !wants.partial {
+            self.stamps = stamps;
+        }
+        let plan = plan::plan(&plan::Inputs {
+            wants: &wants,
+            manifest: &self.manifest,
+            observed: &observed,
+            owners: &owners,
+            store: &host.store,
+            own: disk.own(0),
+            is_privileged: disk.is_privileged(),
+            retreat: self.retreat.as_ref(),
+        })?;
+        Ok(Survey { plan, owners, programs_run: crate::run::programs_run() })
+    }
+
+    /// Makes the files, the manifest and the state change together, or not at all.
+    pub fn commit(&mut self, session: &mut Session, mut plan: Plan, mut next: Move) -> Result<()> {
+        let machine = self.host.machine;
+        let manifest_differs = plan.manifest != self.manifest;
+        if plan.changes.is_empty() && !manifest_differs && next.generation.is_none() {
+            session.state = next.state;
+            return session.save().and_then(|()| machine.disk.sync());
+        }
+        next.state.commits += 1;
+        let mut documents = Vec::new();
+        if manifest_differs {
+            documents.push((MANIFEST_FILE.to_owned(), serde_json::to_vec(&plan.manifest)?));
+        }
+        let modes_file = Generation::modes_file(session.state.current);
+        let is_leaving = !session.state.early && (next.state.early || next.state.current != session.state.current);
+        if is_leaving && machine.load::<Modes>(&modes_file)?.unwrap_or_default() != plan.modes {
+            documents.push((modes_file, serde_json::to_vec(&plan.modes)?));
+        }
+        if let Some(generation) = next.generation.as_ref().filter(|_| next.is_new) {
+            documents.push((Generation::file(generation.number), serde_json::to_vec(generation)?));
+        }
+        documents.push((STATE_FILE.to_owned(), serde_json::to_vec(&next.state)?));
+        next.event.changes = plan.changes.iter().map(Change::logged).collect();
+
+        let untouched = match self.write(&plan, &documents, &next.event, false) {
+            Err(error)
+                if disk::is_full(&error) && self.retreat.is_some() && !crate::journal::is_unfinished(machine)? =>
+            {
+                say::warning(format!("{}; writing files in place", say::describe(&error)));
+                crate::journal::recover(machine, &self.host.store)?;
+                self.write(&plan, &documents, &next.event, true)
+            }
+            result => result,
+        }?;
+        session.committed(next.state, next.event.changes);
+        if let Some(generation) = next.generation {
+            session.current = generation;
+        }
+        self.restamp(&plan, &untouched)?;
+        self.manifest = std::mem::take(&mut plan.manifest);
+
+        // Writing in place takes a copy of each side.
+        let sizes = plan
+            .changes
+            .iter()
+            .flat_map(|change| change.old.iter().chain(change.old.as_ref().and(change.new.as_ref())));
+        let sizes = sizes.map(|content| content.size).chain(documents.iter().map(|(_, bytes)| 3 * bytes.len() as u64));
+        let _ = reserve::keep(machine, sizes.map(|size| size.next_multiple_of(4096)).sum());
+        Ok(())
+    }
+
+    fn write(&self, plan: &Plan, documents: &[(String, Vec<u8>)], event: &Event, in_place: bool) -> Result<Untouched> {
+        let mut staging = Staging::lay_out(self.host, plan, documents, in_place)?;
+        staging.journal.event = Some(event.clone()).filter(|event| event.kind != "repair" || !event.changes.is_empty());
+        plan.saves.iter().try_for_each(|content| self.host.store.save(content))?;
+        let untouched = staging.write(self.host)?;
+        staging.journal.commit(self.host.machine).map(|()| untouched)
+    }
+
+    fn restamp(&mut self, plan: &Plan, untouched: &Untouched) -> Result<()> {
+        let disk = &self.host.machine.disk;
+        let is_atomic = |path: &str| plan.manifest.get(path).is_some_and(|record| record.atomic);
+        for Change { path, after, .. } in plan.changes.iter().chain(&plan.carried) {
+            if let Some(stat) = untouched.files.get(path) {
+                self.stamps.note(path.as_str(), Some(stat), after.digest(), untouched.clock);
+                continue;
+            }
+            match disk.stat(path.as_str())? {
+                Some(stat) if stat.is_directory() && !path.ancestors().chain([path.as_str()]).any(is_atomic) => {
+                    self.stamps.note_folder(path.as_str(), &stat);
+                }
+                // A link can only be replaced, which gives it another inode.
+                Some(stat) if stat.is_symlink() => self.stamps.note(path.as_str(), Some(&stat), None, i128::MAX),
+                // It has been in the open since its rename, so the next run reads it once.
+                stat => self.stamps.note(path.as_str(), stat.as_ref(), after.digest(), untouched.clock),
+            }
+        }
+        Ok(())
+    }
+
+    /// Notes that the host is as the current generation wants it, and that its packs are whole and synced.
+    pub fn settle(mut self, session: &Session, is_settled: bool) -> Result<()> {
+        let machine = self.host.machine;
+        for id in session.current.shares.iter().flat_map(|share| share.packs.keys()) {
+            let path = self.host.store.pack_path(*id);
+            self.stamps.note(&path, machine.disk.stat(&path)?.as_ref(), None, i128::MAX);
+        }
+        self.stamps.save(machine, is_settled.then_some(session.state.commits))
+    }
+}

@@ -1,0 +1,117 @@
+//! The tree that is being managed, and where imprint keeps its own files in it.
+
+use crate::disk::Disk;
+use crate::locate;
+use anyhow::{Context, Result, bail, ensure};
+use imprint_format::token::Token;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use std::fs::{File, TryLockError};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+const STATE_FOLDER: &str = "/var/lib/imprint";
+const SETTINGS_FOLDER: &str = "/etc/imprint";
+const LOCK_PATIENCE: Duration = Duration::from_secs(15 * 60);
+/// Set for every child, so that a script which calls `fetch` is refused and does not wait for itself.
+pub const LOCK_VARIABLE: &str = "IMPRINT_LOCKED";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    /// The running system.
+    Live,
+    /// Another tree, with scripts chrooted in it.
+    Chroot,
+    /// Another tree, with scripts outside it.
+    Outside,
+}
+
+pub struct Machine {
+    pub disk: Disk,
+    pub mode: Mode,
+    pub state_folder: String,
+    pub settings_folder: String,
+}
+
+impl Machine {
+    pub fn open(root: &Path, no_chroot: bool) -> Result<Self> {
+        let disk = Disk::open(root)?;
+        let mode = match (disk.root() == Path::new("/"), no_chroot) {
+            (true, _) => Mode::Live,
+            (false, false) => Mode::Chroot,
+            (false, true) => Mode::Outside,
+        };
+        let state_folder = locate::follow(&disk, STATE_FOLDER)?;
+        let settings_folder = locate::follow(&disk, SETTINGS_FOLDER)?;
+        disk.set_volatile(&format!("{state_folder}/cache"));
+        Ok(Self { disk, mode, state_folder, settings_folder })
+    }
+
+    pub fn state_path(&self, name: &str) -> String {
+        format!("{}/{name}", self.state_folder)
+    }
+
+    pub fn settings_path(&self, name: &str) -> String {
+        format!("{}/{name}", self.settings_folder)
+    }
+
+    pub fn token(&self) -> Result<Token> {
+        let path = self.settings_path("token");
+        let text = self.read_text(&path)?;
+        let text = text.context("this host is not enrolled; pass its token to `fetch enroll` on standard input")?;
+        Token::parse(&text).with_context(|| format!("cannot use {path}"))
+    }
+
+    /// Reads one of the system's own text files, wherever its links lead.
+    pub fn read_text(&self, path: &str) -> Result<Option<String>> {
+        let bytes = self.disk.read(&locate::follow(&self.disk, path)?)?;
+        Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
+    }
+
+    pub fn has(&self, path: &str) -> bool {
+        locate::follow(&self.disk, path).and_then(|place| self.disk.has(&place)).unwrap_or(false)
+    }
+
+    pub fn has_program(&self, name: &str) -> bool {
+        crate::run::SYSTEM_PATH.split(':').any(|folder| self.has(&format!("{folder}/{name}")))
+    }
+
+    /// Reads a document of the state folder.
+    pub fn load<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        let path = self.state_path(name);
+        let parsed = self.disk.read(&path)?.map(|bytes| serde_json::from_slice(&bytes));
+        parsed.transpose().with_context(|| format!("{path} is damaged"))
+    }
+
+    /// Writes a document of the state folder, in one step and for good.
+    pub fn save(&self, name: &str, document: &impl Serialize) -> Result<()> {
+        self.disk.replace(&self.state_path(name), 0o600, &serde_json::to_vec(document)?)
+    }
+
+    /// Waits until no other `fetch` is at work here. The lock lasts as long as the file is open.
+    pub fn lock(&self) -> Result<File> {
+        let own_script = std::env::var_os(LOCK_VARIABLE).is_some_and(|root| root == self.disk.root());
+        self.disk.make_folders(&self.state_folder, 0o700)?;
+        let lock = self.disk.open_to_append(&self.state_path("lock"))?;
+        let mut since: Option<Instant> = None;
+        loop {
+            match lock.try_lock() {
+                Ok(()) => break,
+                Err(TryLockError::Error(error)) => return Err(error).context("cannot take the lock"),
+                Err(TryLockError::WouldBlock) if own_script => bail!("a script cannot run this while fetch runs it"),
+                Err(TryLockError::WouldBlock) => {}
+            }
+            let since = since.get_or_insert_with(|| {
+                crate::say::progress("waiting for another fetch to finish");
+                Instant::now()
+            });
+            ensure!(since.elapsed() < LOCK_PATIENCE, "another fetch has held the lock for 15 minutes");
+            std::thread::sleep(Duration::from_millis(50));
+        }
+        self.disk.forget_folders();
+        for folder in ["cache", "generations", "packs", "saved"] {
+            self.disk.make_folders(&self.state_path(folder), 0o700)?;
+        }
+        Ok(lock)
+    }
+}

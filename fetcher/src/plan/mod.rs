@@ -1,0 +1,219 @@
+//! From what the host holds and what is wanted, to the changes between them. It writes nothing.
+
+pub mod append;
+mod decide;
+
+use crate::node::{Attrs, Body, Node, Xattrs};
+use crate::observe::{Live, Observed};
+use crate::state::generation::Modes;
+use crate::state::history::Logged;
+use crate::state::manifest::{Claim, Manifest, Record};
+use crate::state::store::{Content, Source, Store};
+use crate::system::accounts::Owners;
+use crate::wants::{Reason, Wants, below};
+use anyhow::{Result, bail};
+use decide::Decision;
+use imprint_format::entry::EntryKind;
+use imprint_format::{Digest, HostPath};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+pub struct Inputs<'a> {
+    pub wants: &'a Wants,
+    pub manifest: &'a Manifest,
+    pub observed: &'a Observed,
+    pub owners: &'a Owners,
+    /// For the bytes of files that are appended to.
+    pub store: &'a Store<'a>,
+    /// The caller, who owns what is new.
+    pub own: Attrs,
+    pub is_privileged: bool,
+    pub retreat: Option<&'a Retreat>,
+}
+
+/// The scopes that are going back to an earlier generation.
+pub struct Retreat {
+    /// `None` for all.
+    pub environments: Option<BTreeSet<String>>,
+    /// What that generation had.
+    pub modes: Modes,
+}
+
+#[derive(Default)]
+pub struct Plan {
+    /// Sorted by path.
+    pub changes: Vec<Change>,
+    /// The atomic directories in which something changes.
+    pub exchanges: BTreeSet<HostPath>,
+    /// What does not change in those, and so must be carried over.
+    pub carried: Vec<Change>,
+    /// To be saved before anything changes.
+    pub saves: Vec<Content>,
+    /// As it is afterwards.
+    pub manifest: Manifest,
+    /// Of the generation that is being left.
+    pub modes: Modes,
+    pub warnings: Vec<String>,
+}
+
+pub struct Change {
+    pub path: HostPath,
+    pub alias: Option<HostPath>,
+    pub before: Node,
+    pub after: Node,
+    pub old: Option<Content>,
+    pub new: Option<Content>,
+    /// If `None`, those of what is replaced are kept.
+    pub xattrs: Option<Xattrs>,
+    pub claims: Vec<Claim>,
+    pub secret: bool,
+    pub drift: bool,
+    pub wiped: bool,
+    pub saved: Option<Digest>,
+}
+
+impl Change {
+    /// The path as the site spells it.
+    pub fn declared(&self) -> &HostPath {
+        self.alias.as_ref().unwrap_or(&self.path)
+    }
+
+    pub fn logged(&self) -> Logged {
+        let action = match (&self.before.body, &self.after.body) {
+            (Body::Absent, _) => "add",
+            (_, Body::Absent) => "remove",
+            (before, after) if before != after => "change",
+            _ if self.before.attrs.mode != self.after.attrs.mode => "chmod",
+            _ => "chown",
+        };
+        Logged { action: action.to_owned(), path: self.path.to_string(), drift: self.drift, saved: self.saved }
+    }
+}
+
+impl Retreat {
+    fn covers(&self, claims: &[Claim]) -> bool {
+        self.environments.as_ref().is_none_or(|names| claims.iter().any(|(name, _)| names.contains(&**name)))
+    }
+}
+
+impl Live {
+    fn content(&self, path: &HostPath) -> Option<Content> {
+        Some(Content { digest: self.node.digest()?, size: self.size, source: Source::Live(path.clone()) })
+    }
+}
+
+pub fn plan(inputs: &Inputs) -> Result<Plan> {
+    let mut plan = Plan::default();
+    let mut decisions: BTreeMap<HostPath, Decision> = BTreeMap::new();
+    for (path, live) in inputs.observed {
+        let parent = path.ancestors().next().and_then(|parent| decisions.get(parent));
+        let decision = inputs.decide(path, live, parent.is_none_or(|parent| parent.after.is_directory()))?;
+        decisions.insert(path.clone(), decision);
+    }
+    spare_full_folders(inputs, &mut decisions, &mut plan.warnings)?;
+    plan.exchanges = exchanges(inputs, &decisions)?;
+
+    let untouched = inputs.manifest.iter().filter(|(path, _)| !decisions.contains_key(*path));
+    let mut records: Vec<_> = untouched.map(|(path, record)| (path.clone(), record.clone())).collect();
+    for ((path, decision), live) in decisions.into_iter().zip(inputs.observed.values()) {
+        records.extend(plan.add(inputs, &path, live, decision).map(|record| (path, record)));
+    }
+    plan.manifest = records.into_iter().collect();
+    Ok(plan)
+}
+
+/// A folder goes only if all that it holds goes.
+fn spare_full_folders(
+    inputs: &Inputs,
+    decisions: &mut BTreeMap<HostPath, Decision>,
+    warnings: &mut Vec<String>,
+) -> Result<()> {
+    let mut leaving: HashMap<&str, usize> = HashMap::new();
+    for ((path, decision), (name, live)) in decisions.iter_mut().zip(inputs.observed).rev() {
+        let want = inputs.wants.paths.get(path);
+        let is_wiped = |path: &str| inputs.wants.paths.get(path).is_some_and(|want| want.reason == Reason::Wiped);
+        let goes = live.node.is_directory() && !decision.after.is_directory();
+        let staying = live.children.unwrap_or(0).saturating_sub(leaving.get(path.as_str()).copied().unwrap_or(0));
+        if goes && staying > 0 && !path.ancestors().chain([path.as_str()]).any(is_wiped) {
+            match want.map(|want| want.kind()) {
+                Some(EntryKind::Absent) => warnings.push(format!("{path} is to be absent, but holds unmanaged files")),
+                Some(_) => {
+                    bail!("{path} is a directory with unmanaged files in it; move them away, or it cannot be replaced")
+                }
+                None => {}
+            }
+            let record = inputs.manifest.get(path).map(|record| Record { released: true, ..record.clone() });
+            *decision = Decision::leave(live, record);
+        } else if !live.node.is_absent() && decision.after.is_absent() {
+            *leaving.entry(name.ancestors().next().unwrap_or_default()).or_default() += 1;
+        }
+    }
+    Ok(())
+}
+
+fn exchanges(inputs: &Inputs, decisions: &BTreeMap<HostPath, Decision>) -> Result<BTreeSet<HostPath>> {
+    let mut exchanges = BTreeSet::new();
+    for (root, _) in inputs.wants.paths.iter().filter(|(_, want)| *want.kind() == EntryKind::AtomicDirectory) {
+        let inside = || below(inputs.observed, root.as_str());
+        let differs = |(path, live): (&HostPath, &Live)| decisions.get(path).is_some_and(|it| it.after != live.node);
+        let names: usize =
+            inside().map(|(_, live)| live).chain(inputs.observed.get(root)).filter_map(|it| it.children).sum();
+        if inside().any(differs) {
+            if names > inside().filter(|(_, live)| !live.node.is_absent()).count() {
+                bail!("{root} holds a file whose name is not UTF-8, and which so cannot be saved; remove it");
+            }
+            exchanges.insert(root.clone());
+        }
+    }
+    Ok(exchanges)
+}
+
+impl Plan {
+    /// Takes in the decision about one path, and returns the path's record.
+    fn add(&mut self, inputs: &Inputs, path: &HostPath, live: &Live, decision: Decision) -> Option<Record> {
+        let Decision { after, content, xattrs, mut record, saves, drift } = decision;
+        let (want, earlier) = (inputs.wants.paths.get(path), inputs.manifest.get(path));
+        let wiped = want.is_some_and(|want| want.reason == Reason::Wiped);
+        self.saves.extend(saves);
+
+        let usual = Attrs { mode: if live.node.is_directory() { 0o755 } else { 0o644 }, ..inputs.own };
+        let has_mode = matches!(live.node.body, Body::File(_) | Body::Directory);
+        if earlier.is_some_and(|it| !it.released) && has_mode && live.node.attrs != usual {
+            self.modes.insert(path.clone(), live.node.attrs);
+        }
+
+        // Bytes that no generation has would be lost.
+        let is_ours = earlier.is_some_and(|it| it.appended.is_none() && it.node.body == live.node.body);
+        let is_original = earlier.is_none() && record.as_ref().is_some_and(|it| it.original.node == live.node);
+        let to_save = is_original || !is_ours && !wiped && after.body != live.node.body;
+        let saved = live.content(path).filter(|_| to_save);
+        self.saves.extend(saved.clone());
+
+        let is_change = after != live.node;
+        let is_exchanged = || path.ancestors().chain([path.as_str()]).any(|it| self.exchanges.contains(it));
+        if !is_change && (after.is_absent() || self.exchanges.is_empty() || !is_exchanged()) {
+            return record;
+        }
+        if let Some(record) = record.as_mut().filter(|_| live.node.is_like(&after.body)) {
+            record.reshaped |= after.attrs != live.node.attrs;
+        }
+        let mut claims: Vec<Claim> = want.iter().flat_map(|want| want.claims.iter().cloned()).collect();
+        let former = earlier.iter().flat_map(|it| &it.claims).filter(|claim| !claims.contains(claim));
+        claims.extend(former.cloned().collect::<Vec<_>>());
+        let change = Change {
+            path: path.clone(),
+            alias: record.as_ref().or(earlier).and_then(|record| record.alias.clone()),
+            before: live.node.clone(),
+            after,
+            old: live.content(path),
+            new: content,
+            xattrs,
+            claims,
+            secret: want.is_some_and(|it| it.item.entry.secret) || earlier.is_some_and(|it| it.secret),
+            drift,
+            wiped,
+            saved: saved.map(|content| content.digest),
+        };
+        if is_change { &mut self.changes } else { &mut self.carried }.push(change);
+        record
+    }
+}

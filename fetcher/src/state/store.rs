@@ -1,0 +1,231 @@
+//! The bytes of every generation: packs, and files saved from the host.
+//!
+//! A stored pack is a digest, a line of JSON that lists the pack, and its zstd frame. The digest
+//! covers the line, so a plan needs only the start of each pack.
+
+use crate::disk::{Disk, locked};
+use crate::machine::Machine;
+use crate::node::is_default;
+use anyhow::{Context, Result, ensure};
+use imprint_format::compress::compress;
+use imprint_format::entry::{Entry, Script};
+use imprint_format::pack::Pack;
+use imprint_format::{Digest, HostPath, PackId};
+use serde::{Deserialize, Serialize};
+use std::collections::{HashSet, VecDeque};
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::sync::{Arc, Mutex};
+
+/// Of unpacked packs in memory, beyond the one in use.
+const CACHE_BYTES: usize = 3 << 20;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0} is missing or damaged")]
+pub struct Damaged(pub String);
+
+pub struct Store<'m> {
+    machine: &'m Machine,
+    open: Mutex<VecDeque<Arc<Pack>>>,
+    /// The packs that this run has written or read in full.
+    pub checked: Mutex<HashSet<PackId>>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Listing {
+    #[serde(skip_serializing_if = "is_default")]
+    pub entries: Vec<(Entry, Span)>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub scripts: Vec<(Script, Span)>,
+}
+
+/// The digest and size of an item's bytes, and where they start in its pack.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Span(Digest, u64, usize);
+
+/// Bytes, and where to get them.
+#[derive(Clone, Debug)]
+pub struct Content {
+    pub digest: Digest,
+    pub size: u64,
+    pub source: Source,
+}
+
+#[derive(Clone, Debug)]
+pub enum Source {
+    Packed(PackId, usize),
+    Pieces(Vec<PackId>),
+    Saved,
+    Memory(Arc<[u8]>),
+    /// A file of the managed tree.
+    Live(HostPath),
+}
+
+impl Content {
+    pub fn of(bytes: Vec<u8>) -> Self {
+        Self { digest: Digest::of(&bytes), size: bytes.len() as u64, source: Source::Memory(bytes.into()) }
+    }
+
+    pub fn packed(pack: PackId, Span(digest, size, start): Span, pieces: &[PackId]) -> Self {
+        let source = if pieces.is_empty() { Source::Packed(pack, start) } else { Source::Pieces(pieces.to_vec()) };
+        Self { digest, size, source }
+    }
+
+    /// Sorting by this opens each pack once.
+    pub fn pack(&self) -> Option<PackId> {
+        match self.source {
+            Source::Packed(pack, _) => Some(pack),
+            _ => None,
+        }
+    }
+}
+
+impl<'m> Store<'m> {
+    pub fn new(machine: &'m Machine) -> Self {
+        Self { machine, open: Mutex::default(), checked: Mutex::default() }
+    }
+
+    fn disk(&self) -> &'m Disk {
+        &self.machine.disk
+    }
+
+    pub fn pack_path(&self, id: PackId) -> String {
+        self.machine.state_path(&format!("packs/{id}"))
+    }
+
+    pub fn saved_path(&self, digest: Digest) -> String {
+        self.machine.state_path(&format!("saved/{digest}"))
+    }
+
+    /// Adds a pack that lists entries, after any pieces that they name, or else a piece.
+    pub fn add(&self, pack: Pack, frame: Option<Vec<u8>>, is_piece: bool) -> Result<()> {
+        let listing = if is_piece { pack.piece().map(|_| Listing::default())? } else { self.list(&pack)? };
+        let line = serde_json::to_string(&listing)? + "\n";
+        let frame = frame.unwrap_or_else(|| compress(pack.tar()));
+        let head = format!("{}\n{line}", Digest::of(line.as_bytes()));
+        let fill =
+            |file: &mut std::fs::File| Ok(file.write_all(head.as_bytes()).and_then(|()| file.write_all(&frame))?);
+        // It is checked before use until a commit has synced it, so it needs no sync of its own.
+        self.disk().replace_with(&self.pack_path(pack.id()), 0o600, fill, || Ok(()))?;
+        locked(&self.checked).insert(pack.id());
+        if !is_piece {
+            self.remember(Arc::new(pack));
+        }
+        Ok(())
+    }
+
+    fn list(&self, pack: &Pack) -> Result<Listing> {
+        let span = |bytes: &[u8], pieces: &[PackId]| {
+            let mut hasher = blake3::Hasher::new();
+            hasher.update(bytes);
+            self.write_pieces(pieces, &mut hasher)?;
+            let start = if bytes.is_empty() { 0 } else { bytes.as_ptr().addr() - pack.tar().as_ptr().addr() };
+            anyhow::Ok(Span(Digest(hasher.finalize().into()), hasher.count(), start))
+        };
+        let contents = pack.contents()?;
+        let entries = contents.entries.into_iter().map(|(it, bytes)| span(bytes, &it.pieces).map(|span| (it, span)));
+        let scripts = contents.scripts.into_iter().map(|(it, bytes)| span(bytes, &it.pieces).map(|span| (it, span)));
+        Ok(Listing { entries: entries.collect::<Result<_>>()?, scripts: scripts.collect::<Result<_>>()? })
+    }
+
+    pub fn listing(&self, id: PackId) -> Result<Listing> {
+        let (line, _) = self.open_pack(id)?;
+        serde_json::from_slice(&line).map_err(|_| Damaged(self.pack_path(id)).into())
+    }
+
+    /// Reads a whole pack and checks it.
+    pub fn pack(&self, id: PackId) -> Result<Arc<Pack>> {
+        if let Some(pack) = locked(&self.open).iter().find(|pack| pack.id() == id) {
+            return Ok(pack.clone());
+        }
+        let pack = Arc::new(self.read_pack(id)?);
+        self.remember(pack.clone());
+        Ok(pack)
+    }
+
+    fn read_pack(&self, id: PackId) -> Result<Pack> {
+        let (_, mut rest) = self.open_pack(id)?;
+        let mut frame = Vec::new();
+        rest.read_to_end(&mut frame).with_context(|| Damaged(self.pack_path(id)))?;
+        Pack::decompress(id, &frame).map_err(|_| Damaged(self.pack_path(id)).into())
+    }
+
+    fn open_pack(&self, id: PackId) -> Result<(Vec<u8>, impl Read)> {
+        let damaged = || Damaged(self.pack_path(id));
+        let mut file = BufReader::new(self.disk().open_if_present(&self.pack_path(id))?.ok_or_else(damaged)?);
+        let (mut digest, mut line) = (Vec::new(), Vec::new());
+        file.read_until(b'\n', &mut digest).and_then(|_| file.read_until(b'\n', &mut line)).with_context(damaged)?;
+        ensure!(digest == format!("{}\n", Digest::of(&line)).as_bytes(), damaged());
+        Ok((line, file))
+    }
+
+    fn remember(&self, pack: Arc<Pack>) {
+        let mut open = locked(&self.open);
+        while open.iter().map(|pack| pack.tar().len()).sum::<usize>() > CACHE_BYTES {
+            open.pop_front();
+        }
+        open.push_back(pack);
+    }
+
+    /// Copies `content` to the saved files, unless it is there.
+    pub fn save(&self, content: &Content) -> Result<()> {
+        let path = self.saved_path(content.digest);
+        if self.has_saved(content.digest) {
+            return self.disk().include_in_sync(&path);
+        }
+        self.disk().replace_with(&path, 0o600, |file| self.write(content, file), || Ok(()))
+    }
+
+    pub fn has_saved(&self, digest: Digest) -> bool {
+        self.disk().digest(&self.saved_path(digest)).is_ok_and(|found| found == digest)
+    }
+
+    pub fn saved(&self, digest: Digest) -> Result<Content> {
+        let size = self.disk().stat(&self.saved_path(digest))?.map_or(0, |stat| stat.size);
+        Ok(Content { digest, size, source: Source::Saved })
+    }
+
+    pub fn read(&self, content: &Content) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.write(content, &mut bytes).map(|()| bytes)
+    }
+
+    /// Writes exactly the bytes that `content` stands for, or fails.
+    pub fn write(&self, content: &Content, out: &mut impl Write) -> Result<()> {
+        match &content.source {
+            Source::Memory(bytes) => out.write_all(bytes)?,
+            Source::Pieces(pieces) => self.write_pieces(pieces, out)?,
+            Source::Packed(id, start) => {
+                let pack = self.pack(*id)?;
+                let bytes = pack.tar().get(*start..).and_then(|rest| rest.get(..usize::try_from(content.size).ok()?));
+                out.write_all(bytes.ok_or_else(|| Damaged(self.pack_path(*id)))?)?;
+            }
+            Source::Saved => {
+                let path = self.saved_path(content.digest);
+                let digest = self.disk().open_if_present(&path)?.map(|file| copy(file, out)).transpose()?;
+                ensure!(digest == Some(content.digest), "the saved file {path} is missing or damaged");
+            }
+            Source::Live(path) => {
+                let digest = copy(self.disk().open_file(path.as_str())?, out)?;
+                ensure!(digest == content.digest, "{path} changed while it was being read");
+            }
+        }
+        Ok(())
+    }
+
+    fn write_pieces(&self, pieces: &[PackId], out: &mut impl Write) -> Result<()> {
+        pieces.iter().try_for_each(|id| Ok(out.write_all(self.read_pack(*id)?.piece()?)?))
+    }
+}
+
+fn copy(from: impl Read, to: &mut impl Write) -> io::Result<Digest> {
+    let mut from = BufReader::with_capacity(64 << 10, from);
+    let mut hasher = blake3::Hasher::new();
+    while let chunk @ [_, ..] = from.fill_buf()? {
+        let length = chunk.len();
+        hasher.update(chunk);
+        to.write_all(chunk)?;
+        from.consume(length);
+    }
+    Ok(Digest(hasher.finalize().into()))
+}
