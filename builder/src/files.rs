@@ -5,6 +5,8 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+const STAGED_PREFIX: &str = ".imprint-staged-";
+
 /// Reads at most one byte more than `limit`, so that the caller can tell. `None` if there is no such file.
 pub fn read_bounded(path: &Path, limit: u64) -> io::Result<Option<Vec<u8>>> {
     let file = match File::open(path) {
@@ -31,13 +33,24 @@ pub fn write_durably<T, E: From<io::Error>>(
         return Err(io::Error::other("it is not a regular file").into());
     }
     let folder = std::path::absolute(path)?.with_file_name("");
-    let staged = tempfile::NamedTempFile::new_in(&folder)?;
+    let staged = tempfile::Builder::new().prefix(STAGED_PREFIX).tempfile_in(&folder)?;
     let written = write(staged.as_file())?;
     staged.as_file().set_permissions(Permissions::from_mode(mode))?;
     staged.as_file().sync_all()?;
     staged.persist(path).map_err(io::Error::from)?;
     File::open(folder)?.sync_all()?;
     Ok(written)
+}
+
+/// Removes what killed writers left in `folder`. No other writer may be at work there.
+pub fn remove_staged(folder: &Path) -> io::Result<()> {
+    for entry in std::fs::read_dir(folder)? {
+        let entry = entry?;
+        if entry.file_name().as_encoded_bytes().starts_with(STAGED_PREFIX.as_bytes()) {
+            std::fs::remove_file(entry.path())?;
+        }
+    }
+    Ok(())
 }
 
 /// imprint's share of one of the user's XDG folders.

@@ -1,7 +1,7 @@
 //! A mirror in a folder. Its locks are `flock`s on folders, so they end with their process.
 
 use super::{Amount, Listed, Lock, OBJECTS_FOLDER, Purpose, Reader, Spool, Stored, Writer};
-use crate::files::{read_bounded, replace_durably};
+use crate::files::{read_bounded, remove_staged, replace_durably};
 use anyhow::{Context, Result};
 use imprint_format::Link;
 use rayon::prelude::*;
@@ -99,6 +99,7 @@ impl Writer for Folder {
         if read_bounded(&path, expected.map_or(0, |bytes| bytes.len() as u64))?.as_ref() != expected {
             return Ok(false);
         }
+        remove_staged(&self.root)?;
         replace_durably(&path, &bytes, FILE_MODE)?;
         Ok(true)
     }

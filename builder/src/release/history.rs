@@ -39,8 +39,10 @@ pub enum Action {
         host: String,
     },
     Wave {
+        /// Counts from 1.
         wave: usize,
-        waves: usize,
+        /// How many hosts each wave of the rollout has.
+        sizes: Vec<usize>,
     },
     WaveReverted {
         wave: usize,
@@ -55,7 +57,7 @@ impl fmt::Display for Action {
             Self::PartialBuild => f.write_str("partial build"),
             Self::Revert { to } => write!(f, "revert to {to}"),
             Self::Revoke { host } => write!(f, "revoke {host}"),
-            Self::Wave { wave, waves } => write!(f, "wave {wave} of {waves}"),
+            Self::Wave { wave, sizes } => write!(f, "wave {wave} of {}", sizes.len()),
             Self::WaveReverted { wave } => write!(f, "wave {wave} reverted"),
             Self::RolloutDone => f.write_str("rollout done"),
         }

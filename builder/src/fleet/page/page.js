@@ -7,7 +7,7 @@
  *   drift?: string[], facts?: Record<string, unknown>, scopes: {steps?: Step[]}[]}} Report
  * @typedef {{name: string, state: string, note?: string, environments: string[], roles: string[], wanted: string,
  *   last_seen: ?number, report: ?Report, instances?: {instance: string, state: string, last_seen: number}[]}} Host
- * @typedef {{serial: number, time: number, action: string, to?: number, host?: string, wave?: number, waves?: number,
+ * @typedef {{serial: number, time: number, action: string, to?: number, host?: string, wave?: number, sizes?: number[],
  *   hosts_changed: number, source: ?{commit: string, subject: string}}} Release
  * @typedef {{fleet: string, time: number, serial: ?number, expires: ?number, warning: ?string, hosts: Host[],
  *   summary: Record<string, number>, ignored: Record<string, number>, history: Release[],
@@ -90,7 +90,7 @@ function filterButton(filter, value, ...children) {
 
 /** @param {Release} release */
 function describe(release) {
-  if (release.action === "wave") return `wave ${release.wave} of ${release.waves}`;
+  if (release.action === "wave") return `wave ${release.wave} of ${release.sizes?.length}`;
   if (release.action === "revert") return `revert to ${release.to}`;
   return [release.action.replaceAll("-", " "), release.host ?? ""].join(" ").trim();
 }
@@ -109,15 +109,23 @@ function drawSummary() {
   ];
   byId("notices").replaceChildren(...notices.flatMap((notice) => (notice ? [make("p", "", notice)] : [])));
 
-  const latest = fleet.history.at(-1);
-  const rollout = latest?.action === "wave" ? ` · rolling out ${describe(latest)} to ${hostCount(latest.hosts_changed)}` : "";
-  const current = make("b", "", figure(fleet.summary.current));
-  byId("progress").replaceChildren(current, ` of ${hostCount(fleet.hosts.length)} current${rollout}`);
+  byId("progress").replaceChildren(make("b", "", figure(fleet.summary.current)), ` of ${hostCount(fleet.hosts.length)} current`);
   byId("bar").replaceChildren(...segments(fleet.hosts));
   byId("states").replaceChildren(...Object.entries(fleet.summary).reverse().map(([state, count]) => {
     const button = filterButton("state", state, stateLabel(state, `${figure(count)} ${state}`));
     button.toggleAttribute("disabled", count === 0 && chosen.state !== state);
     return button;
+  }));
+}
+
+function drawRollout() {
+  const { sizes = [], wave = 0 } = fleet.history.at(-1) ?? {};
+  byId("rollout").hidden = sizes.length === 0;
+  byId("waves").replaceChildren(...sizes.map((size, index) => {
+    const [style, stage] = index + 1 < wave ? ["current", "passed"] : index + 1 === wave ? ["behind", "published"] : ["silenced", "to come"];
+    const cell = make("div", style, make("div", "bar", make("span", "")), make("b", "", `Wave ${index + 1}`), ` · ${hostCount(size)} · ${stage}`);
+    cell.style.flexGrow = String(size);
+    return cell;
   }));
 }
 
@@ -201,6 +209,7 @@ function drawDetail() {
 
 function draw() {
   drawSummary();
+  drawRollout();
   drawGroups("environments");
   drawGroups("roles");
   drawFailures();

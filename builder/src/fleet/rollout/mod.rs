@@ -115,7 +115,8 @@ impl<'a> Course<'a> {
         journal.rollout =
             Some(Rollout { plan: self.plan.digest, base, base_serial, serial: publisher.serial, wave, waves });
         let records = overlay(&publisher.records, &self.build.records, hosts);
-        let (action, source) = (Action::Wave { wave, waves }, self.build.source.clone());
+        let action = Action::Wave { wave, sizes: self.plan.waves.iter().map(Vec::len).collect() };
+        let source = self.build.source.clone();
         Ok(publisher.publish(Draft { records, journal, action, source, undo: Some(base_serial) })?.outcome)
     }
 
