@@ -1,0 +1,79 @@
+# Copy to .github/workflows/imprint.yml in the site's repository. It needs:
+#
+#   imprint.yml   mirror: s3://BUCKET/PREFIX
+#   variables     IMPRINT_URL and IMPRINT_SHA256, for your copy of the imprint binary; AWS_REGION
+#   environments  `publish` and `refresh`, both limited to the branch main, each with the secrets
+#                 AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and IMPRINT_KEY:
+#                   imprint keys export signer sealing secrets | gh secret set IMPRINT_KEY --env publish
+#                   imprint keys export refresher | gh secret set IMPRINT_KEY --env refresh
+name: imprint
+
+on:
+  pull_request:
+  push:
+    branches: [main]
+  schedule:
+    - cron: "17 4 * * *"
+
+permissions:
+  contents: read
+
+env:
+  IMPRINT_URL: ${{ vars.IMPRINT_URL }}
+  IMPRINT_SHA256: ${{ vars.IMPRINT_SHA256 }}
+  AWS_REGION: ${{ vars.AWS_REGION }}
+
+jobs:
+  # Has no key, so it is safe on anybody's pull request.
+  review:
+    if: github.event_name == 'pull_request'
+    runs-on: ubuntu-latest
+    permissions:
+      contents: read
+      pull-requests: write
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 2
+          persist-credentials: false
+      - &install
+        name: Install imprint
+        run: |
+          curl -fsSL -o "$RUNNER_TEMP/imprint" "$IMPRINT_URL"
+          echo "$IMPRINT_SHA256  $RUNNER_TEMP/imprint" | sha256sum --check
+          sudo install "$RUNNER_TEMP/imprint" /usr/local/bin/
+      - run: imprint check
+      # The checkout is the merge commit, so its first parent is the target branch.
+      - run: imprint diff HEAD^ --markdown | tee "$RUNNER_TEMP/diff.md" >>"$GITHUB_STEP_SUMMARY"
+        shell: bash
+      - name: Comment
+        if: github.event.pull_request.head.repo.full_name == github.repository
+        env:
+          GH_TOKEN: ${{ github.token }}
+          NUMBER: ${{ github.event.number }}
+        run: gh pr comment "$NUMBER" --edit-last --create-if-none --body-file "$RUNNER_TEMP/diff.md"
+
+  publish:
+    if: github.event_name == 'push'
+    runs-on: ubuntu-latest
+    environment: publish
+    concurrency: publish
+    steps:
+      - uses: actions/checkout@v4
+      - *install
+      # `imprint rollout` in place of `imprint build` publishes wave by wave.
+      - run: imprint build && imprint gc --keep-for 14d
+        env: &credentials
+          IMPRINT_KEY: ${{ secrets.IMPRINT_KEY }}
+          AWS_ACCESS_KEY_ID: ${{ secrets.AWS_ACCESS_KEY_ID }}
+          AWS_SECRET_ACCESS_KEY: ${{ secrets.AWS_SECRET_ACCESS_KEY }}
+
+  refresh:
+    if: github.event_name == 'schedule'
+    runs-on: ubuntu-latest
+    environment: refresh
+    steps:
+      - uses: actions/checkout@v4
+      - *install
+      - run: imprint refresh
+        env: *credentials
