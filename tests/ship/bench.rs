@@ -1,0 +1,88 @@
+//! Times `status` and `serve` on a large fleet, and checks their results.
+//!
+//! ```text
+//! cargo build --release --workspace --bins --examples
+//! IMPRINT_TEST_BINARIES=target/release target/release/examples/fleet-bench [HOSTS]
+//! ```
+
+#[expect(dead_code, reason = "the scenarios use the rest")]
+mod server;
+
+use imprint_tests::Fleet;
+use serde_json::json;
+use server::{Reporter, Server};
+use std::fs::File;
+use std::time::{Duration, Instant};
+
+const CLIENTS: usize = 32;
+
+fn main() {
+    let hosts: usize = std::env::args().nth(1).map_or(100_000, |text| text.parse().expect("a number of hosts"));
+    let fleet = Fleet::new(&[("common/root/etc/motd", "one\n"), ("roles/web.yml", "")]);
+    for number in 0..hosts {
+        fleet.site.write(&format!("hosts/web{number}.example.com.yml"), "roles: [web]\n");
+    }
+    fleet.build();
+    let reporters = Reporter::all(&fleet);
+    let reports = |sequence: u64| -> Vec<Vec<u8>> {
+        let facts = json!({"os": "debian/12", "architecture": "x86_64", "addresses": ["192.0.2.10", "2001:db8::10"]});
+        let facts: std::collections::BTreeMap<_, _> = serde_json::from_value(facts).unwrap();
+        reporters
+            .iter()
+            .map(|reporter| reporter.seal(|it| (it.sequence, it.facts) = (sequence, facts.clone())))
+            .collect()
+    };
+
+    // The first round creates each host's file, and the second replaces it.
+    for sequence in [1, 2] {
+        let server = Server::start(&fleet);
+        load(&server, &reporters, &reports(sequence));
+        // It is killed before anything is counted, so only what it had written can count.
+        drop(server);
+        let status = time(&fleet, &["status", "--checkins", "checkins", "--json"]);
+        let is_kept = |host: &&serde_json::Value| host["state"] == "current" && host["report"]["sequence"] == sequence;
+        let kept = status["hosts"].as_array().unwrap().iter().filter(is_kept).count();
+        assert_eq!(kept, hosts, "check-ins were lost");
+        println!("  none of {hosts} check-ins lost");
+    }
+
+    for number in 0..3 {
+        fleet.site.write("common/root/etc/motd", format!("change {number}\n"));
+        fleet.build();
+    }
+    assert_eq!(time(&fleet, &["log", "--json"])["releases"].as_array().unwrap().len(), 4);
+    assert!(time(&fleet, &["gc", "--keep", "3", "--json"])["removed"]["objects"].as_u64() >= Some(hosts as u64));
+    assert_eq!(time(&fleet, &["revert", "--json"])["changed"].as_array().unwrap().len(), hosts);
+}
+
+/// Each host polls once and checks in once, every request on a new connection.
+fn load(server: &Server, reporters: &[Reporter], reports: &[Vec<u8>]) {
+    let (head, started) = (server.get("/head"), Instant::now());
+    let visit = |(reporter, report): (&Reporter, &Vec<u8>)| {
+        let started = Instant::now();
+        assert_eq!(server.get("/head"), head);
+        assert_eq!(server.put(&reporter.name, report), 204);
+        started.elapsed()
+    };
+    let mut waits: Vec<Duration> = std::thread::scope(|scope| {
+        let share = |client: usize| reporters.iter().zip(reports).skip(client).step_by(CLIENTS);
+        let clients =
+            Vec::from_iter((0..CLIENTS).map(|client| scope.spawn(move || Vec::from_iter(share(client).map(visit)))));
+        clients.into_iter().flat_map(|client| client.join().unwrap()).collect()
+    });
+    let rate = waits.len() as f64 / started.elapsed().as_secs_f64();
+    waits.sort();
+    println!(
+        "serve: {rate:.0} polls and {rate:.0} check-ins a second; 99% of pairs within {:.0?}",
+        waits[waits.len() * 99 / 100]
+    );
+}
+
+fn time(fleet: &Fleet, args: &[&str]) -> serde_json::Value {
+    let mut command = fleet.command(args);
+    command.args(["--mirror", "mirror"]).stdout(File::create(fleet.scratch.join("output")).unwrap());
+    let started = Instant::now();
+    assert!(command.status().unwrap().success());
+    println!("{}: {:.2?}", args[0], started.elapsed());
+    serde_json::from_str(&fleet.scratch.read("output")).unwrap()
+}

@@ -1,0 +1,119 @@
+use crate::support::{MOTD, Scenario, fleet_of, motd_after_switch, wait_until};
+use serde_json::json;
+
+#[test]
+fn the_log_has_each_release_with_its_commit_and_hosts() {
+    let fleet = fleet_of(8);
+    fleet.on_mirror(&["log"]).fails().says("no release yet");
+    let commit = fleet.commit("Start the fleet");
+    let first = fleet.publish_motd("one");
+    fleet.site.write("hosts/web3/root/etc/own", "mine\n").remove("hosts/web4.yml");
+    fleet.build();
+
+    let releases = fleet.releases();
+    assert_eq!(releases[0]["changed"], json!(["web3", "web4"]));
+    assert_eq!((&releases[1]["serial"], &releases[1]["hosts_changed"]), (&json!(first), &json!(8)));
+    fleet.on_mirror(&["log"]).ok().says(&format!("{}+", &commit[..12])).says("Start the fleet").says("web3, web4");
+    fleet.on_mirror(&["log", &first.to_string()]).ok().says("web8");
+    fleet.on_mirror(&["log", "5"]).fails().says("no release 5");
+}
+
+#[test]
+fn each_revert_goes_further_back() {
+    let fleet = fleet_of(1);
+    fleet.publish_motd("one");
+    fleet.on_mirror(&["revert"]).fails().says("no earlier release");
+    fleet.publish_motd("two");
+    let third = fleet.publish_motd("three");
+    fleet.imprint(&["keys", "rotate"]).ok();
+    fleet.build();
+    let host = fleet.enroll("web1");
+    assert_eq!(motd_after_switch(&host), "three");
+    for expected in ["two", "one"] {
+        fleet.on_mirror(&["revert"]).ok();
+        assert_eq!(motd_after_switch(&host), expected);
+    }
+    fleet.on_mirror(&["revert", &third.to_string()]).ok();
+    assert_eq!(motd_after_switch(&host), "three");
+    fleet.build().says("nothing changed");
+}
+
+#[test]
+fn a_build_does_not_quietly_undo_a_revert() {
+    let fleet = fleet_of(2);
+    fleet.build();
+    let bad = fleet.publish_motd("bad");
+    fleet.on_mirror(&["revert"]).ok();
+    fleet.on_mirror(&["gc", "--keep", "1"]).ok();
+    let host = fleet.enroll("web1");
+    fleet.on_mirror(&["build"]).fails().says(&format!("release {bad} was reverted"));
+
+    fleet.site.write("common/root/etc/issue", "an unrelated change\n");
+    fleet.on_mirror(&["build"]).fails().says("--allow-reverted");
+    assert_eq!(motd_after_switch(&host), "one");
+    fleet.publish_motd("mended");
+    assert_eq!(motd_after_switch(&host), "mended");
+
+    fleet.on_mirror(&["revert"]).ok();
+    fleet.on_mirror(&["build", "--allow-reverted"]).ok();
+    assert_eq!(motd_after_switch(&host), "mended");
+}
+
+#[test]
+fn gc_keeps_retained_releases_whole_and_foreign_files_alone() {
+    let fleet = fleet_of(40);
+    let serials = ["one", "two", "three", "four"].map(|text| fleet.publish_motd(text).to_string());
+    fleet.mirror.write("index.html", "").write("objects/ab/README", "");
+    let before = fleet.mirror.files().len();
+    let gc =
+        |args: &[&str]| fleet.on_mirror(&[&["gc", "--json"], args].concat()).ok().json()["removed"]["objects"].clone();
+    assert_eq!([gc(&[]), gc(&["--keep", "1", "--keep-for", "1h"])], [0, 0]);
+    let announced = gc(&["--keep", "2", "--dry-run"]);
+    assert_eq!(fleet.mirror.files().len(), before);
+    assert_eq!(gc(&["--keep", "2"]), announced);
+    assert!(announced == before - fleet.mirror.files().len() && announced.as_u64() > Some(80));
+    assert!(fleet.mirror.has("index.html") && fleet.mirror.has("objects/ab/README"));
+
+    assert_eq!(fleet.releases().len(), 4);
+    assert_eq!(motd_after_switch(&fleet.enroll("web1")), "four");
+    fleet.on_mirror(&["revert", &serials[1]]).fails().says("gc");
+    fleet.on_mirror(&["revert", &serials[2]]).ok();
+    assert_eq!(motd_after_switch(&fleet.enroll("web40")), "three");
+    fleet.imprint(&["gc", "--mirror", "mistyped"]).fails();
+    assert!(!fleet.scratch.has("mistyped"));
+}
+
+#[test]
+fn an_expiring_head_is_announced_and_leaves_hosts_as_they_are() {
+    let fleet = fleet_of(1);
+    fleet.build();
+    let host = fleet.enroll("web1");
+    host.switch();
+    fleet.site.write("imprint.yml", "name: test\nexpires: 3s\n");
+    fleet.publish_motd("two");
+    wait_until("the log warns", || fleet.on_mirror(&["log"]).ok().stderr.contains("imprint refresh"));
+    wait_until("the head has expired", || fleet.on_mirror(&["log"]).ok().stderr.contains("expired"));
+    fleet.on_mirror(&["status", "--checkins", ".", "--nagios"]).exits(2).says("expired");
+    host.fetch(&["switch"]).fails().says("expired");
+    assert_eq!(host.root.read("etc/motd"), "one\n");
+
+    fleet.imprint(&["keys", "export", "refresher", "--to", "refresh.key"]).ok();
+    fleet.site.write(MOTD, "three\n");
+    for command in ["build", "revert", "gc", "log"] {
+        fleet.with_key("refresh.key", &[command, "--mirror", "mirror"]).fails().says("this needs a key");
+    }
+    fleet.with_key("refresh.key", &["refresh", "--mirror", "mirror", "--expires", "1h"]).ok();
+    assert_eq!(motd_after_switch(&host), "two");
+}
+
+#[test]
+fn a_build_without_changes_renews_an_ageing_head() {
+    let fleet = fleet_of(1);
+    fleet.site.write("imprint.yml", "name: test\nexpires: 1d\n");
+    let first = fleet.on_mirror(&["build", "--json"]).ok().json();
+    fleet.site.write("imprint.yml", "name: test\n");
+    let second = fleet.on_mirror(&["build", "--json"]).ok().json();
+    assert_eq!(first["serial"], second["serial"]);
+    assert!(second["expires"].as_u64().unwrap() >= first["expires"].as_u64().unwrap() + 29 * 86_400);
+    assert_eq!(fleet.on_mirror(&["log", "--json"]).ok().json()["expires"], second["expires"]);
+}

@@ -1,0 +1,15 @@
+//! Keys, secrets, publishing and the fleet commands, through the real binaries.
+
+mod alerts;
+mod bucket;
+mod checkins;
+mod cosigning;
+mod history;
+mod keys;
+mod page;
+mod publishing;
+mod remote;
+mod rollout;
+mod secrets;
+mod server;
+mod support;
