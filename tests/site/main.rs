@@ -1,0 +1,16 @@
+//! The native site, from its files to a switched host.
+
+mod authoring;
+mod clusters;
+mod declarations;
+mod diff;
+mod errors;
+mod files;
+mod incremental;
+mod inspect;
+mod main_job;
+mod ordinary;
+mod roles;
+mod sealing;
+mod sharing;
+mod templates;
