@@ -57,7 +57,9 @@ impl Query {
             _ => (None, words),
         };
         let comparisons = condition.chunks(4).enumerate().map(|(n, words)| comparison(n == 0, words));
-        let Some(comparisons) = comparisons.collect::<Option<Vec<_>>>().filter(|_| !words.is_empty()) else {
+        // A shell's `$[1+2]` must not pass for a query.
+        let asks_something = select.as_ref().map_or(!words.is_empty(), |path| !path.is_empty());
+        let Some(comparisons) = comparisons.collect::<Option<Vec<_>>>().filter(|_| asks_something) else {
             return Err(Diagnostic::error("this query cannot be read")
                 .at(&span)
                 .note("a query is like `$[ exports:ip if exports:role == db and exports:zone != self:zone ]`")

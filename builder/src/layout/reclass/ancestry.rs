@@ -40,8 +40,14 @@ impl Ancestry {
     pub fn of(inventory: &Reclass, mut node: Entity, path: &str) -> Result<Self, Diagnostics> {
         let config = &inventory.config;
         let mut mapped = Vec::new();
+        let matched = match config.mappings_match_path {
+            // reclass's path for a node at the top of the folder starts so, and patterns are written to that.
+            true if !path.contains('/') && !config.compose_node_name => &format!("./{path}"),
+            true => path,
+            false => &node.name,
+        };
         for mapping in &config.mappings {
-            for class in mapping.classes_for(if config.mappings_match_path { path } else { &node.name })? {
+            for class in mapping.classes_for(matched)? {
                 mapped.push(ClassName::new(class.into(), &mapping.span, &config.rules)?);
             }
         }

@@ -128,7 +128,6 @@ impl View<'_> {
                 into.extend(problems.iter().map(|problem| problem.clone().note(format!("on the node {}", node.name))));
             };
             let value = match &node.exported {
-                Exported::Values(values) if path.is_empty() => Some(values.clone().into()),
                 Exported::Values(values) => values.get_path(path).cloned(),
                 Exported::Unresolved { parameters, exports } => {
                     let value = Resolver::new(parameters, &self.inventory.config.rules).value_at(exports, path);
