@@ -60,14 +60,22 @@ pub fn compile_fleet(site: &Arc<Site>, job: &Job<'_>) -> anyhow::Result<Compiled
         unreadable: site.layout.unreadable_environments(),
         peers: Memo::default(),
     };
-    let (mut records, of_hosts) = each_host("compiling", site.hosts(), |host| compiler.record(host));
+    let mut hosts = site.hosts().to_vec();
+    if site.layout.empties_departed_hosts() {
+        hosts.extend(
+            job.previous.values().filter(|it| it.epoch == job.epoch(&it.name)).map(|it| it.name.as_str().into()),
+        );
+        hosts.sort();
+        hosts.dedup();
+    }
+    let (mut records, of_hosts) = each_host("compiling", &hosts, |host| compiler.record(host));
     problems.append(of_hosts);
     if let Some(failure) = compiler.courier.write_failure.into_inner() {
         return Err(failure);
     }
     // An error outside any host may be what hides a host, so none leaves the fleet until it is mended.
     if job.keep_going && site.layout.check().has_errors() {
-        let is_listed = |record: &&HostRecord| site.hosts().binary_search_by(|host| (**host).cmp(&record.name)).is_ok();
+        let is_listed = |record: &&HostRecord| hosts.binary_search_by(|host| (**host).cmp(&record.name)).is_ok();
         records.extend(job.previous.values().filter(|it| !is_listed(it) && it.epoch == job.epoch(&it.name)).cloned());
         records.sort_by(|one, other| one.name.cmp(&other.name));
     }

@@ -141,7 +141,7 @@ struct Comparison<'a> {
 impl Comparison<'_> {
     fn host(&self, name: &Arc<str>, problems: &mut Diagnostics) -> Vec<Change> {
         let site = self.after.site();
-        if site.hosts().binary_search(name).is_err() {
+        if site.hosts().binary_search(name).is_err() && !site.layout.empties_departed_hosts() {
             let details = vec!["it keeps what it has, and gets no more releases".into()];
             return vec![Change { details, ..Change::new(Kind::Host, "host", Action::Removed) }];
         }

@@ -100,14 +100,14 @@ impl Layer {
         }
     }
 
-    /// For a layout with a syntax of its own. `declared` finds its sources in `tree`, and `origin`
+    /// For a layout with a syntax of its own. `declared` finds its sources in `contents`, and `origin`
     /// changes whenever `declared` does.
-    pub fn assemble(name: &str, kind: LayerKind, declared: LayerFile, tree: Tree, origin: Digest) -> Self {
+    pub fn assemble(name: &str, kind: LayerKind, declared: LayerFile, contents: Contents, origin: Digest) -> Self {
         let mut layer = Self::read(name, kind, Ok(None), None);
         layer.data = LayerData::compile(&declared, &mut layer.problems);
         layer.declared = declared;
         layer.source = Some(Source::new(name, origin.to_string()));
-        layer.contents = Box::new(Contents { tree, ..Contents::default() }).into();
+        layer.contents = Box::new(contents).into();
         layer
     }
 

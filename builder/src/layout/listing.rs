@@ -41,8 +41,13 @@ pub fn file_name(path: &str) -> &str {
 
 /// Joins two paths within the site, in the form that messages show.
 pub fn join(folder: &str, name: &str) -> String {
-    let parts = folder.split('/').chain(name.split('/')).filter(|part| !matches!(*part, "" | "."));
-    parts.collect::<Vec<_>>().join("/")
+    let mut parts = Vec::new();
+    for part in folder.split('/').chain(name.split('/')).filter(|part| !matches!(*part, "" | ".")) {
+        if part != ".." || parts.pop_if(|last| *last != "..").is_none() {
+            parts.push(part);
+        }
+    }
+    parts.join("/")
 }
 
 /// A file that was not found by [`files`], and so may be missing or lead out of the site.

@@ -1,13 +1,16 @@
 //! The ways in which a tree can describe a fleet. Nothing after this module knows which one it was.
 
+mod flacm;
 mod folders;
 mod hiera;
 mod listing;
+mod names;
 pub mod native;
 mod reclass;
 mod recognise;
 pub mod supposed;
 mod terraform;
+mod tuttle;
 
 pub use folders::{Folders, Place};
 
@@ -45,6 +48,11 @@ pub trait Layout: Send + Sync {
     /// The host as it would be in `environment` with each role that it could hold there. What these
     /// scopes declare is what wiping removes.
     fn possible_scopes(&self, host: &Classified, environment: Option<&Arc<str>>) -> Vec<Scope>;
+
+    /// Whether a host that the tree no longer names is to lose its roles. Otherwise it keeps what it has.
+    fn empties_departed_hosts(&self) -> bool {
+        false
+    }
 
     /// A host that has nothing but `facts`, which the site was opened with.
     fn classify_supposed(&self, _facts: &Map) -> Result<Classified, Diagnostic> {
@@ -109,7 +117,8 @@ pub fn open(root: &Arc<Path>, settings: &Settings, options: &SiteOptions) -> Res
             LayoutKind::Reclass => Some(Box::new(reclass::Reclass::open(root, options)?)),
             LayoutKind::Hiera => Some(Box::new(hiera::Hiera::open(root, settings, options)?)),
             LayoutKind::Terraform => Some(Box::new(terraform::Terraform::open(root, options)?)),
-            other => return Err(Diagnostic::error(format!("the {other:?} layout cannot be read")).into()),
+            LayoutKind::Flacm => return Ok(Box::new(flacm::Flacm::open(root)?)),
+            LayoutKind::Tuttle => return Ok(Box::new(tuttle::Tuttle::open(root)?)),
         };
     Ok(Box::new(native::Native::open(root, settings, inventory)?))
 }

@@ -1,9 +1,11 @@
 //! Why a host has a value, a file or a role.
 
 mod parameter;
+mod path;
 mod role;
 
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anstyle::Style;
 use anyhow::Result;
@@ -52,6 +54,8 @@ struct Explanation<'a> {
     environment: Option<&'a str>,
     #[serde(flatten)]
     parameter: Option<parameter::Explained>,
+    #[serde(flatten)]
+    path: Option<path::Explained>,
     #[serde(skip_serializing_if = "Option::is_none")]
     role: Option<role::Explained>,
 }
@@ -79,14 +83,24 @@ impl Args {
                 anstream::println!("{BOLD}In environment {}:{BOLD:#}", explanation.environment.unwrap_or_default());
             }
             explanation.parameter.iter().for_each(parameter::Explained::print);
+            explanation.path.iter().for_each(path::Explained::print);
             explanation.role.iter().for_each(role::Explained::print);
         }
         Ok(ExitCode::SUCCESS)
     }
 
-    fn explain<'a>(&self, site: &Site, host: &'a Classified, scope: &'a Scope) -> Result<Explanation<'a>, Diagnostics> {
+    fn explain<'a>(
+        &self,
+        site: &Arc<Site>,
+        host: &'a Arc<Classified>,
+        scope: &'a Scope,
+    ) -> Result<Explanation<'a>, Diagnostics> {
         let blank =
             Explanation { host: &host.identity.name, environment: scope.environment.as_deref(), ..Default::default() };
+        if self.subject.starts_with('/') {
+            let position = host.scopes.iter().position(|other| std::ptr::eq(other, scope)).unwrap_or_default();
+            return Ok(Explanation { path: Some(path::explain(site, host, position, &self.subject)?), ..blank });
+        }
         let parameter = parameter::explain(site, host, scope, &self.subject);
         Ok(match role::explain(site, scope, &self.subject, parameter.is_err()) {
             Some(role) => Explanation { parameter: parameter.ok(), role: Some(role), ..blank },

@@ -16,9 +16,9 @@ mod stack;
 mod syntax;
 mod term;
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
-use crate::diagnostic::Diagnostics;
+use crate::diagnostic::{Diagnostics, Span};
 use crate::value::{Map, Value};
 use crate::yaml::{Dialect, Node};
 use compile::Compiler;
@@ -95,6 +95,11 @@ impl Tree {
     /// Values that are final: nothing in them is read as a reference.
     pub fn from_values(values: &Map) -> Self {
         Self(Term::of_values(values))
+    }
+
+    /// The same, with the place that set each.
+    pub fn from_placed_values(values: impl IntoIterator<Item = (Arc<str>, Value, Span)>) -> Self {
+        Self(merge::map_of(values.into_iter().map(|(key, value, span)| (key, Term::value(value, Some(&span)))), None))
     }
 
     pub fn is_empty(&self) -> bool {
