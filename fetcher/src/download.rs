@@ -47,6 +47,16 @@ impl Download<'_> {
         Ok(())
     }
 
+    /// Reads every generation's packs, and gets the damaged ones again if the mirror still has them.
+    pub fn mend_all(&self) -> Result<()> {
+        for number in Generation::numbers(self.host.machine)? {
+            let mended =
+                Generation::load(self.host.machine, number).and_then(|it| self.generation(&it, &Stamps::default()));
+            crate::say::warn_if_failed(mended.with_context(|| format!("cannot mend generation {number}")));
+        }
+        self.host.machine.disk.sync()
+    }
+
     /// A pack, and its frame if it came whole.
     pub fn pack(&self, id: PackId, remembered: Option<&Sealed>) -> Result<(Pack, Option<Vec<u8>>)> {
         let delivery = self.deliveries.get(&id);

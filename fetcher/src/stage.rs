@@ -7,6 +7,7 @@ use crate::journal::{Action, Journal};
 use crate::node::{Body, Xattrs};
 use crate::parallel;
 use crate::plan::{Change, Plan};
+use crate::run::Fault;
 use crate::session::Host;
 use crate::sys;
 use anyhow::{Context, Result, ensure};
@@ -115,7 +116,9 @@ fn choose_action(host: &Host, plan: &Plan, change: &Change, in_place: bool) -> R
     let (disk, path) = (&host.machine.disk, change.path.as_str());
     let (from, to) = (change.before.attrs, change.after.attrs);
     let obstacles = disk.obstacles(path);
-    ensure!(!obstacles.immutable, "{path} is immutable; `chattr -i -a` would let it be changed");
+    let obstacle =
+        |why: &str| Fault::obstacle(change.claims.first().map_or("", |(name, _)| name), format!("{path} {why}"));
+    ensure!(!obstacles.immutable, obstacle("is immutable; `chattr -i -a` would let it be changed"));
     // Writing through one of several names would change the others too.
     let is_alone = || disk.stat(path).is_ok_and(|stat| stat.is_some_and(|stat| stat.links == 1));
     let action = match (&change.before.body, &change.after.body) {
@@ -129,7 +132,7 @@ fn choose_action(host: &Host, plan: &Plan, change: &Change, in_place: bool) -> R
         (_, Body::Absent) => Action::Remove,
         _ => Action::Put,
     };
-    ensure!(!obstacles.mount_point, "{path} is a mount point, so it cannot be replaced or removed");
+    ensure!(!obstacles.mount_point, obstacle("is a mount point, so it cannot be replaced or removed"));
     Ok(action)
 }
 

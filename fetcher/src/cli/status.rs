@@ -174,9 +174,7 @@ pub fn facts(machine: &Machine, json: bool) -> Result<ExitCode> {
     };
     let scalar = |text: &str| if is_plain(text) { text.to_owned() } else { json!(text).to_string() };
     let head = os.map(|os| format!("os: {}", scalar(&os))).into_iter().chain(["facts:".to_owned()]);
-    // In a site, `${` would start a reference.
-    let lines =
-        facts.iter().map(|(name, value)| format!("  {}: {}", scalar(name), value.to_string().replace("${", "\\\\${")));
+    let lines = facts.iter().map(|(name, value)| format!("  {}: {value}", scalar(name)));
     say::result(head.chain(lines).collect::<Vec<_>>().join("\n"));
     Ok(ExitCode::SUCCESS)
 }

@@ -5,6 +5,7 @@ mod decide;
 
 use crate::node::{Attrs, Body, Node, Xattrs};
 use crate::observe::{Live, Observed};
+use crate::run::Fault;
 use crate::state::generation::Modes;
 use crate::state::history::Logged;
 use crate::state::manifest::{Claim, Manifest, Record};
@@ -134,11 +135,12 @@ fn spare_full_folders(
         let goes = live.node.is_directory() && !decision.after.is_directory();
         let staying = live.children.unwrap_or(0).saturating_sub(leaving.get(path.as_str()).copied().unwrap_or(0));
         if goes && staying > 0 && !path.ancestors().chain([path.as_str()]).any(is_wiped) {
-            match want.map(|want| want.kind()) {
-                Some(EntryKind::Absent) => warnings.push(format!("{path} is to be absent, but holds unmanaged files")),
-                Some(_) => {
-                    bail!("{path} is a directory with unmanaged files in it; move them away, or it cannot be replaced")
+            match want {
+                Some(want) if *want.kind() != EntryKind::Absent => {
+                    let why = format!("{path} cannot be replaced: it is a directory with unmanaged files in it");
+                    bail!(Fault::obstacle(want.environment(), why));
                 }
+                Some(_) => warnings.push(format!("{path} is to be absent, but holds unmanaged files")),
                 None => {}
             }
             let record = inputs.manifest.get(path).map(|record| Record { released: true, ..record.clone() });

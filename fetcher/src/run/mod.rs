@@ -58,6 +58,11 @@ impl Fault {
         Self { environment: environment.to_owned(), message, output: String::new(), weight: Weight::Light }
     }
 
+    /// Something about the host keeps the scope from having its way.
+    pub fn obstacle(environment: &str, message: String) -> Self {
+        Self { weight: Weight::None, ..Self::new(environment, message) }
+    }
+
     pub fn wrap(environment: &str, error: anyhow::Error) -> anyhow::Error {
         Self::new(environment, format!("{error:#}")).into()
     }

@@ -146,6 +146,11 @@ impl State {
         Ok(state)
     }
 
+    /// Whether some step waits for other hosts.
+    pub fn is_waiting(&self) -> bool {
+        self.steps.values().flat_map(BTreeMap::values).any(|step| step.waiting_for.is_some())
+    }
+
     /// Whether no earlier run left anything to do.
     pub fn is_at_rest(&self) -> bool {
         let mut steps = self.steps.values().flat_map(BTreeMap::values);

@@ -40,7 +40,9 @@ pub fn attempt(session: &mut Session, mut choice: Choice, deliveries: &Deliverie
             gives_way |= blame(session, &mut choice, fault, is_committed);
         }
         if !gives_way {
-            return conclude(session, first, faults, has_given_way);
+            // A package that cannot be had stays as it is, which is not a failure to go back.
+            let grave = faults.iter().find(|fault| has_given_way && (fault.weight != Weight::None || !is_committed));
+            return conclude(session, first, grave.cloned(), faults);
         }
         session.save()?;
         if let Some(fault) = faults.into_iter().next() {
@@ -87,17 +89,15 @@ fn mark_failed(session: &Session, fault: &Fault) {
     Event { output: fault.output.clone(), ..event }.log(session.host.machine);
 }
 
-/// `remaining` are the faults that nothing more can be taken back for.
+/// `remaining` are the faults that nothing more can be taken back for. A `grave` one spoilt the way back.
 fn conclude(
     session: &mut Session,
     first: Option<anyhow::Error>,
+    grave: Option<Fault>,
     remaining: Vec<Fault>,
-    has_given_way: bool,
 ) -> Result<()> {
     let (state, current) = (&mut session.state, &session.current);
-    // A package that cannot be had stays as it is, which is not a failure to go back.
-    let grave = remaining.iter().find(|fault| has_given_way && fault.weight != Weight::None);
-    if let Some(fault) = grave {
+    if let Some(fault) = &grave {
         state.degraded = Some(say::redact(&format!("switching back failed too: {fault}")));
     } else if remaining.is_empty() {
         state.degraded = None;

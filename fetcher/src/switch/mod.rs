@@ -39,35 +39,42 @@ pub fn switch(session: &mut Session, options: &Options, offer: &mut Option<Offer
     if options.force {
         Stamps::default().save(machine, None)?;
     }
-    // An earlier run was cut short, or had to wait, before its generation was found healthy.
-    let is_on_trial = session.state.fallback.is_some() && session.state.prepared.is_none();
-    let trial = if is_on_trial { attempt::settle(session, &Deliveries::new(), false) } else { Ok(()) };
-    session.recover()?;
-
     let mut upgraded = Ok(());
     let chosen = host.mirrors.with_retries(|| {
         let offer = offer.insert(poll::poll(machine, &host.token, &host.mirrors)?);
         upgraded = upgrade::take(host, offer, options.force || is_rebooted, options.offline);
         choose(session, offer, options)
     });
-    let (choice, offer) = match (chosen, offer.as_ref()) {
+    let (mut choice, offer) = match (chosen, offer.as_ref()) {
         (Ok(choice), Some(offer)) => (choice, offer),
         (chosen, _) => {
-            if !is_on_trial {
-                say::warn_if_failed(attempt::settle(session, &Deliveries::new(), false));
-            }
-            return chosen.and(trial);
+            say::warn_if_failed(attempt::settle(session, &Deliveries::new(), false));
+            return chosen.map(drop);
         }
     };
+    let deliveries = &offer.open.deliveries;
+    let is_current = |session: &Session, choice: &Choice| choice.wanted().identity() == session.current.identity();
+    // What a crash left unchecked must not become the generation to fall back on.
+    if session.state.fallback.is_some() && !session.state.is_waiting() && !is_current(session, &choice) {
+        say::warn_if_failed(attempt::settle(session, deliveries, false));
+        session.recover()?;
+        choice = choose(session, offer, options)?;
+    }
     adopt(session, offer, &choice)?;
+    if options.force {
+        Download { host, deliveries }.mend_all()?;
+    }
 
     let every = offer.open.bundle.settings.rerun_every.filter(|_| session.state.current != 0);
     let rerun = is_rebooted || every.is_some_and(|every| clock::now().abs_diff(session.state.rerun_at) >= every);
-    let is_settled = is_on_trial && !rerun && choice.wanted().identity() == session.current.identity();
-    let stands = choice.objections(&session.state).filter(|it| choice.aside.contains(&it.environment));
-    let stands = stands.filter(|it| options.only.as_ref().is_none_or(|only| *only == it.environment));
-    let earlier = stands.filter_map(|it| it.failure.clone()).next();
-    let result = if is_settled { trial } else { attempt::attempt(session, choice, &offer.open.deliveries, rerun) };
+    let is_asked_for = |name: &String| choice.aside.contains(name) && options.only.as_ref().is_none_or(|it| it == name);
+    let earlier =
+        choice.objections(&session.state).filter(|it| is_asked_for(&it.environment)).find_map(|it| it.failure.clone());
+    let result = if is_current(session, &choice) {
+        attempt::settle(session, deliveries, rerun)
+    } else {
+        attempt::attempt(session, choice, deliveries, rerun)
+    };
     if is_rebooted {
         machine.disk.remove(&reboot)?;
     }

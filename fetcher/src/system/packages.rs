@@ -56,7 +56,7 @@ pub fn converge(session: &mut Session, packages: &[Declared]) -> Result<()> {
     let manager = match Manager::find(machine)?.filter(|_| machine.disk.is_privileged()) {
         Some(manager) => manager,
         None if machine.mode == Mode::Live => {
-            bail!(blameless(Fault::new(environment, "packages need root, and apt or dnf".into())))
+            bail!(Fault::obstacle(environment, "packages need root, and apt or dnf".into()))
         }
         None => {
             say::progress("skipping packages, which need root, and apt or dnf in the tree");

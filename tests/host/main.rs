@@ -1,0 +1,18 @@
+//! `fetch` on scratch roots, as any user. `IMPRINT_THOROUGH=1` tries every fault, not a sample.
+
+mod bad_mirrors;
+mod drift;
+mod environments;
+mod failures;
+mod files;
+mod generations;
+mod hostile_packs;
+mod interruptions;
+mod life_cycle;
+mod model;
+mod power_cuts;
+mod scripts;
+mod secrets;
+mod server;
+mod steps;
+mod support;
