@@ -1,10 +1,12 @@
 //! What the end-to-end scenarios share: the real binaries, a scratch site and scratch hosts.
 
+mod container;
 mod fleet;
 mod nginx;
 mod run;
 mod tree;
 
+pub use container::Container;
 pub use fleet::{Fleet, Host};
 pub use nginx::Nginx;
 pub use run::{Run, binary, free_port, repository};

@@ -14,7 +14,11 @@ use crate::system::services;
 use crate::{say, validate};
 use anyhow::Result;
 use imprint_format::action::{Check, Stage};
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+/// A reload returns before the daemon has taken it, and a check made at once would pass on the old
+/// configuration.
+const SETTLING: Duration = Duration::from_secs(1);
 
 /// A scope that fails goes no further, and keeps what it still owes. The others go on.
 pub fn run(session: &mut Session, runners: &[Runner]) -> Result<Vec<Fault>> {
@@ -23,11 +27,14 @@ pub fn run(session: &mut Session, runners: &[Runner]) -> Result<Vec<Fault>> {
     for runner in runners {
         faults.extend(Fault::catch(validate_and_post(session, runner))?.err());
     }
+    let programs_run = crate::run::programs_run();
     let service_faults = services::converge(session, &faults)?;
     faults.extend(service_faults);
+    let checks_from =
+        Instant::now() + if programs_run == crate::run::programs_run() { Duration::ZERO } else { SETTLING };
     for runner in runners {
         if faults.iter().all(|fault| fault.environment != runner.scope.environment) {
-            faults.extend(Fault::catch(steps_and_checks(session, runner))?.err());
+            faults.extend(Fault::catch(steps_and_checks(session, runner, checks_from))?.err());
         }
     }
     session.save().map(|()| faults)
@@ -68,10 +75,11 @@ fn validate_and_post(session: &mut Session, runner: &Runner) -> Result<()> {
     Ok(())
 }
 
-fn steps_and_checks(session: &mut Session, runner: &Runner) -> Result<()> {
+fn steps_and_checks(session: &mut Session, runner: &Runner, checks_from: Instant) -> Result<()> {
     let environment = &runner.scope.environment;
     if steps::run(session, runner, Stage::PostLoad)? && session.state.owed.checks.contains(environment) {
         session.save()?;
+        std::thread::sleep(checks_from.saturating_duration_since(Instant::now()));
         runner.scope.checks.iter().try_for_each(|it| check(runner, it))?;
         session.state.owed.checks.remove(environment);
     }
