@@ -1,0 +1,56 @@
+"""Switching a host with 500 files through nginx, against ostree and Nix."""
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from random import Random
+
+from measure import FETCH, Cost, Row, median, require, timed_row
+from servers import Nginx
+from sites import tree
+from tools import Imprint, Nix, Ostree, Tool, Version
+
+# The name of each step, the version that is offered and the one to end on, and the goal.
+STEPS = [("First switch", 0, 0, "1.5x Nix"), ("", 0, 0, ""), ("Nothing new", 0, 0, "5x"), ("5 files changed", 1, 1, "4x"), ("Rollback", 1, 0, "3x")]
+
+
+def two_versions() -> list[Version]:
+    files = tree(500)
+    edited = {path: files[path].replace("\n", "\nedited = yes\n", 1) for path in Random(5).sample(sorted(files), 5)}
+    return [files, {**files, **edited}]
+
+
+def one_round(tool: Tool, nginx: Nginx, versions: list[Version]) -> Iterator[tuple[str, Cost, tuple[int, int]]]:
+    tool.offer(0)
+    tool.new_host()
+    for step, offered, expected, _ in STEPS:
+        tool.offer(offered)
+        os.sync()
+        nginx.traffic()
+        cost = tool.rollback() if step == "Rollback" else tool.switch()
+        require(all((tool.live() / path).read_text() == text for path, text in versions[expected].items()), f"{tool.name}: {step}")
+        yield step, cost, nginx.traffic()
+
+
+def rows(scratch: Path, quick: bool) -> Iterator[Row]:
+    (scratch / "served").mkdir()
+    versions = two_versions()
+    costs: dict[tuple[str, str], list[Cost]] = defaultdict(list)
+    traffic: dict[tuple[str, str], str] = {}
+    with closing(Nginx(scratch, scratch / "served")) as nginx:
+        imprint = Imprint(scratch, nginx.url, versions)
+        tools = [imprint, Ostree(scratch, nginx.url, versions), Nix(scratch, nginx.url, versions)]
+        for tool in tools * (3 if quick else 15):
+            for step, cost, (requests, size) in one_round(tool, nginx, versions):
+                costs[tool.name, step].append(cost)
+                traffic[tool.name, step] = f"{requests} request{'s' * (requests != 1)}, {size / 1000:.1f} KB"
+        imprint.memory = True
+        peak = max(cost.mebibytes for _, cost, _ in one_round(imprint, nginx, versions))
+    for step, _, _, goal in (each for each in STEPS if each[0]):
+        times = {tool.name: median(costs[tool.name, step]).wall for tool in tools}
+        peer = min(["ostree", "Nix"], key=times.__getitem__)
+        yield timed_row(f"Host: {step.lower()}", times["imprint"], peer, times[peer], goal)
+    for step, goal in [("Nothing new", "1 request, 1 KB"), ("5 files changed", "6 requests, 10 KB")]:
+        yield Row(f"Host: {step.lower()}, traffic", traffic["imprint", step], f"ostree {traffic['ostree', step]}", goal=goal)
+    yield Row("`fetch`: size, and peak memory above", f"{FETCH.stat().st_size / 1e6:.2f} MB, {peak * 1.048576:.1f} MB", goal="4 MB, 10 MB")
