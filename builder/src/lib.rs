@@ -4,6 +4,7 @@
 //! layout -> Site -> classify -> Census -> resolve -> lower -> render -> pack -> Release -> mirror
 //! ```
 
+pub mod allocator;
 pub mod assemble;
 pub mod author;
 pub mod census;

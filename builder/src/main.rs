@@ -1,6 +1,7 @@
-/// A build is mostly small allocations on several threads, where this is much the faster.
+use imprint::allocator::Metered;
+
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: Metered = Metered;
 
 fn main() -> std::process::ExitCode {
     imprint::cli::main()

@@ -121,5 +121,6 @@ fn runaway_templates_are_stopped() {
         |template: &str| refused(&[("hosts/h.yml", ""), ("common/root/out.j2", template)]).says("common/root/out.j2");
     run("{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}").says("limit");
     run("{% for a in range(9999) %}{{ 'x' * 99999 }}{% endfor %}").says("64 MiB");
+    run("{% set a = namespace(s='x') %}{% for _ in range(60) %}{% set a.s = a.s ~ a.s %}{% endfor %}").says("256 MiB");
     run("{% include 'root/out.j2' %}").says("recursion");
 }

@@ -1,6 +1,7 @@
 //! Another host, as `hosts()` shows it.
 
 use super::objects::{Render, show};
+use crate::allocator::metered;
 use crate::classify::Classified;
 use crate::diagnostic::Diagnostic;
 use crate::resolve::{describe_host, resolve};
@@ -35,7 +36,7 @@ impl Member {
     fn parameters(&self) -> Option<&Value> {
         if self.parameters.get().is_none() {
             // Not within `get_or_init`: resolving may use rayon, which may bring this thread back here.
-            let values = resolve(&self.site, &self.host.identity, &self.host.scopes[self.position]);
+            let values = metered(None, || resolve(&self.site, &self.host.identity, &self.host.scopes[self.position]));
             let _ = self.parameters.set(values.ok().map(|values| without_secrets(&values.parameters.into())));
         }
         let parameters = self.parameters.get()?.as_ref();

@@ -11,6 +11,7 @@ pub use context::Context;
 
 use super::item::{Bytes, MAX_TEXT_BYTES, plain_lines};
 use super::{Consulted, Revealer};
+use crate::allocator::metered;
 use crate::diagnostic::{Diagnostic, Source};
 use crate::layer::{SiteFile, within_site};
 use crate::memo::Memo;
@@ -93,13 +94,14 @@ impl Templates {
             missed: None,
             failure: None,
         };
-        let (bytes, render) = match render.run(|globals| self.evaluate(file, decrypted, globals)) {
-            (Ok(bytes), Some(render)) if render.failure.is_none() => (bytes, render),
-            (result, render) => {
-                let error = result.err().unwrap_or_else(|| ErrorKind::InvalidOperation.into());
-                return Err(errors::explain(&self.site.root, file, &error, render.as_ref(), decrypted.is_some()));
-            }
-        };
+        let (bytes, render) =
+            match render.run(|globals| metered(Some(&file.name), || self.evaluate(file, decrypted, globals))) {
+                (Ok(bytes), Some(render)) if render.failure.is_none() => (bytes, render),
+                (result, render) => {
+                    let error = result.err().unwrap_or_else(|| ErrorKind::InvalidOperation.into());
+                    return Err(errors::explain(&self.site.root, file, &error, render.as_ref(), decrypted.is_some()));
+                }
+            };
         // A host's own text is seldom wanted again, but one that lists other hosts is dear to make.
         let dear = !render.consulted.questions.is_empty();
         let answers = render.trace.replay(context, item, role, !dear);

@@ -5,6 +5,7 @@
 
 use super::trace::{GLOBALS, NodeId, ReadKind, Trace};
 use super::{Context, Templates};
+use crate::allocator::metered;
 use crate::diagnostic::Diagnostic;
 use crate::record::Question;
 use crate::render::Consulted;
@@ -156,5 +157,5 @@ pub fn hosts(role: &str, environment: Option<&str>) -> Result<Jinja, Error> {
         (render.templates.clone(), question)
     });
     let (templates, question) = asked.ok_or_else(|| Error::from(ErrorKind::InvalidOperation))?;
-    templates.members(&question).map_err(Render::fail)
+    metered(None, || templates.members(&question)).map_err(Render::fail)
 }
