@@ -14,3 +14,4 @@ mod roles;
 mod sealing;
 mod sharing;
 mod templates;
+mod tutorial;
