@@ -15,3 +15,4 @@ mod sealing;
 mod sharing;
 mod templates;
 mod tutorial;
+mod vectors;

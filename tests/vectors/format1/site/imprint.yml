@@ -1,0 +1,2 @@
+name: vectors
+expires: 36500d
