@@ -108,8 +108,13 @@ impl Flacm {
         }
     }
 
+    /// The first part of `path` is spelled exactly, so that `ROLES/` is not taken for `roles.yml`.
     fn place(&self, path: &str) -> Option<Place> {
-        self.folders.find(path).filter(|place| place.is_folder || place.problem.is_some())
+        let mut parts = path.split('/');
+        let top = Place::folder(parts.next()?);
+        let place =
+            parts.try_fold(top, |above, name| self.folders.list(&above.path).get(&name.to_lowercase()).cloned());
+        place.filter(|place| place.is_folder || place.problem.is_some())
     }
 
     fn places_in(&self, folder: &str) -> Vec<Place> {
@@ -171,7 +176,7 @@ impl Flacm {
         }
         identity.facts = Map::from_iter(facts);
         match &identity.os {
-            _ if self.place("OS").is_none() => {}
+            _ if self.folders.list("OS").is_empty() => {}
             None => {
                 let problem = Diagnostic::error("the host has no `os`").in_file(&host.facts_file);
                 return Err(problem.help("add a line such as `os: CentOS/4.2`"));

@@ -29,6 +29,10 @@ pub struct Place {
 }
 
 impl Place {
+    pub fn folder(path: &str) -> Self {
+        Self { path: path.to_owned(), is_folder: true, ..Self::default() }
+    }
+
     pub fn name(&self) -> &str {
         self.path.rsplit('/').next().unwrap_or_default()
     }
@@ -67,7 +71,7 @@ impl Folders {
 
     /// `path` has no ending, and its parts may be in any letter case.
     pub fn find(&self, path: &str) -> Option<Place> {
-        let mut place = Place { is_folder: true, ..Place::default() };
+        let mut place = Place::folder("");
         for name in path.split('/') {
             if !place.is_folder {
                 return place.problem.is_some().then_some(place);

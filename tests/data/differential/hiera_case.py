@@ -33,6 +33,9 @@ class Writer:
     def __init__(self, rng: Random) -> None:
         self.rng = rng
         self.earlier = KEYS
+        # Puppet's knockouts delete from the list that they are walking, and skip items, where a nested
+        # map has no map beneath it. So they come only near the top, and never with a value of the wrong kind.
+        self.knockouts = self.chance(0.5)
 
     def chance(self, share: float) -> bool:
         return self.rng.random() < share
@@ -54,15 +57,14 @@ class Writer:
 
     def value(self, kind: str, depth: int) -> object:
         aliases = [key for key in self.earlier if key[0] == kind]
-        if self.chance(0.03):
+        if self.chance(0.06) and not (self.knockouts and kind == "m"):
             return self.rng.choice([None, False, "other", ["a", ["b", "a"]], {}, {"s0": 1, "l0": ["b", "a", "b"]}])
         if aliases and depth == 0 and self.chance(0.1):
             return f"%{{alias('{self.rng.choice(aliases)}')}}"
         if kind == "s":
             return self.scalar()
         if kind == "l":
-            # Deeper down, Puppet's knockouts delete from the list that they are walking, and skip items.
-            words = WORDS * 3 + (["--a", "--b", "--"] if depth < 2 else [])
+            words = WORDS * 3 + (["--a", "--b", "--"] if self.knockouts and depth < 2 else [])
             return [self.rng.choice(words) for _ in range(self.rng.randrange(4))]
         if kind == "a":
             return [self.value("m", 2) for _ in range(self.rng.randrange(3))]

@@ -149,7 +149,8 @@ def outcomes(site: Path) -> Outcomes:
             with contextlib.redirect_stderr(io.StringIO()):
                 node = Core(storage, config.get("class_mappings"), Settings(config)).nodeinfo(name)
             shown = {"roles": node["applications"], "parameters": node["parameters"], "facts": {"classes": node["classes"]}}
-            found[name] = json.loads(json.dumps(shown))
+            text = json.dumps(shown)
+            found[name] = CRASHED if "<reclass.values." in text else json.loads(text)
         except ReclassException:
             found[name] = REFUSED
         except Exception:

@@ -26,7 +26,7 @@ fn next_token(text: &str) -> Option<(&str, &str, &str)> {
 }
 
 fn parse(token: &str) -> Expression<'_> {
-    let inside = token.trim_start_matches("%{").trim_end_matches('}').trim();
+    let inside = token.strip_prefix("%{").unwrap_or(token).trim_end_matches('}').trim();
     if matches!(inside, "" | "::" | "\"\"" | "''" | "\"::\"" | "'::'") {
         return Expression::Empty;
     }

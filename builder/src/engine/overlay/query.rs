@@ -47,6 +47,11 @@ impl Query {
         self.comparisons.iter().any(|comparison| matches!(comparison.operand, Operand::Parameter(_)))
     }
 
+    /// A shell's `$[1+2]` parses as a query, and is refused only if it is asked.
+    pub(super) fn check(&self) -> Result<(), Diagnostic> {
+        if self.select.as_ref().is_some_and(Vec::is_empty) { Err(unreadable(&self.span)) } else { Ok(()) }
+    }
+
     pub(super) fn parse(text: &str, span: Span) -> Result<Self, Diagnostic> {
         let words: Vec<&str> = text.split_whitespace().collect();
         let is_option = |word: &&&str| ["+AllEnvs", "+IgnoreErrors"].iter().any(|name| word.eq_ignore_ascii_case(name));
@@ -57,17 +62,18 @@ impl Query {
             _ => (None, words),
         };
         let comparisons = condition.chunks(4).enumerate().map(|(n, words)| comparison(n == 0, words));
-        // A shell's `$[1+2]` must not pass for a query.
-        let asks_something = select.as_ref().map_or(!words.is_empty(), |path| !path.is_empty());
-        let Some(comparisons) = comparisons.collect::<Option<Vec<_>>>().filter(|_| asks_something) else {
-            return Err(Diagnostic::error("this query cannot be read")
-                .at(&span)
-                .note("a query is like `$[ exports:ip if exports:role == db and exports:zone != self:zone ]`")
-                .help(r"write `\$[` for a literal `$[`"));
-        };
+        let comparisons = comparisons.collect::<Option<Vec<_>>>().filter(|_| !words.is_empty());
+        let comparisons = comparisons.ok_or_else(|| unreadable(&span))?;
         let (all_environments, ignore_errors) = (has("+AllEnvs"), has("+IgnoreErrors"));
         Ok(Self { text: text.to_owned(), all_environments, ignore_errors, select, comparisons, span })
     }
+}
+
+fn unreadable(span: &Span) -> Diagnostic {
+    Diagnostic::error("this query cannot be read")
+        .at(span)
+        .note("a query is like `$[ exports:ip if exports:role == db and exports:zone != self:zone ]`")
+        .help(r"write `\$[` for a literal `$[`")
 }
 
 /// The first key in lower case, and the path below it.

@@ -256,6 +256,7 @@ impl<'a> Resolver<'a> {
     }
 
     fn ask(&mut self, query: &Query) -> Result<Value, Failure> {
+        query.check().map_err(|problem| self.report(problem))?;
         let Some(inventory) = self.inventory else {
             let problem = Diagnostic::error("an export or a class name cannot depend on a query");
             return Err(self.report(problem.at(&query.span)).into());
