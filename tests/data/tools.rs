@@ -76,6 +76,7 @@ fn puppet_applies_the_classes_and_parameters() {
     let manifest = "class ntp(Hash $config) { notice(\"servers ${config['servers']}\") }\n\
                     class web::shop { notice(\"${::motd} is ${::size}\") }\n";
     fleet.scratch.write("site.pp", manifest).write("code/environments/live/manifests/.keep", "");
+    fleet.scratch.write("code/environments/production/manifests/.keep", "");
     let folders = ["confdir", "vardir", "logdir", "rundir", "publicdir", "ssldir"]
         .map(|name| format!("--{name}={}", fleet.scratch.as_str()));
     let (code, script) = (format!("--codedir={}/code", fleet.scratch.as_str()), wrapper(&fleet, "puppet"));
