@@ -38,7 +38,9 @@ fn main() {
         let server = Server::start(&fleet);
         load(&server, &reporters, &reports(sequence));
         // It is killed before anything is counted, so only what it had written can count.
+        let cpu = cpu_of_children();
         drop(server);
+        println!("  {:.2?} of the server's CPU, start-up included", cpu_of_children() - cpu);
         let status = time(&fleet, &["status", "--checkins", "checkins", "--json"]);
         let is_kept = |host: &&serde_json::Value| host["state"] == "current" && host["report"]["sequence"] == sequence;
         let kept = status["hosts"].as_array().unwrap().iter().filter(is_kept).count();
@@ -81,8 +83,15 @@ fn load(server: &Server, reporters: &[Reporter], reports: &[Vec<u8>]) {
 fn time(fleet: &Fleet, args: &[&str]) -> serde_json::Value {
     let mut command = fleet.command(args);
     command.args(["--mirror", "mirror"]).stdout(File::create(fleet.scratch.join("output")).unwrap());
-    let started = Instant::now();
+    let (started, cpu) = (Instant::now(), cpu_of_children());
     assert!(command.status().unwrap().success());
-    println!("{}: {:.2?}", args[0], started.elapsed());
+    println!("{}: {:.2?}, {:.2?} of CPU", args[0], started.elapsed(), cpu_of_children() - cpu);
     serde_json::from_str(&fleet.scratch.read("output")).unwrap()
+}
+
+/// Of the child processes that have ended. Linux counts it in hundredths of a second.
+fn cpu_of_children() -> Duration {
+    let stat = std::fs::read_to_string("/proc/self/stat").unwrap();
+    let fields = stat.rsplit_once(')').unwrap().1.split_whitespace();
+    Duration::from_millis(10 * fields.skip(13).take(2).map(|ticks| ticks.parse::<u64>().unwrap()).sum::<u64>())
 }

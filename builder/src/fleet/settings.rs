@@ -31,8 +31,8 @@ impl CheckinSettings {
         (self.url.is_some() || self.command.is_some()).then_some(address)
     }
 
-    pub fn overdue_after(&self) -> u64 {
-        self.overdue.map_or(DEFAULT_OVERDUE, Duration::seconds)
+    pub fn is_overdue(&self, last_seen: u64, now: u64) -> bool {
+        now.saturating_sub(last_seen) > self.overdue.map_or(DEFAULT_OVERDUE, Duration::seconds)
     }
 
     pub fn is_silenced(&self, host: &str, now: u64) -> bool {

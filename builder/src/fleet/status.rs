@@ -125,10 +125,12 @@ impl<'a> FleetStatus<'a> {
 impl<'a> HostStatus<'a> {
     pub fn new(member: &'a Member, inbox: &'a Inbox, settings: &CheckinSettings, now: u64) -> Self {
         let judge = |verified: &Verified| judge(verified, member, settings, now);
-        let worst = active_reports(member, inbox, settings, now).min_by_key(|verified| judge(verified).0);
+        let reports = inbox.reports(&member.checkin.name);
+        // Machines that have gone quiet are left out, since a reinstalled host comes back as a new one.
+        let active = reports.iter().map(|verified| &**verified).filter(|it| !settings.is_overdue(it.time(), now));
+        let worst = active.min_by_key(|verified| judge(verified).0);
         let deciding = worst.or(inbox.newest(&member.checkin.name).map(|verified| &**verified));
         let (state, note) = deciding.map_or((State::NeverSeen, String::new()), judge);
-        let reports = inbox.reports(&member.checkin.name);
         let instances = reports.iter().filter(|_| reports.len() > 1).map(|verified| Instance {
             instance: &verified.report.instance,
             state: judge(verified).0,
@@ -151,22 +153,11 @@ impl<'a> HostStatus<'a> {
     }
 }
 
-/// Leaves out machines that have gone quiet, since a reinstalled host comes back as a new one.
-pub fn active_reports<'a>(
-    member: &Member,
-    inbox: &'a Inbox,
-    settings: &CheckinSettings,
-    now: u64,
-) -> impl Iterator<Item = &'a Verified> + use<'a> {
-    let since = now.saturating_sub(settings.overdue_after());
-    inbox.reports(&member.checkin.name).iter().map(|verified| &**verified).filter(move |it| it.time() >= since)
-}
-
 fn judge(verified: &Verified, member: &Member, settings: &CheckinSettings, now: u64) -> (State, String) {
     let (report, age) = (&verified.report, now.saturating_sub(verified.time()));
     let error = || report.error.clone().unwrap_or_default();
     match report.outcome {
-        _ if age > settings.overdue_after() => (State::Overdue, format!("no check-in for {}", clock::roughly(age))),
+        _ if settings.is_overdue(verified.time(), now) => (State::Overdue, format!("no check-in for {}", clock::roughly(age))),
         Outcome::Degraded => (State::Degraded, error()),
         Outcome::Failed => (State::Failed, error()),
         Outcome::Held => (State::Held, report.hold.clone().unwrap_or_default()),

@@ -4,7 +4,7 @@ use crate::clock;
 use crate::fleet::checkins::Checkins;
 use crate::fleet::inbox::{Inbox, directory};
 use crate::fleet::settings::{CheckinSettings, RolloutSettings};
-use crate::fleet::status::{active_reports, printable};
+use crate::fleet::status::printable;
 use crate::release::roster::Member;
 use anyhow::Result;
 use imprint_format::checkin::{Outcome, Report};
@@ -88,8 +88,10 @@ impl Watcher<'_> {
     fn tally(&self, members: &[Member], inbox: &Inbox, serial: u64) -> Tally {
         let (mut tally, now) = (Tally::default(), clock::now());
         for member in members {
-            let reports: Vec<&Report> = active_reports(member, inbox, self.checkin, now).map(|it| &it.report).collect();
             let is_fresh = |report: &Report| report.serial >= serial && report.offered == Some(member.id);
+            let machines = inbox.reports(&member.checkin.name).iter();
+            let active = machines.filter(|it| is_fresh(&it.report) || !self.checkin.is_overdue(it.time(), now));
+            let reports: Vec<&Report> = active.map(|it| &it.report).collect();
             let is_healthy =
                 |it: &Report| is_fresh(it) && it.outcome == Outcome::Healthy && it.bundle == Some(member.id);
             let taking: Vec<&Report> = reports.iter().copied().filter(|it| it.outcome != Outcome::Held).collect();
