@@ -127,13 +127,43 @@ impl CheckinReader {
     }
 
     pub fn open(&self, fleet: &str, sealed: Vec<u8>) -> Result<Report, FormatError> {
+        self.unseal(fleet, sealed)?.read(false)
+    }
+
+    /// The same as [`Self::open`] on each, in about half the time for a few hundred.
+    #[cfg(feature = "batch")]
+    pub fn open_all(fleet: &str, reports: &[(&Self, &[u8])]) -> Vec<Result<Report, FormatError>> {
+        let unsealed: Vec<_> = reports.iter().map(|(reader, sealed)| reader.unseal(fleet, sealed.to_vec())).collect();
+        let claims = unsealed.iter().flatten().map(|it| (&it.signer, it.json.as_slice(), &it.signature));
+        let all_signed = crate::keys::all_signed(claims);
+        unsealed.into_iter().map(|it| it?.read(all_signed)).collect()
+    }
+
+    fn unseal(&self, fleet: &str, sealed: Vec<u8>) -> Result<Unsealed, FormatError> {
         check_size(&sealed)?;
         let plain = self.key.open(Kind::Checkin, fleet, Object::new(sealed))?;
-        match plain.split_first_chunk() {
-            Some((signature, json)) if self.signer.signed(json, signature) => from_json(WHAT, json),
-            _ => Err(FormatError::malformed(WHAT, "bad signature")),
-        }
+        let (signature, json) = plain.split_first_chunk().ok_or_else(bad_signature)?;
+        Ok(Unsealed { signer: self.signer, signature: *signature, json: json.to_vec() })
     }
+}
+
+struct Unsealed {
+    signer: PublicKey,
+    signature: [u8; 64],
+    json: Vec<u8>,
+}
+
+impl Unsealed {
+    fn read(self, already_verified: bool) -> Result<Report, FormatError> {
+        if !already_verified && !self.signer.signed(&self.json, &self.signature) {
+            return Err(bad_signature());
+        }
+        from_json(WHAT, &self.json)
+    }
+}
+
+fn bad_signature() -> FormatError {
+    FormatError::malformed(WHAT, "bad signature")
 }
 
 fn check_size(sealed: &[u8]) -> Result<(), FormatError> {

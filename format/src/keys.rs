@@ -32,6 +32,19 @@ impl PublicKey {
     }
 }
 
+/// Whether each key signed its message. Unlike [`PublicKey::signed`] it may pass a malformed
+/// signature, but only one that the key's own holder made.
+#[cfg(feature = "batch")]
+pub(crate) fn all_signed<'a>(claims: impl Iterator<Item = (&'a PublicKey, &'a [u8], &'a [u8; 64])>) -> bool {
+    let parse = |(key, message, signature): (&PublicKey, &'a [u8], _)| {
+        let key = ed25519_dalek::VerifyingKey::from_bytes(&key.0).ok()?;
+        Some((message, ed25519_dalek::Signature::from_bytes(signature), key))
+    };
+    let parsed: Option<(Vec<_>, Vec<_>, Vec<_>)> = claims.map(parse).collect();
+    parsed
+        .is_some_and(|(messages, signatures, keys)| ed25519_dalek::verify_batch(&messages, &signatures, &keys).is_ok())
+}
+
 impl fmt::Display for PublicKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&to_base64(self.0))

@@ -52,6 +52,7 @@ fn serve_ignores_and_counts_what_it_cannot_believe() {
     let (old, new) = (one.seal(|_| ()), one.seal(failing("broken", 2)));
     assert_eq!([server.put(&one.name, &old), server.put(&one.name, &new)], [204, 204]);
     assert_eq!(server.put(&one.name, &two.seal(|report| report.sequence = 9)), 403);
+    assert_eq!(server.put(&one.name, &one.tamper(|report| report.sequence = 9)), 403);
     assert_eq!(server.put(&one.name, &vec![0; 70_000]), 413);
     assert_eq!([server.put(&"0".repeat(32), &new), server.put("..%2fescape", &new)], [404, 404]);
 
@@ -62,7 +63,7 @@ fn serve_ignores_and_counts_what_it_cannot_believe() {
     for place in ["checkins", &server.url("/checkins")] {
         let status = fleet.status(place);
         assert_eq!(states(&status)["web1"], "failed");
-        assert_eq!(status["ignored"], json!({"forged": 1, "replayed": 1, "oversized": 1, "unknown": 2}));
+        assert_eq!(status["ignored"], json!({"forged": 2, "replayed": 1, "oversized": 1, "unknown": 2}));
     }
     for path in ["/checkins/", "/checkins/.ignored.json", "/objects/../../site.key", "/objects/..%2f../site.key"] {
         assert_ne!(server.get(path).0, 200, "{path}");
@@ -84,6 +85,27 @@ fn status_notices_bad_files_in_a_plain_folder() {
         assert_eq!(Vec::from_iter(states(&status).into_values()), ["failed", "never-seen", "never-seen"]);
         assert_eq!(status["ignored"], json!({"forged": 1, "replayed": 1, "oversized": 1, "unknown": 0}));
     }
+}
+
+#[test]
+fn one_bad_signature_among_many_is_found() {
+    let fleet = fleet_of(300);
+    fleet.build();
+    let reporters = Reporter::all(&fleet);
+    reporters.iter().for_each(|reporter| reporter.leave(&fleet, |_| ()));
+    fleet.scratch.write(&format!("checkins/{}", reporters[7].name), reporters[7].tamper(failing("framed", 2)));
+    let status = fleet.status("checkins");
+    assert_eq!((&status["summary"]["current"], &status["ignored"]["forged"]), (&json!(299), &json!(1)));
+    assert_eq!(states(&status)[&*reporters[7].host], "never-seen");
+}
+
+#[test]
+fn mistaken_settings_are_errors_with_their_line() {
+    let fleet = fleet_of(1);
+    let settings = "checkin:\n  url: example.com/checkins\n  silence: {web1: tomorrow}\nrollout:\n  waves: [150%]\n";
+    fleet.site.write("imprint.yml", settings);
+    fleet.imprint(&["check"]).fails().says("imprint.yml:2:8").says("imprint.yml:3:19").says("imprint.yml:5:11");
+    fleet.on_mirror(&["enroll", "web1", "--checkin", "checkins"]).exits(2).says("https://");
 }
 
 #[test]

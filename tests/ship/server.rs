@@ -1,7 +1,8 @@
 //! A running `imprint serve`, a bare HTTP client, and reports made without a fetcher.
 
-use imprint_format::checkin::{Outcome, Report};
-use imprint_format::seal::{HostKey, Key, Sealer};
+use imprint_format::Object;
+use imprint_format::checkin::{CheckinReader, Outcome, Report};
+use imprint_format::seal::{HostKey, Key, Kind, Sealer};
 use imprint_tests::Fleet;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
@@ -115,6 +116,14 @@ impl Reporter {
         let mut report = self.healthy.clone();
         change(&mut report);
         report.seal("test", &self.key).unwrap()
+    }
+
+    /// A changed report under the signature of the honest one, as whoever can read this host's reports could make.
+    pub fn tamper(&self, change: impl FnOnce(&mut Report)) -> Vec<u8> {
+        let key = CheckinReader::of(&self.key).key;
+        let [honest, changed] = [self.seal(|_| ()), self.seal(change)]
+            .map(|sealed| key.open(Kind::Checkin, "test", Object::new(sealed)).unwrap());
+        key.seal(Kind::Checkin, "test", [&honest[..64], &changed[64..]].concat()).into_bytes()
     }
 
     /// Leaves the report as a plain web server would.

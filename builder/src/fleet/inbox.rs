@@ -3,7 +3,7 @@
 use super::checkins::Envelope;
 use crate::release::roster::Member;
 use imprint_format::Locator;
-use imprint_format::checkin::{MAX_REPORT_BYTES, Report};
+use imprint_format::checkin::{CheckinReader, MAX_REPORT_BYTES, Report};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 /// Bounds what one token can make a collector keep. The machine heard from least lately makes room.
 const MAX_INSTANCES: usize = 1024;
+const REPORTS_PER_BATCH: usize = 256;
 
 /// The members of a roster by the names of their check-ins.
 pub type Directory<'a> = HashMap<Locator, &'a Member>;
@@ -61,10 +62,7 @@ pub struct Verified {
 
 impl Verified {
     pub fn new(fleet: &str, member: Option<&Member>, envelope: Envelope) -> Result<Self, Rejection> {
-        if envelope.sealed.len() as u64 > MAX_REPORT_BYTES {
-            return Err(Rejection::Oversized);
-        }
-        let report = member.ok_or(Rejection::Unknown)?.checkin.open(fleet, envelope.sealed.clone());
+        let report = reader_for(member, &envelope)?.open(fleet, envelope.sealed.clone());
         Ok(Self { report: report.map_err(|_| Rejection::Forged)?, envelope })
     }
 
@@ -72,6 +70,13 @@ impl Verified {
     pub fn time(&self) -> u64 {
         self.envelope.received.map_or(self.report.time, |received| received.min(self.report.time))
     }
+}
+
+fn reader_for<'a>(member: Option<&'a Member>, envelope: &Envelope) -> Result<&'a CheckinReader, Rejection> {
+    if envelope.sealed.len() as u64 > MAX_REPORT_BYTES {
+        return Err(Rejection::Oversized);
+    }
+    Ok(&member.ok_or(Rejection::Unknown)?.checkin)
 }
 
 #[derive(Clone, Default)]
@@ -103,25 +108,41 @@ impl Inbox {
     }
 
     /// Returns the report of another machine, if one had to make room.
-    pub fn insert(&mut self, new: Verified) -> Option<Arc<Verified>> {
+    pub fn insert(&mut self, new: Arc<Verified>) -> Option<Arc<Verified>> {
         let reports = self.hosts.entry(new.envelope.name).or_default();
         reports.retain(|held| held.report.instance != new.report.instance);
         let stalest = reports.iter().enumerate().min_by_key(|(_, held)| held.time()).map(|(at, _)| at);
         let evicted = stalest.filter(|_| reports.len() >= MAX_INSTANCES).map(|at| reports.swap_remove(at));
-        reports.push(Arc::new(new));
+        reports.push(new);
         evicted
     }
 
     /// Verifies in parallel whatever it does not hold already.
     pub fn absorb(&mut self, fleet: &str, directory: &Directory<'_>, envelopes: Vec<Envelope>) {
         let is_held = |new: &Envelope| self.reports(&new.name).iter().any(|held| held.envelope.sealed == new.sealed);
-        let unheld = envelopes.into_par_iter().filter(|envelope| !is_held(envelope));
-        let verify = |envelope: Envelope| Verified::new(fleet, directory.get(&envelope.name).copied(), envelope);
-        for result in unheld.map(verify).collect_vec_list().into_iter().flatten() {
-            match result {
-                Ok(new) if self.is_news(&new) => drop(self.insert(new)),
-                Ok(_) => self.ignored.count(Rejection::Replayed),
+        let mut readable = Vec::new();
+        for envelope in Vec::from_iter(envelopes.into_iter().filter(|envelope| !is_held(envelope))) {
+            match reader_for(directory.get(&envelope.name).copied(), &envelope) {
+                Ok(reader) => readable.push((reader, envelope)),
                 Err(rejection) => self.ignored.count(rejection),
+            }
+        }
+        let verify = |batch: Vec<(&CheckinReader, Envelope)>| {
+            let reports = CheckinReader::open_all(
+                fleet,
+                &Vec::from_iter(batch.iter().map(|(reader, it)| (*reader, &*it.sealed))),
+            );
+            let verified = batch.into_iter().zip(reports);
+            Vec::from_iter(
+                verified.map(|((_, envelope), report)| Some(Arc::new(Verified { envelope, report: report.ok()? }))),
+            )
+        };
+        let batches: Vec<_> = readable.into_par_iter().chunks(REPORTS_PER_BATCH).map(verify).collect();
+        for verified in batches.into_iter().flatten() {
+            match verified {
+                Some(new) if self.is_news(&new) => drop(self.insert(new)),
+                Some(_) => self.ignored.count(Rejection::Replayed),
+                None => self.ignored.count(Rejection::Forged),
             }
         }
     }

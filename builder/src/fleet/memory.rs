@@ -45,7 +45,7 @@ impl Memory {
                     Verified::new(fleet, directory.get(&old.envelope.name).copied(), old.envelope.into_owned())
             {
                 found.inspect(|_| inbox.ignored.count(Rejection::Replayed));
-                inbox.insert(old);
+                inbox.insert(old.into());
             }
         }
         inbox

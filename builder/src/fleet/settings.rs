@@ -14,7 +14,7 @@ const DEFAULT_OVERDUE: u64 = 2 * 3600;
 #[serde(default, deny_unknown_fields)]
 pub struct CheckinSettings {
     /// Where hosts PUT their reports, such as https://imprint.example.com/checkins.
-    pub url: Option<String>,
+    pub url: Option<CheckinUrl>,
     /// Run on the host in place of the PUT, with the report on standard input.
     pub command: Option<String>,
     /// How long a host may go without reporting. The default is 2h.
@@ -27,8 +27,7 @@ pub struct CheckinSettings {
 
 impl CheckinSettings {
     pub fn address(&self) -> Option<Address> {
-        let address = Address { url: self.url.clone(), command: self.command.clone() };
-        (self.url.is_some() || self.command.is_some()).then_some(address)
+        address(self.url.clone(), self.command.clone())
     }
 
     pub fn is_overdue(&self, last_seen: u64, now: u64) -> bool {
@@ -38,6 +37,32 @@ impl CheckinSettings {
     pub fn is_silenced(&self, host: &str, now: u64) -> bool {
         let until = self.silence.get(host).or_else(|| self.silence.get(host.split('.').next()?));
         until.is_some_and(|until| now < until.0)
+    }
+}
+
+pub fn address(url: Option<CheckinUrl>, command: Option<String>) -> Option<Address> {
+    (url.is_some() || command.is_some()).then(|| Address { url: url.map(|url| url.0), command })
+}
+
+/// An http:// or https:// URL.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub struct CheckinUrl(String);
+
+impl CheckinUrl {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl TryFrom<String> for CheckinUrl {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        match url::Url::parse(&text) {
+            Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(Self(text)),
+            _ => Err(format!("`{text}` is not an http:// or https:// URL; a check-in command reaches other places")),
+        }
     }
 }
 

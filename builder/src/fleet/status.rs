@@ -157,7 +157,9 @@ fn judge(verified: &Verified, member: &Member, settings: &CheckinSettings, now: 
     let (report, age) = (&verified.report, now.saturating_sub(verified.time()));
     let error = || report.error.clone().unwrap_or_default();
     match report.outcome {
-        _ if settings.is_overdue(verified.time(), now) => (State::Overdue, format!("no check-in for {}", clock::roughly(age))),
+        _ if settings.is_overdue(verified.time(), now) => {
+            (State::Overdue, format!("no check-in for {}", clock::roughly(age)))
+        }
         Outcome::Degraded => (State::Degraded, error()),
         Outcome::Failed => (State::Failed, error()),
         Outcome::Held => (State::Held, report.hold.clone().unwrap_or_default()),

@@ -140,6 +140,12 @@ impl Mirror {
         Err(anyhow!("{other} is still using {}; try again when it has finished", self.location))
     }
 
+    /// Even in a folder this is mostly waiting, for the disk to free each file's blocks.
+    pub fn remove_all(&self, files: &[Listed], lock: &dyn Lock) -> Result<()> {
+        let writer = self.writer()?;
+        each_request(files, |file| lock.confirm().and_then(|()| writer.remove(&file.path))).map(drop)
+    }
+
     /// Does `work` for every item, with as many threads as suit this kind of place.
     pub fn each<T: Sync, R: Send>(&self, items: &[T], work: impl Fn(&T) -> Result<R> + Sync) -> Result<Vec<R>> {
         match self.location {
@@ -149,7 +155,7 @@ impl Mirror {
     }
 }
 
-/// For work that mostly waits for a server.
+/// For work that mostly waits.
 fn each_request<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> Result<R> + Sync) -> Result<Vec<R>> {
     static POOL: LazyLock<Result<rayon::ThreadPool, rayon::ThreadPoolBuildError>> =
         LazyLock::new(|| rayon::ThreadPoolBuilder::new().num_threads(REQUESTS_AT_ONCE).build());

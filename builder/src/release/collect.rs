@@ -57,9 +57,8 @@ pub fn collect(mirror: &Mirror, keys: &Keyring, retention: &Retention, dry_run: 
         // Releases go before their parts, so that one which is there is whole wherever this stops.
         let releases: HashSet<String> = live.journal.history.iter().filter_map(|it| Some(it.release?.path())).collect();
         let (first, then): (Vec<Listed>, Vec<Listed>) = garbage.into_iter().partition(|it| releases.contains(&it.path));
-        for files in [first, then] {
-            mirror.each(&files, |file| lock.confirm().and_then(|()| writer.remove(&file.path)))?;
-        }
+        mirror.remove_all(&first, &*lock)?;
+        mirror.remove_all(&then, &*lock)?;
     }
     Ok(collected)
 }

@@ -1,10 +1,10 @@
 //! `imprint enroll`.
 
 use super::operator::{Format, Operator, missing, warn};
+use crate::fleet::settings::{CheckinUrl, address};
 use crate::mirror::Location;
 use crate::release::enrol::Registrar;
-use anyhow::{Result, ensure};
-use imprint_format::checkin::Address;
+use anyhow::Result;
 use serde_json::json;
 use std::path::Path;
 use std::process::ExitCode;
@@ -16,8 +16,8 @@ pub struct TokenOptions {
     #[arg(long, value_name = "DIR-or-URL")]
     mirror: Vec<String>,
     /// Where the host PUTs its reports [default: `checkin` in imprint.yml]
-    #[arg(long, value_name = "URL")]
-    checkin: Option<String>,
+    #[arg(long, value_name = "URL", value_parser = |text: &str| CheckinUrl::try_from(text.to_owned()))]
+    checkin: Option<CheckinUrl>,
     /// Shell text that takes each report on standard input, in place of the PUT
     #[arg(long, value_name = "COMMAND")]
     checkin_command: Option<String>,
@@ -30,13 +30,7 @@ impl TokenOptions {
         if mirrors.is_empty() {
             mirrors.push(operator.location(None)?.ok_or_else(|| missing("--mirror", "mirror"))?);
         }
-        let url = self.checkin.map(|text| {
-            let location = Location::parse(&text, Path::new(""))?;
-            ensure!(!matches!(location, Location::Bucket(_)), "hosts reach a bucket only through --checkin-command");
-            location.for_hosts()
-        });
-        let address = Address { url: url.transpose()?, command: self.checkin_command };
-        let checkin = (address.url.is_some() || address.command.is_some()).then_some(address);
+        let checkin = address(self.checkin, self.checkin_command);
         Registrar::new(operator.keyring()?, &mirrors, checkin, |why| {
             warn(format_args!("{why:#}; the token rests on keys.yml alone"));
         })

@@ -107,7 +107,7 @@ impl Collector {
             return self.reject(Rejection::Replayed).map(Err);
         }
         self.write(&file_name(&new), &new.envelope.sealed)?;
-        let evicted = lock(&self.inbox).insert(new);
+        let evicted = lock(&self.inbox).insert(new.into());
         evicted.map(|old| fs::remove_file(self.folder.join(file_name(&old)))).transpose()?;
         Ok(Ok(()))
     }

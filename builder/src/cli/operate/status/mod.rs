@@ -9,6 +9,7 @@ use crate::fleet::checkins::Checkins;
 use crate::fleet::inbox::directory;
 use crate::fleet::memory::Memory;
 use crate::fleet::select::Selector;
+use crate::fleet::settings::CheckinUrl;
 use crate::fleet::status::{FleetStatus, State};
 use crate::fleet::{alerts, metrics, page};
 use crate::keys::Keyring;
@@ -33,7 +34,7 @@ pub struct CheckinsOption {
 
 impl CheckinsOption {
     pub fn open(&self, operator: &Operator, keys: &Keyring) -> Result<Checkins> {
-        let text = self.checkins.as_ref().or(operator.settings.checkin.url.as_ref());
+        let text = self.checkins.as_deref().or(operator.settings.checkin.url.as_ref().map(CheckinUrl::as_str));
         let location = Location::parse(text.ok_or_else(|| missing("--checkins", "checkin: url"))?, Path::new(""))?;
         Checkins::open(location, &keys.status_key()?)
     }
@@ -86,10 +87,11 @@ impl Args {
         let (mirror, keys) = (operator.mirror(&self.mirror)?, operator.keyring()?);
         let checkins = self.checkins.open(operator, &keys)?;
         let head = LiveHead::require(&mirror, &keys)?;
-        let mut roster = Roster::read(&mirror, &keys, &head)?;
         let folder = self.memory_folder(&keys, &checkins);
         // Before the reports, or what another run saves meanwhile would make them look replayed.
-        let memory = folder.as_deref().map(Memory::load).unwrap_or_default();
+        let recall = || folder.as_deref().map(Memory::load).unwrap_or_default();
+        let (memory, roster) = rayon::join(recall, || Roster::read(&mirror, &keys, &head));
+        let mut roster = roster?;
         if let Some(selector) = &self.selector {
             selector.check(roster.members.iter().map(|member| (member.name.as_str(), member.scopes.as_slice())))?;
         }
