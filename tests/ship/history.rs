@@ -1,4 +1,9 @@
-use crate::support::{MOTD, Scenario, fleet_of, motd_after_switch, wait_until};
+use crate::server::private_key;
+use crate::support::{MOTD, Scenario, fleet_of, motd_after_switch};
+use imprint_format::envelope::Signed;
+use imprint_format::head::HeadFile;
+use imprint_format::keys::SigningKey;
+use imprint_tests::Fleet;
 use serde_json::json;
 
 #[test]
@@ -83,16 +88,30 @@ fn gc_keeps_retained_releases_whole_and_foreign_files_alone() {
     assert!(!fleet.scratch.has("mistyped"));
 }
 
+/// Signs the head again as if it had been made so many days earlier.
+fn age_head(fleet: &Fleet, days: u64) {
+    let mut head = HeadFile::parse(fleet.mirror.read("head").as_bytes()).unwrap().head.unverified().clone();
+    (head.created, head.expires) = (head.created - days * 86_400, head.expires - days * 86_400);
+    let mut head = Signed::new(head);
+    head.sign(&SigningKey::from_seed(&private_key(fleet, "signer")));
+    fleet.mirror.write("head", head.to_string());
+}
+
 #[test]
 fn an_expiring_head_is_announced_and_leaves_hosts_as_they_are() {
     let fleet = fleet_of(1);
+    fleet.site.write("imprint.yml", "name: test\ncheckin: {notify: cat >>../alerts}\n");
     fleet.build();
     let host = fleet.enroll("web1");
     host.switch();
-    fleet.site.write("imprint.yml", "name: test\nexpires: 3s\n");
     fleet.publish_motd("two");
-    wait_until("the log warns", || fleet.on_mirror(&["log"]).ok().stderr.contains("imprint refresh"));
-    wait_until("the head has expired", || fleet.on_mirror(&["log"]).ok().stderr.contains("expired"));
+    age_head(&fleet, 19);
+    fleet.on_mirror(&["log"]).ok().never_says("expire");
+    age_head(&fleet, 2);
+    fleet.on_mirror(&["log"]).ok().says("the head expires in");
+    fleet.on_mirror(&["status", "--checkins", ".", "--notify"]).ok().says("imprint refresh");
+    assert!(fleet.scratch.read("alerts").contains("the head expires in"));
+    age_head(&fleet, 10);
     fleet.on_mirror(&["status", "--checkins", ".", "--nagios"]).exits(2).says("expired");
     host.fetch(&["switch"]).fails().says("expired");
     assert_eq!(host.root.read("etc/motd"), "one\n");

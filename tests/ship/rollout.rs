@@ -1,4 +1,4 @@
-use crate::server::{Background, Server};
+use crate::server::{Background, Reporter, Server, failing};
 use crate::support::{MOTD, Scenario, fleet_of, states, wait_until};
 use imprint_tests::{Fleet, Host, Run};
 use std::fs::File;
@@ -8,7 +8,7 @@ const HEALTH: &str = r#"checks: {motd: {run: '! grep -q bad "$IMPRINT_ROOT/etc/m
 struct Scene {
     fleet: Fleet,
     hosts: Vec<Host>,
-    _server: Server,
+    server: Server,
 }
 
 impl Scene {
@@ -29,7 +29,7 @@ impl Scene {
         let hosts = Vec::from_iter(
             (1..=hosts).map(|number| fleet.enroll_with(&format!("web{number}"), &["--mirror", &mirror])),
         );
-        let scene = Self { fleet, hosts, _server: server };
+        let scene = Self { fleet, hosts, server };
         scene.poll();
         scene
     }
@@ -147,4 +147,45 @@ fn a_later_wave_that_fails_leaves_the_earlier_ones_and_max_failed_is_allowed_for
     fleet.site.write(MOTD, "three\n").write("hosts/web2/root/etc/motd", "still bad\n").remove("hosts/web3");
     scene.roll_out().ok().says("web2: ");
     assert_eq!(scene.showing("three"), 3);
+}
+
+#[test]
+fn a_host_that_fails_while_the_wave_soaks_stops_it() {
+    let scene = Scene::new(2, 1, "{waves: [staging], soak: 1h}");
+    let fleet = &scene.fleet;
+    fleet.site.write(MOTD, "two\n");
+    fleet.imprint(&["rollout", "--checkins", "mistyped"]).fails().says("mistyped");
+    assert_eq!(fleet.releases().len(), 1);
+
+    let mut rollout = scene.start();
+    scene.wait_for("wave 1 of 2");
+    scene.poll();
+    scene.wait_for("1 healthy");
+    let canary = &Reporter::all(fleet)[0];
+    let relapse = canary.seal(|report| {
+        report.bundle = None;
+        failing("it fell over", 1)(report);
+    });
+    assert_eq!(scene.server.put(&canary.name, &relapse), 204);
+    assert_eq!(rollout.0.wait().unwrap().code(), Some(1));
+    scene.poll();
+    assert_eq!(scene.showing("one"), 2);
+}
+
+#[test]
+fn each_wave_waits_for_a_second_signer() {
+    let scene = Scene::new(2, 1, "{waves: [staging]}");
+    let fleet = &scene.fleet;
+    fleet.imprint(&["keys", "add", "signer", "second", "--to", "second.key"]).ok();
+    fleet.imprint(&["keys", "threshold", "2"]).exits(3);
+    fleet.with_key("second.key", &["keys", "sign"]).ok();
+    fleet.site.write(MOTD, "two\n");
+    for reached in [1, 2, 2] {
+        fleet.imprint(&["rollout"]).exits(3);
+        fleet.imprint(&["gc", "--keep", "1"]).ok();
+        fleet.with_key("second.key", &["sign"]).ok();
+        scene.poll();
+        assert_eq!(scene.showing("two"), reached);
+    }
+    fleet.imprint(&["rollout"]).ok().says("nothing changed");
 }

@@ -44,10 +44,11 @@ fn a_secret_is_only_in_its_own_files_and_the_private_store() {
         user.fetch(&[command]).never_says(CANARY);
     }
     encrypt(&fleet, &format!("new key {CANARY}\n"), &["--to", KEY_FILE]);
-    let reading: [&[&str]; 5] = [
+    let reading: [&[&str]; 6] = [
         &["check"],
         &["show", "web1", "--json"],
         &["explain", "web1", "db:password"],
+        &["explain", "web1", "/etc/db.conf"],
         &["diff"],
         &["render", "web1", "rendered"],
     ];

@@ -75,6 +75,11 @@ pub fn now() -> u64 {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs()
 }
 
+pub fn private_key(fleet: &Fleet, part: &str) -> Key {
+    let line = fleet.imprint(&["keys", "export", part]).ok().stdout;
+    Key::parse(line.split_whitespace().last().unwrap()).unwrap()
+}
+
 /// Speaks for one host of the live release.
 pub struct Reporter {
     pub host: String,
@@ -87,8 +92,7 @@ pub struct Reporter {
 impl Reporter {
     /// One for each host, in the order of their names.
     pub fn all(fleet: &Fleet) -> Vec<Self> {
-        let sealing = fleet.imprint(&["keys", "export", "sealing"]).ok().stdout;
-        let sealer = Sealer::new("test", Key::parse(sealing.trim().trim_start_matches("sealing ")).unwrap());
+        let sealer = Sealer::new("test", private_key(fleet, "sealing"));
         std::fs::create_dir_all(fleet.scratch.join("checkins")).unwrap();
         let status = fleet.imprint(&["status", "--mirror", "mirror", "--checkins", "checkins", "--json"]).ok().json();
         let reporter = |host: &serde_json::Value| {

@@ -56,10 +56,21 @@ impl Checkins {
         self.place.location()
     }
 
-    /// Has at least the reports of `wanted`, and others where they come at no further request.
+    /// The reports of `wanted`.
     pub fn read(&self, wanted: &Directory<'_>) -> Result<Listing> {
+        let mut listing = self.read_matching(wanted, |name| wanted.contains_key(name))?;
+        listing.reports.retain(|envelope| wanted.contains_key(&envelope.name));
+        Ok(listing)
+    }
+
+    /// Also has reports under other names than those of `fleet`, where the place can be listed.
+    pub fn read_all(&self, fleet: &Directory<'_>) -> Result<Listing> {
+        self.read_matching(fleet, |_| true)
+    }
+
+    fn read_matching(&self, wanted: &Directory<'_>, matches: impl Fn(&Locator) -> bool) -> Result<Listing> {
         let listing = match self.location() {
-            Location::Folder(folder) => read_folder(folder, |_| true).map(Some),
+            Location::Folder(folder) => read_folder(folder, matches).map(Some),
             Location::Web(url) => self.ask_for_listing(&Web::new(url.clone())),
             Location::Bucket(_) => Ok(None),
         };

@@ -121,7 +121,7 @@ impl Build {
     }
 }
 
-/// The records that a build would give the sound hosts. No object is kept.
+/// The records that a build would give. No object is kept.
 pub fn rehearse(site: &Arc<Site>, keys: &Keyring, epochs: &BTreeMap<String, u32>) -> Result<Records> {
     struct Nowhere;
     impl Objects for Nowhere {
@@ -134,8 +134,9 @@ pub fn rehearse(site: &Arc<Site>, keys: &Keyring, epochs: &BTreeMap<String, u32>
         }
     }
     let (sealer, vault, previous) = (&keys.sealer()?, keys.vault().into(), &Records::new());
-    let job = Job { sealer, vault, previous, epochs, objects: &Nowhere, keep_going: true, full: true };
-    Ok(by_name(compile_fleet(site, &job)?.records))
+    let job = Job { sealer, vault, previous, epochs, objects: &Nowhere, keep_going: false, full: true };
+    let compiled = compile_fleet(site, &job)?;
+    Ok(compiled.problems.into_result(by_name(compiled.records))?)
 }
 
 pub fn check_no_rollout(journal: &Journal) -> Result<()> {

@@ -89,7 +89,9 @@ fn conclude(progress: &Progress) -> String {
         Ending::Done => format!("rolled out in {}", count(*waves, "wave")),
         Ending::Reverted => format!("wave {wave} of {waves} failed, and was reverted"),
         Ending::Proposed => "the next release waits for others to run `imprint sign`; then run this again".into(),
-        Ending::TimedOut if tally.waiting.is_empty() => format!("wave {wave} of {waves} timed out: its hosts are held"),
+        Ending::TimedOut if tally.waiting.is_empty() => {
+            format!("wave {wave} of {waves} timed out: its hosts are held, or cannot be watched")
+        }
         Ending::TimedOut => format!(
             "wave {wave} of {waves} timed out waiting for {}; run this again to go on, or `imprint revert` to go back",
             name_some(&tally.waiting, tally.waiting.len())

@@ -9,6 +9,7 @@ mod watch;
 pub use plan::Plan;
 pub use watch::{Tally, Watcher};
 
+use super::settings::Wave;
 use crate::release::build::Build;
 use crate::release::history::Action;
 use crate::release::roster::Member;
@@ -45,19 +46,21 @@ pub struct Course<'a> {
     build: Build,
     /// As the mirror was when the build was compiled. It has the build's objects.
     first: &'a Publisher<'a>,
-    base: (u64, Link),
+    /// The release before the first wave.
+    base: Link,
+    base_serial: u64,
     base_records: Records,
 }
 
 impl<'a> Course<'a> {
-    pub fn new(first: &'a Publisher<'a>, build: Build, waves: &[super::settings::Wave]) -> Result<Self> {
-        let base = match &first.journal.rollout {
+    pub fn new(first: &'a Publisher<'a>, build: Build, waves: &[Wave]) -> Result<Self> {
+        let (base_serial, base) = match &first.journal.rollout {
             Some(rollout) => (rollout.base_serial, rollout.base),
             None => first.current().context("a rollout starts from a release; `imprint build` makes the first")?,
         };
-        let base_records = first.records_of(base.1)?;
+        let base_records = first.records_of(base)?;
         let plan = Plan::new(waves, &base_records, &first.records, &build.records)?;
-        Ok(Self { plan, build, first, base, base_records })
+        Ok(Self { plan, build, first, base, base_serial, base_records })
     }
 
     pub fn into_build(self) -> Build {
@@ -71,6 +74,8 @@ impl<'a> Course<'a> {
 
     /// `announce` hears of each wave as its tally changes.
     pub fn run(&self, watcher: &Watcher<'_>, mut announce: impl FnMut(usize, &[String], &Tally)) -> Result<Progress> {
+        // No wave goes out that could not be watched.
+        watcher.checkins.read(&Default::default())?;
         let (lock, _) = self.first.upload()?;
         let waves = self.plan.waves.len();
         let mut tally = Tally::default();
@@ -109,7 +114,7 @@ impl<'a> Course<'a> {
 
     fn publish_wave(&self, wave: usize, hosts: &[String]) -> Result<Outcome> {
         let publisher = self.reopen(wave - 1)?;
-        let (waves, (base_serial, base)) = (self.plan.waves.len(), self.base);
+        let (waves, base, base_serial) = (self.plan.waves.len(), self.base, self.base_serial);
         let mut journal = self.build.journal(&publisher);
         journal.reverted.clone_from(&publisher.journal.reverted);
         journal.rollout =
@@ -136,7 +141,9 @@ impl<'a> Course<'a> {
             if shown.replace(tally.clone()).as_ref() != Some(tally) {
                 announce(wave, hosts, tally);
             }
-            if LiveHead::require(publisher.mirror, publisher.keys)?.release()? != release {
+            // A mirror that is away for a moment must not end the watch.
+            let live = LiveHead::require(publisher.mirror, publisher.keys).and_then(|head| head.release());
+            if live.is_ok_and(|live| live != release) {
                 release = self.reopen(wave)?.current()?.1;
             }
             Ok(())
@@ -145,14 +152,13 @@ impl<'a> Course<'a> {
 
     fn revert_wave(&self, wave: usize, hosts: &[String]) -> Result<Outcome> {
         let publisher = self.reopen(wave)?;
-        let ((serial, bad), (base_serial, good)) = (publisher.current()?, self.base);
+        let ((serial, bad), base_serial) = (publisher.current()?, self.base_serial);
         let mut journal = publisher.journal.clone();
-        journal.record_revert(Reverted { serial, bad, good });
+        journal.record_revert(Reverted { serial, bad, good: self.base });
         let records = overlay(&publisher.records, &self.base_records, hosts);
         let undo = if wave > 1 { Some(base_serial) } else { journal.entry(base_serial).ok().and_then(|it| it.undo) };
-        Ok(publisher
-            .publish(Draft { records, journal, action: Action::WaveReverted { wave }, source: None, undo })?
-            .outcome)
+        let draft = Draft { records, journal, action: Action::WaveReverted { wave }, source: None, undo };
+        Ok(publisher.publish(draft)?.outcome)
     }
 
     fn finish(&self) -> Result<Outcome> {
@@ -161,9 +167,8 @@ impl<'a> Course<'a> {
         journal.reverted.clear();
         // Hosts that did not change get their new fingerprints only now.
         let (records, source) = (self.build.records.clone(), self.build.source.clone());
-        Ok(publisher
-            .publish(Draft { records, journal, action: Action::RolloutDone, source, undo: Some(self.base.0) })?
-            .outcome)
+        let draft = Draft { records, journal, action: Action::RolloutDone, source, undo: Some(self.base_serial) };
+        Ok(publisher.publish(draft)?.outcome)
     }
 }
 

@@ -65,23 +65,35 @@ impl Watcher<'_> {
             }
             let tally = self.tally(members, &inbox, serial);
             on_look(&tally)?;
-            if tally.failed.len() > self.rollout.max_failed {
-                return Ok((Verdict::Failed, tally));
-            }
             let timed_out = started.elapsed() >= self.rollout.timeout();
-            let tolerable = tally.failed.len() + tally.waiting.len() <= self.rollout.max_failed;
-            // However many may fail, a wave has proved nothing until one of its hosts is healthy.
-            let proved = tally.healthy > 0 || members.iter().all(|it| self.checkin.is_silenced(&it.name, clock::now()));
-            if !read_failed && proved && (tally.waiting.is_empty() || timed_out && tolerable) {
-                if healthy_since.get_or_insert_with(Instant::now).elapsed() >= self.rollout.soak() {
-                    return Ok((Verdict::Passed, tally));
+            match self.judge(members, &tally, timed_out) {
+                Some(Verdict::Passed) => {
+                    let soaked = healthy_since.get_or_insert_with(Instant::now).elapsed() >= self.rollout.soak();
+                    if soaked && !read_failed {
+                        return Ok((Verdict::Passed, tally));
+                    }
+                    if soaked && timed_out {
+                        return Ok((Verdict::TimedOut, tally));
+                    }
                 }
-            } else if tally.healthy == 0 && tally.waiting.is_empty() && !tally.failed.is_empty() {
-                return Ok((Verdict::Failed, tally));
-            } else if timed_out {
-                return Ok((Verdict::TimedOut, tally));
+                Some(verdict) => return Ok((verdict, tally)),
+                None => {}
             }
             std::thread::sleep((started.elapsed() / 10).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
+        }
+    }
+
+    /// `None` while there is reason to wait.
+    fn judge(&self, members: &[Member], tally: &Tally, timed_out: bool) -> Option<Verdict> {
+        let (failed, waiting, allowed) = (tally.failed.len(), tally.waiting.len(), self.rollout.max_failed);
+        // However many may fail, a wave has proved nothing until one of its hosts is healthy.
+        let proved = tally.healthy > 0 || members.iter().all(|it| self.checkin.is_silenced(&it.name, clock::now()));
+        if failed > allowed || failed > 0 && waiting == 0 && !proved {
+            Some(Verdict::Failed)
+        } else if proved && (waiting == 0 || timed_out && failed + waiting <= allowed) {
+            Some(Verdict::Passed)
+        } else {
+            timed_out.then_some(Verdict::TimedOut)
         }
     }
 

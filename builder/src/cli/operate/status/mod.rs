@@ -98,10 +98,7 @@ impl Args {
         let chosen = |member: &Member| self.selector.as_ref().is_none_or(|it| it.matches(&member.name, &member.scopes));
         roster.members.retain(chosen);
         let wanted = directory(&roster.members);
-        let mut listing = checkins.read(&wanted)?;
-        if self.selector.is_some() {
-            listing.reports.retain(|envelope| wanted.contains_key(&envelope.name));
-        }
+        let listing = if self.selector.is_some() { checkins.read(&wanted)? } else { checkins.read_all(&wanted)? };
         let inbox = memory.reconcile(keys.fleet(), &wanted, listing);
         let remember = || folder.as_deref().filter(|_| self.selector.is_none()).map(|it| Memory::save(it, &inbox));
         let summarise = || FleetStatus::new(keys.fleet(), Some(&head), &roster, &inbox, &operator.settings.checkin);
