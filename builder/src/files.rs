@@ -32,7 +32,9 @@ pub fn write_durably<T, E: From<io::Error>>(
     if path.metadata().is_ok_and(|found| !found.is_file()) {
         return Err(io::Error::other("it is not a regular file").into());
     }
-    let folder = std::path::absolute(path)?.with_file_name("");
+    // A symlink stays, and what it points to is replaced.
+    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+    let folder = path.with_file_name("");
     let staged = tempfile::Builder::new().prefix(STAGED_PREFIX).tempfile_in(&folder)?;
     let written = write(staged.as_file())?;
     staged.as_file().set_permissions(Permissions::from_mode(mode))?;

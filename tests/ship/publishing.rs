@@ -223,7 +223,8 @@ fn an_export_is_applied_under_the_same_checks() {
     fleet.on_mirror(&["export", "web1", "--to", "old.tar"]).ok();
     fleet.imprint(&["keys", "rotate"]).ok();
     fleet.publish_motd("two");
-    fleet.on_mirror(&["export", "web1", "--to", "new.tar"]).ok();
+    fleet.scratch.write("new.tar", "").symlink("link.tar", "new.tar");
+    fleet.on_mirror(&["export", "web1", "--to", "link.tar"]).ok();
     assert!(fleet.scratch.join("new.tar").metadata().unwrap().len() < 50_000);
 
     other.fetch(&["switch", "--from", "new.tar"]).fails();

@@ -92,6 +92,7 @@ fn edit_changes_one_secret_and_nothing_around_it() {
     let decrypt = |args: &[&str]| fleet.imprint(&[&["secret", "decrypt"], args].concat()).ok().stdout;
     let password = ["site/common/init.yml", "db:password"];
 
+    fleet.imprint(&["secret", "encrypt", "--to", KEY_FILE]).fails().says("empty");
     edit(&password[..1], "true").fails().says("2 secrets");
     edit(&password, "false").fails();
     edit(&password, "true").ok();

@@ -107,10 +107,7 @@ impl SecretFile {
             }
             bytes.splice(place.range.clone(), ciphertext);
         }
-        let write = || {
-            let path = self.path.canonicalize()?;
-            replace_durably(&path, &bytes, path.metadata()?.permissions().mode() & 0o777)
-        };
+        let write = || replace_durably(&self.path, &bytes, self.path.metadata()?.permissions().mode() & 0o777);
         write().with_context(|| format!("cannot write {}", self.path.display()))
     }
 }

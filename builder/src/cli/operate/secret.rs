@@ -94,6 +94,8 @@ fn encrypt_input(operator: &Operator, file: Option<&Path>, to: Option<&Path>) ->
         }
         io::stdin().read_to_end(&mut plain)?;
     }
+    // Most likely the program before the pipe has failed.
+    ensure!(!without_final_break(&plain).is_empty(), "the secret is empty");
     if let Some(path) = to {
         return write_age_file(path, &encrypt(&plain, &recipients, Form::Armor)?);
     }
