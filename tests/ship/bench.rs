@@ -1,8 +1,10 @@
-//! Times `status` and `serve` on a large fleet, and checks their results.
+//! Times the fleet commands on a large fleet, and checks their results. It makes its files in `TMPDIR`.
 //!
 //! ```text
 //! cargo build --release --workspace --bins --examples
-//! IMPRINT_TEST_BINARIES=target/release target/release/examples/fleet-bench [HOSTS]
+//! export IMPRINT_TEST_BINARIES=target/release
+//! target/release/examples/fleet-bench checkins 100000    # serve and status
+//! target/release/examples/fleet-bench history 10000      # log, gc and revert
 //! ```
 
 #[expect(dead_code, reason = "the scenarios use the rest")]
@@ -17,12 +19,24 @@ use std::time::{Duration, Instant};
 const CLIENTS: usize = 32;
 
 fn main() {
-    let hosts: usize = std::env::args().nth(1).map_or(100_000, |text| text.parse().expect("a number of hosts"));
+    match &Vec::from_iter(std::env::args().skip(1))[..] {
+        [work, hosts] if work == "checkins" => checkins(hosts.parse().expect("a number of hosts")),
+        [work, hosts] if work == "history" => history(hosts.parse().expect("a number of hosts")),
+        _ => panic!("usage: fleet-bench checkins|history HOSTS"),
+    }
+}
+
+fn published_fleet(hosts: usize) -> Fleet {
     let fleet = Fleet::new(&[("common/root/etc/motd", "one\n"), ("roles/web.yml", "")]);
     for number in 0..hosts {
         fleet.site.write(&format!("hosts/web{number}.example.com.yml"), "roles: [web]\n");
     }
     fleet.build();
+    fleet
+}
+
+fn checkins(hosts: usize) {
+    let fleet = published_fleet(hosts);
     let reporters = Reporter::all(&fleet);
     let reports = |sequence: u64| -> Vec<Vec<u8>> {
         let facts = json!({"os": "debian/12", "architecture": "x86_64", "addresses": ["192.0.2.10", "2001:db8::10"]});
@@ -47,7 +61,10 @@ fn main() {
         assert_eq!(kept, hosts, "check-ins were lost");
         println!("  none of {hosts} check-ins lost");
     }
+}
 
+fn history(hosts: usize) {
+    let fleet = published_fleet(hosts);
     for number in 0..3 {
         fleet.site.write("common/root/etc/motd", format!("change {number}\n"));
         fleet.build();
