@@ -167,7 +167,11 @@ impl<T: DeserializeOwned> Reading<'_, T> {
         if matches!(references, References::Skip) && body.is_reference() {
             return Ok(());
         }
-        if let Some(body) = salvage(body, references, own, self.problems) {
+        // Half a declaration would only give rise to more errors.
+        let mut problems = Diagnostics::new();
+        let body = salvage(body, references, own, &mut problems).filter(|_| !problems.has_errors());
+        self.problems.append(problems);
+        if let Some(body) = body {
             let replaces = text.starts_with('~');
             self.found.push(Named {
                 name: text.strip_prefix('~').map_or_else(|| text.clone(), Arc::from),

@@ -68,8 +68,11 @@ impl Templates {
     }
 
     pub fn check(&self, file: &SiteFile) -> Result<(), Diagnostic> {
-        let parsed = self.engine.get_template(&file.name).map(drop);
-        parsed.map_err(|error| errors::explain(&self.site.root, file, &error, None, false))
+        let explain = |error: Error| {
+            let unreadable = read_template(&self.site.root, &file.name).err();
+            unreadable.unwrap_or_else(|| errors::explain(&self.site.root, file, &error, None, false))
+        };
+        self.engine.get_template(&file.name).map(drop).map_err(explain)
     }
 
     /// `decrypted` stands in for the file's text. Also says whether the result is particular to the host.
