@@ -2,7 +2,7 @@
 
 use crate::diagnostic::Diagnostic;
 use crate::layer::SiteFile;
-use crate::secret::Vault;
+use crate::secret::{Form, Vault};
 use crate::value::{Map, Secret, SecretPart, Value};
 use imprint_format::Digest;
 use std::collections::BTreeSet;
@@ -83,6 +83,9 @@ impl Revealer {
     fn open(&self, ciphertext: &[u8]) -> Result<Arc<[u8]>, Diagnostic> {
         match &self.0 {
             Some(vault) => vault.open(ciphertext).map_err(|why| Diagnostic::error(format!("{why:#}"))),
+            None if Form::of(ciphertext).0 == Form::Binary && !ciphertext.starts_with(b"age-encryption.org/") => {
+                Err(Diagnostic::error("the secret is not age-encrypted; `imprint secret encrypt` makes one"))
+            }
             None => Ok(format!("<secret {}>", Digest::of(ciphertext).short()).into_bytes().into()),
         }
     }
