@@ -67,6 +67,7 @@ fn role_folders_give_a_hierarchy_its_files() {
     let fleet = Fleet::new(REGIONS);
     fleet.site.write("roles/ntp/init.yml", "files: {/etc/ntp.server: {content: '${ntp::config:servers:0}'}}");
     fleet.site.write("roles/web/shop/root/etc/motd.j2", "{{ motd }}\n");
+    fleet.site.write("roles/ntp/root/etc/ntp.conf.j2", "{{ lookup('ntp::config').servers | join(' ') }}");
     fleet.site.write("os/debian/root/etc/flavour", "apt\n");
     fleet.build();
     let (web, db) = (fleet.enroll("web1"), fleet.enroll("db1"));
@@ -74,6 +75,7 @@ fn role_folders_give_a_hierarchy_its_files() {
     db.switch();
     assert_eq!(web.root.read("etc/motd"), "Debian in north-1a\n");
     assert_eq!(db.root.read("etc/ntp.server"), "pool");
+    assert_eq!([&web, &db].map(|host| host.root.read("etc/ntp.conf")), ["pool north", "pool"]);
     assert!(web.root.has("etc/flavour") && !db.root.has("etc/flavour") && !db.root.has("etc/motd"));
 
     fleet.site.write("imprint.yml", "name: test\nroles_key: size\n");

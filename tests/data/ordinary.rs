@@ -89,7 +89,7 @@ fn empty_files_one_name_without_a_list_and_names_beyond_ascii() {
     assert_eq!(show(&flacm, "heron")["roles"], serde_json::json!(["DNS"]));
 
     let tuttle =
-        tree(&[("lab/Roles.conf", "define wer Jürgen\nrole a\n\thosts NODE1\n\tfile f /f\n"), ("idle/Roles.conf", "")]);
+        tree(&[("lab/Roles.conf", "define wer Jürgen\rrole a\n\thosts NODE1\n\tfile f /f\n"), ("idle/Roles.conf", "")]);
     tuttle.site.write("lab/f", b"\xff $tuttle:wer$");
     tuttle.imprint(&["render", "node1", "out"]).ok();
     assert_eq!(std::fs::read(tuttle.scratch.join("out/f")).unwrap(), b"\xff J\xc3\xbcrgen");

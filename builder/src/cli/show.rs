@@ -1,5 +1,6 @@
 use std::io::{BufWriter, Write};
 use std::process::ExitCode;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::Result;
 use serde::Serialize;
@@ -16,6 +17,8 @@ const EXAMPLE: &str = "Examples:
   imprint show web1 web:port
   imprint show --all --json
   imprint show --fact environment=prod --fact os.family=Debian ntp::servers";
+
+const OUTPUT_BUFFER_BYTES: usize = 256 << 10;
 
 /// Print a host's roles and parameters
 #[derive(clap::Args)]
@@ -39,6 +42,9 @@ pub struct Args {
     /// Print JSON in place of YAML
     #[arg(long)]
     json: bool,
+    /// Hosts are much alike, so the last one's length spares the next from growing its buffer.
+    #[arg(skip)]
+    usual_length: AtomicUsize,
 }
 
 #[derive(Serialize)]
@@ -52,7 +58,7 @@ impl Args {
         if self.all || !self.fact.is_empty() {
             self.key = self.host.take();
         }
-        let mut out = BufWriter::new(std::io::stdout().lock());
+        let mut out = BufWriter::with_capacity(OUTPUT_BUFFER_BYTES, std::io::stdout().lock());
         if self.all {
             let site = context.open_site()?;
             let make = |host: &Classified, problems: &mut Diagnostics| self.one_of_all(&site, host, problems);
@@ -98,7 +104,9 @@ impl Args {
             let separator = if self.all { "---\n" } else { "" };
             return Ok([separator, &serde_saphyr::to_string(value)?].concat().into());
         }
-        let mut line = serde_json::to_vec(value)?;
+        let mut line = Vec::with_capacity(self.usual_length.load(Ordering::Relaxed));
+        serde_json::to_writer(&mut line, value)?;
+        self.usual_length.store(line.len() + line.len() / 8, Ordering::Relaxed);
         line.push(b'\n');
         Ok(line)
     }

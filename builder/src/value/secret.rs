@@ -43,10 +43,16 @@ impl fmt::Debug for Secret {
 }
 
 /// Joins pieces into a string, which is a secret if any piece was.
-#[derive(Default)]
 pub struct TextBuilder {
     parts: Vec<SecretPart>,
     text: String,
+}
+
+impl Default for TextBuilder {
+    fn default() -> Self {
+        const USUAL_BYTES: usize = 64;
+        Self { parts: Vec::new(), text: String::with_capacity(USUAL_BYTES) }
+    }
 }
 
 impl TextBuilder {

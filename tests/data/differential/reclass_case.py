@@ -59,7 +59,7 @@ class Writer:
         return "${%s}" % self.rng.choice(["missing", "rows:0", "region:x"] if self.chance(0.01) else paths)
 
     def text(self) -> str:
-        literals = ["a", " ", "-", "$", "{", "}", "]", "\\", "\\\\", "\\${x}", "\\$[x]", "${fixed:list}", "${fixed:map}"]
+        literals = ["a", " ", "-", "$", "{", "}", "]", "\\", "\\\\", "\\${x}", "-\\$[x]", "${fixed:list}", "${fixed:map}"]
         pieces = [self.reference("s") if self.chance(0.5) else self.rng.choice(literals) for _ in range(self.rng.randint(2, 4))]
         return "".join(pieces)
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::syntax::{self, Piece};
-use super::term::{Form, Mode, Term};
+use super::term::{Form, Mode, Term, Text};
 use super::{Rules, merge};
 use crate::diagnostic::{Diagnostic, Diagnostics, Span};
 use crate::value::{Keys, Value};
@@ -74,12 +74,13 @@ impl<'a> Compiler<'a> {
 }
 
 pub(super) fn scalar_form(value: Value, span: &Span, rules: &Rules) -> Result<Form, Diagnostic> {
-    let Some(text) = value.as_str().filter(|text| syntax::has_openers(text, rules)) else {
-        return Ok(Form::Value(value));
+    let text = match &value {
+        Value::String(text) if syntax::has_openers(text, rules) => text,
+        _ => return Ok(Form::Value(value)),
     };
     let pieces = syntax::parse(text, span, rules)?;
     Ok(match &pieces[..] {
         [Piece::Literal(text)] => Form::Value(text.as_str().into()),
-        _ => Form::Text(pieces),
+        _ => Form::Text(Text { written: text.clone(), pieces }),
     })
 }

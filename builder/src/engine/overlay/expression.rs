@@ -4,7 +4,7 @@ use super::Rules;
 use super::compile::{Compiler, scalar_form};
 use super::resolve::{Head, Reported, Resolver};
 use super::syntax::Piece;
-use super::term::{Form, Term};
+use super::term::{Form, Term, Text};
 use crate::diagnostic::{Diagnostic, Diagnostics, Span};
 use crate::value::{Map, Value};
 use crate::yaml::Node;
@@ -57,7 +57,7 @@ impl Expression {
     /// For a shell command, where what references give must stay apart from the command's own text.
     pub fn parts(&self, parameters: &Map, built_in: &Map) -> Result<Vec<Part>, Diagnostics> {
         let mut resolver = resolver(parameters, built_in);
-        let Form::Text(pieces) = self.0.form() else {
+        let Form::Text(Text { pieces, .. }) = self.0.form() else {
             return Ok(vec![Part::Literal(resolver.evaluate(self)?.to_string())]);
         };
         let part = |piece: &Piece| match piece {

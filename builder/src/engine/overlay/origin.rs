@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::resolve::{Head, Resolver};
 use super::syntax::{Name, Piece, split_name};
-use super::term::{Form, Mode, Term};
+use super::term::{Form, Mode, Term, Text};
 use super::{Operand, Rules, Tree, merge};
 use crate::diagnostic::Span;
 use crate::engine::{Action, Setting, Trace};
@@ -43,7 +43,7 @@ pub fn trace(layers: &[(Arc<str>, Tree)], path: &[String], rules: &Rules, parame
         let (below, mut references) = (&path[origin.depth..], Vec::new());
         let mut merges = adds_up && origin.action == Action::Merge;
         match origin.term.form() {
-            Form::Text(pieces) => {
+            Form::Text(Text { pieces, .. }) => {
                 resolver.list_references(pieces, below, &mut references);
                 let given = resolver.text(pieces).ok().and_then(|head| resolver.complete(head).ok());
                 let at_path = given.as_ref().and_then(|value| value.get_path(below));

@@ -1,11 +1,13 @@
 //! Resolves terms on demand, each at most once.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 
 use super::lookup::Missing;
 use super::query::{Inventory, Operand, Query};
 use super::syntax::Piece;
-use super::term::{Form, Term};
+use super::term::{Form, Term, Text};
 use super::{Rules, Tree, into_map};
 use crate::diagnostic::{Diagnostic, Diagnostics, Span};
 use crate::engine::{MAX_REFERENCE_DEPTH, MAX_RESOLVED_BYTES, python, too_deep, too_large, within_limits};
@@ -23,6 +25,7 @@ pub struct Resolver<'a> {
     /// Both are by the term's address. Whatever is visited is kept alive by a borrowed tree or by these.
     heads: HashMap<usize, Progress<Head>>,
     values: HashMap<usize, Progress<Value>>,
+    texts: HashMap<Arc<str>, Head>,
     /// The terms being worked on, outermost first.
     pending: Vec<Term>,
     allocated: usize,
@@ -72,6 +75,7 @@ impl<'a> Resolver<'a> {
             inventory: None,
             heads: HashMap::default(),
             values: HashMap::default(),
+            texts: HashMap::default(),
             pending: Vec::new(),
             allocated: 0,
             problems: Diagnostics::new(),
@@ -122,8 +126,13 @@ impl<'a> Resolver<'a> {
     }
 
     pub(super) fn value(&mut self, term: &Term) -> Result<Value, Reported> {
-        let head = self.head(term)?;
-        self.complete(head)
+        if let Some(value) = term.fixed_value() {
+            return Ok(value);
+        }
+        match term.form() {
+            Form::List(_) | Form::Map(_) => self.once(term, |this| &mut this.values, |this| this.container(term)),
+            _ => self.head(term).and_then(|head| self.complete(head)),
+        }
     }
 
     pub(super) fn head(&mut self, term: &Term) -> Result<Head, Reported> {
@@ -132,24 +141,25 @@ impl<'a> Resolver<'a> {
             Form::List(_) | Form::Map(_) => Ok(Head::Container(term.clone())),
             Form::Outcome(inner) => self.once(term, |this| &mut this.heads, |this| this.head(inner)),
             Form::Stack(steps) => self.once(term, |this| &mut this.heads, |this| this.fold(steps)),
-            Form::Text(pieces) => self.once(
-                term,
-                |this| &mut this.heads,
-                |this| {
-                    let head = this.text(pieces);
-                    this.insist(head)
-                },
-            ),
+            Form::Text(text) => match self.texts.get(&*text.written) {
+                Some(known) => Ok(known.clone()),
+                None => self.once(term, |this| &mut this.heads, |this| this.new_text(text)),
+            },
         }
+    }
+
+    /// A failure is not remembered by its text, so that each place that has it is reported.
+    fn new_text(&mut self, text: &Text) -> Result<Head, Reported> {
+        let head = self.text(&text.pieces);
+        let head = self.insist(head)?;
+        self.texts.insert(text.written.clone(), head.clone());
+        Ok(head)
     }
 
     pub(super) fn complete(&mut self, head: Head) -> Result<Value, Reported> {
         match head {
             Head::Value(value) => Ok(value),
-            Head::Container(term) => match term.fixed_value() {
-                Some(value) => Ok(value),
-                None => self.once(&term, |this| &mut this.values, |this| this.container(&term)),
-            },
+            Head::Container(term) => self.value(&term),
         }
     }
 
@@ -165,7 +175,12 @@ impl<'a> Resolver<'a> {
     /// Goes on past a failure, to find the others.
     fn each(&mut self, terms: &[Term]) -> Result<Vec<Value>, Reported> {
         let mut values = Vec::with_capacity(terms.len());
-        values.extend(terms.iter().filter_map(|term| self.value(term).ok()));
+        for term in terms {
+            match term.form() {
+                Form::Value(value) => values.push(value.clone()),
+                _ => values.extend(self.value(term).ok()),
+            }
+        }
         if values.len() == terms.len() { Ok(values) } else { Err(Reported) }
     }
 

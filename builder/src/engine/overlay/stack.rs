@@ -2,7 +2,7 @@
 
 use super::merge;
 use super::resolve::{Failure, Head, Reported, Resolver};
-use super::term::{Form, Mode, Step, Term};
+use super::term::{Form, Mode, Step, Term, Text};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::value::Value;
 
@@ -71,7 +71,7 @@ impl Resolver<'_> {
         let mut overwritten = None;
         for (index, step) in steps.iter().enumerate() {
             let head = match step.term.form() {
-                Form::Text(pieces) => self.text(pieces),
+                Form::Text(Text { pieces, .. }) => self.text(pieces),
                 _ => Ok(self.head(&step.term)?),
             };
             let may_be_missing =

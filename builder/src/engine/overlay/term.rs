@@ -13,7 +13,7 @@ pub(super) struct Term(Arc<(Form, Option<Span>)>);
 pub(super) enum Form {
     Value(Value),
     /// A string with references.
-    Text(Vec<Piece>),
+    Text(Text),
     /// A list with references somewhere in it.
     List(Vec<Term>),
     Map(MapTerm),
@@ -21,6 +21,12 @@ pub(super) enum Form {
     Stack(Vec<Step>),
     /// The outcome of a term, without the `~`, `=` and defaults that led to it.
     Outcome(Term),
+}
+
+pub(super) struct Text {
+    /// The same few strings recur all over a site, and each is resolved once for a host.
+    pub written: Arc<str>,
+    pub pieces: Vec<Piece>,
 }
 
 pub(super) struct MapTerm {
@@ -52,7 +58,7 @@ pub(super) enum Mode {
 impl Mode {
     /// The mark at the start of a key, and the key without it.
     pub fn of_key(key: &str) -> Option<(Self, &str)> {
-        match key.split_at_checked(1)? {
+        match key.split_at_checked(1).filter(|(_, name)| !name.is_empty())? {
             ("~", name) => Some((Self::Replace, name)),
             ("=", name) => Some((Self::Constant, name)),
             _ => None,
@@ -119,7 +125,7 @@ impl Term {
     pub fn any_piece(&self, test: &mut impl FnMut(&Piece) -> bool) -> bool {
         match self.form() {
             Form::Value(_) => false,
-            Form::Text(pieces) => pieces.iter().any(test),
+            Form::Text(Text { pieces, .. }) => pieces.iter().any(test),
             Form::List(children) | Form::Map(MapTerm { children, .. }) => {
                 children.iter().any(|child| child.any_piece(test))
             }

@@ -45,7 +45,7 @@ pub fn parse(source: &Arc<Source>) -> Result<Vec<LevelConfig>, Diagnostic> {
         let problem = Diagnostic::error("imprint reads only Hiera's `version: 5`").in_file(source.path());
         return Err(problem.at(version.map(|node| &node.span)));
     }
-    refuse_unknown(&file, &["version", "defaults", "hierarchy", "plan_hierarchy", "default_hierarchy"])?;
+    refuse_unknown(&file, &["version", "defaults", "hierarchy", "plan_hierarchy"])?;
     let defaults = get(&file, "defaults");
     defaults.map(|node| refuse_unknown(node, &[&["datadir", "options"], &BACKEND_KEYS[..]].concat())).transpose()?;
     let Some(hierarchy) = get(&file, "hierarchy") else {

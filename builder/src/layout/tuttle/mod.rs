@@ -32,6 +32,9 @@ pub struct Tuttle {
     root: Arc<Path>,
     /// Sorted by name.
     environments: Vec<Environment>,
+    /// For each of those, the prefixes of its strays.
+    strays: Vec<Vec<HostPath>>,
+    unreadable: Vec<Arc<str>>,
     roles: BTreeSet<Arc<str>>,
     names: HostNames,
     assignments: HashMap<Arc<str>, Assignments>,
@@ -61,9 +64,11 @@ impl Tuttle {
                 }
             }
         }
+        let unreadable: Vec<_> = confs.iter().filter(|it| it.problems.has_errors()).map(|it| it.name.clone()).collect();
+        let strays = confs.iter().map(|conf| strays(&conf.name, &unreadable)).collect();
         let environments: Vec<_> = confs.into_iter().map(Environment::new).collect();
         let roles = environments.iter().flat_map(Environment::roles).cloned().collect();
-        Ok(Self { root: root.clone(), environments, roles, names, assignments })
+        Ok(Self { root: root.clone(), environments, strays, unreadable, roles, names, assignments })
     }
 
     fn layers<'a>(&self, environment: &'a Environment) -> &'a Layers {
@@ -77,16 +82,15 @@ impl Tuttle {
             _ => self.assignments.get(short_name(name)),
         }
     }
+}
 
-    /// Where Tuttle would have left files for `environment`, unless those of an unreadable one could be taken for them.
-    fn strays(&self, environment: &Environment) -> Vec<HostPath> {
-        let unreadable = self.unreadable_environments();
-        let prefixes = [role::cron_prefix, role::service_prefix].into_iter().filter_map(|prefix_of| {
-            let prefix = prefix_of(&environment.conf.name);
-            (!unreadable.iter().any(|other| prefix_of(other).starts_with(&prefix))).then_some(prefix)
-        });
-        prefixes.filter_map(|prefix| prefix.parse().ok()).collect()
-    }
+/// Where Tuttle would have left files for `environment`, unless those of an unreadable one could be taken for them.
+fn strays(environment: &str, unreadable: &[Arc<str>]) -> Vec<HostPath> {
+    let prefixes = [role::cron_prefix, role::service_prefix].into_iter().filter_map(|prefix_of| {
+        let prefix = prefix_of(environment);
+        (!unreadable.iter().any(|other| prefix_of(other).starts_with(&prefix))).then_some(prefix)
+    });
+    prefixes.filter_map(|prefix| prefix.parse().ok()).collect()
 }
 
 /// A short name and the full name that starts with it are one host, which goes by the full one.
@@ -107,8 +111,7 @@ impl Layout for Tuttle {
         let identity = Identity::named(name);
         let assignments = self.assignments_of(name);
         let (mut scopes, mut strays_of_others) = (Vec::new(), Vec::new());
-        for (position, environment) in self.environments.iter().enumerate() {
-            let sweep = self.strays(environment);
+        for (position, (environment, sweep)) in self.environments.iter().zip(self.strays.clone()).enumerate() {
             match assignments.and_then(|all| all.get(&position)) {
                 Some(roles) => {
                     let roles = roles.iter().map(|(role, span)| (&**role, Some(span)));
@@ -145,8 +148,7 @@ impl Layout for Tuttle {
     }
 
     fn unreadable_environments(&self) -> Vec<Arc<str>> {
-        let confs = self.environments.iter().map(|environment| &environment.conf);
-        confs.filter(|conf| conf.problems.has_errors()).map(|conf| conf.name.clone()).collect()
+        self.unreadable.clone()
     }
 
     fn possible_scopes(&self, host: &Classified, environment: Option<&Arc<str>>) -> Vec<Scope> {

@@ -55,7 +55,7 @@ pub fn parse(source: &Arc<Source>) -> Result<Vec<Line>, Diagnostic> {
         }
     };
     let mut offset = 0;
-    for text in source.text().split_inclusive('\n') {
+    for text in source.text().split_inclusive(['\n', '\r']) {
         let content = text.split('#').next().unwrap_or_default();
         if let Some(line) = line(source, offset, content) {
             let indent = indentation(content);

@@ -9,6 +9,7 @@ use super::syntax::{TOKEN_START, Word};
 use crate::diagnostic::{Diagnostic, Diagnostics, Span};
 
 const MAX_TOKEN_DEPTH: usize = 64;
+const MAX_NAME_BYTES: usize = 16 << 10;
 /// For the text that tokens add within one `Roles.conf`, and within one template.
 pub const MAX_EXPANDED_BYTES: usize = 64 << 20;
 
@@ -61,7 +62,13 @@ impl Definitions {
 
     /// For a word that is needed before the rest of the file is read.
     pub fn so_far(&self, word: &Word) -> Result<String, Diagnostic> {
-        self.expander(None).word(word)
+        let expander = self.expander(None);
+        let names = expander.word(word)?;
+        if expander.expanded.get() > MAX_NAME_BYTES {
+            return Err(Diagnostic::error(format!("tokens in a name expand past the limit of {MAX_NAME_BYTES} bytes"))
+                .at(&word.span));
+        }
+        Ok(names)
     }
 
     pub fn expander<'a>(&'a self, members: Option<Members<'a>>) -> Expander<'a> {

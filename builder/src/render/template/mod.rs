@@ -181,6 +181,8 @@ fn engine(root: Arc<Path>) -> Environment<'static> {
         None => minijinja::escape_formatter(out, state, value),
     });
     engine.add_function("hosts", objects::hosts);
+    // For a parameter whose name is not an identifier, as most of Hiera's are not.
+    engine.add_function("lookup", |state: &minijinja::State, name: &str| state.lookup(name).unwrap_or_default());
     // It would print every value, secrets and all.
     engine.remove_global("debug");
     filters::add_to(&mut engine);
