@@ -60,7 +60,7 @@ pub fn forecast(session: &Session, mut goal: Goal, stamps: Stamps, with_diffs: b
     actions.extend(names.iter().flat_map(|name| runners.iter().flat_map(|runner| scripts(runner, name))));
     let mut state = session.state.clone();
     steps::schedule(&mut state, &session.current, &goal, Stage::StartLoad, &changes);
-    owed::add(&mut state, &session.current, &goal, &runners, &plan, changes);
+    owed::add(&mut state, &session.current, &goal, &runners, &plan);
     actions
         .extend(state.owed.services.iter().map(|(name, nudge)| format!("{} the service {name}", metrics::word(nudge))));
     for runner in &runners {

@@ -9,6 +9,7 @@ mod generations;
 mod hostile_packs;
 mod interruptions;
 mod life_cycle;
+mod limits;
 mod model;
 mod power_cuts;
 mod scripts;

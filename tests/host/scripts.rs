@@ -102,6 +102,21 @@ fn early_files_are_in_place_for_pre_and_go_again_if_the_switch_fails() {
 }
 
 #[test]
+fn a_crash_after_an_early_file_does_not_lose_what_its_change_calls_for() {
+    let role = format!("files: {{/etc/app.conf: {{early: true}}}}\nsteps: {{a: {{run: '{}', on_change: [/etc/]}}}}", note("step"));
+    let (fleet, host) = site_with(&[(ROLE, &role), (CONFIG, "1")], |fleet| {
+        fleet.site.script("roles/web/scripts/pre", "! rm \"$IMPRINT_ROOT/crash\" || kill -9 $PPID");
+    });
+    host.switch();
+    ran(&host);
+    host.root.write("crash", "");
+    publish(&fleet, &[(CONFIG, "2")]);
+    assert_eq!(host.fetch(&["switch"]).code, None);
+    host.switch();
+    assert_eq!(ran(&host), ["step"]);
+}
+
+#[test]
 fn a_script_that_starts_a_daemon_does_not_hang_the_run() {
     let (_fleet, host) = site_with(&[], |fleet| {
         let daemon = format!(

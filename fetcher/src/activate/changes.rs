@@ -6,9 +6,11 @@ use crate::state::generation::Generation;
 use crate::state::manifest::Claim;
 use imprint_format::HostPath;
 
+/// A path as the site spells it, where it really is, and whose it is.
+pub type Touched = (HostPath, HostPath, Vec<Claim>);
+
 pub struct Changes {
-    /// Each path as the site spells it, where it really is, and whose it is.
-    paths: Vec<(HostPath, HostPath, Vec<Claim>)>,
+    paths: Vec<Touched>,
     /// If not, every claim is the only scope's, whatever its environment used to be called.
     is_shared: bool,
 }
@@ -19,9 +21,14 @@ impl Changes {
         Self { paths: paths.collect(), is_shared: generation.is_shared() }
     }
 
-    pub fn with(mut self, other: Self) -> Self {
-        self.paths.extend(other.paths);
+    /// With those of an earlier commit that nothing has run for yet.
+    pub fn with(mut self, earlier: &[Touched]) -> Self {
+        self.paths.extend_from_slice(earlier);
         self
+    }
+
+    pub fn into_paths(self) -> Vec<Touched> {
+        self.paths
     }
 
     pub fn of_layer(&self, environment: &str, layer: &str) -> Changed {

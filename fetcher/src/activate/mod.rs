@@ -5,7 +5,7 @@ pub mod owed;
 pub mod steps;
 mod waits;
 
-pub use changes::Changes;
+pub use changes::{Changes, Touched};
 
 use crate::run::script::{Changed, Runner};
 use crate::run::{Fault, Program, Weight};

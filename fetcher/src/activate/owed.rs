@@ -26,10 +26,10 @@ pub fn due_layers(old: &Generation, goal: &Goal, runner: &Runner, changes: &Chan
     due.collect()
 }
 
-/// Adds what `plan` calls for. `foreseen` is from before any early files were put in place.
-pub fn add(state: &mut State, old: &Generation, goal: &Goal, runners: &[Runner], plan: &Plan, foreseen: Changes) {
+/// Adds what `plan` calls for.
+pub fn add(state: &mut State, old: &Generation, goal: &Goal, runners: &[Runner], plan: &Plan) {
     let new = &goal.generation;
-    let changes = Changes::of(plan, new).with(foreseen);
+    let changes = Changes::of(plan, new).with(&std::mem::take(&mut state.changed_early));
     add_for_services(state, old, new, &changes);
     steps::schedule(state, old, goal, Stage::PostLoad, &changes);
     steps::forget_others(state, goal);
@@ -67,7 +67,7 @@ pub fn add(state: &mut State, old: &Generation, goal: &Goal, runners: &[Runner],
 }
 
 /// A service that is no longer declared may go on running, so the old lists count too.
-pub fn add_for_services(state: &mut State, old: &Generation, new: &Generation, changes: &Changes) {
+fn add_for_services(state: &mut State, old: &Generation, new: &Generation, changes: &Changes) {
     let known: BTreeSet<&String> =
         old.scopes().flat_map(|scope| &scope.services).map(|service| &service.name).collect();
     for service in old.scopes().chain(new.scopes()).flat_map(|scope| &scope.services) {

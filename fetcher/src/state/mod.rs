@@ -7,6 +7,7 @@ pub mod reserve;
 pub mod stamps;
 pub mod store;
 
+use crate::activate::Touched;
 use crate::machine::Machine;
 use crate::node::is_default;
 use anyhow::{Result, ensure};
@@ -49,6 +50,9 @@ pub struct State {
     /// The early files of a generation that is not yet current are in place.
     #[serde(skip_serializing_if = "is_default")]
     pub early: bool,
+    /// The paths that were changed early, until the main commit makes their scripts owed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub changed_early: Vec<Touched>,
     /// The generation for which everything up to the `start_load` steps has been done.
     #[serde(skip_serializing_if = "is_default")]
     pub prepared: Option<Digest>,
@@ -156,7 +160,7 @@ impl State {
         let mut steps = self.steps.values().flat_map(BTreeMap::values);
         is_default(&self.owed)
             && self.dismantled.is_empty()
-            && !self.early
+            && !self.early && self.changed_early.is_empty()
             && self.prepared.is_none()
             && steps.all(|step| step.state == StepState::Completed)
     }

@@ -109,7 +109,7 @@ fn run_once(session: &mut Session, mut goal: Goal) -> Result<Vec<Fault>> {
     let mut files = Files::open(host, stamps, goal.retreat(session)?, goal.purpose == Purpose::Switch)?;
     files.hide_secrets();
     let mut survey = files.survey(&goal.generation, &target)?;
-    let changes = Changes::of(&survey.plan, &goal.generation);
+    let changes = Changes::of(&survey.plan, &goal.generation).with(&session.state.changed_early);
     let due = |runner: &Runner| owed::due_layers(&session.current, &goal, runner, &changes);
     let due: Vec<_> = runners(host, &goal.generation, &target, timeout).iter().map(due).collect();
 
@@ -148,7 +148,7 @@ fn run_once(session: &mut Session, mut goal: Goal) -> Result<Vec<Fault>> {
 
     // 6. Commit the files, together with all that is then owed.
     let mut state = session.state.clone();
-    owed::add(&mut state, &session.current, &goal, &runners, &survey.plan, changes);
+    owed::add(&mut state, &session.current, &goal, &runners, &survey.plan);
     state.owed.validators.extend(unvalidated);
     state.dismantled = uninstalled;
     survey.plan.warnings.iter().for_each(say::warning);
@@ -210,7 +210,7 @@ fn commit_early(session: &mut Session, files: &mut Files, goal: &Goal, target: &
     };
     let mut state = session.state.clone();
     state.early |= goal.purpose == Purpose::Switch;
-    owed::add_for_services(&mut state, &session.current, &goal.generation, &Changes::of(&plan, &goal.generation));
+    state.changed_early.extend(Changes::of(&plan, &goal.generation).into_paths());
     let event = Event::new("early", state.current, "put early files in place");
     files.commit(session, plan, Move { state, generation: None, is_new: false, event }).map(|()| true)
 }
@@ -251,12 +251,12 @@ fn run_fixes(session: &Session, goal: &mut Goal, target: &mut Target, changes: &
 
 /// What the host has run on before needs no validator, and a broken one must not bar the way back.
 fn run_validators(session: &Session, goal: &Goal, survey: &Survey, runners: &[Runner]) -> Result<BTreeSet<String>> {
-    let changes = Changes::of(&survey.plan, &goal.generation);
+    let changes = Changes::of(&survey.plan, &goal.generation).with(&session.state.changed_early);
     let is_forward = goal.purpose == Purpose::Switch || goal.purpose == Purpose::Repair && !session.state.early;
     let is_due = |runner: &&Runner| {
         let (environment, validators) = (&runner.scope.environment, &runner.scope.validators);
         let is_new = session.current.share(environment).is_none_or(|share| share.scope.validators != *validators);
-        let is_touched = goal.rerun || is_new || session.state.early || changes.concern(environment);
+        let is_touched = goal.rerun || is_new || changes.concern(environment);
         is_forward && !validators.is_empty() && is_touched && !goal.is_taken_back(environment)
     };
     let due: Vec<Runner> = runners.iter().filter(is_due).copied().collect();
@@ -273,7 +273,7 @@ pub fn commit_only(
 ) -> Result<()> {
     let runners = runners(session.host, &goal.generation, target, session.script_timeout());
     let mut state = session.state.clone();
-    owed::add(&mut state, &session.current, goal, &runners, &survey.plan, Changes::of(&survey.plan, &goal.generation));
+    owed::add(&mut state, &session.current, goal, &runners, &survey.plan);
     let next = arrival::record(session, goal, state)?;
     files.commit(session, survey.plan, next)
 }
