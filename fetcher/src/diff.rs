@@ -16,9 +16,8 @@ use anyhow::{Result, ensure};
 use imprint_format::action::Stage;
 use imprint_format::checkin::StepState;
 use serde::Serialize;
-use std::time::Duration;
 
-const MAX_DIFF_BYTES: u64 = 1 << 20;
+const MAX_DIFF_BYTES: u64 = 512 << 10;
 /// These hold password hashes, whether or not the site calls them secret.
 const SHADOW_FILES: [&str; 2] = ["/etc/shadow", "/etc/gshadow"];
 
@@ -100,8 +99,9 @@ fn diff(store: &Store, change: &Change) -> Result<String> {
     let Some((old, new)) = read(change.old.as_ref())?.zip(read(change.new.as_ref())?) else {
         return Ok(text + "  its content is binary or large, and differs\n");
     };
-    let lines = similar::TextDiff::configure().timeout(Duration::from_secs(2)).diff_lines(&old, &new);
-    Ok(text + &lines.unified_diff().header(&format!("a{path}"), &format!("b{path}")).to_string())
+    let mut options = diffy::DiffOptions::new();
+    options.set_original_filename(format!("a{path}")).set_modified_filename(format!("b{path}"));
+    Ok(text + &options.create_patch(&old, &new).to_string())
 }
 
 fn summary(node: &Node) -> String {

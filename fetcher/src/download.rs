@@ -15,6 +15,8 @@ use std::collections::BTreeMap;
 
 /// Each piece takes several megabytes while it is worked on.
 const PIECES_AT_ONCE: usize = 4;
+/// A patch that came in the bundle needs only the processor.
+const PATCHES_AT_ONCE: usize = 2;
 
 pub struct Download<'a> {
     pub host: &'a Host<'a>,
@@ -39,7 +41,7 @@ impl Download<'_> {
         for (needed, is_piece, threads) in [(pieces, true, PIECES_AT_ONCE), (packs, false, CONNECTIONS)] {
             let needed: Vec<_> = needed.into_iter().collect();
             let requests = needed.iter().filter(|(id, _)| !self.has_inline_patch(id)).count();
-            parallel::try_each(&needed, threads.min(requests), |(id, remembered)| {
+            parallel::try_each(&needed, threads.min(requests.max(PATCHES_AT_ONCE)), |(id, remembered)| {
                 let (pack, frame) = self.pack(*id, *remembered)?;
                 self.host.store.add(pack, frame, is_piece).with_context(|| format!("pack {}", id.short()))
             })?;
@@ -92,7 +94,7 @@ impl Download<'_> {
     fn is_stored(&self, id: PackId, stamps: &Stamps) -> Result<bool> {
         let path = self.host.store.pack_path(id);
         let Some(stat) = self.host.machine.disk.stat(&path)? else { return Ok(false) };
-        if stamps.is_unchanged(&path, &stat) || locked(&self.host.store.checked).contains(&id) {
+        if stamps.vouches_for_pack(id, &stat) || locked(&self.host.store.checked).contains(&id) {
             return Ok(true);
         }
         if self.host.store.pack(id).is_err() {

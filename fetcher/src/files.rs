@@ -96,7 +96,7 @@ impl<'h> Files<'h> {
         let owners = accounts.owners(&wants);
         let (observed, stamps) = observe::observe(disk, &wants, &self.manifest, &self.stamps)?;
         if !wants.partial {
-            self.stamps = stamps;
+            self.stamps.renew(stamps);
         }
         let plan = plan::plan(&plan::Inputs {
             wants: &wants,
@@ -147,7 +147,8 @@ impl<'h> Files<'h> {
         }?;
         session.committed(next.state, next.event.changes);
         if let Some(generation) = next.generation {
-            session.current = generation;
+            let left = std::mem::replace(&mut session.current, generation);
+            self.stamps.retain_packs(|id| left.shares.iter().any(|share| share.packs.contains_key(&id)));
         }
         self.restamp(&plan, &untouched)?;
         self.manifest = std::mem::take(&mut plan.manifest);
@@ -196,7 +197,7 @@ impl<'h> Files<'h> {
         let machine = self.host.machine;
         for id in session.current.shares.iter().flat_map(|share| share.packs.keys()) {
             let path = self.host.store.pack_path(*id);
-            self.stamps.note(&path, machine.disk.stat(&path)?.as_ref(), None, i128::MAX);
+            self.stamps.note_pack(*id, &path, machine.disk.stat(&path)?.as_ref());
         }
         self.stamps.save(machine, is_settled.then_some(session.state.commits))
     }

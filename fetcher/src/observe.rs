@@ -2,19 +2,21 @@
 
 use crate::disk::Disk;
 use crate::node::{Node, Xattrs};
-use crate::state::manifest::Manifest;
+use crate::state::manifest::{Manifest, Record};
 use crate::state::stamps::Stamps;
 use crate::sys;
-use crate::wants::{Reason, Wants};
+use crate::wants::{Reason, Want, Wants};
 use anyhow::Result;
 use imprint_format::HostPath;
 use imprint_format::entry::EntryKind;
 use std::collections::{BTreeMap, BTreeSet};
 
-pub type Observed = BTreeMap<HostPath, Live>;
+pub type Observed<'a> = BTreeMap<HostPath, Live<'a>>;
 
 #[derive(Default)]
-pub struct Live {
+pub struct Live<'a> {
+    pub want: Option<&'a Want>,
+    pub record: Option<&'a Record>,
     pub node: Node,
     pub size: u64,
     /// How many names it holds, if it is a folder that may have to go or be exchanged.
@@ -24,7 +26,12 @@ pub struct Live {
 }
 
 /// Reads only the files that `known` cannot vouch for. Returns new stamps for all that it saw.
-pub fn observe(disk: &Disk, wants: &Wants, manifest: &Manifest, known: &Stamps) -> Result<(Observed, Stamps)> {
+pub fn observe<'a>(
+    disk: &Disk,
+    wants: &'a Wants,
+    manifest: &'a Manifest,
+    known: &Stamps,
+) -> Result<(Observed<'a>, Stamps)> {
     let leaving = manifest.iter().filter(|(path, record)| !record.released && !wants.paths.contains_key(*path));
     let leaving =
         leaving.filter(|_| !wants.partial).flat_map(|(path, _)| path.parent().into_iter().chain([path.clone()]));
@@ -38,11 +45,16 @@ pub fn observe(disk: &Disk, wants: &Wants, manifest: &Manifest, known: &Stamps) 
         let (want, record) = (wants.paths.get(name), manifest.get(name));
         let Some(stat) = disk.stat(name)? else {
             stamps.note(name, None, None, clock);
-            observed.push((path, Live::default()));
+            observed.push((path, Live { want, record, ..Live::default() }));
             continue;
         };
-        let mut live =
-            Live { node: disk.node(name, &stat, known.digest(name, &stat))?, size: stat.size, ..Live::default() };
+        let mut live = Live {
+            node: disk.node(name, &stat, known.digest(name, &stat))?,
+            want,
+            record,
+            size: stat.size,
+            ..Live::default()
+        };
         let exclusive = stat.is_directory() && path.ancestors().chain([name]).any(is_atomic);
         if stat.is_directory() && !exclusive {
             stamps.note_folder(name, &stat);

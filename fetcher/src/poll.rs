@@ -20,7 +20,6 @@ const MAX_NOTICE: u64 = 7 * 24 * 3600;
 /// What the host believes about its fleet.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Believed {
-    #[serde(flatten)]
     pub trust: Trust,
     pub expires: Option<u64>,
 }

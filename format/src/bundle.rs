@@ -171,6 +171,7 @@ impl EncodedBundle {
 }
 
 impl OpenBundle {
+    #[inline]
     pub fn open(object: Object, fleet: &str, host: &str, key: &HostKey) -> Result<Self, FormatError> {
         let malformed = |why: String| FormatError::malformed("bundle", why);
         let lines = decompress("bundle", &key.bundle_key().open(Kind::Bundle, fleet, object)?, MAX_BUNDLE_BYTES)?;

@@ -105,6 +105,7 @@ pub enum StepState {
 }
 
 impl Report {
+    #[inline]
     pub fn seal(&self, fleet: &str, key: &HostKey) -> Result<Vec<u8>, FormatError> {
         let json = to_json(self);
         let signature = key.checkin_signer().sign(json.as_bytes());
@@ -126,6 +127,7 @@ impl CheckinReader {
         Self { name: host.checkin_name(), key: host.checkin_key(), signer: host.checkin_signer().public() }
     }
 
+    #[inline]
     pub fn open(&self, fleet: &str, sealed: Vec<u8>) -> Result<Report, FormatError> {
         self.unseal(fleet, sealed)?.read(false)
     }

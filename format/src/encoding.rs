@@ -49,6 +49,21 @@ pub mod base64_bytes {
     }
 }
 
+/// Parses a string where it lies. Hosts read thousands of hashes and paths in each run.
+pub struct ParsedText<T>(pub std::marker::PhantomData<T>);
+
+impl<T: std::str::FromStr<Err = FormatError>> serde::de::Visitor<'_> for ParsedText<T> {
+    type Value = T;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_str<E: serde::de::Error>(self, text: &str) -> Result<T, E> {
+        text.parse().map_err(E::custom)
+    }
+}
+
 /// Serialises a type as its `Display` text and reads it back with `FromStr`.
 macro_rules! serde_as_text {
     ($name:ty) => {
@@ -60,7 +75,7 @@ macro_rules! serde_as_text {
 
         impl<'de> serde::Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+                deserializer.deserialize_str($crate::encoding::ParsedText(std::marker::PhantomData))
             }
         }
     };

@@ -48,6 +48,7 @@ pub struct HeadFile {
 }
 
 impl HeadFile {
+    #[inline]
     pub fn parse(bytes: &[u8]) -> Result<Self, FormatError> {
         if bytes.len() as u64 > MAX_HEAD_BYTES {
             return Err(FormatError::TooLarge { what: Head::KIND, limit: MAX_HEAD_BYTES });

@@ -6,6 +6,9 @@
 //!
 //! Nothing here touches a file, the network or the clock. Bytes become a [`Object`] only by
 //! matching a [`Link`], and a [`TrustedHead`] only by passing [`Trust::accept`].
+//!
+//! What a host calls to read or write JSON is `#[inline]`, so that it is compiled as part of
+//! `fetch`, for size, and shares that program's own serde code.
 
 pub mod action;
 pub mod bundle;

@@ -96,6 +96,7 @@ impl Pack {
         members.finish().map(|()| piece)
     }
 
+    #[inline]
     pub fn contents(&self) -> Result<Contents<'_>, FormatError> {
         let mut members = self.members()?;
         let index: Index<Entry, Script> = from_json("pack", members.take(INDEX_MEMBER)?)?;

@@ -43,6 +43,7 @@ impl Release {
         (Self { index: Index::Shards(links), ledger, roster }, shards)
     }
 
+    #[inline]
     pub fn parse(object: &Object) -> Result<Self, FormatError> {
         from_json("release", object.bytes())
     }

@@ -25,12 +25,14 @@ impl Token {
         &self.trust.keys.fleet
     }
 
+    #[inline]
     pub fn encode(&self) -> String {
         let body = to_base64(to_json(self));
         format!("{PREFIX}{body}.{}", checksum(&body))
     }
 
     /// Ignores white space and a byte order mark, which mail, editors and terminals add.
+    #[inline]
     pub fn parse(text: &str) -> Result<Self, FormatError> {
         let malformed = |why: &str| FormatError::malformed("token", why);
         let text: String = text.trim_start_matches('\u{feff}').split_whitespace().collect();

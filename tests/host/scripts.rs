@@ -103,7 +103,10 @@ fn early_files_are_in_place_for_pre_and_go_again_if_the_switch_fails() {
 
 #[test]
 fn a_crash_after_an_early_file_does_not_lose_what_its_change_calls_for() {
-    let role = format!("files: {{/etc/app.conf: {{early: true}}}}\nsteps: {{a: {{run: '{}', on_change: [/etc/]}}}}", note("step"));
+    let role = format!(
+        "files: {{/etc/app.conf: {{early: true}}}}\nsteps: {{a: {{run: '{}', on_change: [/etc/]}}}}",
+        note("step")
+    );
     let (fleet, host) = site_with(&[(ROLE, &role), (CONFIG, "1")], |fleet| {
         fleet.site.script("roles/web/scripts/pre", "! rm \"$IMPRINT_ROOT/crash\" || kill -9 $PPID");
     });

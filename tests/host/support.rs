@@ -81,7 +81,10 @@ pub fn state_holds(host: &Host, text: &str) -> bool {
     let holds = |bytes: &[u8]| String::from_utf8_lossy(bytes).contains(text);
     host.root.files().iter().filter(|(path, _)| path.starts_with("var/lib/imprint")).any(|(_, bytes)| {
         let frame = bytes.splitn(3, |&byte| byte == b'\n').nth(2).unwrap_or_default();
-        holds(bytes) || imprint_format::compress::decompress("pack", frame, 1 << 25).is_ok_and(|tar| holds(&tar))
+        let block = lz4_flex::block::uncompressed_size(frame).ok().filter(|(size, _)| *size < 1 << 25);
+        holds(bytes)
+            || block.is_some_and(|(size, block)| lz4_flex::block::decompress(block, size).is_ok_and(|tar| holds(&tar)))
+            || imprint_format::compress::decompress("pack", frame, 1 << 25).is_ok_and(|tar| holds(&tar))
     })
 }
 

@@ -98,6 +98,8 @@ impl Disk {
         let context = || format!("cannot open the root {}", root.display());
         let path = root.canonicalize().with_context(context)?;
         let root = fs::open(&path, READ | OFlags::DIRECTORY, Mode::empty()).map_err(io::Error::from);
+        // Once there are threads, Linux takes many milliseconds to grow the table of descriptors.
+        let _ = root.as_ref().map(|root| rustix::io::fcntl_dupfd_cloexec(root, 500));
         // Every mode is given in full, so the caller's umask must not take from it.
         rustix::process::umask(Mode::empty());
         Ok(Self {
@@ -143,6 +145,11 @@ impl Disk {
         Ok(if_present(found).with_context(|| format!("cannot look at {path}"))?.map(Stat::from))
     }
 
+    /// One call that may follow links, and so is good only for seeing that a path is as it was.
+    pub fn glance(&self, path: &str) -> Option<Stat> {
+        fs::statat(&self.root, path.trim_start_matches('/'), AtFlags::SYMLINK_NOFOLLOW).ok().map(Stat::from)
+    }
+
     pub fn has(&self, path: &str) -> Result<bool> {
         Ok(self.stat(path)?.is_some())
     }
@@ -166,7 +173,7 @@ impl Disk {
     pub fn open_if_present(&self, path: &str) -> Result<Option<File>> {
         let opened = if_present(self.open_with(path, READ)).with_context(|| format!("cannot read {path}"))?;
         if let Some(file) = &opened {
-            ensure!(file.metadata()?.is_file(), "cannot read {path}: it is not a plain file");
+            ensure!(Stat::from(fs::fstat(file)?).is_file(), "cannot read {path}: it is not a plain file");
         }
         Ok(opened)
     }

@@ -4,13 +4,14 @@ use super::{Disk, locked, probe, split};
 use crate::sys;
 use anyhow::{Context, Result};
 use serde_json::json;
-use std::collections::BTreeMap;
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
-/// `syncfs` also waits for other programs' data, so it pays only above this many files and folders.
+/// `syncfs` also waits for other programs' data, so on a busy machine it pays only above this many
+/// files and folders.
 const MAX_FSYNCS: usize = 40;
 
 #[derive(Default)]
@@ -19,20 +20,24 @@ pub(super) struct Unsynced {
     folders: Vec<Arc<File>>,
     /// A folder on each filesystem that was written to, by device.
     filesystems: BTreeMap<u64, Arc<File>>,
+    /// One of those cannot be synced as a whole.
+    needs_fsync: bool,
     too_many: bool,
 }
 
 impl Unsynced {
     fn add(&mut self, folder: Arc<File>, file: Option<Arc<File>>) -> io::Result<()> {
         if !self.folders.iter().any(|known| Arc::ptr_eq(known, &folder)) {
-            self.filesystems.entry(folder.metadata()?.dev()).or_insert_with(|| folder.clone());
+            if let Entry::Vacant(entry) = self.filesystems.entry(folder.metadata()?.dev()) {
+                self.needs_fsync |= !sys::can_sync_filesystem(entry.insert(folder.clone()));
+            }
             self.folders.push(folder);
         }
-        self.files.extend(file.filter(|_| !self.too_many));
+        self.files.extend(file.filter(|_| !self.too_many || self.needs_fsync));
         if self.files.len() + self.folders.len() <= MAX_FSYNCS {
             return Ok(());
         }
-        if !sys::CAN_SYNC_FILESYSTEM {
+        if self.needs_fsync {
             return self.flush();
         }
         self.too_many = true;
@@ -42,13 +47,18 @@ impl Unsynced {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        if self.too_many {
+        // A debug build keeps to `fsync`, which is the harder case for the tests that replay it.
+        let is_quicker =
+            || !cfg!(debug_assertions) && self.files.len() + self.folders.len() > 2 && sys::is_writeback_idle();
+        let is_whole = self.too_many || !self.needs_fsync && is_quicker();
+        if is_whole {
             for folder in self.filesystems.values() {
                 probe::before()?;
                 sys::sync_filesystem(folder)?;
                 probe::record(|| json!({"op": "syncfs"}));
             }
-        } else {
+        }
+        if !is_whole || self.needs_fsync {
             for file in self.files.iter().chain(&self.folders) {
                 probe::before()?;
                 file.sync_all()?;

@@ -15,7 +15,7 @@ use std::os::unix::fs::{PermissionsExt, fchown};
 const WRITE: OFlags = OFlags::WRONLY.union(OFlags::NOFOLLOW).union(OFlags::NONBLOCK).union(OFlags::CLOEXEC);
 
 impl Disk {
-    /// Makes a file that is not there yet. Nobody else can open it before it has its owner and mode.
+    /// Makes a file that is not there yet. Nobody can open it who could not once it has its owner and mode.
     pub fn create(
         &self,
         path: &str,
@@ -23,7 +23,9 @@ impl Disk {
         xattrs: &Xattrs,
         fill: impl FnOnce(&mut File) -> Result<()>,
     ) -> Result<Stat> {
-        let mut file = self.open_new(path, OFlags::EXCL)?;
+        // What anyone may read, and only its owner write, has nothing to hide meanwhile.
+        let mut file =
+            self.open_new(path, OFlags::EXCL, if attrs.mode == 0o644 && xattrs.is_empty() { 0o644 } else { 0o600 })?;
         probe::before()?;
         fill(&mut file)?;
         self.dress(&file, attrs, xattrs)?;
@@ -67,12 +69,12 @@ impl Disk {
     /// Writes over a file whose reader can tell a torn one. It costs no new blocks and no flush.
     pub fn overwrite(&self, path: &str, bytes: &[u8]) -> Result<()> {
         let write = |mut file: File| file.write_all(bytes).and_then(|()| file.set_len(bytes.len() as u64));
-        self.open_new(path, OFlags::empty()).and_then(write).with_context(|| format!("cannot write {path}"))
+        self.open_new(path, OFlags::empty(), 0o600).and_then(write).with_context(|| format!("cannot write {path}"))
     }
 
     /// Opens a log, a lock or a script's output, none of which is synced.
     pub fn open_to_append(&self, path: &str) -> Result<File> {
-        self.open_new(path, OFlags::APPEND).with_context(|| format!("cannot write {path}"))
+        self.open_new(path, OFlags::APPEND, 0o600).with_context(|| format!("cannot write {path}"))
     }
 
     /// Gives an existing file the bytes of `source`, for one that cannot be renamed over.
@@ -222,10 +224,10 @@ impl Disk {
         self.wrote(path, None)
     }
 
-    fn open_new(&self, path: &str, flags: OFlags) -> io::Result<File> {
+    fn open_new(&self, path: &str, flags: OFlags, mode: fs::RawMode) -> io::Result<File> {
         probe::before()?;
         let flags = flags | OFlags::RDWR | OFlags::CREATE | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-        let file = self.at(path, |folder, name| Ok(fs::openat(folder, name, flags, Mode::RUSR | Mode::WUSR)?))?;
+        let file = self.at(path, |folder, name| Ok(fs::openat(folder, name, flags, Mode::from_raw_mode(mode))?))?;
         probe::record(|| self.describe("add", path));
         Ok(file.into())
     }

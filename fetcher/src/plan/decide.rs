@@ -29,10 +29,10 @@ impl Decision {
 }
 
 impl Inputs<'_> {
-    pub(super) fn decide(&self, path: &HostPath, live: &Live, has_parent: bool) -> Result<Decision> {
-        match (self.wants.paths.get(path), self.manifest.get(path)) {
+    pub(super) fn decide(&self, path: &HostPath, live: &Live, has_parent: impl Fn() -> bool) -> Result<Decision> {
+        match (live.want, live.record) {
             (Some(want), record) => self.manage(path, live, want, record),
-            (None, Some(record)) if !record.released => self.release(path, live, record, has_parent),
+            (None, Some(record)) if !record.released => self.release(path, live, record, has_parent()),
             (None, record) => Ok(Decision::leave(live, record.cloned())),
         }
     }

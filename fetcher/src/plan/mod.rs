@@ -21,7 +21,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 pub struct Inputs<'a> {
     pub wants: &'a Wants,
     pub manifest: &'a Manifest,
-    pub observed: &'a Observed,
+    pub observed: &'a Observed<'a>,
     pub owners: &'a Owners,
     /// For the bytes of files that are appended to.
     pub store: &'a Store<'a>,
@@ -96,7 +96,7 @@ impl Retreat {
     }
 }
 
-impl Live {
+impl Live<'_> {
     fn content(&self, path: &HostPath) -> Option<Content> {
         Some(Content { digest: self.node.digest()?, size: self.size, source: Source::Live(path.clone()) })
     }
@@ -104,16 +104,21 @@ impl Live {
 
 pub fn plan(inputs: &Inputs) -> Result<Plan> {
     let mut plan = Plan::default();
-    let mut decisions: BTreeMap<HostPath, Decision> = BTreeMap::new();
+    let (mut decisions, mut folders) = (Vec::with_capacity(inputs.observed.len()), BTreeSet::new());
     for (path, live) in inputs.observed {
-        let parent = path.ancestors().next().and_then(|parent| decisions.get(parent));
-        let decision = inputs.decide(path, live, parent.is_none_or(|parent| parent.after.is_directory()))?;
-        decisions.insert(path.clone(), decision);
+        let has_parent = || path.ancestors().next().is_none_or(|parent| folders.contains(parent));
+        let decision = inputs.decide(path, live, has_parent)?;
+        folders.extend(decision.after.is_directory().then_some(path.as_str()));
+        decisions.push((path.clone(), decision));
     }
+    let mut decisions: BTreeMap<HostPath, Decision> = decisions.into_iter().collect();
     spare_full_folders(inputs, &mut decisions, &mut plan.warnings)?;
     plan.exchanges = exchanges(inputs, &decisions)?;
 
-    let untouched = inputs.manifest.iter().filter(|(path, _)| !decisions.contains_key(*path));
+    let untouched = inputs
+        .manifest
+        .iter()
+        .filter(|(path, it)| (it.released || inputs.wants.partial) && !decisions.contains_key(*path));
     let mut records: Vec<_> = untouched.map(|(path, record)| (path.clone(), record.clone())).collect();
     for ((path, decision), live) in decisions.into_iter().zip(inputs.observed.values()) {
         records.extend(plan.add(inputs, &path, live, decision).map(|record| (path, record)));
@@ -130,12 +135,13 @@ fn spare_full_folders(
 ) -> Result<()> {
     let mut leaving: HashMap<&str, usize> = HashMap::new();
     for ((path, decision), (name, live)) in decisions.iter_mut().zip(inputs.observed).rev() {
-        let want = inputs.wants.paths.get(path);
         let is_wiped = |path: &str| inputs.wants.paths.get(path).is_some_and(|want| want.reason == Reason::Wiped);
         let goes = live.node.is_directory() && !decision.after.is_directory();
-        let staying = live.children.unwrap_or(0).saturating_sub(leaving.get(path.as_str()).copied().unwrap_or(0));
-        if goes && staying > 0 && !path.ancestors().chain([path.as_str()]).any(is_wiped) {
-            match want {
+        if goes
+            && live.children.unwrap_or(0) > leaving.get(path.as_str()).copied().unwrap_or(0)
+            && !path.ancestors().chain([path.as_str()]).any(is_wiped)
+        {
+            match live.want {
                 Some(want) if *want.kind() != EntryKind::Absent => {
                     let why = format!("{path} cannot be replaced: it is a directory with unmanaged files in it");
                     bail!(Fault::obstacle(want.environment(), why));
@@ -143,7 +149,7 @@ fn spare_full_folders(
                 Some(_) => warnings.push(format!("{path} is to be absent, but holds unmanaged files")),
                 None => {}
             }
-            let record = inputs.manifest.get(path).map(|record| Record { released: true, ..record.clone() });
+            let record = live.record.map(|record| Record { released: true, ..record.clone() });
             *decision = Decision::leave(live, record);
         } else if !live.node.is_absent() && decision.after.is_absent() {
             *leaving.entry(name.ancestors().next().unwrap_or_default()).or_default() += 1;
@@ -173,7 +179,7 @@ impl Plan {
     /// Takes in the decision about one path, and returns the path's record.
     fn add(&mut self, inputs: &Inputs, path: &HostPath, live: &Live, decision: Decision) -> Option<Record> {
         let Decision { after, content, xattrs, mut record, saves, drift } = decision;
-        let (want, earlier) = (inputs.wants.paths.get(path), inputs.manifest.get(path));
+        let (want, earlier) = (live.want, live.record);
         let wiped = want.is_some_and(|want| want.reason == Reason::Wiped);
         self.saves.extend(saves);
 

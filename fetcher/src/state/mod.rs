@@ -160,7 +160,8 @@ impl State {
         let mut steps = self.steps.values().flat_map(BTreeMap::values);
         is_default(&self.owed)
             && self.dismantled.is_empty()
-            && !self.early && self.changed_early.is_empty()
+            && !self.early
+            && self.changed_early.is_empty()
             && self.prepared.is_none()
             && steps.all(|step| step.state == StepState::Completed)
     }

@@ -5,9 +5,9 @@
 use crate::disk::{Disk, Stat};
 use crate::machine::Machine;
 use anyhow::Result;
-use imprint_format::Digest;
+use imprint_format::{Digest, PackId};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 const STAMPS_FILE: &str = "cache/stamps";
 
@@ -15,7 +15,9 @@ const STAMPS_FILE: &str = "cache/stamps";
 pub struct Stamps {
     /// After this commit, these paths were as its generation wants them.
     settled: Option<u64>,
-    seen: BTreeMap<String, Seen>,
+    seen: HashMap<String, Seen>,
+    /// The packs of this generation and the one before, as they were when last checked and synced.
+    packs: HashMap<[u8; 32], Stamp>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -31,12 +33,12 @@ struct Stamp {
     inode: u64,
     attrs: [u32; 3],
     /// `None` for a folder whose other contents are not imprint's business.
-    contents: Option<(u64, i128, i128)>,
+    contents: Option<(u64, u64, u64)>,
 }
 
 impl Stamp {
     fn of(stat: &Stat, with_contents: bool) -> Self {
-        let contents = with_contents.then_some((stat.size, stat.modified, stat.changed));
+        let contents = with_contents.then_some((stat.size, stat.modified as u64, stat.changed as u64));
         Self { inode: stat.inode, attrs: stat.attrs.into(), contents }
     }
 }
@@ -81,8 +83,23 @@ impl Stamps {
         self.seen.get(path).filter(|seen| seen.sure && seen.matches(Some(stat)))?.digest.map(Digest)
     }
 
-    pub fn is_unchanged(&self, path: &str, stat: &Stat) -> bool {
-        self.seen.get(path).is_some_and(|seen| seen.matches(Some(stat)))
+    pub fn vouches_for_pack(&self, id: PackId, stat: &Stat) -> bool {
+        self.packs.get(&id.0) == Some(&Stamp::of(stat, true))
+    }
+
+    /// Notes a pack that is whole and synced. Any change to it ends the rest of a settled host.
+    pub fn note_pack(&mut self, id: PackId, path: &str, stat: Option<&Stat>) {
+        self.packs.extend(stat.map(|stat| (id.0, Stamp::of(stat, true))));
+        self.note(path, stat, None, i128::MAX);
+    }
+
+    pub fn retain_packs(&mut self, is_kept: impl Fn(PackId) -> bool) {
+        self.packs.retain(|id, _| is_kept(PackId(*id)));
+    }
+
+    /// Takes what a new look at all paths has seen.
+    pub fn renew(&mut self, fresh: Self) {
+        self.seen = fresh.seen;
     }
 
     /// Whether everything is still as it was left after commit number `commits`.
@@ -93,6 +110,9 @@ impl Stamps {
         let clock = crate::sys::file_clock();
         let mut confirmed = Vec::new();
         for (path, seen) in &self.seen {
+            if seen.sure && seen.stamp.is_some() && seen.matches(machine.disk.glance(path).as_ref()) {
+                continue;
+            }
             match machine.disk.stat(path) {
                 Ok(stat) if seen.matches(stat.as_ref()) && seen.sure => {}
                 Ok(stat) if seen.matches(stat.as_ref()) && still_holds(&machine.disk, path, seen) => {

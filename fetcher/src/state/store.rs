@@ -1,23 +1,26 @@
 //! The bytes of every generation: packs, and files saved from the host.
 //!
-//! A stored pack is a digest, a line of JSON that lists the pack, and its zstd frame. The digest
-//! covers the line, so a plan needs only the start of each pack.
+//! A stored pack is a digest, a line of JSON that lists the pack, and the compressed tar. The
+//! digest covers the line, so a plan needs only the start of each pack. One that came whole keeps
+//! its zstd frame. One that was made from a patch gets LZ4, which is quicker and far less code.
 
 use crate::disk::{Disk, locked};
 use crate::machine::Machine;
 use crate::node::is_default;
 use anyhow::{Context, Result, ensure};
-use imprint_format::compress::compress;
 use imprint_format::entry::{Entry, Script};
-use imprint_format::pack::Pack;
+use imprint_format::pack::{MAX_PACK_BYTES, Pack};
 use imprint_format::{Digest, HostPath, PackId};
 use serde::{Deserialize, Serialize};
 use std::collections::{HashSet, VecDeque};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::sync::{Arc, Mutex};
 
-/// Of unpacked packs in memory, beyond the one in use.
-const CACHE_BYTES: usize = 3 << 20;
+/// How much of what was just downloaded stays in memory for staging.
+const FRESH_BYTES: usize = 3 << 20;
+/// One for each thread that stages files.
+const RECENT_PACKS: usize = 2;
+const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0} is missing or damaged")]
@@ -25,7 +28,8 @@ pub struct Damaged(pub String);
 
 pub struct Store<'m> {
     machine: &'m Machine,
-    open: Mutex<VecDeque<Arc<Pack>>>,
+    fresh: Mutex<Vec<Arc<Pack>>>,
+    recent: Mutex<VecDeque<Arc<Pack>>>,
     /// The packs that this run has written or read in full.
     pub checked: Mutex<HashSet<PackId>>,
 }
@@ -82,7 +86,7 @@ impl Content {
 
 impl<'m> Store<'m> {
     pub fn new(machine: &'m Machine) -> Self {
-        Self { machine, open: Mutex::default(), checked: Mutex::default() }
+        Self { machine, fresh: Mutex::default(), recent: Mutex::default(), checked: Mutex::default() }
     }
 
     fn disk(&self) -> &'m Disk {
@@ -101,15 +105,16 @@ impl<'m> Store<'m> {
     pub fn add(&self, pack: Pack, frame: Option<Vec<u8>>, is_piece: bool) -> Result<()> {
         let listing = if is_piece { pack.piece().map(|_| Listing::default())? } else { self.list(&pack)? };
         let line = serde_json::to_string(&listing)? + "\n";
-        let frame = frame.unwrap_or_else(|| compress(pack.tar()));
+        let frame = frame.unwrap_or_else(|| lz4_flex::block::compress_prepend_size(pack.tar()));
         let head = format!("{}\n{line}", Digest::of(line.as_bytes()));
         let fill =
             |file: &mut std::fs::File| Ok(file.write_all(head.as_bytes()).and_then(|()| file.write_all(&frame))?);
         // It is checked before use until a commit has synced it, so it needs no sync of its own.
         self.disk().replace_with(&self.pack_path(pack.id()), 0o600, fill, || Ok(()))?;
         locked(&self.checked).insert(pack.id());
-        if !is_piece {
-            self.remember(Arc::new(pack));
+        let mut fresh = locked(&self.fresh);
+        if !is_piece && fresh.iter().map(|it| it.tar().len()).sum::<usize>() + pack.tar().len() <= FRESH_BYTES {
+            fresh.push(Arc::new(pack));
         }
         Ok(())
     }
@@ -133,21 +138,33 @@ impl<'m> Store<'m> {
         serde_json::from_slice(&line).map_err(|_| Damaged(self.pack_path(id)).into())
     }
 
-    /// Reads a whole pack and checks it.
-    pub fn pack(&self, id: PackId) -> Result<Arc<Pack>> {
-        if let Some(pack) = locked(&self.open).iter().find(|pack| pack.id() == id) {
-            return Ok(pack.clone());
+    fn cached_pack(&self, id: PackId) -> Result<Arc<Pack>> {
+        let is_it = |pack: &&Arc<Pack>| pack.id() == id;
+        let fresh = locked(&self.fresh).iter().find(is_it).cloned();
+        if let Some(pack) = fresh.or_else(|| locked(&self.recent).iter().find(is_it).cloned()) {
+            return Ok(pack);
         }
-        let pack = Arc::new(self.read_pack(id)?);
-        self.remember(pack.clone());
+        // Letting go first lets the next one have the same memory.
+        locked(&self.recent).truncate(RECENT_PACKS - 1);
+        let pack = Arc::new(self.pack(id)?);
+        locked(&self.recent).push_front(pack.clone());
         Ok(pack)
     }
 
-    fn read_pack(&self, id: PackId) -> Result<Pack> {
+    /// Reads a whole pack and checks it.
+    pub fn pack(&self, id: PackId) -> Result<Pack> {
         let (_, mut rest) = self.open_pack(id)?;
         let mut frame = Vec::new();
         rest.read_to_end(&mut frame).with_context(|| Damaged(self.pack_path(id)))?;
-        Pack::decompress(id, &frame).map_err(|_| Damaged(self.pack_path(id)).into())
+        let pack = match lz4_flex::block::uncompressed_size(&frame) {
+            _ if frame.starts_with(&ZSTD_MAGIC) => Pack::decompress(id, &frame).ok(),
+            Ok((size, block)) if size as u64 <= MAX_PACK_BYTES => {
+                let mut tar = vec![0; size];
+                lz4_flex::block::decompress_into(block, &mut tar).ok().and_then(|_| Pack::verify(id, tar).ok())
+            }
+            _ => None,
+        };
+        pack.ok_or_else(|| Damaged(self.pack_path(id)).into())
     }
 
     fn open_pack(&self, id: PackId) -> Result<(Vec<u8>, impl Read)> {
@@ -157,14 +174,6 @@ impl<'m> Store<'m> {
         file.read_until(b'\n', &mut digest).and_then(|_| file.read_until(b'\n', &mut line)).with_context(damaged)?;
         ensure!(digest == format!("{}\n", Digest::of(&line)).as_bytes(), damaged());
         Ok((line, file))
-    }
-
-    fn remember(&self, pack: Arc<Pack>) {
-        let mut open = locked(&self.open);
-        while open.iter().map(|pack| pack.tar().len()).sum::<usize>() > CACHE_BYTES {
-            open.pop_front();
-        }
-        open.push_back(pack);
     }
 
     /// Copies `content` to the saved files, unless it is there.
@@ -196,7 +205,7 @@ impl<'m> Store<'m> {
             Source::Memory(bytes) => out.write_all(bytes)?,
             Source::Pieces(pieces) => self.write_pieces(pieces, out)?,
             Source::Packed(id, start) => {
-                let pack = self.pack(*id)?;
+                let pack = self.cached_pack(*id)?;
                 let bytes = pack.tar().get(*start..).and_then(|rest| rest.get(..usize::try_from(content.size).ok()?));
                 out.write_all(bytes.ok_or_else(|| Damaged(self.pack_path(*id)))?)?;
             }
@@ -214,7 +223,7 @@ impl<'m> Store<'m> {
     }
 
     fn write_pieces(&self, pieces: &[PackId], out: &mut impl Write) -> Result<()> {
-        pieces.iter().try_for_each(|id| Ok(out.write_all(self.read_pack(*id)?.piece()?)?))
+        pieces.iter().try_for_each(|id| Ok(out.write_all(self.pack(*id)?.piece()?)?))
     }
 }
 

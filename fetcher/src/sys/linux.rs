@@ -4,14 +4,28 @@ use rustix::fs::{self, AtFlags, FallocateFlags, MemfdFlags, RenameFlags, StatxAt
 use rustix::io::Errno;
 use rustix::time::{ClockId, clock_gettime};
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 
-pub const CAN_SYNC_FILESYSTEM: bool = true;
 /// These vouch for the old bytes, and would be false of the new.
 const BOUND_TO_CONTENT: [&str; 2] = ["security.ima", "security.evm"];
 
 pub fn sync_filesystem(file: &File) -> io::Result<()> {
     Ok(fs::syncfs(file)?)
+}
+
+/// Whether so little waits to be written, by any program, that `syncfs` is as quick as an `fsync`.
+pub fn is_writeback_idle() -> bool {
+    let mut text = [0; 2048];
+    let length = File::open("/proc/meminfo").and_then(|mut file| file.read(&mut text)).unwrap_or(0);
+    let text = String::from_utf8_lossy(text.get(..length).unwrap_or_default());
+    let kilobytes = |name: &str| text.split_once(name)?.1.split_whitespace().next()?.parse::<u64>().ok();
+    kilobytes("\nDirty:").zip(kilobytes("\nWriteback:")).is_some_and(|(dirty, underway)| dirty + underway < 2048)
+}
+
+/// FUSE may take `syncfs` and do nothing.
+pub fn can_sync_filesystem(folder: &File) -> bool {
+    const FUSE: u32 = 0x6573_5546;
+    fs::fstatfs(folder).is_ok_and(|found| u32::try_from(found.f_type) != Ok(FUSE))
 }
 
 /// Swaps two names at once. Returns false where the filesystem cannot.

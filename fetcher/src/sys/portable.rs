@@ -6,7 +6,13 @@ use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-pub const CAN_SYNC_FILESYSTEM: bool = false;
+pub fn can_sync_filesystem(_: &File) -> bool {
+    false
+}
+
+pub fn is_writeback_idle() -> bool {
+    false
+}
 
 pub fn sync_filesystem(_: &File) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
