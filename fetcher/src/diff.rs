@@ -10,7 +10,7 @@ use crate::state::history::Logged;
 use crate::state::stamps::Stamps;
 use crate::state::store::{Content, Store};
 use crate::system::{packages, users};
-use crate::transition::{self, Goal, Purpose};
+use crate::transition::{self, Goal};
 use crate::{journal, metrics};
 use anyhow::{Result, ensure};
 use imprint_format::action::Stage;
@@ -39,9 +39,7 @@ pub struct Described {
 pub fn forecast(session: &Session, mut goal: Goal, stamps: Stamps, with_diffs: bool) -> Result<Forecast> {
     let host = session.host;
     ensure!(!journal::is_unfinished(host.machine)?, "a commit was interrupted; `fetch recover` finishes it");
-    let target = transition::load_target(host, &mut goal, &session.current)?;
-    let mut files = Files::open(host, stamps, goal.retreat(session)?, goal.purpose == Purpose::Switch)?;
-    files.hide_secrets();
+    let (mut files, target) = Files::open(session, &mut goal, stamps)?;
     let plan = files.survey(&goal.generation, &target)?.plan;
     plan.warnings.iter().for_each(crate::say::warning);
 

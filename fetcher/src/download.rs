@@ -17,6 +17,8 @@ use std::collections::BTreeMap;
 const PIECES_AT_ONCE: usize = 4;
 /// A patch that came in the bundle needs only the processor.
 const PATCHES_AT_ONCE: usize = 2;
+/// Fewer would not repay the handshake and the memory.
+const REQUESTS_PER_CONNECTION: usize = 3;
 
 pub struct Download<'a> {
     pub host: &'a Host<'a>,
@@ -41,10 +43,14 @@ impl Download<'_> {
         for (needed, is_piece, threads) in [(pieces, true, PIECES_AT_ONCE), (packs, false, CONNECTIONS)] {
             let needed: Vec<_> = needed.into_iter().collect();
             let requests = needed.iter().filter(|(id, _)| !self.has_inline_patch(id)).count();
-            parallel::try_each(&needed, threads.min(requests.max(PATCHES_AT_ONCE)), |(id, remembered)| {
-                let (pack, frame) = self.pack(*id, *remembered)?;
-                self.host.store.add(pack, frame, is_piece).with_context(|| format!("pack {}", id.short()))
-            })?;
+            parallel::try_each(
+                &needed,
+                requests.div_ceil(REQUESTS_PER_CONNECTION).clamp(PATCHES_AT_ONCE, threads),
+                |(id, remembered)| {
+                    let (pack, frame) = self.pack(*id, *remembered)?;
+                    self.host.store.add(pack, frame, is_piece).with_context(|| format!("pack {}", id.short()))
+                },
+            )?;
         }
         Ok(())
     }

@@ -11,8 +11,9 @@ use crate::state::{STATE_FILE, State, reserve};
 use crate::system::accounts::{ACCOUNT_FILES, Accounts, Owners};
 use crate::system::packages;
 use crate::target::{self, Target};
+use crate::transition::{Goal, Purpose};
 use crate::wants::Wants;
-use crate::{disk, locate, observe, say};
+use crate::{disk, fix, locate, observe, parallel, say};
 use anyhow::Result;
 use imprint_format::entry::EntryKind;
 
@@ -50,13 +51,18 @@ impl Survey {
 }
 
 impl<'h> Files<'h> {
-    pub fn open(host: &'h Host<'h>, stamps: Stamps, retreat: Option<Retreat>, wipes: bool) -> Result<Self> {
-        let manifest = host.machine.load(MANIFEST_FILE)?.unwrap_or_default();
-        Ok(Self { host, manifest, retreat, wipes, stamps })
+    /// Also reads the goal's packs, and has all secrets on either side blanked in output.
+    pub fn open(session: &Session<'h>, goal: &mut Goal, stamps: Stamps) -> Result<(Self, Target)> {
+        let (host, retreat, wipes) = (session.host, goal.retreat(session)?, goal.purpose == Purpose::Switch);
+        let manifest = || host.machine.load::<Manifest>(MANIFEST_FILE);
+        let (manifest, target) = parallel::both(manifest, || load_target(host, &mut goal.generation, &session.current));
+        let files = Self { host, manifest: manifest?.unwrap_or_default(), retreat, wipes, stamps };
+        files.hide_secrets();
+        Ok((files, target?))
     }
 
     /// Has the secret files that the host holds now blanked in all output.
-    pub fn hide_secrets(&self) {
+    fn hide_secrets(&self) {
         for (path, record) in self.manifest.iter().filter(|(_, record)| record.secret) {
             if let Some(text) = record.appended.as_ref().and_then(|it| self.host.store.saved(it.text).ok()) {
                 let _ = target::hide_content(&self.host.store, &text);
@@ -201,4 +207,19 @@ impl<'h> Files<'h> {
         }
         self.stamps.save(machine, is_settled.then_some(session.state.commits))
     }
+}
+
+/// Reads a generation's packs, and lays over them those results of `fix` that still hold.
+fn load_target(host: &Host, generation: &mut Generation, current: &Generation) -> Result<Target> {
+    let mut target = Target::load(&host.store, generation)?;
+    let kin = generation.clone();
+    for (share, files) in generation.shares.iter_mut().zip(&mut target.scopes) {
+        share.programs = files.programs(&share.scope);
+        let inherited = kin.ancestry(&share.scope.environment, current).flat_map(|share| &share.fixes);
+        let known: Vec<_> = share.fixes.iter().chain(inherited).cloned().collect();
+        fix::apply(host, share, files, &known, None)?;
+        share.fixes = known;
+    }
+    target.hide_secrets(&host.store)?;
+    Ok(target)
 }

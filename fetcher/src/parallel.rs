@@ -2,6 +2,19 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+/// Does two things at once, or one after the other if no thread can be started.
+pub fn both<A: Send, B>(aside: impl Fn() -> A + Sync, here: impl FnOnce() -> B) -> (A, B) {
+    std::thread::scope(|scope| {
+        let helper = std::thread::Builder::new().spawn_scoped(scope, &aside);
+        let own = here();
+        (helper.map_or_else(|_| aside(), join), own)
+    })
+}
+
+fn join<T>(helper: std::thread::ScopedJoinHandle<'_, T>) -> T {
+    helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
 /// Does `work` for each item, in no fixed order, and stops at the first error.
 pub fn try_each<T: Sync, E: Send>(
     items: &[T],
@@ -20,7 +33,6 @@ pub fn try_each<T: Sync, E: Send>(
         let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, worker).ok();
         let helpers: Vec<_> = (1..threads.min(items.len())).filter_map(spawn).collect();
         let own = worker();
-        let results = helpers.into_iter().map(|helper| helper.join());
-        results.map(|result| result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))).fold(own, Result::and)
+        helpers.into_iter().map(join).fold(own, Result::and)
     })
 }

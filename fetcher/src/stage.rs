@@ -15,8 +15,8 @@ use imprint_format::HostPath;
 use std::collections::HashMap;
 use std::sync::Mutex;
 
-/// Above this many files, a second thread pays for itself.
-const MANY_FILES: usize = 64;
+/// Each unpacks a pack while the other writes.
+const THREADS: usize = 2;
 
 pub struct Staging<'a> {
     pub journal: Journal,
@@ -79,7 +79,7 @@ impl<'a> Staging<'a> {
         files.sort_by_key(|(change, _)| pack(change));
         let batches: Vec<_> = files.chunk_by(|(one, _), (other, _)| pack(one) == pack(other)).collect();
         let untouched = Mutex::new(HashMap::new());
-        parallel::try_each(&batches, if files.len() > MANY_FILES { 2 } else { 1 }, |batch| {
+        parallel::try_each(&batches, THREADS, |batch| {
             batch.iter().try_for_each(|(change, staged)| {
                 let stat = write_one(host, change, staged).with_context(|| format!("cannot write {}", change.path))?;
                 let is_inside = staged.ends_with(change.path.file_name());

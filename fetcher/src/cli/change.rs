@@ -210,7 +210,7 @@ pub fn install(host: &Host, remove: bool, json: bool) -> Result<ExitCode> {
 pub fn recover(host: &Host, json: bool) -> Result<ExitCode> {
     let was_unfinished = journal::is_unfinished(host.machine)?;
     let mut session = Session::open(host)?;
-    crate::switch::undo_early_files(&mut session)?;
+    crate::transition::undo_early_files(&mut session)?;
     let what = if was_unfinished || !session.changes.is_empty() { "recovered" } else { "nothing to finish" };
     done(&format!("{what}; the host is on generation {}", session.state.current), json)
 }

@@ -4,13 +4,12 @@ mod attempt;
 pub mod choice;
 
 use crate::download::Download;
-use crate::files::Files;
 use crate::poll::{self, Offer};
 use crate::session::Session;
 use crate::state::generation::Generation;
 use crate::state::stamps::Stamps;
 use crate::system::os;
-use crate::transition::{self, Goal, Purpose};
+use crate::transition::{Goal, Purpose};
 use crate::{clock, say, upgrade};
 use anyhow::{Result, bail, ensure};
 use choice::Choice;
@@ -143,17 +142,4 @@ pub fn preview<'a>(session: &Session, options: &Options, offer: &'a mut Option<O
     } else {
         Goal { is_new: true, base: session.current.number, ..Goal::existing(Purpose::Switch, wanted, deliveries) }
     })
-}
-
-/// At boot, takes back the early files of a switch that never came to its commit. It runs nothing.
-pub fn undo_early_files(session: &mut Session) -> Result<()> {
-    if !session.state.early || session.state.prepared.is_some() {
-        return Ok(());
-    }
-    let deliveries = Deliveries::new();
-    let mut goal = Goal::existing(Purpose::Repair, session.current.clone(), &deliveries);
-    let target = transition::load_target(session.host, &mut goal, &session.current)?;
-    let mut files = Files::open(session.host, Stamps::load(session.host.machine), goal.retreat(session)?, false)?;
-    let survey = files.survey(&goal.generation, &target)?;
-    transition::commit_only(session, &mut files, &goal, &target, survey)
 }

@@ -104,10 +104,9 @@ fn run_once(session: &mut Session, mut goal: Goal) -> Result<Vec<Fault>> {
 
     // 1. Get and verify everything. Only then run anything.
     Download { host, deliveries: goal.deliveries }.generation(&goal.generation, &stamps)?;
-    let mut target = load_target(host, &mut goal, &session.current)?;
+    let (mut files, mut target) = Files::open(session, &mut goal, stamps)?;
     crate::run::script::check_possible(host.machine, &goal.generation)?;
-    let mut files = Files::open(host, stamps, goal.retreat(session)?, goal.purpose == Purpose::Switch)?;
-    files.hide_secrets();
+
     let mut survey = files.survey(&goal.generation, &target)?;
     let changes = Changes::of(&survey.plan, &goal.generation).with(&session.state.changed_early);
     let due = |runner: &Runner| owed::due_layers(&session.current, &goal, runner, &changes);
@@ -183,21 +182,6 @@ pub fn runners<'a>(host: &'a Host, generation: &'a Generation, target: &'a Targe
     generation.scopes().zip(&target.scopes).map(|(scope, files)| Runner { host, scope, files, timeout }).collect()
 }
 
-/// Reads the goal's packs, and lays over them those results of `fix` that still hold.
-pub fn load_target(host: &Host, goal: &mut Goal, current: &Generation) -> Result<Target> {
-    let mut target = Target::load(&host.store, &goal.generation)?;
-    let kin = goal.generation.clone();
-    for (share, files) in goal.generation.shares.iter_mut().zip(&mut target.scopes) {
-        share.programs = files.programs(&share.scope);
-        let inherited = kin.ancestry(&share.scope.environment, current).flat_map(|share| &share.fixes);
-        let known: Vec<_> = share.fixes.iter().chain(inherited).cloned().collect();
-        fix::apply(host, share, files, &known, None)?;
-        share.fixes = known;
-    }
-    target.hide_secrets(&host.store)?;
-    Ok(target)
-}
-
 /// Returns whether it changed anything.
 fn commit_early(session: &mut Session, files: &mut Files, goal: &Goal, target: &Target) -> Result<bool> {
     if !matches!(goal.purpose, Purpose::Switch | Purpose::Repair) {
@@ -263,17 +247,18 @@ fn run_validators(session: &Session, goal: &Goal, survey: &Survey, runners: &[Ru
     validate::before_commit(session.host, &survey.plan, &changes, &due)
 }
 
-/// Commits a plan and notes what is then owed, but leaves the running of it to the next switch.
-pub fn commit_only(
-    session: &mut Session,
-    files: &mut Files,
-    goal: &Goal,
-    target: &Target,
-    survey: Survey,
-) -> Result<()> {
-    let runners = runners(session.host, &goal.generation, target, session.script_timeout());
+/// At boot, takes back the early files of a switch that never came to its commit. What is then owed
+/// is left to the next switch.
+pub fn undo_early_files(session: &mut Session) -> Result<()> {
+    if !session.state.early || session.state.prepared.is_some() {
+        return Ok(());
+    }
+    let (host, deliveries) = (session.host, Deliveries::new());
+    let mut goal = Goal::existing(Purpose::Repair, session.current.clone(), &deliveries);
+    let (mut files, target) = Files::open(session, &mut goal, Stamps::load(host.machine))?;
+    let plan = files.survey(&goal.generation, &target)?.plan;
     let mut state = session.state.clone();
-    owed::add(&mut state, &session.current, goal, &runners, &survey.plan);
-    let next = arrival::record(session, goal, state)?;
-    files.commit(session, survey.plan, next)
+    owed::add(&mut state, &session.current, &goal, &runners(host, &goal.generation, &target, 0), &plan);
+    let next = arrival::record(session, &goal, state)?;
+    files.commit(session, plan, next)
 }
