@@ -28,3 +28,10 @@ fn hiera_data_in_folders_that_other_layouts_use_is_still_hiera() {
     assert_eq!(show(&fleet, "n")["parameters"], serde_json::json!({"roles": "web", "port": 80, "zone": "eu"}));
     fleet.imprint(&["check"]).ok();
 }
+
+#[test]
+fn init_gives_another_tools_tree_only_its_settings() {
+    let fleet = tree(crate::terraform::FARM);
+    fleet.imprint(&["init"]).ok().says("imprint.yml").never_says("motd");
+    assert_eq!(fleet.imprint(&["hosts"]).ok().stdout, "sql1\n");
+}

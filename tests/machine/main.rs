@@ -5,6 +5,7 @@ mod conditions;
 mod life_cycle;
 mod packages;
 mod services;
+mod tuttle;
 
 use imprint_tests::{Container, Fleet, Run};
 

@@ -1,6 +1,8 @@
 //! The site that `imprint init` writes.
 
 use super::{write_new, yaml_text};
+use crate::layout::recognise;
+use crate::settings::Settings;
 use anyhow::{Result, bail};
 use std::path::Path;
 
@@ -53,16 +55,20 @@ roles: [web]
 ];
 
 /// Writes nothing if any of the files is there already. Returns their paths.
+///
+/// Another tool's tree gets only the settings: the example's files would go to its real hosts.
 pub fn scaffold(root: &Path, name: &str) -> Result<Vec<&'static str>> {
     let settings = format!(
         "# The fleet's name. Hosts refuse the releases of any other fleet.\nname: {}\n\n{SETTINGS}",
         yaml_text(name)
     );
-    let files: Vec<(&str, &str)> = FILES.into_iter().chain([("imprint.yml", settings.as_str())]).collect();
+    let is_foreign = recognise::layout(root, &Settings::default()).is_ok();
+    let example = if is_foreign { &[][..] } else { &FILES };
+    let files: Vec<(&str, &str)> = example.iter().copied().chain([("imprint.yml", settings.as_str())]).collect();
     let names = files.iter().map(|(path, _)| *path).chain(["imprint.yaml"]);
     if let Some(path) = names.rev().find(|path| root.join(path).symlink_metadata().is_ok()) {
         bail!("{} exists already, so nothing was written", root.join(path).display());
     }
     files.iter().try_for_each(|(path, text)| write_new(&root.join(path), text.as_bytes()))?;
-    Ok(["imprint.yml"].into_iter().chain(FILES.map(|(path, _)| path)).collect())
+    Ok(["imprint.yml"].into_iter().chain(example.iter().map(|(path, _)| *path)).collect())
 }

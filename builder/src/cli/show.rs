@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::Context;
-use super::view::{self, Fact, HostView};
+use super::view::{self, HostView, Selection};
 use crate::classify::Classified;
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::site::Site;
@@ -33,12 +33,8 @@ pub struct Args {
     /// Every host: a YAML document or a line of JSON for each
     #[arg(long, conflicts_with = "fact")]
     all: bool,
-    /// Look up for a host that has just these facts
-    #[arg(long, value_name = "NAME=VALUE")]
-    fact: Vec<Fact>,
-    /// Pick one environment of a shared host, or with `--all` the hosts in it
-    #[arg(long, value_name = "NAME")]
-    environment: Option<String>,
+    #[command(flatten)]
+    selection: Selection,
     /// Print JSON in place of YAML
     #[arg(long)]
     json: bool,
@@ -55,14 +51,14 @@ struct HostValue<'a> {
 
 impl Args {
     pub fn run(mut self, context: &Context) -> Result<ExitCode> {
-        if self.all || !self.fact.is_empty() {
+        if self.all || !self.selection.fact.is_empty() {
             self.key = self.host.take();
         }
         let mut out = BufWriter::with_capacity(OUTPUT_BUFFER_BYTES, std::io::stdout().lock());
         if self.all {
             let site = context.open_site()?;
             let make = |host: &Classified, problems: &mut Diagnostics| self.one_of_all(&site, host, problems);
-            view::for_each_host(&site, self.environment.as_deref(), make, |text| Ok(out.write_all(&text?)?))?;
+            view::for_each_host(&site, self.selection.environment(), make, |text| Ok(out.write_all(&text?)?))?;
         } else {
             out.write_all(&self.one(context)?)?;
         }
@@ -71,10 +67,8 @@ impl Args {
     }
 
     fn one(&self, context: &Context) -> Result<Vec<u8>> {
-        let mut facts = self.fact.clone();
-        facts.extend(self.environment.clone().map(|value| Fact { path: vec!["environment".into()], value }));
-        let (site, host) = view::open_host(context, self.host.as_deref(), &facts)?;
-        let view = HostView::reported(&site, &host, self.environment.as_deref());
+        let (site, host) = self.selection.open_host(context, self.host.as_deref())?;
+        let view = HostView::reported(&site, &host, self.selection.environment());
         let Some(key) = &self.key else { return self.encode(&view?) };
         let value = match view {
             Ok(view) => select(&view, key)?,
@@ -92,7 +86,7 @@ impl Args {
     }
 
     fn one_of_all(&self, site: &Site, host: &Classified, problems: &mut Diagnostics) -> Option<Result<Vec<u8>>> {
-        let view = HostView::of(site, host, self.environment.as_deref(), problems)?;
+        let view = HostView::of(site, host, self.selection.environment(), problems)?;
         Some(match &self.key {
             Some(key) => self.encode(&HostValue { name: &view.name, value: select(&view, key).unwrap_or_default() }),
             None => self.encode(&view),

@@ -51,16 +51,34 @@ fn nested(facts: &[&Fact], depth: usize) -> Map {
     by_key.iter().map(|(key, facts)| (*key, value(facts))).collect()
 }
 
-/// Opens the site and classifies `host`, or without one a host that has just `facts`.
-pub fn open_host(context: &Context, host: Option<&str>, facts: &[Fact]) -> Result<(Arc<Site>, Arc<Classified>)> {
-    let facts = nested(&facts.iter().collect::<Vec<_>>(), 0);
-    let options = SiteOptions { supposed: host.is_none().then(|| facts.clone()), ..context.options() };
-    let site = Site::open(&context.site, &options)?;
-    let host = match host {
-        Some(host) => site.classify(site.find_host(host)?),
-        None => Arc::new(site.layout.classify_supposed(&facts)?),
-    };
-    Ok((site, host))
+/// What narrows a question down, besides the host's name.
+#[derive(clap::Args)]
+pub struct Selection {
+    /// In place of a host, one that has just these facts
+    #[arg(long, value_name = "NAME=VALUE")]
+    pub fact: Vec<Fact>,
+    /// Only this environment, as on a host that several share
+    #[arg(long, value_name = "NAME")]
+    pub environment: Option<String>,
+}
+
+impl Selection {
+    pub fn environment(&self) -> Option<&str> {
+        self.environment.as_deref()
+    }
+
+    /// Opens the site and classifies `host`, or without one a host that has just the facts.
+    pub fn open_host(&self, context: &Context, host: Option<&str>) -> Result<(Arc<Site>, Arc<Classified>)> {
+        let environment = self.environment.clone().map(|value| Fact { path: vec!["environment".into()], value });
+        let facts = nested(&self.fact.iter().chain(&environment).collect::<Vec<_>>(), 0);
+        let options = SiteOptions { supposed: host.is_none().then(|| facts.clone()), ..context.options() };
+        let site = Site::open(&context.site, &options)?;
+        let host = match host {
+            Some(host) => site.classify(site.find_host(host)?),
+            None => Arc::new(site.layout.classify_supposed(&facts)?),
+        };
+        Ok((site, host))
+    }
 }
 
 /// Prints warnings, and fails on errors.

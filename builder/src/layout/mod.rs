@@ -7,7 +7,7 @@ mod listing;
 mod names;
 pub mod native;
 mod reclass;
-mod recognise;
+pub mod recognise;
 pub mod supposed;
 mod terraform;
 mod tuttle;

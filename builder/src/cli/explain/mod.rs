@@ -11,7 +11,7 @@ use anstyle::Style;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::view::{self, Fact};
+use super::view::{self, Selection};
 use super::{Context, output};
 use crate::classify::{Classified, Scope};
 use crate::diagnostic::{Diagnostics, Span};
@@ -36,12 +36,8 @@ pub struct Args {
     /// A parameter such as `web:port`, an absolute path, or a role
     #[arg(value_name = "KEY-or-PATH")]
     subject: String,
-    /// Explain for a host that has just these facts
-    #[arg(long, value_name = "NAME=VALUE")]
-    fact: Vec<Fact>,
-    /// Pick one environment of a shared host
-    #[arg(long, value_name = "NAME")]
-    environment: Option<String>,
+    #[command(flatten)]
+    selection: Selection,
     /// Print a line of JSON for each environment
     #[arg(long)]
     json: bool,
@@ -62,9 +58,9 @@ struct Explanation<'a> {
 
 impl Args {
     pub fn run(self, context: &Context) -> Result<ExitCode> {
-        let (site, host) = view::open_host(context, self.host.as_deref(), &self.fact)?;
+        let (site, host) = self.selection.open_host(context, self.host.as_deref())?;
         let mut problems = Diagnostics::new();
-        let scopes = view::scopes(&host, self.environment.as_deref(), &mut problems);
+        let scopes = view::scopes(&host, self.selection.environment(), &mut problems);
         view::report(&host, problems)?;
         let mut failures = Diagnostics::new();
         let explanations: Vec<_> =

@@ -9,7 +9,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::view::{self, Fact, HostView};
+use super::view::{self, Fact, HostView, Selection};
 use super::{Context, output};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::value::{Map, Value};
@@ -76,7 +76,8 @@ impl Args {
 
 impl Feed<'_> {
     fn host(&self, name: Option<&str>, facts: &[Fact]) -> Result<HostView> {
-        let (site, host) = view::open_host(self.context, name, facts)?;
+        let selection = Selection { fact: facts.to_vec(), environment: self.environment.map(str::to_owned) };
+        let (site, host) = selection.open_host(self.context, name)?;
         let mut warnings = Diagnostics::new();
         let view = without_secrets(HostView::reported(&site, &host, self.environment)?, &mut warnings);
         view::report(&host, warnings)?;

@@ -286,6 +286,9 @@ impl<'a> Resolver<'a> {
                 }
             });
         }
+        if operands.iter().any(Value::contains_secret) {
+            return Err(self.report(Diagnostic::error("a query cannot compare a secret").at(&query.span)).into());
+        }
         let answer = inventory.answer(query, &operands);
         self.problems.keep(answer).ok_or(Failure::Reported)
     }
