@@ -6,9 +6,10 @@ use std::fs::File;
 const HEALTH: &str = r#"checks: {motd: {run: '! grep -q bad "$IMPRINT_ROOT/etc/motd"', retries: 0}}"#;
 
 struct Scene {
+    /// First, so that it stops before its folder is removed.
+    server: Server,
     fleet: Fleet,
     hosts: Vec<Host>,
-    server: Server,
 }
 
 impl Scene {
