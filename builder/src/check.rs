@@ -12,7 +12,7 @@ pub fn check_shared(assembler: &Assembler) -> Diagnostics {
     let mut problems = site.layout.check();
     problems.append(site.step_types().1.clone());
     problems.keep(assembler.fetchers());
-    if site.settings.found && site.settings.name.is_none() {
+    if site.layout.as_native().is_some() && site.settings.name.is_none() {
         problems.push(
             Diagnostic::error("the fleet has no name")
                 .in_file("imprint.yml")

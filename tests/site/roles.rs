@@ -22,6 +22,20 @@ fn included_roles_come_first_and_once() {
 }
 
 #[test]
+fn a_role_within_another_needs_no_yaml() {
+    let fleet = site(&[
+        ("common.yml", "roles: [db::a, db::b]"),
+        ("roles/db/a/scripts/install", "true"),
+        ("roles/db/b/piece.j2", ""),
+        ("hosts/h.yml", ""),
+    ]);
+    fleet.imprint(&["check"]).ok();
+    assert_eq!(roles(&fleet, "h"), json!(["db", "db::a", "db::b"]));
+    fleet.site.write("hosts/h.yml", "roles: db::a::scripts");
+    fleet.imprint(&["check"]).fails().says("unknown role");
+}
+
+#[test]
 fn roles_are_assigned_by_name_glob_or_fact() {
     let fleet = site(&[
         ("common.yml", "assign: {named: [H1], globbed: ['h*.ny.*'], virtual: [{kind: [kvm, xen], os: debian}]}"),

@@ -185,7 +185,14 @@ impl Native {
     }
 
     fn unknown_role(&self, role: &str) -> Option<Diagnostic> {
-        (!self.role_names().contains(role) && role != WIPE_ROLE).then(|| {
+        // A role within another's folder may have nothing that tells it from a source.
+        let path = format!("roles/{}", role.replace("::", "/"));
+        let is_on_disk = || self.shelf.folders.find(&path).is_some_and(|place| place.path == path);
+        let is_reserved = role.split("::").skip(1).any(|part| shelf::RESERVED.contains(&part));
+        let is_known = role == WIPE_ROLE
+            || self.role_names().contains(role)
+            || (is_on_disk() && !is_reserved && !role.contains('/'));
+        (!is_known).then(|| {
             Diagnostic::error(format!("unknown role `{role}`"))
                 .suggest(role, self.role_names())
                 .note(format!("a role is a file or folder such as roles/{}.yml", role.replace("::", "/")))

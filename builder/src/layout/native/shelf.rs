@@ -2,14 +2,14 @@
 
 use super::hierarchy::{Part, Pattern};
 use crate::diagnostic::{Diagnostic, Source};
-use crate::layer::{Folder, Layer, LayerKind};
+use crate::layer::{Folder, HOOKS, Layer, LayerKind};
 use crate::layout::{Folders, Inventory, Place};
 use crate::memo::Memo;
 use std::path::Path;
 use std::sync::Arc;
 
 /// Within a layer's folder, these are never layers themselves.
-const RESERVED: [&str; 3] = ["root", "scripts", "init"];
+pub const RESERVED: [&str; 3] = ["root", "scripts", "init"];
 /// Only a loop of symlinks goes deeper.
 const MAX_NAME_DEPTH: usize = 16;
 
@@ -112,10 +112,14 @@ impl Shelf {
     /// A file or folder inside a role may just as well be one of its sources, so it must show that it is a layer.
     fn looks_like_layer(&self, place: &Place) -> bool {
         let has = |name: &str| place.is_folder && self.folders.list(&place.path).contains_key(name);
+        let has_hook = || {
+            let is_hook = |name: &String| name.split('.').next().is_some_and(|stem| HOOKS.contains(&stem));
+            has("scripts") && self.folders.list(&format!("{}/scripts", place.path)).keys().any(is_hook)
+        };
         let only_our_keys = |file: String| {
             let node = crate::yaml::read(&self.root, file, crate::yaml::Dialect::Native);
             node.is_ok_and(|node| crate::typed::from_node::<crate::declare::LayerFile>(&node).is_ok())
         };
-        place.problem.is_none() && (has("init") || has("root") || place.file().is_some_and(only_our_keys))
+        place.problem.is_none() && (has("init") || has("root") || has_hook() || place.file().is_some_and(only_our_keys))
     }
 }
