@@ -1,5 +1,6 @@
 description: What every virtual or physical machine has
 owner: operations
+has: [heartbeat]
 
 packages: [chrony, curl, openssh-server, sudo, {name: telnet, absent: true}]
 
