@@ -3,6 +3,7 @@
 mod accounts;
 mod conditions;
 mod life_cycle;
+mod packaged;
 mod packages;
 mod services;
 mod tuttle;
