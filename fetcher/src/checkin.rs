@@ -141,7 +141,7 @@ fn send(host: &Host, address: &Address, mut report: Report) -> Result<()> {
     match (&address.command, &address.url) {
         (Some(command), _) => {
             let program = Program::script(machine, "the check-in command".to_owned(), "/bin/sh").args(["-c", command]);
-            program.env("IMPRINT_CHECKIN_NAME", name).input(sealed).timeout(COMMAND_TIMEOUT).ask()?.checked("")?;
+            program.env("IMPRINT_CHECKIN_NAME", name).input(sealed).timeout(COMMAND_TIMEOUT).run()?.checked("")?;
         }
         (None, Some(url)) => host.client.put(url, &name, &sealed).with_context(|| without_credentials(url))?,
         (None, None) => {}

@@ -42,12 +42,12 @@ fn a_changed_mode_kind_or_absence_is_drift() {
     host.switch();
     let expected = snapshot(&host);
     let edits: [&dyn Fn(); 6] = [
-        &|| drop(host.root.chmod("etc/a", 0o666)),
-        &|| drop(host.root.remove("etc/b").symlink("etc/b", "a")),
-        &|| drop(host.root.remove("etc/c").symlink("etc/c", "b")),
-        &|| drop(host.root.write("etc/d", "")),
-        &|| drop(host.root.chmod("srv/e", 0o777)),
-        &|| drop(host.root.remove("opt")),
+        &|| _ = host.root.chmod("etc/a", 0o666),
+        &|| _ = host.root.remove("etc/b").symlink("etc/b", "a"),
+        &|| _ = host.root.remove("etc/c").symlink("etc/c", "b"),
+        &|| _ = host.root.write("etc/d", ""),
+        &|| _ = host.root.chmod("srv/e", 0o777),
+        &|| _ = host.root.remove("opt"),
     ];
     for edit in edits {
         host.switch().says("up to date");

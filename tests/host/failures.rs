@@ -124,7 +124,7 @@ fn a_check_that_a_crash_kept_from_running_still_switches_back() {
 #[test]
 fn a_failing_script_does_not_bar_a_rollback() {
     let (_fleet, host) =
-        site_with(&[(CONFIG, "1")], |fleet| drop(fleet.site.script("roles/web/scripts/uninstall", "exit 1")));
+        site_with(&[(CONFIG, "1")], |fleet| _ = fleet.site.script("roles/web/scripts/uninstall", "exit 1"));
     host.switch();
     host.fetch(&["rollback"]).fails().says("rolled back to generation 0, but");
     assert!(!host.root.has("etc/app.conf"));

@@ -57,7 +57,7 @@ fn an_unstated_mode_stays_but_a_rollback_brings_back_what_the_generation_had() {
 
 #[test]
 fn an_executable_bit_that_the_site_withdraws_goes() {
-    let (fleet, host) = site_with(&[], |fleet| drop(fleet.site.script("roles/web/root/bin/tool", "")));
+    let (fleet, host) = site_with(&[], |fleet| _ = fleet.site.script("roles/web/root/bin/tool", ""));
     host.switch();
     assert_eq!(host.root.mode("bin/tool"), 0o755);
     fleet.site.chmod("roles/web/root/bin/tool", 0o644);

@@ -101,7 +101,7 @@ fn an_empty_bundle_changes_nothing_on_a_fresh_host() {
 
 #[test]
 fn new_settings_alone_make_no_generation_and_run_nothing() {
-    let (fleet, host) = site_with(&[], |fleet| drop(fleet.site.script("roles/web/scripts/post", &note("post"))));
+    let (fleet, host) = site_with(&[], |fleet| _ = fleet.site.script("roles/web/scripts/post", &note("post")));
     host.switch();
     assert_eq!(ran(&host), ["post"]);
     publish(&fleet, &[("imprint.yml", "name: test\npoll: {every: 1h}\n")]);
@@ -169,7 +169,7 @@ fn two_fetchers_at_once_take_turns() {
     let (_fleet, host) = site_with(&[(MOTD, "1")], |fleet| {
         fleet.site.script("roles/web/scripts/pre", &format!("{}; sleep 0.3", note("pre")));
     });
-    std::thread::scope(|scope| (0..3).for_each(|_| drop(scope.spawn(|| host.switch()))));
+    std::thread::scope(|scope| (0..3).for_each(|_| _ = scope.spawn(|| host.switch())));
     assert_eq!((ran(&host), generation(&host)), (vec!["pre".to_owned()], 1));
 }
 

@@ -86,7 +86,7 @@ fn edit(site: &mut Site, random: &mut fastrand::Rng) {
 
 fn play(seed: u64, moves: usize) {
     let (fleet, host) = site(&[("roles/web/init.yml", &yaml(&Site::new()))]);
-    ORIGINALS.iter().for_each(|(path, text)| drop(host.root.write(path, text)));
+    ORIGINALS.iter().for_each(|(path, text)| _ = host.root.write(path, text));
     let mut model =
         Model { offered: Site::new(), generations: vec![(0, Site::new())], current: 0, declined: Vec::new() };
     let (mut random, mut story, mut edits) = (fastrand::Rng::with_seed(seed), Vec::new(), Vec::new());

@@ -149,7 +149,6 @@ struct Recording<'a> {
     /// The events up to each point at which the run waited for the disk.
     phases: Vec<Vec<Value>>,
     end: &'a Snapshot,
-    serial: Value,
 }
 
 impl<'a> Recording<'a> {
@@ -161,19 +160,19 @@ impl<'a> Recording<'a> {
             std::fs::read_to_string(trace).unwrap().lines().map(|line| line.parse().unwrap()).collect();
         let phases = events.split_inclusive(|event| event["op"] == "barrier").map(<[Value]>::to_vec).collect();
         it.fleet.mirror.remove("");
-        Self { it, start, phases, end, serial: status(&it.host)["serial"].clone() }
+        Self { it, start, phases, end }
     }
 
-    /// What a power cut could leave, and whether the run had ended, with the syncs of one phase left out.
-    fn images(&self, skipped: Option<usize>) -> BTreeSet<(bool, Image)> {
+    /// What a power cut could leave, and whether the run had ended, without the syncs that one line of code asks for.
+    fn images(&self, skipped: Option<&str>) -> BTreeSet<(bool, Image)> {
         let (mut model, mut images) = (self.start.clone(), BTreeSet::new());
-        for (number, phase) in self.phases.iter().enumerate() {
+        for phase in &self.phases {
             let syncs = phase.iter().position(is_sync).unwrap_or(phase.len());
             phase[..syncs].iter().for_each(|event| model.apply(event));
             images.extend(model.crash_images().into_iter().map(|image| (false, image)));
             phase[syncs..]
                 .iter()
-                .filter(|event| skipped != Some(number) || !is_sync(event))
+                .filter(|event| skipped != caller(phase) || !is_sync(event))
                 .for_each(|event| model.apply(event));
         }
         images.extend(model.crash_images().into_iter().map(|image| (true, image)));
@@ -184,10 +183,10 @@ impl<'a> Recording<'a> {
     fn trouble(&self, (has_ended, image): &(bool, Image)) -> Option<String> {
         let host = self.it.fleet.blank_host();
         write_image(&host, image);
+        let remembers = !has_ended || records(&host) == records(&self.it.host);
         let run = host.fetch(&["switch"]);
         let found = snapshot(&host);
         let is_whole = found == *self.end || !has_ended && (found == self.it.old || found == self.it.new);
-        let remembers = !has_ended || host.fetch(&["status", "--json"]).json()["serial"] == self.serial;
         let (verify, back) = (host.fetch(&["verify"]), host.fetch(&["rollback", "0"]));
         let is_sound = is_whole && remembers && verify.code == Some(0) && snapshot(&host) == self.it.original;
         host.root.remove("");
@@ -206,6 +205,15 @@ impl<'a> Recording<'a> {
         }
         println!("{} states after a power cut", images.len());
     }
+}
+
+/// What a run that has ended must never lose.
+fn records(host: &Host) -> [String; 2] {
+    ["state", "trust"].map(|name| host.root.read(&format!("var/lib/imprint/{name}.json")))
+}
+
+fn caller(phase: &[Value]) -> Option<&str> {
+    phase.last()?["caller"].as_str()
 }
 
 fn is_sync(event: &Value) -> bool {
@@ -241,17 +249,17 @@ fn a_rollback_survives_a_power_cut_at_any_point() {
 
 #[test]
 #[ignore = "needs a minute"]
-fn the_replay_notices_a_missing_sync() {
+fn the_replay_notices_the_removal_of_any_one_sync() {
     let it = Upheaval::new();
     let recording = Recording::of(&it, &["switch"], &it.new);
     let sound = recording.images(None);
-    let syncing = (0..recording.phases.len()).filter(|number| recording.phases[*number].iter().any(is_sync));
-    let (noticed, unnoticed): (Vec<_>, Vec<_>) = syncing.partition(|number| {
-        let mut images: Vec<_> =
-            recording.images(Some(*number)).into_iter().filter(|image| !sound.contains(image)).collect();
+    let syncing = recording.phases.iter().filter(|phase| phase.iter().any(is_sync));
+    let callers: BTreeSet<&str> = syncing.filter_map(|phase| caller(phase)).collect();
+    for caller in &callers {
+        let mut images: Vec<_> = recording.images(Some(caller)).into_iter().filter(|it| !sound.contains(it)).collect();
         fastrand::Rng::with_seed(1).shuffle(&mut images);
-        images.iter().any(|image| recording.trouble(image).is_some())
-    });
-    println!("noticed {noticed:?}");
-    assert!(unnoticed.is_empty(), "the syncs {unnoticed:?} can go unnoticed");
+        images.sort_by_key(|(has_ended, _)| !has_ended);
+        assert!(images.iter().any(|image| recording.trouble(image).is_some()), "the sync at {caller} is not missed");
+    }
+    println!("noticed the removal of each of {} syncs", callers.len());
 }

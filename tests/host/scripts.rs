@@ -161,7 +161,7 @@ fn a_script_that_stops_the_agent_leaves_a_state_that_the_next_run_finishes() {
 
 #[test]
 fn a_script_that_always_stops_the_agent_is_not_run_for_ever() {
-    let (_fleet, host) = site_with(&[], |fleet| drop(fleet.site.script("roles/web/scripts/post", "kill -9 $PPID")));
+    let (_fleet, host) = site_with(&[], |fleet| _ = fleet.site.script("roles/web/scripts/post", "kill -9 $PPID"));
     assert_eq!([host.fetch(&["switch"]).code, host.fetch(&["switch"]).code], [None, None]);
     host.switch().says("taking it as done");
     host.switch().says("up to date");
@@ -171,7 +171,7 @@ fn a_script_that_always_stops_the_agent_is_not_run_for_ever() {
 fn a_script_that_calls_fetch_does_not_wait_for_itself() {
     let fetch = format!("'{}' --root \"$IMPRINT_ROOT\"", imprint_tests::binary("fetch").display());
     let (_fleet, host) = site_with(&[], |fleet| {
-        drop(fleet.site.script("roles/web/scripts/pre", &format!("{fetch} status && {fetch} hold")))
+        _ = fleet.site.script("roles/web/scripts/pre", &format!("{fetch} status && {fetch} hold"))
     });
     host.fetch(&["switch"]).fails().says("a script cannot run this");
 }

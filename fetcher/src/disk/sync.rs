@@ -72,9 +72,11 @@ impl Unsynced {
 
 impl Disk {
     /// Waits until all writes so far would outlast a power cut.
+    #[cfg_attr(debug_assertions, track_caller)]
     pub fn sync(&self) -> Result<()> {
+        let caller = std::panic::Location::caller();
         locked(&self.unsynced).flush().context("cannot sync the disk")?;
-        probe::record(|| json!({"op": "barrier"}));
+        probe::record(|| json!({"op": "barrier", "caller": caller.to_string()}));
         Ok(())
     }
 

@@ -22,10 +22,9 @@ pub fn attempt(session: &mut Session, mut choice: Choice, deliveries: &Deliverie
             Err(Ok(fault)) => vec![fault],
             Err(Err(error)) => match error.downcast_ref::<Waiting>() {
                 Some(Waiting(environment)) => {
-                    choice.set_aside(environment);
-                    if choice.wanted().identity() == choice.base.identity()
-                        && session.current.number == choice.base.number
-                    {
+                    let is_alone = choice.set_aside(environment).is_empty()
+                        || choice.wanted().identity() == session.current.identity();
+                    if is_alone {
                         return first.map_or(Ok(()), Err);
                     }
                     continue;

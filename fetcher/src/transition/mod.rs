@@ -9,7 +9,7 @@ use crate::download::Download;
 use crate::files::{Files, Move, Survey};
 use crate::plan::Retreat;
 use crate::run::Fault;
-use crate::run::script::Runner;
+use crate::run::script::{self, Runner};
 use crate::session::{Host, Session};
 use crate::state::generation::Generation;
 use crate::state::history::Event;
@@ -105,8 +105,7 @@ fn run_once(session: &mut Session, mut goal: Goal) -> Result<Vec<Fault>> {
     // 1. Get and verify everything. Only then run anything.
     Download { host, deliveries: goal.deliveries }.generation(&goal.generation, &stamps)?;
     let (mut files, mut target) = Files::open(session, &mut goal, stamps)?;
-    crate::run::script::check_possible(host.machine, &goal.generation)?;
-
+    script::check_possible(host.machine, &goal.generation)?;
     let mut survey = files.survey(&goal.generation, &target)?;
     let changes = Changes::of(&survey.plan, &goal.generation).with(&session.state.changed_early);
     let due = |runner: &Runner| owed::due_layers(&session.current, &goal, runner, &changes);
