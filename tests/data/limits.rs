@@ -47,6 +47,12 @@ fn reclass_references_and_classes() {
         assert_refused(&reclass(&(chain(60, doubling) + " a60: x")), "nodes/n.yml:", "limit of 64 MiB");
     }
     assert_refused(&reclass(&(chain(2000, " a@: ${a%%}") + " a2000: x")), "nodes/n.yml:", "limit of 256");
+    let layer = format!("parameters:\n{} a60: {{list: [x]}}", chain(60, " a@: ${a%%}"));
+    let merged_with_itself = tree(&[("nodes/n.yml", &format!("classes: [c]\n{layer}")), ("classes/c.yml", &layer)]);
+    assert_refused(&merged_with_itself, "nodes/n.yml:", "limit of 64 MiB");
+    let endless = "parameters: {a: {list: [x], y: '${m}', z: '${m}'}, m: '${a}'}";
+    let endless = tree(&[("nodes/n.yml", "{classes: [c], parameters: {m: '${a}'}}"), ("classes/c.yml", endless)]);
+    assert_refused(&endless, ".yml:1", "limit");
     assert_refused(&reclass(&format!(" a: {}", "${".repeat(10_000))), "nodes/n.yml:2", "limit of 16");
     let fleet = tree(&[("nodes/n.yml", "classes: [c0]")]);
     for n in 0..200 {

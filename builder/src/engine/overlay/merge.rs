@@ -7,14 +7,13 @@ use crate::diagnostic::Span;
 use crate::value::{Keys, Value};
 
 pub(super) fn merge(earlier: &Term, later: &Term) -> Term {
-    let is_scalar = |value: &Value| !matches!(value, Value::List(_) | Value::Map(_));
     match (earlier.form(), later.form()) {
         (Form::Map(earlier), Form::Map(more)) => {
             let mut map = MapBuilder { keys: earlier.keys.clone(), children: earlier.children.clone() };
             more.entries().for_each(|(key, term)| map.merge(key, term));
             map.finish(later.span())
         }
-        (Form::Value(old), Form::Value(new)) if is_scalar(old) && is_scalar(new) => later.clone(),
+        _ if is_scalar(earlier) && is_scalar(later) => later.clone(),
         (Form::Value(Value::List(old)), Form::Value(Value::List(new))) => {
             Term::value([&**old, &**new].concat().into(), later.span())
         }
@@ -46,17 +45,22 @@ pub(super) fn map_of(entries: impl IntoIterator<Item = (Arc<str>, Term)>, span: 
 }
 
 /// Readies a map from a stack for merging. Marks left in its keys take effect now, and a map that
-/// came by reference brings only the outcome of its own merges.
+/// came by reference brings only the outcome of its own merges. That also makes its lists and
+/// maps wait in a stack, where the size of each merge is counted.
 pub(super) fn prepared(map: &MapTerm, by_reference: bool, span: Option<&Span>) -> Term {
     let entries = map.entries().map(|(key, child)| match (Mode::of_key(key), child.as_map()) {
         (Some((mode, name)), _) => (name.into(), Term::step(mode, child.clone())),
         (None, Some(inner)) if inner.has_marks => (key.clone(), prepared(inner, by_reference, child.span())),
-        _ if by_reference && !child.is_fixed() => {
+        _ if by_reference && !is_scalar(child) => {
             (key.clone(), Term::new(Form::Outcome(child.clone()), child.span().cloned()))
         }
         _ => (key.clone(), child.clone()),
     });
     map_of(entries, span)
+}
+
+fn is_scalar(term: &Term) -> bool {
+    matches!(term.form(), Form::Value(value) if value.depth() == 0)
 }
 
 pub(super) fn is_list(term: &Term) -> bool {
