@@ -2,19 +2,19 @@
 fleet: "vectors"
 threshold: 1
 signers:
-  "main": "b1-2sv0dE7G4J2hbOETcQUdZOkHM-apRh8GuBZ6VH24"
+  "main": "Jv7lYQOAY_0Ehh55TKCDbwIQQKghvx4-3aahxCB1zMA"
 refreshers:
-  "main": "cPEzlgPvAj36SUdsaEzCtaBsYxSbKyTmDveTGeWLoc0"
+  "main": "d0e9iFA2QYa_tFaERLzs28kzdGhjNu7eRFGrH5QYm7U"
 recipients:
-  "main": "age1r5mm9e5f4vmz66xzrdp95zj8uelwl44shaxwfy4g78ceve23af7qxfcxtg"
-sealing: {fingerprint: "9101829309ee", since: 1}
+  "main": "age17kyzdtnxumucmahaqvaj73tp8jwvpx342hsc9k6rw3ym25w40sfqepskks"
+sealing: {fingerprint: "034555be2821", since: 1}
 key_sets:
   - |
     imprint key set
-    {"fleet":"vectors","version":1,"signers":["3pMBX7xnYDmSI0ELzweMATJ8PxVLhiRhP9Rdnf-Rdac"],"threshold":1,"refreshers":["cPEzlgPvAj36SUdsaEzCtaBsYxSbKyTmDveTGeWLoc0"]}
-    signed 3pMBX7xnYDmSI0ELzweMATJ8PxVLhiRhP9Rdnf-Rdac pZXma-WJPbN0ys0NJ-L8cicUreV0MlxpVDM0hSQfl34VgMIzVFYbADe4PmCHOt80xGIuCjAG_Eozsxp1fy2PDA
+    {"fleet":"vectors","version":1,"signers":["SvfRQf_EuJIlk4MGQXI-WzAtm2Q2sJANE8LUreYC9Dg"],"threshold":1,"refreshers":["d0e9iFA2QYa_tFaERLzs28kzdGhjNu7eRFGrH5QYm7U"]}
+    signed SvfRQf_EuJIlk4MGQXI-WzAtm2Q2sJANE8LUreYC9Dg JDk4x2tvOQV8W2Vs4q_yUIGgzI-N7KCHm7oawF0VPU_njhTQq6CEMjElBLcGQJt3A8T4qGjQrDulNu3dRoCHDw
   - |
     imprint key set
-    {"fleet":"vectors","version":2,"previous":"9b7f1f45614c3b7fdce7fff2f0b1ffe3228aea999b4d87b61686b241f1aba996:319","signers":["b1-2sv0dE7G4J2hbOETcQUdZOkHM-apRh8GuBZ6VH24"],"threshold":1,"refreshers":["cPEzlgPvAj36SUdsaEzCtaBsYxSbKyTmDveTGeWLoc0"]}
-    signed b1-2sv0dE7G4J2hbOETcQUdZOkHM-apRh8GuBZ6VH24 IgyZ6a-ap7zx9bePgt8ITVjcnQlRiPFHvuReGhjhK0Ovt99lSNncEVMe49OM38cnAOcWnSlAWW4Eva4A7bEZAA
-    signed 3pMBX7xnYDmSI0ELzweMATJ8PxVLhiRhP9Rdnf-Rdac IRSp4A1adJyctii-y8mjf_w8pZrDHi53-FkL-D7yvylIsrY8uW4qPKnef6AIG7l2IyX0KKfgE9s9TUuGIDcRDA
+    {"fleet":"vectors","version":2,"previous":"9900f2cc2db5c57b57cea437eb5161d2a72376b98cedbb8be61c6b7de772ad9a:319","signers":["Jv7lYQOAY_0Ehh55TKCDbwIQQKghvx4-3aahxCB1zMA"],"threshold":1,"refreshers":["d0e9iFA2QYa_tFaERLzs28kzdGhjNu7eRFGrH5QYm7U"]}
+    signed Jv7lYQOAY_0Ehh55TKCDbwIQQKghvx4-3aahxCB1zMA -3ovtUve0B9VNyZWJTN0Bapl5OwV47l7WveDPyPmrHvOSHhu4MZBhikXA1Vo4ozGyr5mb5pba-Hni8QuWrmyBw
+    signed SvfRQf_EuJIlk4MGQXI-WzAtm2Q2sJANE8LUreYC9Dg zIj2LycIKlSrjthZAYoLw_siEAAhSTssp9P9Qkf2NO4kw81TfT3nEsmZih8WMR0az8RDOYi00IIwFoHsZFumDQ
