@@ -100,3 +100,21 @@ fn another_root_gets_accounts_scripts_and_units_and_the_running_system_gets_noth
         ""
     );
 }
+
+#[test]
+#[ignore = "needs root and the container's tree"]
+fn a_group_that_only_a_user_names_is_created() {
+    let it = Machine::new(&[(ROLE, "users: {alice: {group: staffers, groups: [sre]}}")]);
+    it.switch();
+    assert_eq!(it.ask("id -Gn alice"), "staffers sre");
+}
+
+#[test]
+#[ignore = "needs root and the container's tree"]
+fn a_service_that_was_enabled_but_not_running_stays_enabled_when_it_is_let_go() {
+    let it = Machine::new(&[(ROLE, "services: [ssh]")]);
+    it.sh("systemctl stop ssh").ok();
+    it.switch();
+    it.sh("fetch rollback 0").ok();
+    assert_eq!(it.ask("systemctl is-enabled ssh"), "enabled");
+}

@@ -49,7 +49,7 @@ pub fn note_how_found(session: &mut Session, generation: &Generation) -> Result<
 }
 
 /// Stops and disables what `generation` does not declare, while its files are still in place. What
-/// was running before imprint came goes back to how it was found, unless its very unit goes.
+/// was there before imprint came goes back to how it was found, unless its very unit goes.
 pub fn retire(session: &mut Session, generation: &Generation, plan: &Plan) -> Result<()> {
     let wanted = wanted(generation);
     let removed = plan.changes.iter().filter(|it| it.after.is_absent() && it.before.digest().is_some());
@@ -66,8 +66,7 @@ pub fn retire(session: &mut Session, generation: &Generation, plan: &Plan) -> Re
             folder.ends_with("/systemd/system") && (*file == name || file.strip_suffix(".service") == Some(name))
         };
         let loses_unit = scripts.contains(name) || removed.iter().any(is_its_unit);
-        let found =
-            session.state.services.remove(name).filter(|found| found.running && !loses_unit).unwrap_or_default();
+        let found = session.state.services.remove(name).filter(|_| !loses_unit).unwrap_or_default();
         if status.exists {
             let wanted = Wanted { environment: String::new(), running: found.running, enabled: found.enabled };
             // An init script that cannot say whether it runs is told to stop all the same.

@@ -12,7 +12,8 @@ use std::collections::BTreeSet;
 /// `userdel` exits so when the user has processes.
 const USER_IS_BUSY: i32 = 8;
 
-/// Until `packages_are_in`, a group that is missing may yet come with one, and is passed over.
+/// Until `packages_are_in`, a user's group that is missing may yet come with one, and is passed over.
+/// After that it is made.
 pub fn converge(machine: &Machine, generation: &Generation, packages_are_in: bool) -> Result<()> {
     walk(machine, generation, packages_are_in, None)
 }
@@ -46,7 +47,15 @@ fn walk(
     // Those that go come first, since one that comes may be taking over an id.
     let (absent, present): (Vec<_>, Vec<_>) = users.iter().partition(|(_, user)| user.absent);
     absent.iter().try_for_each(|(environment, user)| tools.remove_user(environment, user))?;
-    present.iter().try_for_each(|(environment, user)| tools.user(environment, user))?;
+    for (environment, user) in &present {
+        let named = user.group.iter().chain(user.groups.iter().flatten());
+        for name in named.filter(|name| packages_are_in && !absent_groups.iter().any(|(_, it)| it.name == **name)) {
+            if tools.accounts.gid(name).is_none() {
+                tools.group(environment, &Group { name: name.clone(), ..Group::default() })?;
+            }
+        }
+        tools.user(environment, user)?;
+    }
     tools.passwords(&present)?;
     absent_groups.iter().try_for_each(|(environment, group)| tools.group(environment, group))
 }
