@@ -16,11 +16,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 use std::sync::Arc;
 
-/// A role may declare one of these to set its mode. That does not make it the role's to wipe.
-const NEVER_WIPED: &str = "/bin /boot /dev /etc /etc/cron.d /etc/init.d /etc/ssh /etc/systemd /etc/systemd/system /home \
-    /lib /lib64 /opt /proc /root /run /sbin /srv /sys /tmp /usr /usr/bin /usr/lib /usr/lib64 /usr/local /usr/local/bin \
-    /usr/local/sbin /usr/sbin /usr/share /var /var/cache /var/lib /var/log /var/spool /var/tmp";
-
 #[derive(Default)]
 pub struct Wants {
     pub paths: BTreeMap<HostPath, Want>,
@@ -137,9 +132,7 @@ impl Wants {
     /// Adds the removal of `path`, around whatever must stay.
     pub fn wipe(&mut self, host: &Host, path: HostPath, outermost: bool) -> Result<()> {
         let disk = &host.machine.disk;
-        if NEVER_WIPED.split_whitespace().any(|it| it == path.as_str())
-            || guard(host, &path, &EntryKind::Absent).is_err()
-        {
+        if path.is_system_folder() || guard(host, &path, &EntryKind::Absent).is_err() {
             crate::say::warning(format!("{path} belongs to the system, so it is not wiped"));
             return Ok(());
         }

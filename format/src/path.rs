@@ -8,6 +8,10 @@ use std::sync::Arc;
 
 const MAX_PATH_BYTES: usize = 4000;
 const MAX_NAME_BYTES: usize = 255;
+const SYSTEM_FOLDERS: &str = "/bin /boot /dev /etc /etc/cron.d /etc/init.d /etc/ssh /etc/sudoers.d /etc/systemd \
+    /etc/systemd/system /home /lib /lib64 /media /mnt /opt /proc /root /root/.ssh /run /sbin /srv /sys /tmp /usr \
+    /usr/bin /usr/lib /usr/lib64 /usr/local /usr/local/bin /usr/local/etc /usr/local/lib /usr/local/sbin \
+    /usr/local/share /usr/sbin /usr/share /var /var/cache /var/lib /var/log /var/run /var/spool /var/tmp";
 
 /// An absolute path below `/`, with no empty, `.` or `..` part and no control character.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -38,6 +42,11 @@ impl HostPath {
 
     pub fn join(&self, relative: &str) -> Result<HostPath, FormatError> {
         format!("{self}/{relative}").parse()
+    }
+
+    /// A role may declare such a folder to set its mode. That does not make it the role's to wipe.
+    pub fn is_system_folder(&self) -> bool {
+        SYSTEM_FOLDERS.split_whitespace().any(|folder| folder == self.as_str())
     }
 
     /// Whether this is `folder` or lies below it.

@@ -10,12 +10,6 @@ use crate::site::Site;
 use imprint_format::HostPath;
 use std::collections::BTreeSet;
 
-/// A role may declare one of these just to set its mode.
-const SYSTEM_FOLDERS: &str = "/bin /boot /dev /etc /home /lib /lib64 /media /mnt /opt /proc /root /run /sbin /srv /sys /tmp /usr \
-    /usr/bin /usr/lib /usr/sbin /usr/share /usr/local /usr/local/bin /usr/local/etc /usr/local/lib /usr/local/sbin \
-    /usr/local/share /var /var/cache /var/lib /var/log /var/run /var/spool /var/tmp /etc/cron.d /etc/init.d /etc/ssh \
-    /etc/sudoers.d /etc/systemd /etc/systemd/system /root/.ssh";
-
 pub fn add_wipes(site: &Site, host: &Classified, scopes: &mut [Scope]) {
     for classified in host.scopes.iter().filter(|scope| scope.is_wiped()) {
         let environment = classified.environment_name();
@@ -31,10 +25,7 @@ pub fn add_wipes(site: &Site, host: &Classified, scopes: &mut [Scope]) {
         }
         let claimed: Vec<&HostPath> =
             scopes.iter().flat_map(|scope| scope.files.iter()).filter_map(|it| Some(&it.entry()?.path)).collect();
-        paths.retain(|path| {
-            !SYSTEM_FOLDERS.split_whitespace().any(|it| it == path.as_str())
-                && !claimed.iter().any(|it| it.is_within(path))
-        });
+        paths.retain(|path| !path.is_system_folder() && !claimed.iter().any(|it| it.is_within(path)));
         if let Some(scope) = scopes.iter_mut().find(|scope| scope.actions.environment == environment) {
             scope.actions.wipe = paths.into_iter().collect();
         }
