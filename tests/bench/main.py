@@ -11,7 +11,7 @@ import host
 import wide
 from measure import Row
 
-SUITES = {"data": data.rows, "build": build.rows, "host": host.rows}
+SUITES = {"host": host.rows, "data": data.rows, "build": build.rows}
 
 
 def main() -> None:
@@ -24,18 +24,17 @@ def main() -> None:
     if unknown := set(suites) - {*SUITES, "wide"}:
         parser.error(f"unknown suite {unknown.pop()}")
     print(f"{os.cpu_count()} cores\n\n| Work | imprint | Compared with | Ratio | Goal |\n|---|---|---|---|---|", flush=True)
-    rows: list[Row] = []
-    for suite in (name for name in SUITES if name in suites):
-        with tempfile.TemporaryDirectory() as scratch:
-            for row in SUITES[suite](Path(scratch), options.quick):
+    # Nothing is removed before the end, since that keeps the disk busy for a long time.
+    with tempfile.TemporaryDirectory() as scratch:
+        rows: list[Row] = []
+        for suite in (name for name in SUITES if name in suites):
+            for row in SUITES[suite](Path(tempfile.mkdtemp(dir=scratch)), options.quick):
                 rows.append(row)
                 print(row, flush=True)
-    if options.chart:
-        options.chart.write_text(chart.svg(rows))
-    if "wide" in suites:
-        with tempfile.TemporaryDirectory() as scratch:
-            for line in wide.lines(Path(scratch), options.quick):
-                print(line, flush=True)
+        if options.chart:
+            options.chart.write_text(chart.svg(rows))
+        for line in wide.lines(Path(scratch), options.quick) if "wide" in suites else []:
+            print(line, flush=True)
 
 
 if __name__ == "__main__":
