@@ -11,7 +11,7 @@ use crate::state::stamps::Stamps;
 use crate::state::store::{Content, Store};
 use crate::system::{packages, users};
 use crate::transition::{self, Goal};
-use crate::{journal, metrics};
+use crate::{journal, say};
 use anyhow::{Result, ensure};
 use imprint_format::action::Stage;
 use imprint_format::checkin::StepState;
@@ -41,7 +41,7 @@ pub fn forecast(session: &Session, mut goal: Goal, stamps: Stamps, with_diffs: b
     ensure!(!journal::is_unfinished(host.machine)?, "a commit was interrupted; `fetch recover` finishes it");
     let (mut files, target) = Files::open(session, &mut goal, stamps)?;
     let plan = files.survey(&goal.generation, &target)?.plan;
-    plan.warnings.iter().for_each(crate::say::warning);
+    plan.warnings.iter().for_each(say::warning);
 
     let runners = transition::runners(host, &goal.generation, &target, 0);
     let changes = Changes::of(&plan, &goal.generation);
@@ -58,8 +58,7 @@ pub fn forecast(session: &Session, mut goal: Goal, stamps: Stamps, with_diffs: b
     let mut state = session.state.clone();
     steps::schedule(&mut state, &session.current, &goal, Stage::StartLoad, &changes);
     owed::add(&mut state, &session.current, &goal, &runners, &plan);
-    actions
-        .extend(state.owed.services.iter().map(|(name, nudge)| format!("{} the service {name}", metrics::word(nudge))));
+    actions.extend(state.owed.services.iter().map(|(name, nudge)| format!("{} the service {name}", say::word(nudge))));
     for runner in &runners {
         let due =
             steps::reports(&state, runner.scope, true).into_iter().filter(|step| step.state != StepState::Completed);

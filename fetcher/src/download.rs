@@ -1,8 +1,7 @@
 //! Filling the store with the packs that a generation needs.
 
-use crate::disk::locked;
 use crate::mirror::http::CONNECTIONS;
-use crate::parallel;
+use crate::parallel::{self, locked};
 use crate::session::Host;
 use crate::state::generation::Generation;
 use crate::state::stamps::Stamps;
@@ -18,7 +17,7 @@ const PIECES_AT_ONCE: usize = 4;
 /// A patch that came in the bundle needs only the processor.
 const PATCHES_AT_ONCE: usize = 2;
 /// Fewer would not repay the handshake and the memory.
-const REQUESTS_PER_CONNECTION: usize = 3;
+const REQUESTS_PER_CONNECTION: usize = 4;
 
 pub struct Download<'a> {
     pub host: &'a Host<'a>,

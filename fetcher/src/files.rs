@@ -5,8 +5,8 @@ use crate::session::{Host, Session};
 use crate::stage::{Staging, Untouched};
 use crate::state::generation::{Generation, Modes};
 use crate::state::history::Event;
-use crate::state::manifest::{MANIFEST_FILE, Manifest};
-use crate::state::stamps::Stamps;
+use crate::state::manifest::{self, MANIFEST_FILE, Manifest};
+use crate::state::stamps::{Seen, Stamps};
 use crate::state::{STATE_FILE, State, reserve};
 use crate::system::accounts::{ACCOUNT_FILES, Accounts, Owners};
 use crate::system::packages;
@@ -23,7 +23,9 @@ pub struct Files<'h> {
     retreat: Option<Retreat>,
     /// Whether the scopes' `wipe` lists apply.
     wipes: bool,
-    pub stamps: Stamps,
+    stamps: Stamps,
+    /// They were all found to match, and nothing has happened since.
+    stamps_are_fresh: bool,
 }
 
 /// A plan, and what it could not know.
@@ -54,9 +56,9 @@ impl<'h> Files<'h> {
     /// Also reads the goal's packs, and has all secrets on either side blanked in output.
     pub fn open(session: &Session<'h>, goal: &mut Goal, stamps: Stamps) -> Result<(Self, Target)> {
         let (host, retreat, wipes) = (session.host, goal.retreat(session)?, goal.purpose == Purpose::Switch);
-        let manifest = || host.machine.load::<Manifest>(MANIFEST_FILE);
-        let (manifest, target) = parallel::both(manifest, || load_target(host, &mut goal.generation, &session.current));
-        let files = Self { host, manifest: manifest?.unwrap_or_default(), retreat, wipes, stamps };
+        let read = || (load_target(host, &mut goal.generation, &session.current), manifest::load(host.machine));
+        let (stamps_are_fresh, (target, manifest)) = parallel::both(|| stamps.all_match(&host.machine.disk), read);
+        let files = Self { host, manifest: manifest?, retreat, wipes, stamps, stamps_are_fresh };
         files.hide_secrets();
         Ok((files, target?))
     }
@@ -87,7 +89,7 @@ impl<'h> Files<'h> {
         let mut accounts = Accounts::read(host.machine)?;
         let mut wants = Wants::gather(host, generation, target, &self.manifest, &accounts)?;
         for path in generation.scopes().flat_map(|scope| &scope.wipe).filter(|_| self.wipes) {
-            let place = locate::Locator::new(disk, &|_| false).up_to(path.as_str())?;
+            let place = locate::up_to(disk, path.as_str())?;
             wants.wipe(host, place.parse()?, true)?;
         }
         let databases = packages::databases(generation).iter().filter_map(|path| locate::follow(disk, path).ok());
@@ -100,14 +102,14 @@ impl<'h> Files<'h> {
         }
         let wants = narrow(wants);
         let owners = accounts.owners(&wants);
-        let (observed, stamps) = observe::observe(disk, &wants, &self.manifest, &self.stamps)?;
+        let are_fresh = std::mem::take(&mut self.stamps_are_fresh);
+        let observed = observe::observe(disk, &wants, &self.manifest, &self.stamps, are_fresh)?;
         if !wants.partial {
-            self.stamps.renew(stamps);
+            self.stamps.seen = observed.stamps;
         }
         let plan = plan::plan(&plan::Inputs {
             wants: &wants,
-            manifest: &self.manifest,
-            observed: &observed,
+            observed: &observed.paths,
             owners: &owners,
             store: &host.store,
             own: disk.own(0),
@@ -120,15 +122,20 @@ impl<'h> Files<'h> {
     /// Makes the files, the manifest and the state change together, or not at all.
     pub fn commit(&mut self, session: &mut Session, mut plan: Plan, mut next: Move) -> Result<()> {
         let machine = self.host.machine;
-        let manifest_differs = plan.manifest != self.manifest;
-        if plan.changes.is_empty() && !manifest_differs && next.generation.is_none() {
+        if plan.changes.is_empty() && plan.records.is_empty() && next.generation.is_none() {
             session.state = next.state;
             return session.save().and_then(|()| machine.disk.sync());
         }
         next.state.commits += 1;
         let mut documents = Vec::new();
-        if manifest_differs {
-            documents.push((MANIFEST_FILE.to_owned(), serde_json::to_vec(&plan.manifest)?));
+        if !plan.records.is_empty() {
+            for (path, record) in std::mem::take(&mut plan.records) {
+                match record {
+                    Some(record) => self.manifest.insert(path, record),
+                    None => self.manifest.remove(&path),
+                };
+            }
+            documents.push((MANIFEST_FILE.to_owned(), manifest::encode(&self.manifest)?));
         }
         let modes_file = Generation::modes_file(session.state.current);
         let is_leaving = !session.state.early && (next.state.early || next.state.current != session.state.current);
@@ -157,7 +164,6 @@ impl<'h> Files<'h> {
             self.stamps.retain_packs(|id| left.shares.iter().any(|share| share.packs.contains_key(&id)));
         }
         self.restamp(&plan, &untouched)?;
-        self.manifest = std::mem::take(&mut plan.manifest);
 
         // Writing in place takes a copy of each side.
         let sizes = plan
@@ -178,22 +184,18 @@ impl<'h> Files<'h> {
     }
 
     fn restamp(&mut self, plan: &Plan, untouched: &Untouched) -> Result<()> {
-        let disk = &self.host.machine.disk;
-        let is_atomic = |path: &str| plan.manifest.get(path).is_some_and(|record| record.atomic);
-        for Change { path, after, .. } in plan.changes.iter().chain(&plan.carried) {
-            if let Some(stat) = untouched.files.get(path) {
-                self.stamps.note(path.as_str(), Some(stat), after.digest(), untouched.clock);
-                continue;
-            }
-            match disk.stat(path.as_str())? {
-                Some(stat) if stat.is_directory() && !path.ancestors().chain([path.as_str()]).any(is_atomic) => {
-                    self.stamps.note_folder(path.as_str(), &stat);
-                }
-                // A link can only be replaced, which gives it another inode.
-                Some(stat) if stat.is_symlink() => self.stamps.note(path.as_str(), Some(&stat), None, i128::MAX),
-                // It has been in the open since its rename, so the next run reads it once.
-                stat => self.stamps.note(path.as_str(), stat.as_ref(), after.digest(), untouched.clock),
-            }
+        for Change { path, after, is_exclusive, .. } in plan.changes.iter().chain(&plan.carried) {
+            let seen = match untouched.files.get(path) {
+                Some(stat) => Seen::new(Some(stat), after.digest(), untouched.clock),
+                None => match self.host.machine.disk.stat(path.as_str())? {
+                    Some(stat) if stat.is_directory() && !is_exclusive => Seen::folder(&stat),
+                    // A link can only be replaced, which gives it another inode.
+                    Some(stat) if stat.is_symlink() => Seen::new(Some(&stat), None, i128::MAX),
+                    // It has been in the open since its rename, so the next run reads it once.
+                    stat => Seen::new(stat.as_ref(), after.digest(), untouched.clock),
+                },
+            };
+            self.stamps.seen.insert(path.clone().into(), seen);
         }
         Ok(())
     }

@@ -2,8 +2,8 @@
 //! result, so that a repair or a rollback gives the same files without running it again.
 
 use crate::disk::split;
+use crate::fault::Fault;
 use crate::node::{Attrs, Body, Node, Xattrs};
-use crate::run::Fault;
 use crate::run::script::{Changed, Runner};
 use crate::say;
 use crate::session::Host;
@@ -22,9 +22,11 @@ use std::sync::Arc;
 pub struct Fix {
     /// Of all that the script was given.
     input: Digest,
-    /// Each path that it changed, with its entry and saved bytes, or `None` if it removed the path.
-    edits: BTreeMap<HostPath, Option<(Entry, Option<Digest>)>>,
+    edits: Edits,
 }
+
+/// Each path that a script changed, with its entry and saved bytes, or `None` if it removed the path.
+type Edits = BTreeMap<HostPath, Option<(Entry, Option<Digest>)>>;
 
 impl Fix {
     pub fn saved_files(&self) -> impl Iterator<Item = Digest> {
@@ -101,8 +103,6 @@ pub fn write_false_root(host: &Host, root: &str, items: &[Arc<Item>]) -> Result<
     }
     Ok(())
 }
-
-type Edits = BTreeMap<HostPath, Option<(Entry, Option<Digest>)>>;
 
 fn run(runner: &Runner, layer: &Arc<str>, items: &[Arc<Item>], changed: &Changed) -> Result<Edits> {
     let (host, root) = (runner.host, runner.stage());

@@ -4,7 +4,7 @@ use crate::say;
 use crate::session::Session;
 use crate::state::generation::Generation;
 use crate::state::history::Event;
-use crate::state::manifest::{MANIFEST_FILE, Manifest};
+use crate::state::manifest;
 use anyhow::Result;
 use serde::Serialize;
 use std::collections::BTreeSet;
@@ -28,7 +28,7 @@ pub fn collect(session: &Session, keep: usize, saved: bool, dry_run: bool) -> Re
         ..Collected::default()
     };
 
-    let manifest: Manifest = machine.load(MANIFEST_FILE)?.unwrap_or_default();
+    let manifest = manifest::load(machine)?;
     let originals = manifest.values().flat_map(|record| record.saved_files());
     let mut needed: BTreeSet<String> = originals.map(|digest| format!("saved/{digest}")).collect();
     let mut fixed = BTreeSet::new();

@@ -101,8 +101,7 @@ impl Journal {
 
     /// 1. Says what is about to be staged.
     pub fn begin(&self, machine: &Machine) -> Result<()> {
-        machine.disk.create_private(&machine.state_path(STAGING), &serde_json::to_vec(self)?)?;
-        machine.disk.sync()
+        machine.disk.sync_only(|| machine.disk.create_private(&machine.state_path(STAGING), &serde_json::to_vec(self)?))
     }
 
     /// Removes all that was staged.

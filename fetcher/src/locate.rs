@@ -22,12 +22,16 @@ pub fn follow(disk: &Disk, path: &str) -> Result<String> {
     Locator::new(disk, &|_| false).through(path)
 }
 
+/// The real place of `path`, whose last part may itself be a link.
+pub fn up_to(disk: &Disk, path: &str) -> Result<String> {
+    Locator::new(disk, &|_| false).up_to(path)
+}
+
 impl<'a> Locator<'a> {
     pub fn new(disk: &'a Disk, is_ours: &'a dyn Fn(&str) -> bool) -> Self {
         Self { disk, is_ours, known: HashMap::new(), followed: BTreeSet::new() }
     }
 
-    /// The real place of `path`, whose last part may itself be a link.
     pub fn up_to(&mut self, path: &str) -> Result<String> {
         let (folder, name) = split(path);
         Ok([&self.through(folder)?, "/", name].concat())

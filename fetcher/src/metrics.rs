@@ -2,6 +2,7 @@
 
 use crate::locate;
 use crate::machine::Machine;
+use crate::say::word;
 use anyhow::Result;
 use imprint_format::checkin::{Outcome, Report};
 use std::io::Write;
@@ -10,11 +11,6 @@ use std::io::Write;
 const FOLDERS: [&str; 3] =
     ["/etc/imprint/metrics.d", "/var/lib/prometheus/node-exporter", "/var/lib/node_exporter/textfile_collector"];
 const OUTCOMES: [Outcome; 5] = [Outcome::Healthy, Outcome::Pending, Outcome::Held, Outcome::Failed, Outcome::Degraded];
-
-/// As in JSON.
-pub fn word(value: impl serde::Serialize) -> String {
-    serde_json::to_string(&value).unwrap_or_default().trim_matches('"').to_owned()
-}
 
 pub fn text(report: &Report, expires: Option<u64>) -> String {
     let gauge = |name: &str, help: &str, samples: &[(String, u64)]| {

@@ -64,8 +64,3 @@ impl Node {
         std::mem::discriminant(&self.body) == std::mem::discriminant(body)
     }
 }
-
-/// For `skip_serializing_if`.
-pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}

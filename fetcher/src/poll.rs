@@ -2,7 +2,7 @@
 
 use crate::machine::Machine;
 use crate::mirror::Mirrors;
-use crate::state::generation::{Generation, Share, hide_secrets};
+use crate::state::generation::{self, Generation, Share, hide_secrets};
 use crate::{clock, say};
 use anyhow::{Context, Result};
 use imprint_format::bundle::OpenBundle;
@@ -134,8 +134,7 @@ impl Offer {
                 fixes: Vec::new(),
             }
         };
-        let mut shares: Vec<Share> = self.open.bundle.scopes.iter().map(share).collect();
-        shares.sort_by(|one, other| one.scope.environment.cmp(&other.scope.environment));
+        let shares = generation::in_order(self.open.bundle.scopes.iter().map(share).collect());
         let (serial, bundle) = (self.serial, Some(self.open.id));
         Generation { number: 0, parent: base.number, time: clock::now(), serial, bundle, shares, failure: None }
     }

@@ -1,10 +1,10 @@
 //! `fetch rollback`: back to an earlier generation, from the store alone.
 
 use crate::clock;
-use crate::run::Weight;
+use crate::fault::Weight;
 use crate::say;
 use crate::session::Session;
-use crate::state::generation::Generation;
+use crate::state::generation::{self, Generation};
 use crate::transition::{self, Goal, Purpose};
 use anyhow::{Context, Result, ensure};
 use imprint_format::bundle::Deliveries;
@@ -41,8 +41,7 @@ pub fn goal<'a>(
     let Some(only) = only else { return Ok(Goal::existing(Purpose::Rollback, source, deliveries)) };
     ensure!(current.share(only).or(source.share(only)).is_some(), "this host is not in the environment `{only}`");
     let others = current.shares.iter().filter(|share| share.scope.environment != only);
-    let mut shares: Vec<_> = others.chain(source.share(only)).cloned().collect();
-    shares.sort_by(|one, other| one.scope.environment.cmp(&other.scope.environment));
+    let shares = generation::in_order(others.chain(source.share(only)).cloned().collect());
     let mixed = Generation {
         parent: current.number,
         time: clock::now(),

@@ -1,11 +1,12 @@
 //! All output, with the secrets taken out.
 
+use crate::parallel::locked;
 use serde::Serialize;
 use serde_json::Value;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::io::Write;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 const BLANK: &str = "[secret]";
 /// A shorter line of a secret, such as `}`, says nothing, and blanking it would garble all output.
@@ -26,13 +27,13 @@ pub fn hide_lines(text: &str) {
 }
 
 fn add_secrets<'a>(values: impl Iterator<Item = &'a str>) {
-    let mut secrets = SECRETS.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut secrets = locked(&SECRETS);
     secrets.extend(values.map(|value| (Reverse(value.len()), value.to_owned())));
 }
 
 /// `text` without secrets, and without control characters that would steer a terminal.
 pub fn redact(text: &str) -> String {
-    let secrets = SECRETS.lock().unwrap_or_else(PoisonError::into_inner);
+    let secrets = locked(&SECRETS);
     let found = secrets.iter().map(|(_, secret)| secret).filter(|secret| text.contains(*secret));
     // NUL stands in until the end, so that no later secret can match inside the blank.
     let marked = found.fold(text.replace('\0', " "), |text, secret| text.replace(secret, "\0"));
@@ -73,6 +74,11 @@ pub fn warning(text: impl AsRef<str>) {
 /// Reports the failure of something that the run can do without.
 pub fn warn_if_failed<T>(result: anyhow::Result<T>) -> Option<T> {
     result.inspect_err(|error| warning(describe(error))).ok()
+}
+
+/// The name that a variant has in JSON.
+pub fn word(variant: impl Serialize) -> String {
+    serde_json::to_string(&variant).unwrap_or_default().trim_matches('"').to_owned()
 }
 
 pub fn count(number: usize, noun: &str) -> String {

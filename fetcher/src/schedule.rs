@@ -1,12 +1,11 @@
 //! Having the host poll by itself: a systemd timer, or cron where there is none.
 
 use crate::disk::split;
-use crate::enroll;
-use crate::locate::Locator;
 use crate::machine::Machine;
 use crate::run::Program;
 use crate::session::Session;
-use crate::system::services::{boots_with_systemd, systemd_is_running};
+use crate::system::init::{boots_with_systemd, systemd_is_running};
+use crate::{enroll, locate};
 use anyhow::{Context, Result};
 
 const UNITS: [(&str, &str); 3] = [
@@ -61,7 +60,7 @@ pub fn remove(session: &Session) -> Result<()> {
         systemctl(machine, &["stop", "imprint.timer"])?;
     }
     for (path, _) in parts(session) {
-        machine.disk.remove(&Locator::new(&machine.disk, &|_| false).up_to(&path)?)?;
+        machine.disk.remove(&locate::up_to(&machine.disk, &path)?)?;
     }
     machine.disk.sync()?;
     systemctl(machine, &["daemon-reload"])
@@ -114,7 +113,7 @@ fn packaged_units(machine: &Machine) -> Option<&'static str> {
 
 /// The real place of `path`, in a folder that exists.
 fn place(machine: &Machine, path: &str) -> Result<String> {
-    let place = Locator::new(&machine.disk, &|_| false).up_to(path)?;
+    let place = locate::up_to(&machine.disk, path)?;
     machine.disk.make_folders(split(&place).0, 0o755).map(|()| place)
 }
 

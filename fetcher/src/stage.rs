@@ -3,11 +3,11 @@
 //! A folder that is new, or atomic, is staged as one tree, which a single rename puts in place.
 
 use crate::disk::Stat;
+use crate::fault::Fault;
 use crate::journal::{Action, Journal};
 use crate::node::{Body, Xattrs};
 use crate::parallel;
 use crate::plan::{Change, Plan};
-use crate::run::Fault;
 use crate::session::Host;
 use crate::sys;
 use anyhow::{Context, Result, ensure};
@@ -83,7 +83,7 @@ impl<'a> Staging<'a> {
             batch.iter().try_for_each(|(change, staged)| {
                 let stat = write_one(host, change, staged).with_context(|| format!("cannot write {}", change.path))?;
                 let is_inside = staged.ends_with(change.path.file_name());
-                crate::disk::locked(&untouched).extend(stat.filter(|_| is_inside).map(|it| (change.path.clone(), it)));
+                parallel::locked(&untouched).extend(stat.filter(|_| is_inside).map(|it| (change.path.clone(), it)));
                 anyhow::Ok(())
             })
         })?;

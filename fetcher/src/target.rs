@@ -21,7 +21,8 @@ pub struct Target {
 
 #[derive(Default)]
 pub struct ScopeFiles {
-    shipped: BTreeMap<HostPath, Arc<Item>>,
+    /// Sorted by path.
+    shipped: Vec<Arc<Item>>,
     /// What `fix` scripts made of some paths. `None` is a path that they removed.
     pub fixed: BTreeMap<HostPath, Option<Arc<Item>>>,
     /// By layer and name.
@@ -69,6 +70,10 @@ pub fn hide_lines_of(file: impl Read) -> Result<()> {
     Ok(())
 }
 
+fn sort(items: &mut [Arc<Item>]) {
+    items.sort_by(|one, other| one.entry.path.cmp(&other.entry.path));
+}
+
 impl ScopeFiles {
     fn load(store: &Store, scope: &Scope) -> Result<Self> {
         let mut files = Self::default();
@@ -76,28 +81,30 @@ impl ScopeFiles {
             let listing = store.listing(pack)?;
             for (entry, span) in listing.entries {
                 let content = entry.kind.has_bytes().then(|| Content::packed(pack, span, &entry.pieces));
-                let path = entry.path.clone();
-                let earlier = files.shipped.insert(path.clone(), Arc::new(Item { entry, content }));
-                ensure!(earlier.is_none(), "the bundle lists {path} twice");
+                files.shipped.push(Arc::new(Item { entry, content }));
             }
             for (script, span) in listing.scripts {
                 let content = Content::packed(pack, span, &script.pieces);
                 files.scripts.entry(script.layer.clone()).or_default().insert(script.name.clone(), (script, content));
             }
         }
+        sort(&mut files.shipped);
+        for [one, next] in files.shipped.array_windows() {
+            ensure!(one.entry.path != next.entry.path, "the bundle lists {} twice", one.entry.path);
+        }
         Ok(files)
     }
 
     pub fn items(&self) -> impl Iterator<Item = &Arc<Item>> {
-        let untouched = self.shipped.iter().filter(|(path, _)| !self.fixed.contains_key(*path));
-        untouched.map(|(_, item)| item).chain(self.fixed.values().flatten())
+        let untouched = self.shipped.iter().filter(|item| !self.fixed.contains_key(&item.entry.path));
+        untouched.chain(self.fixed.values().flatten())
     }
 
     /// Sorted by path.
     pub fn items_of(&self, layer: &str) -> Vec<Arc<Item>> {
         let of_layer = self.items().filter(|item| item.entry.layers.iter().any(|name| **name == *layer));
         let mut items: Vec<_> = of_layer.cloned().collect();
-        items.sort_by(|one, other| one.entry.path.cmp(&other.entry.path));
+        sort(&mut items);
         items
     }
 

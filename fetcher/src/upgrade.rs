@@ -4,11 +4,12 @@
 use crate::disk::Disk;
 use crate::download::Download;
 use crate::machine::{Machine, Mode};
-use crate::poll::Offer;
+use crate::poll::{self, Believed, Offer};
 use crate::run::Program;
 use crate::session::Host;
-use crate::state::State;
+use crate::state::generation::Generation;
 use crate::state::history::Event;
+use crate::state::{State, manifest};
 use crate::{clock, say};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use imprint_format::PackId;
@@ -57,10 +58,10 @@ fn exec(machine: &Machine) {
 pub fn take(host: &Host, offer: &Offer, retry: bool, offline: bool) -> Result<()> {
     let (machine, path) = (host.machine, host.machine.state_path(PROGRAM_FILE));
     let platform = format!("{}-{}", std::env::consts::ARCH, std::env::consts::OS);
-    let Some(pieces) = offer.open.bundle.settings.fetchers.get(&platform).filter(|_| machine.mode != Mode::Chroot)
-    else {
-        return if machine.mode == Mode::Chroot { Ok(()) } else { machine.disk.remove(&path) };
-    };
+    if machine.mode == Mode::Chroot {
+        return Ok(());
+    }
+    let Some(pieces) = offer.open.bundle.settings.fetchers.get(&platform) else { return machine.disk.remove(&path) };
     match machine.load::<Tried>(RECORD_FILE)?.filter(|tried| tried.pieces == *pieces) {
         Some(Tried { error: None, .. }) if machine.disk.has(&path)? => return Ok(()),
         Some(Tried { error: Some(error), time, .. }) if !retry && clock::now().abs_diff(time) < RETRY_AFTER => {
@@ -106,10 +107,10 @@ fn try_out(host: &Host, offer: &Offer, program: &str, offline: bool) -> Result<(
 /// The other side of [`try_out`]. It takes no lock and writes nothing.
 pub fn self_test(host: &Host, offline: bool) -> Result<String> {
     let machine = host.machine;
-    crate::state::generation::Generation::load(machine, State::load(machine)?.current)?;
-    machine.load::<crate::state::manifest::Manifest>(crate::state::manifest::MANIFEST_FILE)?;
+    Generation::load(machine, State::load(machine)?.current)?;
+    manifest::load(machine)?;
     if !offline {
-        crate::poll::read_head(&host.mirrors, &crate::poll::Believed::load(machine, &host.token)?.trust)?;
+        poll::read_head(&host.mirrors, &Believed::load(machine, &host.token)?.trust)?;
     }
     Ok(Offer::cached(machine, &host.token).context("there is no bundle to read")?.open.id.to_string())
 }

@@ -1,9 +1,10 @@
 //! What all scopes together want of each real path.
 
 use crate::disk::split;
+use crate::fault::Fault;
 use crate::locate::Locator;
-use crate::run::Fault;
 use crate::session::Host;
+use crate::sorted::below;
 use crate::state::generation::Generation;
 use crate::state::manifest::{Claim, Manifest};
 use crate::state::store::Content;
@@ -12,8 +13,9 @@ use crate::target::{Item, Target};
 use anyhow::{Context, Result, bail, ensure};
 use imprint_format::HostPath;
 use imprint_format::entry::{Entry, EntryKind};
-use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Bound;
+use imprint_format::path::is_within;
+use std::collections::BTreeSet;
+use std::collections::btree_map::{self, BTreeMap};
 use std::sync::Arc;
 
 #[derive(Default)]
@@ -61,16 +63,6 @@ impl Want {
     }
 }
 
-/// The entries of `map` that lie below `folder`.
-pub fn below<'a, T>(
-    map: &'a BTreeMap<HostPath, T>,
-    folder: &str,
-) -> impl Iterator<Item = (&'a HostPath, &'a T)> + use<'a, T> {
-    // `0` is the character after `/`.
-    let (first, end) = (format!("{folder}/"), format!("{folder}0"));
-    map.range::<str, _>((Bound::Included(first.as_str()), Bound::Excluded(end.as_str())))
-}
-
 impl Wants {
     pub fn gather(
         host: &Host,
@@ -88,9 +80,7 @@ impl Wants {
         let atomic = declared.iter().filter(|want| *want.kind() == EntryKind::AtomicDirectory);
         let atomic = atomic.map(|want| Ok(outer.up_to(want.item.entry.path.as_str())?.parse()?));
         let atomic: Vec<HostPath> = atomic.collect::<Result<_>>()?;
-        let in_atomic =
-            |path: &str| path.parse().is_ok_and(|path: HostPath| atomic.iter().any(|it| path.is_within(it)));
-        let is_ours = |path: &str| is_our_link(path) || in_atomic(path);
+        let is_ours = |path: &str| is_our_link(path) || atomic.iter().any(|it| is_within(path, it.as_str()));
         let mut locator = Locator::new(&host.machine.disk, &is_ours);
 
         let mut wants = Self::default();
@@ -129,6 +119,10 @@ impl Wants {
         Self { partial: true, ..self }
     }
 
+    pub fn atomic_folders(&self) -> impl Iterator<Item = &HostPath> {
+        self.paths.iter().filter(|(_, want)| *want.kind() == EntryKind::AtomicDirectory).map(|(path, _)| path)
+    }
+
     /// Adds the removal of `path`, around whatever must stay.
     pub fn wipe(&mut self, host: &Host, path: HostPath, outermost: bool) -> Result<()> {
         let disk = &host.machine.disk;
@@ -151,9 +145,12 @@ impl Wants {
 
     fn add(&mut self, host: &Host, place: HostPath, want: Want) -> Result<()> {
         guard(host, &place, want.kind())?;
-        let Some(first) = self.paths.get_mut(&place) else {
-            self.paths.insert(place, want);
-            return Ok(());
+        let first = match self.paths.entry(place.clone()) {
+            btree_map::Entry::Occupied(first) => first.into_mut(),
+            btree_map::Entry::Vacant(free) => {
+                free.insert(want);
+                return Ok(());
+            }
         };
         let (one, other) = (&first.item, &want.item);
         let shape = |item: &Item| {
@@ -162,6 +159,7 @@ impl Wants {
         };
         let appends = |item: &Item| item.entry.kind == EntryKind::Append;
         if shape(one) == shape(other) || first.reason == Reason::Fixed && !appends(other) {
+            // The first stands for both.
         } else if want.reason == Reason::Fixed && !appends(one) && !appends(other) {
             (first.item, first.reason) = (want.item, want.reason);
         } else if one.entry.kind.has_bytes() && appends(other) {
@@ -177,7 +175,12 @@ impl Wants {
 
     fn add_parents(&mut self) -> Result<()> {
         let mut missing = BTreeSet::new();
+        let mut last_folder = "";
         for (path, want) in self.paths.iter().filter(|(_, want)| *want.kind() != EntryKind::Absent) {
+            let folder = split(path.as_str()).0;
+            if std::mem::replace(&mut last_folder, folder) == folder {
+                continue;
+            }
             for folder in path.ancestors() {
                 match self.paths.get(folder) {
                     Some(parent) if parent.kind().is_directory() => break,
@@ -278,12 +281,10 @@ fn joined(host: &Host, first: &Item, second: &Item) -> Result<Arc<Item>> {
 /// Refuses what would damage imprint's own files, or lock everyone out.
 fn guard(host: &Host, place: &HostPath, kind: &EntryKind) -> Result<()> {
     let place = place.as_str();
-    let holds =
-        |outer: &str, inner: &str| inner.strip_prefix(outer).is_some_and(|it| it.is_empty() || it.starts_with('/'));
     let (state, settings) = (&host.machine.state_folder, &host.machine.settings_folder);
-    let covers_ours = (holds(place, state) || holds(place, settings)) && *kind != EntryKind::Directory;
+    let covers_ours = (is_within(state, place) || is_within(settings, place)) && *kind != EntryKind::Directory;
     let is_token = split(place) == (settings, "token");
-    ensure!(!holds(state, place) && !covers_ours && !is_token, "{place} is where imprint keeps its own files");
+    ensure!(!is_within(place, state) && !covers_ours && !is_token, "{place} is where imprint keeps its own files");
     let is_account_file = ACCOUNT_FILES.contains(&place);
     ensure!(!is_account_file || kind.has_bytes(), "{place} holds the accounts, so it can only be a file");
     Ok(())

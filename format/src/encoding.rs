@@ -32,6 +32,7 @@ pub fn from_json<'a, T: Deserialize<'a>>(what: &'static str, bytes: &'a [u8]) ->
     serde_json::from_slice(bytes).map_err(|why| FormatError::malformed(what, why))
 }
 
+/// For `skip_serializing_if`.
 pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }

@@ -1,8 +1,10 @@
 //! Hashes, and the links that name objects by them.
 
 use crate::FormatError;
-use crate::encoding::{array_from_hex, serde_as_text};
+use crate::encoding::{ParsedText, array_from_hex, serde_as_text};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::fmt;
+use std::marker::PhantomData;
 use std::str::FromStr;
 
 /// No link may promise more, so no download can be longer.
@@ -23,9 +25,7 @@ macro_rules! hex_id {
 
         impl fmt::Display for $name {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                let mut digits = [0; 2 * $bytes];
-                hex::encode_to_slice(self.0, &mut digits).map_err(|_| fmt::Error)?;
-                f.write_str(str::from_utf8(&digits).map_err(|_| fmt::Error)?)
+                f.write_str(hex::Buffer::<$bytes>::new().format(&self.0))
             }
         }
 
@@ -42,7 +42,21 @@ macro_rules! hex_id {
             }
         }
 
-        serde_as_text!($name);
+        /// As text in JSON, and as bytes in a binary encoding.
+        impl Serialize for $name {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                if serializer.is_human_readable() { serializer.collect_str(self) } else { serializer.serialize_bytes(&self.0) }
+            }
+        }
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                if deserializer.is_human_readable() {
+                    return deserializer.deserialize_str(ParsedText(PhantomData));
+                }
+                <&[u8]>::deserialize(deserializer)?.try_into().map(Self).map_err(serde::de::Error::custom)
+            }
+        }
     };
 }
 

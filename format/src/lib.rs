@@ -4,7 +4,7 @@
 //! head -> release -> index shard -> bundle -> packs
 //! ```
 //!
-//! Nothing here touches a file, the network or the clock. Bytes become a [`Object`] only by
+//! Nothing here touches a file, the network or the clock. Bytes become an [`Object`] only by
 //! matching a [`Link`], and a [`TrustedHead`] only by passing [`Trust::accept`].
 //!
 //! What a host calls to read or write JSON is `#[inline]`, so that it is compiled as part of
@@ -28,6 +28,7 @@ pub mod seal;
 pub mod token;
 pub mod trust;
 
+pub use encoding::is_default;
 pub use error::{FormatError, Refusal};
 pub use id::{BundleId, Digest, Link, Locator, Object, PackId};
 pub use path::HostPath;

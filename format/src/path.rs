@@ -51,8 +51,13 @@ impl HostPath {
 
     /// Whether this is `folder` or lies below it.
     pub fn is_within(&self, folder: &HostPath) -> bool {
-        self.0.strip_prefix(folder.as_str()).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        is_within(self.as_str(), folder.as_str())
     }
+}
+
+/// Whether `path` is `folder` or lies below it.
+pub fn is_within(path: &str, folder: &str) -> bool {
+    path.strip_prefix(folder).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
 /// Checks a path that is to stay below the folder that it is joined to.
@@ -91,6 +96,12 @@ impl fmt::Display for HostPath {
 impl fmt::Debug for HostPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Debug::fmt(&self.0, f)
+    }
+}
+
+impl From<HostPath> for Arc<str> {
+    fn from(path: HostPath) -> Self {
+        path.0
     }
 }
 

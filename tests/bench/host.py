@@ -1,14 +1,15 @@
 """Switching a host with 500 files through nginx, against ostree and Nix."""
 import os
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from random import Random
 
-from measure import FETCH, Cost, Row, median, require, timed_row
+from measure import FETCH, Cost, Row, median, require, run, seconds, timed_row
 from servers import Nginx
-from sites import tree
+from sites import tree, write
 from tools import Imprint, Nix, Ostree, Tool, Version
 
 # The name of each step, the version that is offered and the one to end on, and the goal.
@@ -33,6 +34,18 @@ def one_round(tool: Tool, nginx: Nginx, versions: list[Version]) -> Iterator[tup
         yield step, cost, nginx.traffic()
 
 
+def floor(scratch: Path, files: Version) -> Iterator[Cost]:
+    """Times `floor.c`, as often as it is asked, under the conditions of the other steps."""
+    program, root = scratch / "floor", scratch / "bare"
+    run("cc", "-O2", "-o", program, Path(__file__).with_name("floor.c"))
+    for path, text in {**files, "state": "{}"}.items():
+        write(root, path, text)
+    while True:
+        os.sync()
+        time.sleep(0.02)
+        yield run(program, root, *files, *{os.path.dirname(path) for path in files})
+
+
 def rows(scratch: Path, quick: bool) -> Iterator[Row]:
     (scratch / "served").mkdir()
     versions = two_versions()
@@ -41,7 +54,9 @@ def rows(scratch: Path, quick: bool) -> Iterator[Row]:
     with closing(Nginx(scratch, scratch / "served")) as nginx:
         imprint = Imprint(scratch, nginx.url, versions)
         tools = [imprint, Ostree(scratch, nginx.url, versions), Nix(scratch, nginx.url, versions)]
+        floors = floor(scratch, versions[0])
         for tool in tools * (3 if quick else 15):
+            costs["floor", "Rollback"].append(next(floors))
             for step, cost, (requests, size) in one_round(tool, nginx, versions):
                 costs[tool.name, step].append(cost)
                 traffic[tool.name, step] = f"{requests} request{'s' * (requests != 1)}, {size / 1000:.1f} KB"
@@ -51,6 +66,8 @@ def rows(scratch: Path, quick: bool) -> Iterator[Row]:
         times = {tool.name: median(costs[tool.name, step]).wall for tool in tools}
         peer = min(["ostree", "Nix"], key=times.__getitem__)
         yield timed_row(f"Host: {step.lower()}", times["imprint"], peer, times[peer], goal)
+    least, fastest = median(costs["floor", "Rollback"]).wall, median(costs["Nix", "Rollback"]).wall
+    yield Row("The floor for that rollback, in C", seconds(least), f"Nix {seconds(fastest)}", fastest / least)
     for step, goal in [("Nothing new", "1 request, 1 KB"), ("5 files changed", "6 requests, 10 KB")]:
         yield Row(f"Host: {step.lower()}, traffic", traffic["imprint", step], f"ostree {traffic['ostree', step]}", goal=goal)
     yield Row("`fetch`: size, and peak memory above", f"{FETCH.stat().st_size / 1e6:.2f} MB, {peak * 1.048576:.1f} MB", goal="4 MB, 10 MB")

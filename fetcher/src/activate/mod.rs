@@ -7,8 +7,9 @@ mod waits;
 
 pub use changes::{Changes, Touched};
 
+use crate::fault::{Fault, Weight};
+use crate::run::Program;
 use crate::run::script::{Changed, Runner};
-use crate::run::{Fault, Program, Weight};
 use crate::session::Session;
 use crate::system::services;
 use crate::{say, validate};

@@ -1,8 +1,9 @@
 //! Steps: which are due, running them in order, and how far each has come.
 
 use super::{Changes, waits};
+use crate::fault::Fault;
+use crate::run::Program;
 use crate::run::script::Runner;
-use crate::run::{Fault, Program};
 use crate::session::Session;
 use crate::state::generation::Generation;
 use crate::state::{State, StepRecord};

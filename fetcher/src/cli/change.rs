@@ -3,9 +3,9 @@
 use super::args::{Rollback, Switch};
 use super::done;
 use crate::checkin::{self, IGNORE_FILE};
+use crate::fault::Fault;
 use crate::machine::Machine;
 use crate::poll::{Believed, Offer};
-use crate::run::Fault;
 use crate::session::{Host, Session};
 use crate::state::Hold;
 use crate::state::history::Event;

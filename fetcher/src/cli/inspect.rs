@@ -6,7 +6,7 @@ use crate::download::Download;
 use crate::say;
 use crate::session::{Host, Session};
 use crate::state::generation::Generation;
-use crate::state::manifest::{MANIFEST_FILE, Manifest};
+use crate::state::manifest;
 use crate::state::stamps::Stamps;
 use crate::switch::{self, Options};
 use crate::transition::{Goal, Purpose};
@@ -119,7 +119,7 @@ pub fn verify(host: &Host, json: bool) -> Result<ExitCode> {
 /// The files of the store that some generation needs and cannot have.
 fn damaged_files(host: &Host) -> Result<Vec<String>> {
     let (machine, store) = (host.machine, &host.store);
-    let manifest: Manifest = machine.load(MANIFEST_FILE)?.unwrap_or_default();
+    let manifest = manifest::load(machine)?;
     let mut saved: BTreeSet<_> = manifest.values().flat_map(|record| record.saved_files()).collect();
     let (mut packs, mut damaged) = (BTreeSet::new(), Vec::new());
     for number in Generation::numbers(machine)? {

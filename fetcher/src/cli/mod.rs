@@ -7,7 +7,7 @@ mod status;
 
 use crate::machine::Machine;
 use crate::session::Host;
-use crate::{say, upgrade};
+use crate::{say, sys, upgrade};
 use anyhow::Result;
 use args::{Args, Command};
 use clap::{CommandFactory, Parser};
@@ -21,6 +21,7 @@ pub fn command() -> clap::Command {
 }
 
 pub fn main() -> ExitCode {
+    sys::share_one_heap();
     let args = Args::try_parse().unwrap_or_else(|error| {
         // The site's fetcher may know a command that this one does not.
         if let Ok(known) =

@@ -1,16 +1,17 @@
 //! The commands that only read the state. They take no lock, so they work during a switch.
 
 use crate::machine::Machine;
-use crate::metrics::{self, word};
 use crate::poll::{Believed, Offer};
+use crate::say::word;
 use crate::session::Host;
 use crate::state::State;
 use crate::state::generation::Generation;
 use crate::state::history::{self, Event};
 use crate::system::os::Os;
-use crate::{checkin, clock, journal, say};
+use crate::{checkin, clock, journal, metrics, say};
 use anyhow::Result;
 use imprint_format::checkin::{Outcome, Report};
+use imprint_format::path::is_within;
 use serde_json::json;
 use std::collections::VecDeque;
 use std::process::ExitCode;
@@ -133,12 +134,10 @@ fn describe(host: &Host, report: &Report, current: &Generation, expires: Option<
 }
 
 pub fn log(machine: &Machine, path: Option<&str>, last: Option<usize>, json: bool) -> Result<ExitCode> {
-    let folder = path.map(|path| format!("{}/", path.trim_end_matches('/')));
+    let folder = path.map(|path| path.trim_end_matches('/'));
     let mut events: VecDeque<Event> = VecDeque::new();
     for mut event in history::read(machine)? {
-        event
-            .changes
-            .retain(|change| folder.as_ref().is_none_or(|folder| format!("{}/", change.path).starts_with(folder)));
+        event.changes.retain(|change| folder.is_none_or(|folder| is_within(&change.path, folder)));
         events.extend((path.is_none() || !event.changes.is_empty()).then_some(event));
         if last.is_some_and(|last| events.len() > last) {
             events.pop_front();

@@ -8,6 +8,7 @@ mod sync;
 mod write;
 
 use crate::node::{Attrs, Body, Node, Xattrs};
+use crate::parallel::locked;
 use crate::sys::{self, Obstacles};
 use anyhow::{Context, Result, ensure};
 use imprint_format::Digest;
@@ -18,7 +19,7 @@ use std::ffi::CString;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 /// Keeps well within the usual limit of 1,024 descriptors.
 const MAX_OPEN_FOLDERS: usize = 200;
@@ -87,10 +88,6 @@ pub fn is_full(error: &anyhow::Error) -> bool {
 
 pub fn is_caused_by(error: &anyhow::Error, kinds: &[io::ErrorKind]) -> bool {
     error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>()).any(|cause| kinds.contains(&cause.kind()))
-}
-
-pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Disk {

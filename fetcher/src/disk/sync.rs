@@ -80,6 +80,18 @@ impl Disk {
         Ok(())
     }
 
+    /// Waits only for what `write` writes, and leaves earlier writes to the next sync.
+    #[cfg_attr(debug_assertions, track_caller)]
+    pub fn sync_only(&self, write: impl FnOnce() -> Result<()>) -> Result<()> {
+        let earlier = std::mem::take(&mut *locked(&self.unsynced));
+        let result = match write() {
+            Ok(()) => self.sync(),
+            failed => failed,
+        };
+        *locked(&self.unsynced) = earlier;
+        result
+    }
+
     /// Has the next sync cover `path`, which a run that was cut short may have written or removed.
     pub fn include_in_sync(&self, path: &str) -> Result<()> {
         let lasting = self.stat(path)?.filter(|stat| stat.is_file() || stat.is_directory());

@@ -4,6 +4,7 @@ use super::{Disk, READ, Stat, if_present, locked, names_in, probe, split};
 use crate::node::{Attrs, Xattrs};
 use crate::sys;
 use anyhow::{Context, Result, ensure};
+use imprint_format::path::is_within;
 use rustix::fs::{self, AtFlags, Gid, Mode, OFlags, Uid};
 use rustix::io::Errno;
 use serde_json::json;
@@ -212,8 +213,7 @@ impl Disk {
     }
 
     fn moved(&self, path: &str) -> io::Result<()> {
-        let below = |known: &str| known.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
-        locked(&self.folders).retain(|known, _| !below(known));
+        locked(&self.folders).retain(|known, _| !is_within(known, path));
         self.wrote(path, None)
     }
 

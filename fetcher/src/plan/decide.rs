@@ -8,7 +8,6 @@ use crate::state::store::Content;
 use crate::system::accounts::ACCOUNT_FILES;
 use crate::wants::{Reason, Want};
 use anyhow::{Result, ensure};
-use imprint_format::HostPath;
 use imprint_format::entry::EntryKind;
 
 #[derive(Default)]
@@ -26,19 +25,23 @@ impl Decision {
     pub fn leave(live: &Live, record: Option<Record>) -> Self {
         Self { after: live.node.clone(), record, ..Self::default() }
     }
+
+    pub fn changes_nothing(&self, live: &Live) -> bool {
+        self.after == live.node && self.record.as_ref() == live.record && self.saves.is_empty()
+    }
 }
 
 impl Inputs<'_> {
-    pub(super) fn decide(&self, path: &HostPath, live: &Live, has_parent: impl Fn() -> bool) -> Result<Decision> {
+    pub(super) fn decide(&self, live: &Live, has_parent: impl Fn() -> bool) -> Result<Decision> {
         match (live.want, live.record) {
-            (Some(want), record) => self.manage(path, live, want, record),
-            (None, Some(record)) if !record.released => self.release(path, live, record, has_parent()),
+            (Some(want), record) => self.manage(live, want, record),
+            (None, Some(record)) if !record.released => self.release(live, record, has_parent()),
             (None, record) => Ok(Decision::leave(live, record.cloned())),
         }
     }
 
-    fn manage(&self, path: &HostPath, live: &Live, want: &Want, earlier: Option<&Record>) -> Result<Decision> {
-        let entry = &want.item.entry;
+    fn manage(&self, live: &Live, want: &Want, earlier: Option<&Record>) -> Result<Decision> {
+        let (path, entry) = (&live.path, &want.item.entry);
         let managed = earlier.filter(|record| !record.released);
         match want.reason {
             Reason::Wiped => return Ok(Decision::default()),
@@ -74,10 +77,10 @@ impl Inputs<'_> {
         };
         let mut decision = Decision { content: want.item.content.clone(), ..Decision::default() };
         if let (EntryKind::Append, Some(text)) = (&entry.kind, &want.item.content) {
-            self.append(path, live, text, managed, &mut record, &mut decision)?;
+            self.append(live, text, managed, &mut record, &mut decision)?;
         } else if let Some(managed) = managed.filter(|it| it.appended.is_some() && live.node.digest().is_some()) {
             // The file was the host's until now, so this is what it held before it was managed.
-            let own = Content::of(self.own_bytes(path, live, managed)?);
+            let own = Content::of(self.own_bytes(live, managed)?);
             if own.size > 0 || !record.original.node.is_absent() {
                 record.original.node = Node { body: Body::File(own.digest), attrs: live.node.attrs };
                 decision.saves.push(own);
@@ -89,7 +92,7 @@ impl Inputs<'_> {
             (kind, _) if kind.is_directory() => Body::Directory,
             _ => Body::Absent,
         };
-        decision.after = Node { attrs: self.attrs(path, live, want, managed, &body), body };
+        decision.after = Node { attrs: self.attrs(live, want, managed, &body), body };
         decision.drift |= want.reason == Reason::Stray && managed.is_none()
             || managed.is_some_and(|managed| has_drifted(live, managed, &decision.after));
         record.node = decision.after.clone();
@@ -98,13 +101,13 @@ impl Inputs<'_> {
     }
 
     /// What the site does not state stays as the host has it, or as it had it when going back.
-    fn attrs(&self, path: &HostPath, live: &Live, want: &Want, managed: Option<&Record>, body: &Body) -> Attrs {
+    fn attrs(&self, live: &Live, want: &Want, managed: Option<&Record>, body: &Body) -> Attrs {
         let entry = &want.item.entry;
         let present = Some(&live.node).filter(|node| node.is_like(body));
         let mut base = present.or(managed.map(|it| &it.node).filter(|node| node.is_like(body))).map(|node| node.attrs);
         let has_changed_since = present.is_none() || managed.is_none_or(|record| record.reshaped);
         if let Some(retreat) = self.retreat.filter(|it| has_changed_since && it.covers(&want.claims)) {
-            base = retreat.modes.get(path).copied();
+            base = retreat.modes.get(&live.path).copied();
         } else if let Some(base) =
             base.as_mut().filter(|_| managed.is_some_and(|it| it.executable) && !entry.executable)
         {
@@ -126,7 +129,6 @@ impl Inputs<'_> {
 
     fn append(
         &self,
-        path: &HostPath,
         live: &Live,
         text: &Content,
         managed: Option<&Record>,
@@ -135,14 +137,14 @@ impl Inputs<'_> {
     ) -> Result<()> {
         let mut text = self.store.read(text)?;
         append::end_line(&mut text);
-        let mut file = self.live_bytes(path, live)?;
+        let mut file = self.live_bytes(live)?;
         let saved = Content::of(text.clone());
         let same = managed.and_then(|it| it.appended.as_ref()).filter(|appended| appended.text == saved.digest);
         if same.is_some() && append::holds(&file, &text) {
             record.appended = same.cloned();
         } else {
             if let Some(managed) = managed {
-                file = self.own_bytes(path, live, managed)?;
+                file = self.own_bytes(live, managed)?;
             }
             decision.drift = same.is_some();
             record.appended = Some(append::add(&mut file, &text, same.is_none()));
@@ -153,22 +155,22 @@ impl Inputs<'_> {
     }
 
     /// The host's own part of a file that imprint has been managing.
-    fn own_bytes(&self, path: &HostPath, live: &Live, record: &Record) -> Result<Vec<u8>> {
+    fn own_bytes(&self, live: &Live, record: &Record) -> Result<Vec<u8>> {
         let saved = |digest| self.store.read(&self.store.saved(digest)?);
         match (&record.appended, record.original.node.digest()) {
-            (Some(appended), _) => Ok(append::remove(&self.live_bytes(path, live)?, &saved(appended.text)?, appended)),
-            _ if ACCOUNT_FILES.contains(&path.as_str()) => self.live_bytes(path, live),
+            (Some(appended), _) => Ok(append::remove(&self.live_bytes(live)?, &saved(appended.text)?, appended)),
+            _ if ACCOUNT_FILES.contains(&live.path.as_str()) => self.live_bytes(live),
             (None, original) => original.map_or(Ok(Vec::new()), saved),
         }
     }
 
-    fn live_bytes(&self, path: &HostPath, live: &Live) -> Result<Vec<u8>> {
-        live.content(path).map_or(Ok(Vec::new()), |content| self.store.read(&content))
+    fn live_bytes(&self, live: &Live) -> Result<Vec<u8>> {
+        live.content().map_or(Ok(Vec::new()), |content| self.store.read(&content))
     }
 
     /// Takes a path that is no longer wanted back to generation 0.
-    fn release(&self, path: &HostPath, live: &Live, record: &Record, has_parent: bool) -> Result<Decision> {
-        let original = &record.original.node;
+    fn release(&self, live: &Live, record: &Record, has_parent: bool) -> Result<Decision> {
+        let (path, original) = (&live.path, &record.original.node);
         let is_account_file = ACCOUNT_FILES.contains(&path.as_str());
         // Going back undoes the overwriting of a kept file, but never deletes one.
         let is_undone = self.retreat.is_some_and(|it| it.covers(&record.claims)) && !original.is_absent();
@@ -191,7 +193,7 @@ impl Inputs<'_> {
 
         let mut decision = Decision { after: original.clone(), ..Decision::default() };
         if record.appended.is_some() {
-            let own = Content::of(self.own_bytes(path, live, record)?);
+            let own = Content::of(self.own_bytes(live, record)?);
             if own.size > 0 || !original.is_absent() || is_account_file {
                 let attrs = if original.is_absent() || is_account_file { live.node.attrs } else { original.attrs };
                 decision.after = Node { body: Body::File(own.digest), attrs };

@@ -3,25 +3,24 @@
 pub mod append;
 mod decide;
 
+use crate::fault::Fault;
 use crate::node::{Attrs, Body, Node, Xattrs};
-use crate::observe::{Live, Observed};
-use crate::run::Fault;
+use crate::observe::Live;
 use crate::state::generation::Modes;
 use crate::state::history::Logged;
-use crate::state::manifest::{Claim, Manifest, Record};
+use crate::state::manifest::{Claim, Record};
 use crate::state::store::{Content, Source, Store};
 use crate::system::accounts::Owners;
-use crate::wants::{Reason, Wants, below};
+use crate::wants::{Reason, Wants};
 use anyhow::{Result, bail};
 use decide::Decision;
 use imprint_format::entry::EntryKind;
 use imprint_format::{Digest, HostPath};
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 
 pub struct Inputs<'a> {
     pub wants: &'a Wants,
-    pub manifest: &'a Manifest,
-    pub observed: &'a Observed<'a>,
+    pub observed: &'a [Live<'a>],
     pub owners: &'a Owners,
     /// For the bytes of files that are appended to.
     pub store: &'a Store<'a>,
@@ -49,8 +48,8 @@ pub struct Plan {
     pub carried: Vec<Change>,
     /// To be saved before anything changes.
     pub saves: Vec<Content>,
-    /// As it is afterwards.
-    pub manifest: Manifest,
+    /// The rows of the manifest that change, or with `None` go.
+    pub records: Vec<(HostPath, Option<Record>)>,
     /// Of the generation that is being left.
     pub modes: Modes,
     pub warnings: Vec<String>,
@@ -69,6 +68,8 @@ pub struct Change {
     pub secret: bool,
     pub drift: bool,
     pub wiped: bool,
+    /// It is an atomic directory, or lies in one.
+    pub is_exclusive: bool,
     pub saved: Option<Digest>,
 }
 
@@ -97,44 +98,38 @@ impl Retreat {
 }
 
 impl Live<'_> {
-    fn content(&self, path: &HostPath) -> Option<Content> {
-        Some(Content { digest: self.node.digest()?, size: self.size, source: Source::Live(path.clone()) })
+    fn content(&self) -> Option<Content> {
+        Some(Content { digest: self.node.digest()?, size: self.size, source: Source::Live(self.path.clone()) })
     }
 }
 
+/// In the order of their paths.
+type Decisions<'a> = Vec<(&'a Live<'a>, Decision)>;
+
 pub fn plan(inputs: &Inputs) -> Result<Plan> {
     let mut plan = Plan::default();
-    let (mut decisions, mut folders) = (Vec::with_capacity(inputs.observed.len()), BTreeSet::new());
-    for (path, live) in inputs.observed {
-        let has_parent = || path.ancestors().next().is_none_or(|parent| folders.contains(parent));
-        let decision = inputs.decide(path, live, has_parent)?;
-        folders.extend(decision.after.is_directory().then_some(path.as_str()));
-        decisions.push((path.clone(), decision));
+    let (mut decisions, mut folders) = (Decisions::new(), BTreeSet::new());
+    for live in inputs.observed {
+        let has_parent = || live.path.ancestors().next().is_none_or(|parent| folders.contains(parent));
+        let decision = inputs.decide(live, has_parent)?;
+        folders.extend(decision.after.is_directory().then_some(live.path.as_str()));
+        plan.note_mode(inputs, live);
+        // Most paths stay as they are. Only an exchange needs to know of those.
+        if live.is_exclusive || !decision.changes_nothing(live) {
+            decisions.push((live, decision));
+        }
     }
-    let mut decisions: BTreeMap<HostPath, Decision> = decisions.into_iter().collect();
     spare_full_folders(inputs, &mut decisions, &mut plan.warnings)?;
     plan.exchanges = exchanges(inputs, &decisions)?;
-
-    let untouched = inputs
-        .manifest
-        .iter()
-        .filter(|(path, it)| (it.released || inputs.wants.partial) && !decisions.contains_key(*path));
-    let mut records: Vec<_> = untouched.map(|(path, record)| (path.clone(), record.clone())).collect();
-    for ((path, decision), live) in decisions.into_iter().zip(inputs.observed.values()) {
-        records.extend(plan.add(inputs, &path, live, decision).map(|record| (path, record)));
-    }
-    plan.manifest = records.into_iter().collect();
+    decisions.into_iter().for_each(|(live, decision)| plan.add(live, decision));
     Ok(plan)
 }
 
 /// A folder goes only if all that it holds goes.
-fn spare_full_folders(
-    inputs: &Inputs,
-    decisions: &mut BTreeMap<HostPath, Decision>,
-    warnings: &mut Vec<String>,
-) -> Result<()> {
+fn spare_full_folders(inputs: &Inputs, decisions: &mut Decisions, warnings: &mut Vec<String>) -> Result<()> {
     let mut leaving: HashMap<&str, usize> = HashMap::new();
-    for ((path, decision), (name, live)) in decisions.iter_mut().zip(inputs.observed).rev() {
+    for (live, decision) in decisions.iter_mut().rev() {
+        let path = &live.path;
         let is_wiped = |path: &str| inputs.wants.paths.get(path).is_some_and(|want| want.reason == Reason::Wiped);
         let goes = live.node.is_directory() && !decision.after.is_directory();
         if goes
@@ -152,21 +147,20 @@ fn spare_full_folders(
             let record = live.record.map(|record| Record { released: true, ..record.clone() });
             *decision = Decision::leave(live, record);
         } else if !live.node.is_absent() && decision.after.is_absent() {
-            *leaving.entry(name.ancestors().next().unwrap_or_default()).or_default() += 1;
+            *leaving.entry(path.ancestors().next().unwrap_or_default()).or_default() += 1;
         }
     }
     Ok(())
 }
 
-fn exchanges(inputs: &Inputs, decisions: &BTreeMap<HostPath, Decision>) -> Result<BTreeSet<HostPath>> {
+fn exchanges(inputs: &Inputs, decisions: &Decisions) -> Result<BTreeSet<HostPath>> {
     let mut exchanges = BTreeSet::new();
-    for (root, _) in inputs.wants.paths.iter().filter(|(_, want)| *want.kind() == EntryKind::AtomicDirectory) {
-        let inside = || below(inputs.observed, root.as_str());
-        let differs = |(path, live): (&HostPath, &Live)| decisions.get(path).is_some_and(|it| it.after != live.node);
-        let names: usize =
-            inside().map(|(_, live)| live).chain(inputs.observed.get(root)).filter_map(|it| it.children).sum();
-        if inside().any(differs) {
-            if names > inside().filter(|(_, live)| !live.node.is_absent()).count() {
+    for root in inputs.wants.atomic_folders() {
+        let tree = || decisions.iter().filter(|(live, _)| live.path.is_within(root));
+        let inside = || tree().filter(|(live, _)| live.path != *root);
+        if inside().any(|(live, decision)| decision.after != live.node) {
+            let names: usize = tree().filter_map(|(live, _)| live.children).sum();
+            if names > inside().filter(|(live, _)| !live.node.is_absent()).count() {
                 bail!("{root} holds a file whose name is not UTF-8, and which so cannot be saved; remove it");
             }
             exchanges.insert(root.clone());
@@ -176,52 +170,59 @@ fn exchanges(inputs: &Inputs, decisions: &BTreeMap<HostPath, Decision>) -> Resul
 }
 
 impl Plan {
-    /// Takes in the decision about one path, and returns the path's record.
-    fn add(&mut self, inputs: &Inputs, path: &HostPath, live: &Live, decision: Decision) -> Option<Record> {
-        let Decision { after, content, xattrs, mut record, saves, drift } = decision;
-        let (want, earlier) = (live.want, live.record);
-        let wiped = want.is_some_and(|want| want.reason == Reason::Wiped);
-        self.saves.extend(saves);
-
+    fn note_mode(&mut self, inputs: &Inputs, live: &Live) {
         let usual = Attrs { mode: if live.node.is_directory() { 0o755 } else { 0o644 }, ..inputs.own };
         let has_mode = matches!(live.node.body, Body::File(_) | Body::Directory);
-        if earlier.is_some_and(|it| !it.released) && has_mode && live.node.attrs != usual {
-            self.modes.insert(path.clone(), live.node.attrs);
+        if live.record.is_some_and(|it| !it.released) && has_mode && live.node.attrs != usual {
+            self.modes.insert(live.path.clone(), live.node.attrs);
         }
+    }
+
+    /// Takes in the decision about one path.
+    fn add(&mut self, live: &Live, decision: Decision) {
+        let Decision { after, content, xattrs, mut record, saves, drift } = decision;
+        let (path, want, earlier) = (&live.path, live.want, live.record);
+        let wiped = want.is_some_and(|want| want.reason == Reason::Wiped);
+        self.saves.extend(saves);
 
         // Bytes that no generation has would be lost.
         let is_ours = earlier.is_some_and(|it| it.appended.is_none() && it.node.body == live.node.body);
         let is_original = earlier.is_none() && record.as_ref().is_some_and(|it| it.original.node == live.node);
         let to_save = is_original || !is_ours && !wiped && after.body != live.node.body;
-        let saved = live.content(path).filter(|_| to_save);
+        let saved = live.content().filter(|_| to_save);
         self.saves.extend(saved.clone());
+
+        if let Some(record) = record.as_mut().filter(|_| live.node.is_like(&after.body)) {
+            record.reshaped |= after.attrs != live.node.attrs;
+        }
+        let alias = record.as_ref().or(earlier).and_then(|record| record.alias.clone());
+        if record.as_ref() != earlier {
+            self.records.push((path.clone(), record));
+        }
 
         let is_change = after != live.node;
         let is_exchanged = || path.ancestors().chain([path.as_str()]).any(|it| self.exchanges.contains(it));
-        if !is_change && (after.is_absent() || self.exchanges.is_empty() || !is_exchanged()) {
-            return record;
-        }
-        if let Some(record) = record.as_mut().filter(|_| live.node.is_like(&after.body)) {
-            record.reshaped |= after.attrs != live.node.attrs;
+        if !is_change && (after.is_absent() || !is_exchanged()) {
+            return;
         }
         let mut claims: Vec<Claim> = want.iter().flat_map(|want| want.claims.iter().cloned()).collect();
         let former = earlier.iter().flat_map(|it| &it.claims).filter(|claim| !claims.contains(claim));
         claims.extend(former.cloned().collect::<Vec<_>>());
         let change = Change {
             path: path.clone(),
-            alias: record.as_ref().or(earlier).and_then(|record| record.alias.clone()),
+            alias,
             before: live.node.clone(),
             after,
-            old: live.content(path),
+            old: live.content(),
             new: content,
             xattrs,
             claims,
             secret: want.is_some_and(|it| it.item.entry.secret) || earlier.is_some_and(|it| it.secret),
             drift,
             wiped,
+            is_exclusive: live.is_exclusive,
             saved: saved.map(|content| content.digest),
         };
         if is_change { &mut self.changes } else { &mut self.carried }.push(change);
-        record
     }
 }

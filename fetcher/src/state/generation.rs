@@ -2,9 +2,10 @@
 
 use crate::fix::Fix;
 use crate::machine::Machine;
-use crate::node::{Attrs, is_default};
+use crate::node::Attrs;
 use anyhow::{Context, Result};
 use imprint_format::bundle::Scope;
+use imprint_format::is_default;
 use imprint_format::seal::Sealed;
 use imprint_format::{BundleId, Digest, HostPath, PackId};
 use serde::{Deserialize, Serialize};
@@ -47,6 +48,12 @@ pub type Modes = BTreeMap<HostPath, Attrs>;
 /// Stands for all that a scope asks of the host.
 pub fn content_of(scope: &Scope) -> Digest {
     scope.content.unwrap_or_else(|| digest_of(&Scope { waits: BTreeMap::new(), ..scope.clone() }))
+}
+
+/// A generation lists its shares by environment.
+pub fn in_order(mut shares: Vec<Share>) -> Vec<Share> {
+    shares.sort_by(|one, other| one.scope.environment.cmp(&other.scope.environment));
+    shares
 }
 
 pub fn digest_of(value: &impl Serialize) -> Digest {

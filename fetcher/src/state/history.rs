@@ -1,9 +1,9 @@
 //! The log of what changed, when and why: a line of JSON for each event.
 
 use crate::machine::Machine;
-use crate::node::is_default;
 use anyhow::Result;
 use imprint_format::Digest;
+use imprint_format::is_default;
 use serde::{Deserialize, Serialize};
 use std::io::{BufRead, BufReader, Write};
 

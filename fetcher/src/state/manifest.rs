@@ -1,12 +1,17 @@
 //! What imprint last made of each managed path, and what the path held before: generation 0.
+//!
+//! Its encoding names no fields, so any change to these types needs a new version of the state.
 
-use crate::node::{Node, Xattrs, is_default};
+use super::binary;
+use crate::machine::Machine;
+use crate::node::{Node, Xattrs};
+use anyhow::{Context, Result};
 use imprint_format::{Digest, HostPath};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub const MANIFEST_FILE: &str = "manifest.json";
+pub const MANIFEST_FILE: &str = "manifest";
 
 pub type Manifest = BTreeMap<HostPath, Record>;
 
@@ -14,31 +19,20 @@ pub type Manifest = BTreeMap<HostPath, Record>;
 pub type Claim = (Arc<str>, Arc<str>);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
 pub struct Record {
     pub node: Node,
-    #[serde(skip_serializing_if = "is_default")]
     pub original: Original,
-    #[serde(skip_serializing_if = "is_default")]
     pub claims: Vec<Claim>,
     /// The path as the site spells it, if links lead from there to here.
-    #[serde(skip_serializing_if = "is_default")]
     pub alias: Option<HostPath>,
-    #[serde(skip_serializing_if = "is_default")]
     pub appended: Option<Appended>,
-    #[serde(skip_serializing_if = "is_default")]
     pub secret: bool,
-    #[serde(skip_serializing_if = "is_default")]
     pub keep: bool,
-    #[serde(skip_serializing_if = "is_default")]
     pub executable: bool,
-    #[serde(skip_serializing_if = "is_default")]
     pub atomic: bool,
     /// imprint has changed its owner or mode at some time.
-    #[serde(skip_serializing_if = "is_default")]
     pub reshaped: bool,
     /// It is no longer managed, and was left as it is.
-    #[serde(skip_serializing_if = "is_default")]
     pub released: bool,
 }
 
@@ -46,7 +40,6 @@ pub struct Record {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Original {
     pub node: Node,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub xattrs: Xattrs,
 }
 
@@ -58,7 +51,6 @@ pub struct Appended {
     /// For each of its lines, how many like it the host had of its own.
     pub own_lines: Vec<usize>,
     /// The host's last line had no end, and was given one.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub ended_line: bool,
 }
 
@@ -67,4 +59,16 @@ impl Record {
     pub fn saved_files(&self) -> impl Iterator<Item = Digest> + use<> {
         self.original.node.digest().into_iter().chain(self.appended.as_ref().map(|appended| appended.text))
     }
+}
+
+pub fn load(machine: &Machine) -> Result<Manifest> {
+    let path = machine.state_path(MANIFEST_FILE);
+    let Some(bytes) = machine.disk.read(&path)? else { return Ok(Manifest::new()) };
+    // Rows that are in order make a map without any search.
+    let rows: Vec<(HostPath, Record)> = binary::decode(&bytes).with_context(|| format!("{path} is damaged"))?;
+    Ok(rows.into_iter().collect())
+}
+
+pub fn encode(manifest: &Manifest) -> Result<Vec<u8>> {
+    binary::encode(manifest)
 }

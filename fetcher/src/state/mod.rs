@@ -1,5 +1,6 @@
 //! What the state folder holds. [`State`] is its root: replacing that file moves the host.
 
+mod binary;
 pub mod generation;
 pub mod history;
 pub mod manifest;
@@ -9,11 +10,11 @@ pub mod store;
 
 use crate::activate::Touched;
 use crate::machine::Machine;
-use crate::node::is_default;
 use anyhow::{Result, ensure};
 use imprint_format::Digest;
 use imprint_format::bundle::Settings;
 use imprint_format::checkin::{StepReport, StepState};
+use imprint_format::is_default;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -4,11 +4,12 @@
 //! digest covers the line, so a plan needs only the start of each pack. One that came whole keeps
 //! its zstd frame. One that was made from a patch gets LZ4, which is quicker and far less code.
 
-use crate::disk::{Disk, locked};
+use crate::disk::Disk;
 use crate::machine::Machine;
-use crate::node::is_default;
+use crate::parallel::locked;
 use anyhow::{Context, Result, ensure};
 use imprint_format::entry::{Entry, Script};
+use imprint_format::is_default;
 use imprint_format::pack::{MAX_PACK_BYTES, Pack};
 use imprint_format::{Digest, HostPath, PackId};
 use serde::{Deserialize, Serialize};

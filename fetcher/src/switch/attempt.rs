@@ -2,7 +2,7 @@
 
 use super::choice::Choice;
 use crate::activate::steps;
-use crate::run::{Fault, Weight};
+use crate::fault::{Fault, Weight};
 use crate::say;
 use crate::session::Session;
 use crate::state::generation::Generation;

@@ -1,8 +1,8 @@
 //! Which of the offered scopes to take, and which to leave as they are.
 
 use crate::clock;
-use crate::run::{Fault, Weight};
-use crate::state::generation::{Generation, Share};
+use crate::fault::{Fault, Weight};
+use crate::state::generation::{self, Generation, Share};
 use crate::state::{Declined, Failure, State};
 use imprint_format::checkin::StepReport;
 use std::collections::BTreeSet;
@@ -82,9 +82,9 @@ impl Choice {
         let stays = |share: &&Share| {
             self.aside.contains(&share.scope.environment) && self.offered.share(&share.scope.environment).is_none()
         };
-        let mut shares: Vec<Share> =
-            self.offered.shares.iter().filter_map(pick).chain(self.base.shares.iter().filter(stays).cloned()).collect();
-        shares.sort_by(|one, other| one.scope.environment.cmp(&other.scope.environment));
+        let shares = generation::in_order(
+            self.offered.shares.iter().filter_map(pick).chain(self.base.shares.iter().filter(stays).cloned()).collect(),
+        );
         let Generation { parent, time, serial, bundle, .. } = self.offered;
         Generation {
             number: 0,

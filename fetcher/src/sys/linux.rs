@@ -2,6 +2,7 @@ use super::Obstacles;
 use crate::node::Xattrs;
 use rustix::fs::{self, AtFlags, FallocateFlags, MemfdFlags, RenameFlags, StatxAttributes, StatxFlags, XattrFlags};
 use rustix::io::Errno;
+use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 use rustix::time::{ClockId, clock_gettime};
 use std::fs::File;
 use std::io::{self, Read};
@@ -86,4 +87,27 @@ pub fn memory_file() -> io::Result<File> {
 pub fn file_clock() -> i128 {
     let now = clock_gettime(ClockId::RealtimeCoarse);
     i128::from(now.tv_sec) * 1_000_000_000 + i128::from(now.tv_nsec)
+}
+
+pub fn processor() -> usize {
+    sched_getcpu()
+}
+
+/// Moves this thread `steps` on from `first` among the processors that it may use, without binding it there.
+pub fn move_to_processor_after(first: usize, steps: usize) {
+    let Ok(allowed) = sched_getaffinity(None) else { return };
+    let onward =
+        (0..CpuSet::MAX_CPU).map(|offset| (first + offset) % CpuSet::MAX_CPU).filter(|number| allowed.is_set(*number));
+    let mut chosen = CpuSet::new();
+    onward.cycle().nth(steps).into_iter().for_each(|number| chosen.set(number));
+    let _ = sched_setaffinity(None, &chosen).and_then(|()| sched_setaffinity(None, &allowed));
+}
+
+/// glibc gives each thread a heap of its own, and what one has freed the others cannot use.
+pub fn share_one_heap() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes two plain numbers, and sets a limit under the allocator's own lock.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+    }
 }

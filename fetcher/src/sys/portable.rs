@@ -52,3 +52,11 @@ pub fn file_clock() -> i128 {
 pub fn with_preview<T: Send>(_: &Path, _: &[Previewed], _: impl FnOnce() -> T + Send) -> io::Result<Option<T>> {
     Ok(None)
 }
+
+pub fn processor() -> usize {
+    0
+}
+
+pub fn move_to_processor_after(_: usize, _: usize) {}
+
+pub fn share_one_heap() {}

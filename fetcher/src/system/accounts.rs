@@ -1,7 +1,8 @@
 //! The host's users and groups, as its account files have them.
 
+use crate::fault::Fault;
 use crate::machine::{Machine, Mode};
-use crate::run::{Fault, Program};
+use crate::run::Program;
 use crate::state::generation::Generation;
 use crate::state::store::Content;
 use crate::target::Item;

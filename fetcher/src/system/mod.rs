@@ -1,7 +1,7 @@
 //! The system's own registers, each changed with the system's own tools.
 
 pub mod accounts;
-mod init;
+pub mod init;
 pub mod os;
 pub mod packages;
 pub mod services;

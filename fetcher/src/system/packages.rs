@@ -1,8 +1,9 @@
 //! Packages, through apt or dnf: in one batch, and only when something is amiss.
 
 use super::os::Os;
+use crate::fault::{Fault, Weight};
 use crate::machine::{Machine, Mode};
-use crate::run::{Fault, Program, Weight};
+use crate::run::Program;
 use crate::say;
 use crate::session::Session;
 use crate::state::Nudge;
@@ -105,7 +106,7 @@ fn note_deferred(session: &mut Session) -> Result<()> {
 }
 
 fn policy_path(machine: &Machine) -> Result<String> {
-    crate::locate::Locator::new(&machine.disk, &|_| false).up_to(POLICY_PATH)
+    crate::locate::up_to(&machine.disk, POLICY_PATH)
 }
 
 impl Manager {

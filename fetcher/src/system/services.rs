@@ -1,11 +1,9 @@
 //! Keeping services as declared, and letting go of those that no longer are.
 
-pub use super::init::{boots_with_systemd, systemd_is_running};
-
 use super::init::{Init, Status};
 use crate::disk::split;
+use crate::fault::Fault;
 use crate::plan::Plan;
-use crate::run::Fault;
 use crate::say;
 use crate::session::Session;
 use crate::state::generation::Generation;

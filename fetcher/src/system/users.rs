@@ -1,8 +1,9 @@
 //! Making users and groups as declared, one entry at a time, with `useradd` and its kin.
 
 use super::accounts::{Accounts, read_table};
+use crate::fault::Fault;
 use crate::machine::{Machine, Mode};
-use crate::run::{Fault, Finished, Program};
+use crate::run::{Finished, Program};
 use crate::say;
 use crate::state::generation::Generation;
 use anyhow::{Result, bail};

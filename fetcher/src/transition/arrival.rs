@@ -3,12 +3,12 @@
 use super::{Goal, Purpose};
 use crate::clock;
 use crate::files::Move;
-use crate::node::is_default;
 use crate::session::Session;
 use crate::state::generation::Generation;
 use crate::state::history::Event;
 use crate::state::{Declined, State};
 use anyhow::Result;
+use imprint_format::is_default;
 
 pub(super) fn record(session: &Session, goal: &Goal, mut state: State) -> Result<Move> {
     let (left, mut generation) = (&session.current, goal.generation.clone());

@@ -6,9 +6,9 @@ pub mod roles;
 
 use crate::activate::{self, Changes, owed, steps};
 use crate::download::Download;
+use crate::fault::Fault;
 use crate::files::{Files, Move, Survey};
 use crate::plan::Retreat;
-use crate::run::Fault;
 use crate::run::script::{self, Runner};
 use crate::session::{Host, Session};
 use crate::state::generation::Generation;
