@@ -67,7 +67,7 @@ impl Census {
     /// The hosts that hold `role` in `environment`, sorted. It fails rather than leave out a host that might.
     pub fn holders(&self, environment: &str, role: &str) -> Result<&[Arc<Classified>], Diagnostic> {
         if !self.roles.contains(role) {
-            return Err(Diagnostic::error(format!("unknown role `{role}`")).suggest(role, &self.roles));
+            return Err(Diagnostic::unknown_role(role, &self.roles));
         }
         let unknowable =
             |why: String| Err(Diagnostic::error(format!("cannot tell which hosts hold `{role}`, since {why}")));

@@ -1,8 +1,9 @@
 //! A table that threads share, in which each value is made once.
 
+use parking_lot::RwLock;
 use std::borrow::Borrow;
 use std::hash::Hash;
-use std::sync::{Arc, OnceLock, PoisonError, RwLock};
+use std::sync::{Arc, OnceLock};
 
 pub struct Memo<K, V> {
     cells: RwLock<foldhash::HashMap<K, Arc<OnceLock<V>>>>,
@@ -34,7 +35,7 @@ impl<K: Hash + Eq, V: Clone> Memo<K, V> {
             return value;
         }
         let cell = {
-            let mut cells = self.cells.write().unwrap_or_else(PoisonError::into_inner);
+            let mut cells = self.cells.write();
             if cells.len() >= self.capacity {
                 cells.clear();
             }
@@ -43,10 +44,22 @@ impl<K: Hash + Eq, V: Clone> Memo<K, V> {
         cell.get_or_init(make).clone()
     }
 
+    /// Nobody waits, so `make` may use rayon. Threads that come together each make the value, and the first is kept.
+    pub fn get_or_race<Q>(&self, key: &Q, make: impl FnOnce() -> V) -> V
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+    {
+        self.get(key).unwrap_or_else(|| {
+            let made = make();
+            self.get_or_make(key, || made)
+        })
+    }
+
     pub fn get<Q: Hash + Eq + ?Sized>(&self, key: &Q) -> Option<V>
     where
         K: Borrow<Q>,
     {
-        self.cells.read().unwrap_or_else(PoisonError::into_inner).get(key)?.get().cloned()
+        self.cells.read().get(key)?.get().cloned()
     }
 }

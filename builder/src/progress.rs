@@ -2,8 +2,9 @@
 
 use crate::diagnostic::Diagnostics;
 use indicatif::{ProgressBar, ProgressStyle};
+use parking_lot::Mutex;
 use rayon::prelude::*;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 /// Keeps only what `work` returns, in the order of `hosts`.
 pub fn each_host<T: Send>(
@@ -18,12 +19,12 @@ pub fn each_host<T: Send>(
     let visit = |host: &Arc<str>| {
         let (result, found) = work(host);
         if !found.is_empty() {
-            problems.lock().unwrap_or_else(PoisonError::into_inner).append(found);
+            problems.lock().append(found);
         }
         bar.inc(1);
         result
     };
     let results = hosts.par_iter().with_max_len(64).filter_map(visit).collect();
     bar.finish_and_clear();
-    (results, problems.into_inner().unwrap_or_else(PoisonError::into_inner))
+    (results, problems.into_inner())
 }

@@ -1,7 +1,9 @@
 //! What a release remembers of each host, so that the next build need not compile it again.
 
+use imprint_format::bundle::OpenBundle;
 use imprint_format::checkin::CheckinReader;
-use imprint_format::{BundleId, Digest, Link};
+use imprint_format::seal::Sealer;
+use imprint_format::{BundleId, Digest, Link, Object};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,6 +20,13 @@ pub struct HostRecord {
     /// Without it, the host is always compiled.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inputs: Option<Inputs>,
+}
+
+impl HostRecord {
+    /// `object` is the one that `bundle` links to.
+    pub fn open(&self, sealer: &Sealer, object: Object) -> anyhow::Result<OpenBundle> {
+        Ok(OpenBundle::open(object, sealer.fleet(), &self.name, &sealer.host_key(&self.name, self.epoch))?)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

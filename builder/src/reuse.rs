@@ -63,12 +63,12 @@ impl<'a> Fingerprinter<'a> {
     }
 
     fn answer(&self, question: &Question) -> Option<Digest> {
-        self.answers.get(question).unwrap_or_else(|| {
+        self.answers.get_or_race(question, || {
             let holders = self.site.census().holders(&question.environment, &question.role).ok();
             let mut print = Fingerprint::new();
             let digest = holders
                 .and_then(|all| all.iter().try_fold(&mut print, |print, host| Some(print.digest(self.host(host)?))));
-            self.answers.get_or_make(question, || digest.map(|print| print.finish()))
+            digest.map(|print| print.finish())
         })
     }
 }

@@ -48,5 +48,5 @@ fn parse(program: &str, text: &str) -> Facts {
     };
     let pairs = || text.lines().filter(|line| !line.trim().is_empty()).map(pair).collect();
     let single = || [(program.split('.').next().unwrap_or(program).to_owned(), text.trim().into())].into();
-    serde_json::from_str(text).ok().or_else(pairs).unwrap_or_else(single)
+    serde_json::from_slice(text.as_bytes()).ok().or_else(pairs).unwrap_or_else(single)
 }

@@ -15,7 +15,7 @@ use anyhow::{Result, bail};
 use imprint_format::entry::{Entry, EntryKind};
 use imprint_format::{Digest, HostPath};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -113,9 +113,10 @@ fn run(runner: &Runner, layer: &Arc<str>, items: &[Arc<Item>], changed: &Changed
     runner.conclude(program.run()?)?;
     let after = scan(host, &root)?;
 
-    let shipped: BTreeMap<&HostPath, &Entry> = items.iter().map(|item| (&item.entry.path, &item.entry)).collect();
+    let shipped: HashMap<&HostPath, &Entry> = items.iter().map(|item| (&item.entry.path, &item.entry)).collect();
     let removed = before.keys().filter(|path| !after.contains_key(*path) && shipped.contains_key(path));
-    let mut edits: Edits = removed.map(|path| (path.clone(), None)).collect();
+    let mut edits = Edits::new();
+    edits.extend(removed.map(|path| (path.clone(), None)));
     for (path, (node, size)) in &after {
         let earlier = before.get(path).map(|(node, _)| node);
         if earlier == Some(node) {

@@ -7,7 +7,7 @@ use crate::state::history::Event;
 use crate::state::manifest;
 use anyhow::Result;
 use serde::Serialize;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 #[derive(Default, Serialize)]
 pub struct Collected {
@@ -22,7 +22,7 @@ pub fn collect(session: &Session, keep: usize, saved: bool, dry_run: bool) -> Re
     let (machine, disk) = (session.host.machine, &session.host.machine.disk);
     let numbers = Generation::numbers(machine)?;
     let protected = [session.current.number, session.current.parent].into_iter().chain(session.state.fallback);
-    let kept: BTreeSet<u64> = numbers.iter().rev().take(keep).copied().chain(protected).collect();
+    let kept: HashSet<u64> = numbers.iter().rev().take(keep).copied().chain(protected).collect();
     let mut collected = Collected {
         generations: numbers.iter().filter(|it| !kept.contains(it)).copied().collect(),
         ..Collected::default()

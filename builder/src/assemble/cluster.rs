@@ -129,11 +129,7 @@ impl Cluster {
             Some(Arc::new(steps.into_iter().map(earlier).collect()))
         };
         let key = (host.identity.name.clone(), environment.to_owned());
-        let outline = self.outlines.get(&key).unwrap_or_else(|| {
-            let made = make();
-            self.outlines.get_or_make(&key, || made)
-        });
-        outline.ok_or_else(|| {
+        self.outlines.get_or_make(&key, make).ok_or_else(|| {
             Diagnostic::error(format!("cannot tell which steps host {} has, since it has errors", host.identity.name))
         })
     }

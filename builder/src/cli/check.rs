@@ -3,6 +3,7 @@ use crate::assemble::Assembler;
 use crate::check::check_all;
 use crate::diagnostic::Diagnostics;
 use crate::render::Revealer;
+use crate::text::count;
 use anyhow::Result;
 use std::process::ExitCode;
 
@@ -29,7 +30,7 @@ impl Args {
         } else {
             output::problems(&problems);
             if ok {
-                anstream::println!("{} checked, no errors", output::count(hosts, "host"));
+                anstream::println!("{} checked, no errors", count(hosts, "host"));
             }
         }
         Ok(if ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })

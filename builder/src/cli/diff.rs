@@ -44,7 +44,7 @@ impl Args {
             Some(mirror) => with_release(context, &site, mirror, &only)?,
             None => with_revision(context, &site, &self.revision, &only)?,
         };
-        output::problems(&problems.clone().into_result(problems)?);
+        output::warn_or_fail(problems)?;
         if self.json {
             output::json(&diff)?;
         } else {

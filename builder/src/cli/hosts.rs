@@ -1,4 +1,3 @@
-use std::io::{BufWriter, Write};
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -10,6 +9,7 @@ use super::view::{self, Fact};
 use super::{Context, output};
 use crate::classify::{Classified, Identity};
 use crate::diagnostic::Diagnostics;
+use crate::text::table;
 use crate::value::Value;
 
 const EXAMPLE: &str = "Examples:
@@ -58,7 +58,10 @@ impl Args {
         for role in self.role.iter().filter(|_| hosts.is_empty()) {
             site.census().holders("", role)?;
         }
-        if self.json { output::json(&hosts) } else { self.print(&hosts) }?;
+        match self.json {
+            true => output::json(&hosts)?,
+            false => self.print(&hosts),
+        }
         Ok(ExitCode::SUCCESS)
     }
 
@@ -77,23 +80,19 @@ impl Args {
         })
     }
 
-    fn print(&self, hosts: &[Listed]) -> Result<()> {
+    fn print(&self, hosts: &[Listed]) {
         let or_dash = |text: String| if text.is_empty() { "-".to_owned() } else { text };
         let columns = |host: &Listed| {
             let os = host.os.as_deref().unwrap_or_default().to_owned();
             [host.name.to_string(), host.environments.join(","), os, host.roles.join(",")].map(or_dash)
         };
-        let rows: Vec<[String; 4]> = hosts.iter().map(columns).collect();
-        let [names, places, systems] =
-            [0, 1, 2].map(|n| rows.iter().map(|row| row[n].len()).max().unwrap_or(0).min(80));
-        let mut out = BufWriter::new(std::io::stdout().lock());
-        for [name, environments, os, roles] in rows {
-            match self.long {
-                true => writeln!(out, "{name:names$}  {environments:places$}  {os:systems$}  {roles}")?,
-                false => writeln!(out, "{name}")?,
-            }
+        let text = match self.long {
+            true => table(&Vec::from_iter(hosts.iter().map(columns))),
+            false => Vec::from_iter(hosts.iter().map(|host| &*host.name)).join("\n"),
+        };
+        if !hosts.is_empty() {
+            anstream::println!("{text}");
         }
-        Ok(out.flush()?)
     }
 }
 

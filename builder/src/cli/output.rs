@@ -13,15 +13,19 @@ pub fn problems(problems: &Diagnostics) {
     }
 }
 
+/// Prints warnings, and fails on errors.
+pub fn warn_or_fail(found: Diagnostics) -> Result<(), Diagnostics> {
+    if found.has_errors() {
+        return Err(found);
+    }
+    problems(&found);
+    Ok(())
+}
+
 pub fn json(value: &impl serde::Serialize) -> anyhow::Result<()> {
     let mut out = BufWriter::new(std::io::stdout().lock());
     serde_json::to_writer(&mut out, value)?;
     Ok(writeln!(out).and_then(|()| out.flush())?)
-}
-
-/// "1 host", "2 hosts".
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 /// Only for an error that came straight from a write: a broken connection to a mirror has context.

@@ -1,6 +1,7 @@
 use super::{Context, output};
 use crate::assemble::Assembler;
 use crate::render::{Body, Revealer};
+use crate::text::count;
 use anyhow::{Context as _, Result, bail};
 use imprint_format::entry::{Entry, EntryKind};
 use std::collections::BTreeMap;
@@ -34,7 +35,7 @@ impl Args {
     pub fn run(self, context: &Context) -> Result<ExitCode> {
         let site = context.open_site()?;
         let host = Assembler::new(&site, Revealer(None)).host(site.classify(site.find_host(&self.host)?), &[]);
-        output::problems(&host.problems.clone().into_result(host.problems)?);
+        output::warn_or_fail(host.problems.clone())?;
         if let Some(wanted) = &self.environment
             && !host.scopes.iter().any(|scope| scope.actions.environment == *wanted)
         {
@@ -61,7 +62,7 @@ impl Args {
             output::json(&entries.values().map(|(entry, _)| entry).collect::<Vec<_>>())?;
         } else {
             let written = entries.values().filter(|(entry, _)| entry.kind != EntryKind::Absent).count();
-            anstream::println!("wrote {} under {}", output::count(written, "path"), self.dir.display());
+            anstream::println!("wrote {} under {}", count(written, "path"), self.dir.display());
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -1,6 +1,7 @@
 use super::{Context, output};
 use crate::declare::Variable;
 use crate::layer::Layer;
+use crate::text::count;
 use crate::value::Value;
 use crate::yaml::Dialect;
 use anstream::println;
@@ -95,7 +96,7 @@ impl<'a> Role<'a> {
         let more = if named.len() < self.hosts.len() { ", ..." } else { "" };
         println!(
             "  {}{} {}{more}",
-            output::count(self.hosts.len(), "host"),
+            count(self.hosts.len(), "host"),
             if named.is_empty() { "" } else { ":" },
             named.join(", ")
         );
@@ -108,9 +109,7 @@ impl Args {
         let (census, layers) = (site.census(), site.layout.shared_layers());
         let known: &BTreeSet<Arc<str>> = census.roles();
         if let Some(role) = self.roles.iter().find(|role| !known.contains(role.as_str())) {
-            return Err(crate::diagnostic::Diagnostic::error(format!("unknown role `{role}`"))
-                .suggest(role, known)
-                .into());
+            return Err(crate::diagnostic::Diagnostic::unknown_role(role, known).into());
         }
         let wanted = known.iter().filter(|name| self.roles.is_empty() || self.roles.iter().any(|it| **it == ***name));
         let mut roles: BTreeMap<&str, Role<'_>> =

@@ -84,12 +84,7 @@ impl Selection {
 /// Prints warnings, and fails on errors.
 pub fn report(host: &Classified, problems: Diagnostics) -> Result<(), Diagnostics> {
     let name = &host.identity.name;
-    let problems = if name.is_empty() { problems } else { problems.for_host(name) };
-    if problems.has_errors() {
-        return Err(problems);
-    }
-    output::problems(&problems);
-    Ok(())
+    output::warn_or_fail(if name.is_empty() { problems } else { problems.for_host(name) })
 }
 
 /// The host's scope in `environment`, or all of its scopes. What is wrong with them goes to `problems`.
@@ -247,9 +242,5 @@ pub fn for_each_host<T: Send>(
     if let Some(environment) = environment.filter(|_| !in_environment) {
         all.push(Diagnostic::warning(format!("no host is in environment `{environment}`")));
     }
-    if all.has_errors() {
-        return Err(all.into());
-    }
-    output::problems(&all);
-    Ok(())
+    Ok(output::warn_or_fail(all)?)
 }

@@ -9,7 +9,8 @@ use imprint_format::compress::{compress, make_patch};
 use imprint_format::pack::Pack;
 use imprint_format::seal::{Kind, Sealed};
 use imprint_format::{Digest, Link, Object, PackId};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use parking_lot::Mutex;
+use std::sync::{Arc, OnceLock};
 
 /// A smaller pack is as quickly fetched whole.
 const MIN_PATCHED_BYTES: u64 = 2 << 10;
@@ -69,7 +70,7 @@ pub fn open_pack(read: &ReadObject<'_>, fleet: &str, id: PackId, delivery: &Deli
 
 impl Parcel<'_> {
     pub fn into_deliveries(self) -> Deliveries {
-        self.deliveries.into_inner().unwrap_or_else(PoisonError::into_inner)
+        self.deliveries.into_inner()
     }
 
     fn store(&self, pack: &Pack) -> (PackId, Sealed) {
@@ -110,7 +111,7 @@ impl Sink for Parcel<'_> {
             None => make()?,
         };
         let delivery = Delivery { patch: self.patch(cut, id, &whole, made), whole, slot: cut.slot };
-        self.deliveries.lock().unwrap_or_else(PoisonError::into_inner).insert(id, delivery);
+        self.deliveries.lock().insert(id, delivery);
         Ok(id)
     }
 }

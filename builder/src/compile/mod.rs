@@ -152,8 +152,7 @@ impl Compiler<'_> {
     fn publish(&self, host: &Host, previous: Option<&HostRecord>) -> Result<Option<HostRecord>, Diagnostic> {
         let (name, fleet) = (&host.classified.identity.name, self.job.sealer.fleet());
         let key = self.job.host_key(name);
-        let opened =
-            previous.and_then(|it| OpenBundle::open(self.job.objects.read(&it.bundle).ok()?, fleet, name, &key).ok());
+        let opened = previous.and_then(|it| it.open(self.job.sealer, self.job.objects.read(&it.bundle).ok()?).ok());
         let (mut bundle, mut deliveries) = self.bundle(host, &key, opened.as_ref())?;
         for (scope, assembled) in bundle.scopes.iter_mut().zip(&host.scopes) {
             let waits =
@@ -224,12 +223,10 @@ impl Compiler<'_> {
     }
 
     fn peer(&self, name: &Arc<str>) -> Option<Arc<PeerView>> {
-        self.peers.get(name).unwrap_or_else(|| {
+        self.peers.get_or_race(name, || {
             let (host, key) = (self.assembler.host(self.assembler.site().classify(name), &[]), self.job.host_key(name));
             let bundle = host.broken.is_empty().then(|| self.bundle(&host, &key, None).ok()).flatten();
-            let view = bundle
-                .map(|(bundle, _)| Arc::new(PeerView { checkin: CheckinReader::of(&key), scopes: bundle.scopes }));
-            self.peers.get_or_make(name, || view)
+            bundle.map(|(bundle, _)| Arc::new(PeerView { checkin: CheckinReader::of(&key), scopes: bundle.scopes }))
         })
     }
 }

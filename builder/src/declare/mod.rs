@@ -5,7 +5,7 @@ mod resources;
 mod section;
 mod variable;
 
-pub use assign::{Rule, Rules, Subject};
+pub use assign::{Rules, Subject};
 pub use resources::*;
 pub use section::{Named, Section};
 pub use variable::{Variable, Variables};

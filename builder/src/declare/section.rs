@@ -54,10 +54,6 @@ impl<T> Section<T> {
             Named { name: name.into(), body: Arc::new(body), span, replaces: false, item: None, per_host: false };
         self.declared.push(Declared::Fixed(named));
     }
-
-    pub fn is_empty(&self) -> bool {
-        self.declared.is_empty()
-    }
 }
 
 impl<T: DeserializeOwned + Clone> Section<T> {

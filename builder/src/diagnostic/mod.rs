@@ -105,6 +105,10 @@ impl Diagnostic {
         }
     }
 
+    pub fn unknown_role<S: AsRef<str>>(role: &str, known: impl IntoIterator<Item = S>) -> Self {
+        Self::error(format!("unknown role `{role}`")).suggest(role, known)
+    }
+
     pub fn severity(&self) -> Severity {
         self.0.severity
     }

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::Diagnostic;
 
@@ -16,12 +16,13 @@ pub const MAX_SOURCE_BYTES: u64 = 16 << 20;
 pub struct Source {
     path: String,
     text: String,
+    line_ends: OnceLock<Vec<usize>>,
 }
 
 impl Source {
     /// `path` is what messages call the file, so it is relative to the site.
     pub fn new(path: impl Into<String>, text: impl Into<String>) -> Arc<Self> {
-        Arc::new(Self { path: path.into(), text: text.into() })
+        Arc::new(Self { path: path.into(), text: text.into(), line_ends: OnceLock::new() })
     }
 
     /// Reads `root/path` as UTF-8, without its byte-order mark.
@@ -95,7 +96,15 @@ impl Span {
 
     /// Counts from 1.
     pub fn line(&self) -> usize {
-        self.before().matches('\n').count() + 1
+        // Every host that reads a secret asks for its line.
+        let Source { text, line_ends, .. } = &*self.source;
+        let ends = line_ends.get_or_init(|| text.match_indices('\n').map(|(at, _)| at).collect());
+        ends.partition_point(|end| *end < self.start as usize) + 1
+    }
+
+    /// `path:line`.
+    pub fn place(&self) -> String {
+        format!("{}:{}", self.path(), self.line())
     }
 
     /// Counts characters from 1.

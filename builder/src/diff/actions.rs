@@ -2,6 +2,7 @@
 
 use super::files::action;
 use super::{Action, Change, Kind};
+use crate::render::PLACEHOLDER;
 use crate::value::REDACTED;
 use imprint_format::bundle::{Bundle, Scope};
 use serde::Serialize;
@@ -10,9 +11,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 /// The fields of each thing, by its kind and name.
 type Things = BTreeMap<(Kind, String), Map<String, Value>>;
-
-/// What stands for a secret when there is no key.
-const PLACEHOLDER: &str = "<secret ";
 
 pub fn compare(old: &Bundle, new: &Bundle, changes: &mut Vec<Change>) {
     let shared = old.scopes.len() > 1 || new.scopes.len() > 1;

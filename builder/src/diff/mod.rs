@@ -15,9 +15,10 @@ use crate::progress::each_host;
 use crate::record::HostRecord;
 use crate::reuse::Fingerprinter;
 use imprint_format::seal::Sealer;
+use parking_lot::Mutex;
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use view::{Packs, View};
 
 pub enum Before<'a> {
@@ -115,7 +116,7 @@ pub fn compare(before: &Before<'_>, after: &Assembler, only: &[Arc<str>]) -> (Fl
         let changes = comparison.host(name, &mut problems);
         let changed = (!changes.is_empty()).then(|| name.clone());
         for (essence, change) in changes.into_iter().map(|change| (change.essence(), change)) {
-            let mut groups = groups.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut groups = groups.lock();
             let group =
                 groups.entry(essence).or_insert_with(|| Grouped { change: change.clone(), hosts: BTreeSet::new() });
             group.hosts.insert(name.clone());
@@ -126,7 +127,7 @@ pub fn compare(before: &Before<'_>, after: &Assembler, only: &[Arc<str>]) -> (Fl
         (changed, problems)
     });
     problems.append(check_shared(after));
-    let changes = groups.into_inner().unwrap_or_else(PoisonError::into_inner).into_values().collect();
+    let changes = groups.into_inner().into_values().collect();
     (FleetDiff { hosts_compared: names.len(), hosts_changed, changes }, problems)
 }
 

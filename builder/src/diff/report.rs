@@ -1,7 +1,7 @@
 //! A fleet's changes for people: in a terminal, or as a comment on a pull request.
 
 use super::{Action, Change, FleetDiff, Kind};
-use crate::cli::output::count;
+use crate::text::{count, word};
 use anstyle::{AnsiColor, Style};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -33,7 +33,7 @@ fn sections(diff: &FleetDiff) -> (Vec<Section<'_>>, Vec<String>) {
             let hosts = count(hidden.iter().map(|it| it.hosts.len()).sum(), "more host");
             notes.push(format!(
                 "{} changes in other ways on {hosts}; see one with --host NAME",
-                printable(&first.change.name)
+                escaped(&first.change.name)
             ));
         }
     }
@@ -47,7 +47,7 @@ impl Section<'_> {
         let named: Vec<&str> = self.hosts.iter().take(HOSTS_NAMED).map(|host| &**host).collect();
         let rest = self.hosts.len() - named.len();
         let more = if rest > 0 { format!(" and {rest} more") } else { String::new() };
-        printable(&format!("{}: {}{more}", count(self.hosts.len(), "host"), named.join(", ")))
+        escaped(&format!("{}: {}{more}", count(self.hosts.len(), "host"), named.join(", ")))
     }
 
     /// Each starts as a line of a unified diff would, which is what gives it its colour.
@@ -61,7 +61,7 @@ impl Section<'_> {
                 (Kind::Host, Action::Removed) => "- host removed from the site".into(),
                 (Kind::Host, _) => "! host".into(),
                 (Kind::Wipe, Action::Added) => format!("- WIPE {name} and all below it"),
-                (kind, _) => format!("{sign} {} {name}", format!("{kind:?}").to_lowercase()),
+                (kind, _) => format!("{sign} {} {name}", word(kind)),
             });
             lines.extend(change.details.iter().flat_map(|detail| detail.lines()).map(|line| format!("    {line}")));
             if let Some(diff) = &change.diff {
@@ -70,12 +70,12 @@ impl Section<'_> {
                 lines.extend(diff.split_terminator('\n').map(str::to_owned));
             }
         }
-        lines.iter().map(|line| printable(line)).collect()
+        lines.iter().map(|line| escaped(line)).collect()
     }
 }
 
 /// A file must not be able to hide its own change behind terminal escapes.
-fn printable(text: &str) -> String {
+fn escaped(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
         match character.is_control() && character != '\t' {

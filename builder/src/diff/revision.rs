@@ -1,8 +1,8 @@
 //! The site as a git revision has it.
 
-use anyhow::{Context, Result, bail};
+use crate::git::Git;
+use anyhow::{Context, Result};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 use tempfile::TempDir;
 
 pub struct Checkout {
@@ -14,20 +14,8 @@ pub struct Checkout {
 /// Uses an index of its own, so that the repository is left as it was.
 pub fn check_out(site: &Path, revision: &str) -> Result<Checkout> {
     let folder = tempfile::tempdir()?;
-    let git = |at: &Path, arguments: &[&str]| -> Result<String> {
-        let mut command = Command::new("git");
-        command
-            .arg("-C")
-            .arg(at)
-            .args(arguments)
-            .env("GIT_INDEX_FILE", folder.path().join("index"))
-            .stdin(Stdio::null());
-        let output = command.output().context("cannot run git")?;
-        if !output.status.success() {
-            bail!("{}", String::from_utf8_lossy(&output.stderr).trim());
-        }
-        Ok(String::from_utf8(output.stdout)?.trim_end_matches('\n').to_owned())
-    };
+    let index = folder.path().join("index");
+    let git = |folder: &Path, arguments: &[&str]| Git { folder, index: Some(&index) }.run(arguments);
     let top = git(site, &["rev-parse", "--show-toplevel"])
         .context("the site is not in git; compare with a release by giving --mirror")?;
     let commit = git(site, &["rev-parse", "--verify", "--end-of-options", &format!("{revision}^{{commit}}")])
@@ -38,6 +26,7 @@ pub fn check_out(site: &Path, revision: &str) -> Result<Checkout> {
     };
     let copy = folder.path().join("site");
     git(Path::new(&top), &["read-tree", "--no-sparse-checkout", &tree])?;
-    git(Path::new(&top), &["checkout-index", "--all", &format!("--prefix={}/", copy.display())])?;
+    let prefix = format!("--prefix={}/", copy.display());
+    git(Path::new(&top), &["-c", "checkout.workers=0", "checkout-index", "--all", &prefix])?;
     Ok(Checkout { site: copy.exists().then_some(copy), _folder: folder })
 }

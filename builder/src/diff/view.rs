@@ -11,8 +11,9 @@ use imprint_format::entry::{Entry, Script};
 use imprint_format::pack::Pack;
 use imprint_format::seal::Sealer;
 use imprint_format::{Digest, PackId};
+use parking_lot::Mutex;
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 /// What all hosts of a comparison share.
 pub struct Packs {
@@ -53,7 +54,7 @@ impl Sink for Collector<'_> {
     fn take(&self, cut: &Arc<Cut>) -> Result<PackId, Diagnostic> {
         let make = || Ok(cut.make()?.id());
         let id = cut.identity.map_or_else(make, |identity| self.packs.ids.get_or_make(&identity, make))?;
-        self.cuts.lock().unwrap_or_else(PoisonError::into_inner).insert(id, cut.clone());
+        self.cuts.lock().insert(id, cut.clone());
         Ok(id)
     }
 }
@@ -62,11 +63,7 @@ impl<'a> View<'a> {
     pub fn of_site(assembler: &Assembler, host: &Host, packs: &'a Packs) -> Result<Self, Diagnostic> {
         let collector = Collector { packs, cuts: Mutex::default() };
         let bundle = assembler.bundle("", host, &collector)?;
-        Ok(Self {
-            bundle,
-            packs,
-            origin: Origin::Cuts(collector.cuts.into_inner().unwrap_or_else(PoisonError::into_inner)),
-        })
+        Ok(Self { bundle, packs, origin: Origin::Cuts(collector.cuts.into_inner()) })
     }
 
     pub fn of_release(
@@ -75,9 +72,8 @@ impl<'a> View<'a> {
         sealer: &Sealer,
         packs: &'a Packs,
     ) -> Result<Self, Diagnostic> {
-        let key = sealer.host_key(&record.name, record.epoch);
-        let open = || anyhow::Ok(OpenBundle::open(read(&record.bundle)?, sealer.fleet(), &record.name, &key)?);
-        let OpenBundle { bundle, deliveries, .. } = open().map_err(unreadable)?;
+        let opened = read(&record.bundle).and_then(|object| record.open(sealer, object));
+        let OpenBundle { bundle, deliveries, .. } = opened.map_err(unreadable)?;
         Ok(Self { bundle, packs, origin: Origin::Mirror(read, deliveries) })
     }
 

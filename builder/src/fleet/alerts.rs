@@ -5,7 +5,7 @@
 use super::process;
 use super::status::{FleetStatus, HostStatus, State};
 use crate::files::{read_bounded, replace_durably};
-use crate::release::history::name_some;
+use crate::text::name_some;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;

@@ -1,6 +1,7 @@
 //! The `checkin` and `rollout` parts of `imprint.yml`.
 
 use super::select::Selector;
+use crate::classify::short_name;
 use crate::typed::Duration;
 use imprint_format::checkin::Address;
 use schemars::JsonSchema;
@@ -35,7 +36,7 @@ impl CheckinSettings {
     }
 
     pub fn is_silenced(&self, host: &str, now: u64) -> bool {
-        let until = self.silence.get(host).or_else(|| self.silence.get(host.split('.').next()?));
+        let until = self.silence.get(host).or_else(|| self.silence.get(short_name(host)));
         until.is_some_and(|until| now < until.0)
     }
 }

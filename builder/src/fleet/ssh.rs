@@ -1,6 +1,7 @@
 //! Shell scripts on many hosts at once, through the user's own `ssh`.
 
 use super::process::{self, Finished, last_line};
+use crate::text::single_quoted;
 use anyhow::Result;
 use rayon::prelude::*;
 use serde::Serialize;
@@ -34,7 +35,7 @@ impl Ssh {
         command.arg("-c").arg(format!(r#"exec {} "$@""#, self.command)).arg("ssh");
         command.args(["-o", "BatchMode=yes", "-o", "ConnectTimeout=15"]);
         command.args(self.user.iter().flat_map(|user| ["-l", user]));
-        command.arg("--").arg(address).arg(words.map(quote).collect::<Vec<_>>().join(" "));
+        command.arg("--").arg(address).arg(words.map(single_quoted).collect::<Vec<_>>().join(" "));
         process::run(command, input, self.timeout)
     }
 
@@ -67,8 +68,4 @@ impl Ssh {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(self.at_once.get().min(hosts.len())).build()?;
         Ok(pool.install(|| hosts.par_iter().with_max_len(1).map(visit).collect()))
     }
-}
-
-fn quote(word: &str) -> String {
-    format!("'{}'", word.replace('\'', r"'\''"))
 }

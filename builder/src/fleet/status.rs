@@ -6,6 +6,7 @@ use crate::clock;
 use crate::release::LiveHead;
 use crate::release::history::Entry;
 use crate::release::roster::{Member, Roster};
+use crate::text::printable;
 use imprint_format::BundleId;
 use imprint_format::checkin::{Outcome, Report, StepReport, StepState};
 use serde::{Deserialize, Serialize};
@@ -193,9 +194,4 @@ fn group_failures<'a>(hosts: &[HostStatus<'a>]) -> Vec<Failure<'a>> {
     let mut failures: Vec<Failure<'a>> = groups.into_iter().map(|(error, hosts)| Failure { error, hosts }).collect();
     failures.sort_by_key(|failure| std::cmp::Reverse(failure.hosts.len()));
     failures
-}
-
-/// Text from a host, with nothing left in it that a terminal or a mail header would act on.
-pub fn printable(text: &str) -> String {
-    text.replace(char::is_control, " ")
 }

@@ -236,7 +236,7 @@ impl RoleLayers for Flacm {
 
     fn unknown(&self, role: &str) -> Option<Diagnostic> {
         let known = self.roles.iter().any(|name| &**name == role) || !self.layers(role).is_empty();
-        (!known).then(|| Diagnostic::error(format!("unknown role `{role}`")).suggest(role, self.roles()))
+        (!known).then(|| Diagnostic::unknown_role(role, self.roles()))
     }
 
     fn parent<'a>(&self, _: &'a str) -> Option<&'a str> {

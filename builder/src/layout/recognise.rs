@@ -1,5 +1,6 @@
 //! Tells a tree's layout from its files.
 
+use crate::text::word;
 use std::path::Path;
 
 use super::listing::{self, YAML};
@@ -53,7 +54,7 @@ fn only(signs: impl IntoIterator<Item = (LayoutKind, Option<String>)>) -> Result
     let mut found = signs.into_iter().filter_map(|(kind, sign)| Some((kind, sign?)));
     match (found.next(), found.next()) {
         (Some((one, this)), Some((other, that))) => {
-            let [one, other] = [one, other].map(|kind| format!("{kind:?}").to_lowercase());
+            let [one, other] = [one, other].map(word);
             Err(Diagnostic::error(format!("the layout is unclear: the tree has both {this} and {that}"))
                 .help(format!("write `layout: {one}` or `layout: {other}` in imprint.yml")))
         }

@@ -26,8 +26,20 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// Scripts get these from `fetch`, so no parameter may take their names.
-const RESERVED_VARIABLES: [&str; 8] =
-    ["ROOT", "HOST", "ROLE", "ENVIRONMENT", "STAGE", "FILE", "CHANGED", "CHANGED_FILE"];
+const RESERVED_VARIABLES: &[&str] = &[
+    "ROOT",
+    "HOST",
+    "ROLE",
+    "LAYER",
+    "ENVIRONMENT",
+    "STAGE",
+    "SCRIPTS",
+    "STEP",
+    "FILE",
+    "CHANGED",
+    "CHANGED_FILE",
+    "LOCKED",
+];
 
 pub struct Lowered {
     /// Still without packs, secrets and waits.

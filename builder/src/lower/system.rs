@@ -121,7 +121,7 @@ impl Lowering<'_> {
             return Ok(text);
         }
         Err(Diagnostic::error("`password` must be a hash")
-            .in_file(format!("{}:{}", hash.span.path(), hash.span.line()))
+            .in_file(hash.span.place())
             .help("make one with `openssl passwd -6`, or write \"!\" to lock the account"))
     }
 

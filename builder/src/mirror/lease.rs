@@ -7,8 +7,9 @@ use super::bucket::{Bucket, CACHE_BRIEFLY};
 use super::{Lock, Purpose, Writer};
 use anyhow::{Context, Result, ensure};
 use object_store::PutMode;
+use parking_lot::Mutex;
+use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, SystemTime};
 
@@ -55,7 +56,7 @@ impl Lease {
         let keeper = std::thread::spawn(move || {
             while stopped.recv_timeout(TOUCH_EVERY) == Err(RecvTimeoutError::Timeout) {
                 let Ok(time) = touch(&bucket, &path) else { continue };
-                let mut touched = touched.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut touched = touched.lock();
                 // A lease that has lapsed stays lapsed: a rival may have come and gone.
                 if is_fresh(*touched) {
                     *touched = time;
@@ -68,7 +69,7 @@ impl Lease {
 
 impl Lock for Lease {
     fn confirm(&self) -> Result<()> {
-        let touched = *self.touched.lock().unwrap_or_else(PoisonError::into_inner);
+        let touched = *self.touched.lock();
         ensure!(is_fresh(touched), "the lock on the bucket lapsed; run the command again");
         Ok(())
     }

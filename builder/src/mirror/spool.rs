@@ -2,10 +2,10 @@
 
 use anyhow::{Context, Result};
 use imprint_format::{Link, Object};
+use parking_lot::Mutex;
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::fs::File;
 use std::os::unix::fs::FileExt;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// A nameless temporary file, so that nothing is left behind however the process ends.
 pub struct Spool {
@@ -26,7 +26,7 @@ impl Spool {
 
     pub fn add(&self, object: &Object) -> Result<()> {
         // The write is under the lock, since a second thread with the same object may read it at once.
-        let Index { offsets, end } = &mut *self.index();
+        let Index { offsets, end } = &mut *self.index.lock();
         if let Entry::Vacant(place) = offsets.entry(object.link()) {
             self.file.write_all_at(object.bytes(), *end).with_context(trouble)?;
             place.insert(*end);
@@ -36,11 +36,11 @@ impl Spool {
     }
 
     pub fn has(&self, link: &Link) -> bool {
-        self.index().offsets.contains_key(link)
+        self.index.lock().offsets.contains_key(link)
     }
 
     pub fn read(&self, link: &Link) -> Result<Vec<u8>> {
-        let offset = self.index().offsets.get(link).copied().with_context(|| format!("{link} was never made"))?;
+        let offset = self.index.lock().offsets.get(link).copied().with_context(|| format!("{link} was never made"))?;
         let mut bytes = vec![0; usize::try_from(link.size)?];
         self.file.read_exact_at(&mut bytes, offset).with_context(trouble)?;
         Ok(bytes)
@@ -48,11 +48,7 @@ impl Spool {
 
     /// In the order of their paths.
     pub fn links(&self) -> Vec<Link> {
-        self.index().offsets.keys().copied().collect()
-    }
-
-    fn index(&self) -> MutexGuard<'_, Index> {
-        self.index.lock().unwrap_or_else(PoisonError::into_inner)
+        self.index.lock().offsets.keys().copied().collect()
     }
 }
 

@@ -47,11 +47,13 @@ impl Build {
             keep_going: options.keep_going,
             full: options.full,
         };
-        let (source, position) = source::read(&site.root).unzip();
+        // `git status` reads every file of a fresh checkout.
+        let (commit, compiled) = rayon::join(|| source::read(&site.root), || compile_fleet(site, &job));
+        let (source, position) = commit.unzip();
         if !options.allow_older {
             check_order(&publisher.journal, position.as_ref(), &site.root)?;
         }
-        let compiled = compile_fleet(site, &job)?;
+        let compiled = compiled?;
         let mut problems = compiled.problems;
         if problems.has_errors() && !options.keep_going {
             return Err(problems.into());

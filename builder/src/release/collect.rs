@@ -2,7 +2,6 @@
 
 use super::ledger::Shard;
 use super::proposal::Proposal;
-use super::revoke::open_bundle;
 use super::{Journal, Ledger, LiveHead};
 use crate::clock;
 use crate::keys::Keyring;
@@ -10,9 +9,9 @@ use crate::mirror::{Amount, Listed, Mirror, Purpose};
 use anyhow::{Context, Result, ensure};
 use imprint_format::Link;
 use imprint_format::seal::Sealer;
+use parking_lot::Mutex;
 use serde::Serialize;
 use std::collections::{BTreeSet, HashSet};
-use std::sync::{Mutex, PoisonError};
 
 pub struct Retention {
     /// This many of the newest releases stay, the live one among them.
@@ -83,17 +82,16 @@ fn reachable(mirror: &Mirror, sealer: &Sealer, roots: &[Ledger]) -> Result<HashS
         shards.extend(root.shards.iter().filter(|shard| links.insert(shard.records)));
     }
     let shared = Mutex::new(links);
-    let links = || shared.lock().unwrap_or_else(PoisonError::into_inner);
     mirror.each(&shards, |shard| {
         let mut records = shard.read(mirror, sealer)?;
-        records.retain(|record| links().insert(record.bundle));
+        records.retain(|record| shared.lock().insert(record.bundle));
         mirror.each(&records, |record| {
-            let open = open_bundle(sealer, record, mirror.object(&record.bundle)?)?;
-            links().extend(open.links());
+            let open = record.open(sealer, mirror.object(&record.bundle)?)?;
+            shared.lock().extend(open.links());
             Ok(())
         })
     })?;
-    Ok(shared.into_inner().unwrap_or_else(PoisonError::into_inner))
+    Ok(shared.into_inner())
 }
 
 /// An object, or what a killed build left of one. Other files are not ours to remove.

@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 use std::fmt;
 
 pub(super) const MAX_ENTRIES: usize = 500;
-pub(super) const MAX_NAMED_HOSTS: usize = 5;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Entry {
@@ -61,14 +60,5 @@ impl fmt::Display for Action {
             Self::WaveReverted { wave } => write!(f, "wave {wave} reverted"),
             Self::RolloutDone => f.write_str("rollout done"),
         }
-    }
-}
-
-/// Names the first few of `total` hosts.
-pub fn name_some(names: &[impl AsRef<str>], total: usize) -> String {
-    let shown: Vec<&str> = names.iter().take(MAX_NAMED_HOSTS).map(AsRef::as_ref).collect();
-    match total.saturating_sub(shown.len()) {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
     }
 }

@@ -2,13 +2,12 @@
 //!
 //! Its first line names the head that it would replace.
 
-use super::history::name_some;
-use super::revoke::open_bundle;
 use super::{Ledger, LiveHead, Outcome, build, changed_hosts};
 use crate::keys::Keyring;
 use crate::mirror::{Mirror, Purpose, Stored};
 use crate::record::HostRecord;
 use crate::site::Site;
+use crate::text::name_some;
 use anyhow::{Context, Result, ensure};
 use imprint_format::envelope::Signed;
 use imprint_format::head::{Head, HeadFile, MAX_HEAD_BYTES};
@@ -81,7 +80,7 @@ impl Proposal {
         let check = |record: &&HostRecord| {
             let locator = sealer.host_key(&record.name, record.epoch).locator();
             let bundle = ledger.release.find(&locator, |shard| mirror.object(shard))?;
-            let open = bundle.map(|link| open_bundle(&sealer, record, mirror.object(&link)?)).transpose()?;
+            let open = bundle.map(|link| record.open(&sealer, mirror.object(&link)?)).transpose()?;
             ensure!(open.is_some_and(|open| open.id == record.id), "the proposal misstates what {} gets", record.name);
             Ok(())
         };

@@ -11,6 +11,7 @@ use crate::compile::Objects;
 use crate::keys::{KEYS_FILE, Keyring, Part};
 use crate::mirror::{Amount, Lock, Mirror, Purpose, Spool};
 use crate::record::HostRecord;
+use crate::text::MAX_NAMES;
 use anyhow::{Context, Result, ensure};
 use imprint_format::envelope::Signed;
 use imprint_format::head::{Head, HeadFile};
@@ -159,7 +160,7 @@ impl<'a> Publisher<'a> {
             keys_version: set.version,
             hosts: records.len(),
             hosts_changed: changed.len(),
-            changed: changed.iter().take(history::MAX_NAMED_HOSTS).cloned().collect(),
+            changed: changed.iter().take(MAX_NAMES).cloned().collect(),
             undo,
             release: None,
         });

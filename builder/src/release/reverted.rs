@@ -1,10 +1,9 @@
 //! Keeps the next build from quietly undoing a revert.
 
-use super::history::name_some;
-use super::revoke::open_bundle;
 use super::{Publisher, Records, changed_hosts};
 use crate::compile::{Objects, open_pack};
 use crate::record::HostRecord;
+use crate::text::name_some;
 use anyhow::{Result, bail};
 use imprint_format::bundle::OpenBundle;
 use imprint_format::{Digest, Link, PackId};
@@ -56,7 +55,7 @@ impl Reverted {
 
 /// Whether `next` has all that `bad` added to `good`, and none of what it removed.
 fn repeats_change(publisher: &Publisher, versions: [&HostRecord; 3]) -> Result<bool> {
-    let open = |record: &&HostRecord| open_bundle(&publisher.sealer, record, publisher.read(&record.bundle)?);
+    let open = |record: &&HostRecord| record.open(&publisher.sealer, publisher.read(&record.bundle)?);
     let bundles = versions.iter().map(open).collect::<Result<Vec<_>>>()?;
     let in_all = |pack: &PackId| bundles.iter().all(|bundle| bundle.deliveries.contains_key(pack));
     let items = bundles.iter().map(|bundle| items(publisher, bundle, in_all)).collect::<Result<Vec<_>>>()?;

@@ -3,12 +3,9 @@
 use super::history::Action;
 use super::{Draft, Ledger, Published, Publisher};
 use crate::compile::Objects;
-use crate::record::HostRecord;
 use anyhow::Result;
-use imprint_format::bundle::OpenBundle;
+use imprint_format::Link;
 use imprint_format::checkin::CheckinReader;
-use imprint_format::seal::Sealer;
-use imprint_format::{Link, Object};
 use std::collections::BTreeSet;
 
 /// Publishes the current release again, with the host's bundle under its new key.
@@ -40,7 +37,7 @@ pub fn exposed_secrets(publisher: &Publisher, host: &str) -> Result<Option<BTree
 pub(super) fn reseal_revoked(publisher: &Publisher, draft: &mut Draft) -> Result<()> {
     for (host, &epoch) in &draft.journal.epochs {
         let Some(record) = draft.records.get_mut(host).filter(|record| record.epoch < epoch) else { continue };
-        let open = open_bundle(&publisher.sealer, record, publisher.read(&record.bundle)?)?;
+        let open = record.open(&publisher.sealer, publisher.read(&record.bundle)?)?;
         let key = publisher.sealer.host_key(host, epoch);
         let encoded = open.bundle.encode(&key);
         let sealed = encoded.seal(publisher.keys.fleet(), &key, &open.deliveries)?;
@@ -49,8 +46,4 @@ pub(super) fn reseal_revoked(publisher: &Publisher, draft: &mut Draft) -> Result
         publisher.write(sealed)?;
     }
     Ok(())
-}
-
-pub(super) fn open_bundle(sealer: &Sealer, record: &HostRecord, object: Object) -> Result<OpenBundle> {
-    Ok(OpenBundle::open(object, sealer.fleet(), &record.name, &sealer.host_key(&record.name, record.epoch))?)
 }

@@ -1,9 +1,9 @@
 //! The commit that a release was built from.
 
+use crate::git::Git;
 use serde::{Deserialize, Serialize};
 use std::cmp::Ordering;
 use std::path::Path;
-use std::process::{Command, Stdio};
 
 const MAX_SUBJECT_CHARACTERS: usize = 72;
 /// Enough to tell commits apart, and short enough to travel in `head`.
@@ -27,9 +27,10 @@ pub struct Position {
 
 /// `None` for a site that is not in git.
 pub fn read(site: &Path) -> Option<(Source, Position)> {
-    let commit = git(site, &["rev-parse", "--verify", "HEAD"])?.trim().to_owned();
+    let git = |arguments: &[&str]| Git::at(site).run(arguments).ok();
+    let commit = git(&["rev-parse", "--verify", "HEAD"])?;
     // Unlike `git log`, this shows the parents that a shallow clone lacks.
-    let object = git(site, &["cat-file", "commit", &commit])?;
+    let object = git(&["cat-file", "commit", &commit])?;
     let (headers, message) = object.split_once("\n\n").unwrap_or((&object, ""));
     let header = |name: &'static str| headers.lines().filter_map(move |line| line.strip_prefix(name));
     let short = |commit: &str| commit.chars().take(POSITION_DIGITS).collect();
@@ -39,7 +40,7 @@ pub fn read(site: &Path) -> Option<(Source, Position)> {
         parents: header("parent ").take(2).map(short).collect(),
     };
     let subject = message.lines().next().unwrap_or_default().chars().take(MAX_SUBJECT_CHARACTERS).collect();
-    let dirty = !git(site, &["status", "--porcelain", "--", "."])?.is_empty();
+    let dirty = !git(&["status", "--porcelain", "--", "."])?.is_empty();
     Some((Source { commit, subject, dirty }, position))
 }
 
@@ -49,7 +50,7 @@ impl Position {
     pub fn is_older_than<'a>(&self, other: &Self, site: &Path, mut published: impl Iterator<Item = &'a str>) -> bool {
         let is_ancestor = |old: &Self, new: &Self| {
             new.parents.contains(&old.commit)
-                || git(site, &["merge-base", "--is-ancestor", &old.commit, &new.commit]).is_some()
+                || Git::at(site).run(&["merge-base", "--is-ancestor", &old.commit, &new.commit]).is_ok()
         };
         if self.commit == other.commit || is_ancestor(other, self) {
             return false;
@@ -60,11 +61,4 @@ impl Position {
                 order => order.is_lt(),
             }
     }
-}
-
-fn git(site: &Path, arguments: &[&str]) -> Option<String> {
-    let mut command = Command::new("git");
-    command.arg("--no-optional-locks").arg("-C").arg(site).args(arguments).stdin(Stdio::null());
-    let output = command.env_remove(crate::keys::KeySource::VARIABLE).output().ok()?;
-    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned())
 }

@@ -64,7 +64,7 @@ impl Contribution {
     /// `FILE:LINE` of the declaration, else the file.
     pub fn place(&self) -> String {
         match (&self.span, &self.file) {
-            (Some(span), _) => format!("{}:{}", span.path(), span.line()),
+            (Some(span), _) => span.place(),
             (None, Some(file)) => file.name.to_string(),
             (None, None) => self.layer.name.to_string(),
         }

@@ -3,6 +3,7 @@
 use crate::diagnostic::Diagnostic;
 use crate::fingerprint::Fingerprint;
 use crate::layer::SiteFile;
+use crate::text::{BYTE_ORDER_MARK, plain_lines, without_mark};
 use imprint_format::Digest;
 use imprint_format::entry::{Entry, Script};
 use std::borrow::Cow;
@@ -13,7 +14,6 @@ use std::sync::Arc;
 pub const MAX_TEXT_BYTES: u64 = 64 << 20;
 /// A bigger executable is taken to be a program, and is never touched.
 const MAX_SCRIPT_BYTES: u64 = 1 << 20;
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 #[derive(Clone)]
 pub struct Item {
@@ -165,7 +165,7 @@ impl Body {
 
     fn made_fit<'a>(&self, mut bytes: Cow<'a, [u8]>) -> Cow<'a, [u8]> {
         let is_text = || bytes.len() as u64 <= MAX_SCRIPT_BYTES && !bytes.contains(&0);
-        let has_interpreter = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&bytes).starts_with(b"#!");
+        let has_interpreter = without_mark(&bytes).starts_with(b"#!");
         let first_line = bytes.split(|&byte| byte == b'\n').next().unwrap_or_default();
         let badly_saved = bytes.starts_with(BYTE_ORDER_MARK) || first_line.ends_with(b"\r");
         match self.purpose {
@@ -188,13 +188,6 @@ fn end_line(bytes: &mut Cow<'_, [u8]>) {
     if !bytes.ends_with(b"\n") {
         bytes.to_mut().push(b'\n');
     }
-}
-
-/// Without a byte-order mark, and with LF for CRLF.
-pub fn plain_lines(bytes: &[u8]) -> Vec<u8> {
-    let lines = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes).split_inclusive(|&byte| byte == b'\n');
-    let parts = lines.flat_map(|line| line.strip_suffix(b"\r\n").map_or([line, b""], |text| [text, b"\n"]));
-    parts.flatten().copied().collect()
 }
 
 pub fn read_whole(file: &SiteFile) -> Result<Cow<'_, [u8]>, Diagnostic> {

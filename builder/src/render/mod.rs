@@ -10,7 +10,7 @@ mod template;
 mod vet;
 
 pub use item::{Body, Bytes, Chunk, Item, Listed, Listing, Purpose};
-pub use reveal::{Disclosed, Revealer};
+pub use reveal::{Disclosed, PLACEHOLDER, Revealer};
 pub use template::Context;
 
 use crate::diagnostic::{Diagnostic, Diagnostics};

@@ -8,6 +8,9 @@ use imprint_format::Digest;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+/// How what stands for a secret begins.
+pub const PLACEHOLDER: &str = "<secret ";
+
 /// Without a vault, each secret becomes a placeholder that changes when its ciphertext does.
 #[derive(Clone, Default)]
 pub struct Revealer(pub Option<Arc<Vault>>);
@@ -47,7 +50,7 @@ impl Revealer {
                     let not_text =
                         || Diagnostic::error("this secret is not text").at(span).help("put it in a `.age` file");
                     let plain = str::from_utf8(&bytes).map_err(|_| not_text())?;
-                    disclosed.places.insert(format!("{}:{}", span.path(), span.line()));
+                    disclosed.places.insert(span.place());
                     disclosed.values.extend(self.has_key().then(|| plain.to_owned()));
                     text.push_str(plain);
                 }
@@ -86,7 +89,7 @@ impl Revealer {
             None if Form::of(ciphertext).0 == Form::Binary && !ciphertext.starts_with(b"age-encryption.org/") => {
                 Err(Diagnostic::error("the secret is not age-encrypted; `imprint secret encrypt` makes one"))
             }
-            None => Ok(format!("<secret {}>", Digest::of(ciphertext).short()).into_bytes().into()),
+            None => Ok(format!("{PLACEHOLDER}{}>", Digest::of(ciphertext).short()).into_bytes().into()),
         }
     }
 }

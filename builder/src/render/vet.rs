@@ -6,6 +6,7 @@ use crate::classify::Scope;
 use crate::diagnostic::{Diagnostic, Diagnostics, nearest};
 use imprint_format::HostPath;
 use imprint_format::entry::{Entry, EntryKind};
+use imprint_format::path::is_within;
 
 /// Where `fetch` keeps its generations.
 const STATE_FOLDER: &str = "/var/lib/imprint";
@@ -47,7 +48,7 @@ fn objection(draft: &Draft, above: &[&Draft], all: &Drafts) -> Option<Diagnostic
             None => problem,
         });
     }
-    if path.as_str() == STATE_FOLDER || path.ancestors().any(|folder| folder == STATE_FOLDER) {
+    if is_within(path.as_str(), STATE_FOLDER) {
         return Some(Diagnostic::error(format!("{STATE_FOLDER} belongs to `fetch`, and cannot be managed")));
     }
     if *kind == EntryKind::Absent {

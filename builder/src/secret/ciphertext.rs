@@ -1,6 +1,7 @@
 //! The three ways of writing an age file, and encrypting to each.
 
 use super::Recipient;
+use crate::text::without_mark;
 use age::armor::{ArmoredWriter, Format};
 use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -9,7 +10,6 @@ use std::io::Write;
 pub(super) const ARMOR_START: &str = "-----BEGIN AGE ENCRYPTED FILE-----";
 /// How the base64 of every age file starts.
 pub(super) const LINE_START: &str = "YWdlLWVuY3J5cHRpb24u";
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Form {
@@ -22,7 +22,7 @@ pub enum Form {
 impl Form {
     /// Also returns the ciphertext without what editors put before text.
     pub fn of(ciphertext: &[u8]) -> (Self, &[u8]) {
-        let bare = ciphertext.strip_prefix(BYTE_ORDER_MARK).unwrap_or(ciphertext).trim_ascii_start();
+        let bare = without_mark(ciphertext).trim_ascii_start();
         if bare.starts_with(ARMOR_START.as_bytes()) {
             (Self::Armor, bare)
         } else if bare.starts_with(LINE_START.as_bytes()) {

@@ -1,37 +1,32 @@
 //! Decrypting.
 
 use super::{Form, Identity};
+use crate::memo::Memo;
 use age::DecryptError;
 use age::armor::ArmoredReader;
 use anyhow::{Context, Result, anyhow};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use imprint_format::Digest;
 use std::borrow::Cow;
-use std::collections::HashMap;
 use std::io::Read;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
 
 /// Opens secrets in any [`Form`]. The default one has no identity, and opens none.
 #[derive(Default)]
 pub struct Vault {
     identities: Vec<Identity>,
-    opened: RwLock<HashMap<Digest, Arc<[u8]>>>,
+    opened: Memo<Digest, Result<Arc<[u8]>, String>>,
 }
 
 impl Vault {
     pub fn new(identities: Vec<Identity>) -> Self {
-        Self { identities, opened: RwLock::default() }
+        Self { identities, opened: Memo::default() }
     }
 
     /// Remembers the result, since many hosts read one secret.
     pub fn open(&self, ciphertext: &[u8]) -> Result<Arc<[u8]>> {
-        let digest = Digest::of(ciphertext);
-        if let Some(plain) = self.opened.read().unwrap_or_else(PoisonError::into_inner).get(&digest) {
-            return Ok(plain.clone());
-        }
-        let plain = Arc::<[u8]>::from(self.decrypt(ciphertext)?);
-        self.opened.write().unwrap_or_else(PoisonError::into_inner).insert(digest, plain.clone());
-        Ok(plain)
+        let decrypt = || self.decrypt(ciphertext).map(Arc::from).map_err(|why| format!("{why:#}"));
+        self.opened.get_or_make(&Digest::of(ciphertext), decrypt).map_err(anyhow::Error::msg)
     }
 
     fn decrypt(&self, ciphertext: &[u8]) -> Result<Vec<u8>> {

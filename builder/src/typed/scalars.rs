@@ -38,10 +38,6 @@ impl TryFrom<String> for Mode {
 pub struct Duration(u64);
 
 impl Duration {
-    pub const fn from_seconds(seconds: u64) -> Self {
-        Self(seconds)
-    }
-
     pub fn seconds(self) -> u64 {
         self.0
     }

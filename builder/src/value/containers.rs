@@ -18,11 +18,6 @@ struct ListData {
 }
 
 impl List {
-    /// Equal for clones of one list, for as long as one of them lives.
-    pub fn address(&self) -> usize {
-        Arc::as_ptr(&self.0).addr()
-    }
-
     pub(super) fn summary(&self) -> Summary {
         self.0.summary
     }
@@ -131,11 +126,6 @@ impl Map {
     /// This map with the entries of `other` added or replacing its own.
     pub fn overlaid(&self, other: &Map) -> Map {
         self.iter().chain(other.iter()).map(|(key, value)| (key.clone(), value.clone())).collect()
-    }
-
-    /// Equal for clones of one map, for as long as one of them lives.
-    pub fn address(&self) -> usize {
-        Arc::as_ptr(&self.0).addr()
     }
 
     pub(super) fn summary(&self) -> Summary {

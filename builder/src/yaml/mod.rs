@@ -86,11 +86,6 @@ impl Entry {
 }
 
 impl Node {
-    /// A quoted string.
-    pub fn string(text: impl Into<Arc<str>>, span: Span) -> Self {
-        Self { kind: Kind::Scalar(Scalar { text: text.into(), plain: false, tag: None }), span }
-    }
-
     /// An empty file, an absent value, `~` or `null`.
     pub fn is_null(&self) -> bool {
         self.as_scalar().is_some_and(|scalar| match scalar.tag {

@@ -120,8 +120,8 @@ pub fn verify(host: &Host, json: bool) -> Result<ExitCode> {
 fn damaged_files(host: &Host) -> Result<Vec<String>> {
     let (machine, store) = (host.machine, &host.store);
     let manifest = manifest::load(machine)?;
-    let mut saved: BTreeSet<_> = manifest.values().flat_map(|record| record.saved_files()).collect();
-    let (mut packs, mut damaged) = (BTreeSet::new(), Vec::new());
+    let (mut packs, mut saved, mut damaged) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
+    saved.extend(manifest.values().flat_map(|record| record.saved_files()));
     for number in Generation::numbers(machine)? {
         let generation = Generation::load(machine, number);
         damaged.extend(generation.is_err().then(|| machine.state_path(&Generation::file(number))));

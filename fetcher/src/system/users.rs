@@ -8,7 +8,7 @@ use crate::say;
 use crate::state::generation::Generation;
 use anyhow::{Result, bail};
 use imprint_format::action::{Group, User};
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 
 /// `userdel` exits so when the user has processes.
 const USER_IS_BUSY: i32 = 8;
@@ -167,7 +167,7 @@ impl Tools<'_> {
             let held =
                 accounts.groups.iter().filter(|(_, fields)| is_member(fields)).map(|(name, _)| accounts.gid(name));
             let wanted: Vec<&str> = groups.iter().filter(is_known).map(String::as_str).collect();
-            if held.collect::<BTreeSet<_>>() != wanted.iter().map(|name| accounts.gid(name)).collect() {
+            if held.collect::<HashSet<_>>() != wanted.iter().map(|name| accounts.gid(name)).collect() {
                 options.push(format!("--groups={}", wanted.join(",")));
             }
         }

@@ -1,5 +1,6 @@
 //! The layers that gave each part of a file.
 
+use crate::text::word;
 use std::sync::Arc;
 
 use imprint_format::HostPath;
@@ -83,7 +84,7 @@ impl Explained {
             stated.iter().filter_map(|(name, value)| Some(format!(", {name} {}", (*value)?))).collect();
         anstream::println!("{BOLD}{}{BOLD:#} is {}{stated}", self.path, self.summary);
         let row = |part: &Part| {
-            let effect = format!("{:?}", part.effect).to_lowercase();
+            let effect = word(part.effect);
             let mut places = part.source.as_deref().into_iter().chain(part.declared.as_deref()).map(str::to_owned);
             let columns = [places.next(), places.next().map(|place| format!("declared at {place}"))];
             let verdict = if part.used { effect } else { format!("{effect}, overridden") };

@@ -1,7 +1,8 @@
 //! `imprint keys`.
 
-use super::operator::{AWAITS_SIGNATURES, Format, Operator, table, warn};
+use super::operator::{AWAITS_SIGNATURES, Format, Operator, warn};
 use crate::keys::{Chain, KEYS_FILE, KeySource, Keyring, Part, PrivateKeys, PublicKeys};
+use crate::text::table;
 use anstream::{print, println};
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;

@@ -1,14 +1,15 @@
 //! `imprint log`.
 
-use super::operator::{Format, MirrorOption, Operator, table, warn_of_expiry};
-use crate::cli::output::count;
+use super::operator::{Format, MirrorOption, Operator, warn_of_expiry};
 use crate::clock;
-use crate::fleet::status::printable;
 use crate::keys::{Keyring, Part};
 use crate::mirror::Mirror;
 use crate::release::history::Entry;
 use crate::release::roster::Roster;
 use crate::release::{Ledger, LiveHead, Records, changed_hosts};
+use crate::text::count;
+use crate::text::printable;
+use crate::text::table;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use std::process::ExitCode;

@@ -1,14 +1,14 @@
 //! What the commands that use keys and mirrors have in common.
 
-use crate::cli::output::count;
 use crate::cli::{self, output};
 use crate::clock;
 use crate::keys::{KEYS_FILE, KeySource, Keyring, PrivateKeys, PublicKeys};
 use crate::mirror::{Location, Mirror};
-use crate::release::history::name_some;
 use crate::release::{LiveHead, Outcome, Published};
 use crate::settings::Settings;
 use crate::site::{Site, SiteOptions};
+use crate::text::count;
+use crate::text::name_some;
 use crate::typed::{self, Duration};
 use anstream::{eprintln, println};
 use anyhow::{Context, Result, ensure};
@@ -130,17 +130,6 @@ pub fn warn_of_expiry(head: &LiveHead) {
 
 pub fn exit_code(outcome: Outcome) -> ExitCode {
     if outcome == Outcome::Proposed { AWAITS_SIGNATURES.into() } else { ExitCode::SUCCESS }
-}
-
-/// Columns as wide as their widest cell.
-pub fn table<const COLUMNS: usize>(rows: &[[String; COLUMNS]]) -> String {
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or_default();
-    let widths: [usize; COLUMNS] = std::array::from_fn(width);
-    let line = |row: &[String; COLUMNS]| {
-        let cells = row.iter().zip(widths).take(COLUMNS - 1).map(|(cell, width)| format!("{cell:0$}  ", width.min(80)));
-        cells.chain(row.last().cloned()).collect::<String>().trim_end().to_owned()
-    };
-    rows.iter().map(line).collect::<Vec<_>>().join("\n")
 }
 
 impl Format {

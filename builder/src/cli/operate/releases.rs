@@ -1,10 +1,10 @@
 //! `imprint revert`, `refresh`, `gc` and `export`.
 
 use super::operator::{Format, MirrorOption, Operator, warn_of_expiry};
-use crate::cli::output::count;
 use crate::clock;
 use crate::release::collect::{Retention, collect};
 use crate::release::{LiveHead, Publisher, export, revert};
+use crate::text::count;
 use crate::typed::Duration;
 use anyhow::{Context, Result};
 use indicatif::HumanBytes;

@@ -3,12 +3,12 @@
 use super::enroll::TokenOptions;
 use super::operator::{Format, Operator};
 use crate::classify::Scope;
-use crate::cli::output::count;
 use crate::fleet::bootstrap::{Fetchers, bootstrap};
 use crate::fleet::select::Selector;
 use crate::fleet::ssh::{HostResult, Ssh};
-use crate::fleet::status::printable;
 use crate::record::ScopeRecord;
+use crate::text::count;
+use crate::text::printable;
 use crate::typed::Duration;
 use anstream::println;
 use anyhow::{Context, Result};

@@ -3,11 +3,11 @@
 use super::build::{Compiling, compile};
 use super::operator::{AWAITS_SIGNATURES, Format, Operator};
 use super::status::CheckinsOption;
-use crate::cli::output::count;
 use crate::fleet::rollout::{Course, Ending, Progress, Watcher};
 use crate::fleet::settings::Wave;
 use crate::release::Publisher;
-use crate::release::history::name_some;
+use crate::text::count;
+use crate::text::name_some;
 use crate::typed::Duration;
 use anstream::eprintln;
 use anyhow::{Result, ensure};

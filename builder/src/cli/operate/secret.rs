@@ -1,11 +1,11 @@
 //! `imprint secret`.
 
 use super::operator::{Format, Operator, warn};
-use crate::cli::output::count;
 use crate::files::replace_durably;
 use crate::keys::KeySource;
 use crate::secret::stored::{self, SecretFile, is_age_file};
 use crate::secret::{Form, encrypt};
+use crate::text::count;
 use anstream::{eprintln, println};
 use anyhow::{Context, Result, ensure};
 use serde_json::json;

@@ -1,6 +1,6 @@
 //! Hosts share their first layers, so those are merged once.
 
-use std::sync::{PoisonError, RwLock};
+use parking_lot::RwLock;
 
 use foldhash::HashMap;
 
@@ -37,11 +37,11 @@ impl MergeCache {
             return earlier.merged(later);
         }
         let addresses = (earlier.0.address(), later.0.address());
-        if let Some(known) = self.0.read().unwrap_or_else(PoisonError::into_inner).by_addresses.get(&addresses) {
+        if let Some(known) = self.0.read().by_addresses.get(&addresses) {
             return known.result.clone();
         }
         let result = earlier.merged(later);
-        let mut merges = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        let mut merges = self.0.write();
         if merges.cost > CAPACITY {
             return result;
         }

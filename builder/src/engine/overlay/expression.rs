@@ -36,10 +36,6 @@ impl Expression {
         Ok(Self(Term::new(scalar_form(text.into(), span, rules)?, Some(span.clone()))))
     }
 
-    pub fn has_references(&self) -> bool {
-        !self.0.is_fixed()
-    }
-
     /// The value, if it has no references.
     pub fn constant(&self) -> Option<Value> {
         self.0.fixed_value()

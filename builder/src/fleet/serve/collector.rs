@@ -12,11 +12,12 @@ use crate::release::roster::{Member, Roster};
 use anyhow::{Context, Result};
 use imprint_format::head::{HEAD_PATH, MAX_HEAD_BYTES};
 use imprint_format::{Digest, Locator};
+use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::fs;
 use std::io;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 #[derive(Default)]
 struct View {
@@ -43,10 +44,6 @@ pub struct Collector {
     turns: [Mutex<()>; 256],
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Collector {
     pub fn open(mirror: Mirror, keys: Keyring, folder: PathBuf) -> Result<Self> {
         let read =
@@ -66,12 +63,12 @@ impl Collector {
     }
 
     fn view(&self) -> Arc<View> {
-        lock(&self.view).clone()
+        self.view.lock().clone()
     }
 
     /// Takes up the mirror's release if that has changed, with the stored reports of its new hosts.
     pub fn follow_mirror(&self) -> Result<()> {
-        let _following = lock(&self.following);
+        let _following = self.following.lock();
         let old = self.view();
         let stored = self.mirror.read(HEAD_PATH, MAX_HEAD_BYTES)?;
         if stored.is_none_or(|stored| old.head.as_ref().is_some_and(|head| head.bytes() == stored.bytes)) {
@@ -84,10 +81,10 @@ impl Collector {
             let mut stored = Inbox::default();
             let listing = checkins::read_folder(&self.folder, |name| newcomers.contains_key(name))?;
             stored.absorb(self.keys.fleet(), &newcomers, listing.reports);
-            lock(&self.inbox).merge(stored);
+            self.inbox.lock().merge(stored);
         }
         let places = roster.members.iter().enumerate().map(|(at, member)| (member.checkin.name, at)).collect();
-        *lock(&self.view) = Arc::new(View { head: Some(head), roster, places });
+        *self.view.lock() = Arc::new(View { head: Some(head), roster, places });
         Ok(())
     }
 
@@ -102,18 +99,18 @@ impl Collector {
             Ok(new) => new,
             Err(rejection) => return self.reject(rejection).map(Err),
         };
-        let _turn = lock(&self.turns[usize::from(name.0[0])]);
-        if !lock(&self.inbox).is_news(&new) {
+        let _turn = self.turns[usize::from(name.0[0])].lock();
+        if !self.inbox.lock().is_news(&new) {
             return self.reject(Rejection::Replayed).map(Err);
         }
         self.write(&file_name(&new), &new.envelope.sealed)?;
-        let evicted = lock(&self.inbox).insert(new.into());
+        let evicted = self.inbox.lock().insert(new.into());
         evicted.map(|old| fs::remove_file(self.folder.join(file_name(&old)))).transpose()?;
         Ok(Ok(()))
     }
 
     pub fn reject(&self, rejection: Rejection) -> Result<Rejection> {
-        let mut inbox = lock(&self.inbox);
+        let mut inbox = self.inbox.lock();
         inbox.ignored.count(rejection);
         self.write(IGNORED_FILE, &serde_json::to_vec(&inbox.ignored)?)?;
         Ok(rejection)
@@ -127,12 +124,12 @@ impl Collector {
     }
 
     pub fn newest(&self, name: &Locator) -> Option<Arc<Verified>> {
-        lock(&self.inbox).newest(name).cloned()
+        self.inbox.lock().newest(name).cloned()
     }
 
     /// A copy, so that a slow reader holds up no host.
     pub fn inbox(&self) -> Inbox {
-        lock(&self.inbox).clone()
+        self.inbox.lock().clone()
     }
 
     pub fn with_status<T>(&self, settings: &CheckinSettings, work: impl FnOnce(&FleetStatus<'_>) -> T) -> T {

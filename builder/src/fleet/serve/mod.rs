@@ -15,10 +15,11 @@ use anyhow::Result;
 use collector::Collector;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::net::TcpListener;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// How long a client may take over a request, or keep an idle connection.
@@ -92,7 +93,7 @@ async fn accept(listener: TcpListener, router: axum::Router) -> Result<()> {
 
 impl Server {
     fn settings(&self) -> Arc<CheckinSettings> {
-        self.settings.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.settings.lock().clone()
     }
 
     /// Follows the mirror and `imprint.yml`, and sends alerts. Trouble with one does not stop the others.
@@ -110,7 +111,7 @@ impl Server {
 
     fn reload_settings(&self) -> Result<()> {
         let settings = Arc::new(Settings::read(&self.site)?.checkin);
-        *self.settings.lock().unwrap_or_else(PoisonError::into_inner) = settings;
+        *self.settings.lock() = settings;
         Ok(())
     }
 

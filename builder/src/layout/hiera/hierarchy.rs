@@ -1,5 +1,6 @@
 //! From a host's variables to its data files.
 
+use crate::classify::short_name;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -108,7 +109,7 @@ impl Hierarchy {
             Ok(Some((Arc::new(file), warnings.into())))
         };
         // A host's own file is of no use to the others.
-        let short = host.split('.').next().unwrap_or(host);
+        let short = short_name(host);
         let stem = path.rsplit_once('.').map_or(path, |(stem, _)| stem);
         if stem.split('/').any(|part| part == host || part == short) {
             return read();

@@ -193,8 +193,7 @@ impl Native {
             || self.role_names().contains(role)
             || (is_on_disk() && !is_reserved && !role.contains('/'));
         (!is_known).then(|| {
-            Diagnostic::error(format!("unknown role `{role}`"))
-                .suggest(role, self.role_names())
+            Diagnostic::unknown_role(role, self.role_names())
                 .note(format!("a role is a file or folder such as roles/{}.yml", role.replace("::", "/")))
         })
     }

@@ -1,5 +1,6 @@
 //! Turns the lines of a role into a layer.
 
+use crate::text::{plain_lines, single_quoted};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -129,8 +130,8 @@ impl<'a> RoleBuilder<'a> {
     fn within_dir(&mut self, path: &str, dir: &Dir, line: &Line) -> Result<(), Diagnostic> {
         let span = line.span.clone();
         if line.directive.text() == "setup" {
-            let command = quoted(&self.expander.words(&line.arguments)?);
-            self.setup += &format!("cd \"${{IMPRINT_ROOT%/}}\"{}\n/bin/sh -c {command}\n", quoted(path));
+            let command = single_quoted(&self.expander.words(&line.arguments)?);
+            self.setup += &format!("cd \"${{IMPRINT_ROOT%/}}\"{}\n/bin/sh -c {command}\n", single_quoted(path));
             return Ok(());
         }
         let below = |name: &str| format!("{path}/{}", crate::layout::listing::join("", name));
@@ -230,22 +231,15 @@ fn absolute(path: &Spanned<String>) -> Result<&Spanned<String>, Diagnostic> {
     }
 }
 
-fn quoted(text: &str) -> String {
-    format!("'{}'", text.replace('\'', r"'\''"))
-}
-
 /// cron and the kernel take neither a byte-order mark nor carriage returns, and cron skips an unended line.
 fn unix_text(file: &SiteFile) -> Result<Arc<SiteFile>, Diagnostic> {
     if file.size() > MAX_SOURCE_BYTES {
         let message = format!("a crontab or service is at most {} MiB", MAX_SOURCE_BYTES >> 20);
         return Err(Diagnostic::error(message).in_file(&*file.name));
     }
-    let bytes = file.read(0, MAX_SOURCE_BYTES)?;
-    let lines = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).split_inclusive(|&byte| byte == b'\n');
-    let bare = lines.map(|line| line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n")).unwrap_or(line));
-    Ok(SiteFile::new(
-        file.name.clone(),
-        Body::Memory(bare.flat_map(|line| [line, b"\n"]).flatten().copied().collect()),
-        false,
-    ))
+    let mut bytes = plain_lines(&file.read(0, MAX_SOURCE_BYTES)?);
+    if bytes.last().is_some_and(|last| *last != b'\n') {
+        bytes.push(b'\n');
+    }
+    Ok(SiteFile::new(file.name.clone(), Body::Memory(bytes.into()), false))
 }

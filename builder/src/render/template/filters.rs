@@ -1,5 +1,6 @@
 //! Filters for configuration files, besides Jinja's own.
 
+use crate::text::single_quoted;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use minijinja::value::{Value, ValueKind};
@@ -50,7 +51,7 @@ fn shell_quoted(text: &str) -> String {
     if !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-+=:,./@".contains(c)) {
         return text.to_owned();
     }
-    format!("'{}'", text.replace('\'', r"'\''"))
+    single_quoted(text)
 }
 
 /// cron takes `%` for the end of the command, even within quotes.

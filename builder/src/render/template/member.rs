@@ -34,12 +34,11 @@ impl Member {
     }
 
     fn parameters(&self) -> Option<&Value> {
-        if self.parameters.get().is_none() {
-            // Not within `get_or_init`: resolving may use rayon, which may bring this thread back here.
+        let resolved = || {
             let values = metered(None, || resolve(&self.site, &self.host.identity, &self.host.scopes[self.position]));
-            let _ = self.parameters.set(values.ok().map(|values| without_secrets(&values.parameters.into())));
-        }
-        let parameters = self.parameters.get()?.as_ref();
+            values.ok().map(|values| without_secrets(&values.parameters.into()))
+        };
+        let parameters = self.parameters.get_or_init(resolved).as_ref();
         if parameters.is_none() {
             Render::fail(Diagnostic::error(format!("the parameters of host {} have errors", self.host.identity.name)));
         }

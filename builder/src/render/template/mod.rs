@@ -9,7 +9,7 @@ mod trace;
 
 pub use context::Context;
 
-use super::item::{Bytes, MAX_TEXT_BYTES, plain_lines};
+use super::item::{Bytes, MAX_TEXT_BYTES};
 use super::{Consulted, Revealer};
 use crate::allocator::metered;
 use crate::diagnostic::{Diagnostic, Source};
@@ -17,15 +17,17 @@ use crate::layer::{SiteFile, within_site};
 use crate::memo::Memo;
 use crate::record::Question;
 use crate::site::Site;
+use crate::text::plain_lines;
 use crate::value::Value;
 use member::Member;
 use minijinja::{AutoEscape, Environment, Error, ErrorKind, UndefinedBehavior};
 use objects::Render;
+use parking_lot::RwLock;
 use std::borrow::Cow;
 use std::io::Write;
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, PoisonError, RwLock};
 use trace::{GLOBALS, ReadKind, Trace};
 
 /// Enough to list 100,000 hosts several times over.
@@ -134,7 +136,7 @@ impl Templates {
         role: Option<&Arc<str>>,
         item: Option<&Value>,
     ) -> Option<(Arc<Output>, bool)> {
-        let remembered = self.remembered.read().unwrap_or_else(PoisonError::into_inner);
+        let remembered = self.remembered.read();
         remembered.get(&file.id)?.iter().find_map(|known| {
             let answers = known.trace.replay(context, item, role, false);
             Some((known.by_answers.get(answers.key.as_bytes())?.clone(), answers.own))
@@ -143,7 +145,7 @@ impl Templates {
 
     fn remember(&self, file: &SiteFile, trace: Trace, answers: &[u8], output: &Arc<Output>) {
         let cost = 256 + output.bytes.bytes.len() + answers.len() + trace.len();
-        let mut remembered = self.remembered.write().unwrap_or_else(PoisonError::into_inner);
+        let mut remembered = self.remembered.write();
         // Starting afresh keeps what is in demand, since that soon comes back.
         if self.remembered_bytes.fetch_add(cost, Ordering::Relaxed) > MAX_REMEMBERED_BYTES {
             remembered.clear();

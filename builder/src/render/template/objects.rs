@@ -34,7 +34,7 @@ thread_local! {
 
 impl Render {
     pub fn run<T>(self, work: impl FnOnce(Jinja) -> T) -> (T, Option<Self>) {
-        // Resolving another host may have rayon start a second render on this thread.
+        // `hosts()` may wait in rayon, which may start a second render on this thread.
         let outer = CURRENT.replace(Some(self));
         let result = work(Jinja::from_object(Globals));
         (result, CURRENT.replace(outer))

@@ -1,10 +1,12 @@
 //! The status as people read it.
 
-use crate::cli::operate::operator::table;
-use crate::cli::output::count;
 use crate::clock;
-use crate::fleet::status::{FleetStatus, HostStatus, printable};
-use crate::release::history::{Action, name_some};
+use crate::fleet::status::{FleetStatus, HostStatus};
+use crate::release::history::Action;
+use crate::text::count;
+use crate::text::printable;
+use crate::text::table;
+use crate::text::{name_some, word};
 use imprint_format::checkin::Report;
 
 /// The table comes first, so that the summary of a large fleet stays on the screen.
@@ -64,7 +66,7 @@ fn report_fields(report: &Report) -> Vec<(&'static str, String)> {
     fields.extend(report.drift.iter().map(|path| ("drift", path.clone())));
     for step in report.scopes.iter().flat_map(|scope| &scope.steps) {
         let waiting = step.waiting_for.as_ref().map(|what| format!(", waits for {what}")).unwrap_or_default();
-        fields.push(("step", format!("{}: {}{waiting}", step.name, format!("{:?}", step.state).to_lowercase())));
+        fields.push(("step", format!("{}: {}{waiting}", step.name, word(step.state))));
     }
     fields.extend(report.facts.iter().map(|(name, value)| ("fact", format!("{name}: {value}"))));
     fields

@@ -1,0 +1,60 @@
+//! Small pieces of wording and quoting that messages, tables and scripts share.
+
+use std::fmt::Debug;
+
+pub const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+/// How many names [`name_some`] gives.
+pub const MAX_NAMES: usize = 5;
+/// One long cell must not push a table's other rows off the screen.
+const MAX_COLUMN_WIDTH: usize = 80;
+
+/// "1 host", "2 hosts".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Names the first few of `total` things.
+pub fn name_some(names: &[impl AsRef<str>], total: usize) -> String {
+    let shown: Vec<&str> = names.iter().take(MAX_NAMES).map(AsRef::as_ref).collect();
+    match total.saturating_sub(shown.len()) {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+/// The name of an enum's variant, as a message writes it.
+pub fn word(variant: impl Debug) -> String {
+    format!("{variant:?}").to_lowercase()
+}
+
+/// Columns as wide as their widest cell.
+pub fn table<const COLUMNS: usize>(rows: &[[String; COLUMNS]]) -> String {
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or_default();
+    let widths: [usize; COLUMNS] = std::array::from_fn(|column| width(column).min(MAX_COLUMN_WIDTH));
+    let line = |row: &[String; COLUMNS]| {
+        let cells = row.iter().zip(widths).take(COLUMNS - 1).map(|(cell, width)| format!("{cell:width$}  "));
+        cells.chain(row.last().cloned()).collect::<String>().trim_end().to_owned()
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// Text from elsewhere, with nothing left in it that a terminal or a mail header would act on.
+pub fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
+/// One word for `sh`, whatever is in it.
+pub fn single_quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
+pub fn without_mark(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes)
+}
+
+/// Without a byte-order mark, and with LF for CRLF.
+pub fn plain_lines(bytes: &[u8]) -> Vec<u8> {
+    let lines = without_mark(bytes).split_inclusive(|&byte| byte == b'\n');
+    let parts = lines.flat_map(|line| line.strip_suffix(b"\r\n").map_or([line, b""], |text| [text, b"\n"]));
+    parts.flatten().copied().collect()
+}
