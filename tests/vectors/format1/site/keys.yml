@@ -2,19 +2,19 @@
 fleet: "vectors"
 threshold: 1
 signers:
-  "main": "Jv7lYQOAY_0Ehh55TKCDbwIQQKghvx4-3aahxCB1zMA"
+  "main": "C9oYgdd4g9d2mhegA_IwkHbXXIRVTnHhgN-Jkkrau1Q"
 refreshers:
-  "main": "d0e9iFA2QYa_tFaERLzs28kzdGhjNu7eRFGrH5QYm7U"
+  "main": "GL3HnNtfgUbNsZ3jwsqIet3LTaUq9WSR-8tUo8rHhq4"
 recipients:
-  "main": "age17kyzdtnxumucmahaqvaj73tp8jwvpx342hsc9k6rw3ym25w40sfqepskks"
-sealing: {fingerprint: "034555be2821", since: 1}
+  "main": "age1whhelsntzflwfewslspkxt5mvy8vr30snk9ex0amn4uxmsut7cnsqftlr7"
+sealing: {fingerprint: "25a8843bf812", since: 1}
 key_sets:
   - |
     imprint key set
-    {"fleet":"vectors","version":1,"signers":["SvfRQf_EuJIlk4MGQXI-WzAtm2Q2sJANE8LUreYC9Dg"],"threshold":1,"refreshers":["d0e9iFA2QYa_tFaERLzs28kzdGhjNu7eRFGrH5QYm7U"]}
-    signed SvfRQf_EuJIlk4MGQXI-WzAtm2Q2sJANE8LUreYC9Dg JDk4x2tvOQV8W2Vs4q_yUIGgzI-N7KCHm7oawF0VPU_njhTQq6CEMjElBLcGQJt3A8T4qGjQrDulNu3dRoCHDw
+    {"fleet":"vectors","version":1,"signers":["ZZaw_D8GlCxPqiDNJL4IqgDtYr4JBkB-_VlyxDcMEY0"],"threshold":1,"refreshers":["GL3HnNtfgUbNsZ3jwsqIet3LTaUq9WSR-8tUo8rHhq4"]}
+    signed ZZaw_D8GlCxPqiDNJL4IqgDtYr4JBkB-_VlyxDcMEY0 Whda3IFgr83HIqOLTNc2D-DzDlSn0z3gB9GNmeOMw4qZdGHPM4CKgwrWfQeB2cSlTWaEhKtGJGzXvsEHIGOhDg
   - |
     imprint key set
-    {"fleet":"vectors","version":2,"previous":"9900f2cc2db5c57b57cea437eb5161d2a72376b98cedbb8be61c6b7de772ad9a:319","signers":["Jv7lYQOAY_0Ehh55TKCDbwIQQKghvx4-3aahxCB1zMA"],"threshold":1,"refreshers":["d0e9iFA2QYa_tFaERLzs28kzdGhjNu7eRFGrH5QYm7U"]}
-    signed Jv7lYQOAY_0Ehh55TKCDbwIQQKghvx4-3aahxCB1zMA -3ovtUve0B9VNyZWJTN0Bapl5OwV47l7WveDPyPmrHvOSHhu4MZBhikXA1Vo4ozGyr5mb5pba-Hni8QuWrmyBw
-    signed SvfRQf_EuJIlk4MGQXI-WzAtm2Q2sJANE8LUreYC9Dg zIj2LycIKlSrjthZAYoLw_siEAAhSTssp9P9Qkf2NO4kw81TfT3nEsmZih8WMR0az8RDOYi00IIwFoHsZFumDQ
+    {"fleet":"vectors","version":2,"previous":"98e1c5dae8ac175235421ab0e48ead8385533a225aa80d26ff2f1ef31faacd62:319","signers":["C9oYgdd4g9d2mhegA_IwkHbXXIRVTnHhgN-Jkkrau1Q"],"threshold":1,"refreshers":["GL3HnNtfgUbNsZ3jwsqIet3LTaUq9WSR-8tUo8rHhq4"]}
+    signed C9oYgdd4g9d2mhegA_IwkHbXXIRVTnHhgN-Jkkrau1Q 3NHH0ylbocggq3N9rZWkKy4ZApiGdJsSfvTVfWOY4r_guwC6WGwBVgdIy2hZJertt8LRyyYUJLTziVx0PtxNCw
+    signed ZZaw_D8GlCxPqiDNJL4IqgDtYr4JBkB-_VlyxDcMEY0 yJX6IxSVSn17YbzOoyb73r5ZAlEIrHISCf7Dw9NEIRo5XfLCsW2wYgfPINYzBTr3xeSgSlpv-eD7CnrimktvAQ

@@ -2,4 +2,4 @@ packages: [nginx]
 files: {/etc/gone: {absent: true}, /etc/link: {link: motd}, /etc/key: {content: "${token}"}}
 dirs: {/srv/web: {mode: 0750}}
 parameters:
-  token: !secret YWdlLWVuY3J5cHRpb24ub3JnL3YxCi0+IFgyNTUxOSBDcFRqNU1mSzkxWjVBaW9NSzZaZ0hqcWw3WjJjZEpQSUQ5ZDVtVzVValRrClcvQ0ZNVUpDWnpaM2U5ekZraFlvd2VCaE1sQVhOK2JUdThCK05jN0xGaDQKLT4gUWF9SzdsLWdyZWFzZSBaTn5vbj1bVyBXMXIgWExmClpCdGpMU2ZiZGRBNUtscHZ3QQotLS0gK1ZsMnFsZTRTMkVJUytNNEFlb05BNWZaUUdMWFRLSnMwVVZ1WUVRVXd3awr34p7LccdDg/juYDbXRUKGAHH5MbE17FaoV2FuCrZEc3VXVxfDJI/B
+  token: !secret YWdlLWVuY3J5cHRpb24ub3JnL3YxCi0+IFgyNTUxOSBkTVJQTDc2M0puWmlCR3JiTDY1T3ljWUlnNlZTcWMxSkx1ZEtjRlNoL2xZCnN0RkZ3SVRHSUwyVFBNSnRpUXpjU1JRR1FwQ3NMc1Jja1haenpqT2Nuem8KLT4gdDEtZ3JlYXNlIFNdOF0hQSBhUjY2ZyBxSDZGMl8gUm4KVThQMmZsenhSUVBHbHFjWkFBCi0tLSBheXB5R0tQcnlkejdJcGxqMU42OXd5YlhYOFNhOW90UU5hdkw3SkRtcG1vCjAYcR7uMK4h6b+gZ+C4BPdPnMbZdnRFMypaxjWfnBQEL7fVFBaYowI=
