@@ -92,7 +92,7 @@ fn hosts_lists_the_holders_of_a_role_in_this_environment() {
     fleet
         .imprint(&["build", "--to", fleet.mirror.as_str()])
         .fails()
-        .says("secrets of other hosts")
+        .says("last looked at host a; `hosts()` gives all that it has but its secrets")
         .never_says("canary");
     fleet.site.write("roles/lb/root/out.j2", "{{ hosts('wbe') }}");
     fleet.imprint(&["check"]).fails().says("roles/lb/root/out.j2:1").says("did you mean `web`?");

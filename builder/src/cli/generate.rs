@@ -9,6 +9,7 @@ use std::process::ExitCode;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  imprint schema layer > layer.schema.json")]
 pub struct Schema {
+    /// Which kind of file
     #[arg(value_enum, default_value_t = File::Layer)]
     file: File,
 }
@@ -58,6 +59,7 @@ fn as_forgiving_as_the_reader(schema: &mut schemars::Schema) {
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  imprint completions bash > ~/.local/share/bash-completion/completions/imprint")]
 pub struct Completions {
+    /// The shell that is to read the script
     shell: clap_complete::Shell,
 }
 

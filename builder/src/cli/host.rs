@@ -36,6 +36,7 @@ enum Command {
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLE)]
 struct Add {
+    /// The host's name, which is also its file's
     name: String,
     /// A role to give it; may be repeated
     #[arg(long = "role", visible_alias = "roles", value_name = "ROLE", value_delimiter = ',')]
@@ -52,6 +53,7 @@ struct Add {
     /// Such as debian/12
     #[arg(long)]
     os: Option<String>,
+    /// The environment to put it in
     #[arg(long, value_name = "ENV")]
     environment: Option<String>,
     /// Ask nothing, and take the defaults

@@ -20,6 +20,7 @@ const COPY_BYTES: u64 = 4 << 20;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  imprint render web1 /tmp/web1")]
 pub struct Args {
+    /// The host's name, in full or up to its first dot
     host: String,
     /// Created if it is missing. Files that are already in it are replaced, never removed
     dir: PathBuf,

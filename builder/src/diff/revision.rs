@@ -26,7 +26,6 @@ pub fn check_out(site: &Path, revision: &str) -> Result<Checkout> {
     };
     let copy = folder.path().join("site");
     git(Path::new(&top), &["read-tree", "--no-sparse-checkout", &tree])?;
-    let prefix = format!("--prefix={}/", copy.display());
-    git(Path::new(&top), &["-c", "checkout.workers=0", "checkout-index", "--all", &prefix])?;
+    git(Path::new(&top), &["checkout-index", "--all", &format!("--prefix={}/", copy.display())])?;
     Ok(Checkout { site: copy.exists().then_some(copy), _folder: folder })
 }

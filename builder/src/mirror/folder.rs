@@ -5,6 +5,7 @@ use crate::files::{read_bounded, remove_staged, replace_durably};
 use anyhow::{Context, Result};
 use imprint_format::Link;
 use rayon::prelude::*;
+use std::collections::BTreeSet;
 use std::fs::{self, File, Permissions, TryLockError};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -12,7 +13,6 @@ use std::path::{Path, PathBuf};
 
 const FILE_MODE: u32 = 0o644;
 const FOLDER_MODE: u32 = 0o755;
-const SYNC_BATCH: usize = 4096;
 
 pub struct Folder {
     root: PathBuf,
@@ -38,16 +38,7 @@ impl Folder {
         Ok(true)
     }
 
-    /// `links` must be sorted.
-    fn folders_of(&self, links: &[Link]) -> impl Iterator<Item = PathBuf> {
-        let firsts = links.chunk_by(|a, b| a.hash.0[0] == b.hash.0[0]).filter_map(<[Link]>::first);
-        firsts.map(|link| self.root.join(link.path()).with_file_name(""))
-    }
-
-    fn sync(&self, links: &[Link]) -> io::Result<()> {
-        if links.is_empty() {
-            return Ok(());
-        }
+    fn sync(&self, links: &[Link], folders: &BTreeSet<PathBuf>) -> io::Result<()> {
         let objects = self.root.join(OBJECTS_FOLDER);
         // One `syncfs` also writes out what other programs left, so it pays only for many files.
         #[cfg(target_os = "linux")]
@@ -55,7 +46,7 @@ impl Folder {
             return Ok(rustix::fs::syncfs(File::open(objects)?)?);
         }
         let files = links.iter().map(|link| self.root.join(link.path()));
-        let paths: Vec<PathBuf> = files.chain(self.folders_of(links)).chain([objects]).collect();
+        let paths: Vec<PathBuf> = files.chain(folders.iter().cloned()).chain([objects]).collect();
         paths.par_iter().try_for_each(|path| File::open(path)?.sync_all())
     }
 }
@@ -88,24 +79,18 @@ impl Writer for Folder {
 
     fn add(&self, spool: &Spool) -> Result<Amount> {
         let links = spool.links();
-        self.folders_of(&links).try_for_each(|folder| make_folder(&folder))?;
+        let firsts = links.chunk_by(|a, b| a.hash.0[0] == b.hash.0[0]).filter_map(<[Link]>::first);
+        let folders: BTreeSet<PathBuf> = firsts.map(|link| self.root.join(link.path()).with_file_name("")).collect();
+        folders.iter().try_for_each(|folder| make_folder(folder))?;
         let suffix = getrandom::u64()?;
         let add = |link: &Link| {
             let written = self.add_one(link, spool, suffix).with_context(|| link.path())?;
             Ok(written.then_some(link.size))
         };
-        let (mut sizes, mut written): (Vec<Option<u64>>, &[Link]) = (Vec::new(), &[]);
-        // The disk takes each batch while the next is written.
-        for batch in links.chunks(SYNC_BATCH).chain([&[][..]]) {
-            let (synced, added) = std::thread::scope(|scope| {
-                let syncing = scope.spawn(|| self.sync(written));
-                let added: Result<Vec<_>> = batch.par_iter().map(add).collect();
-                (syncing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), added)
-            });
-            sizes.extend(added?);
-            synced?;
-            written = batch;
-        }
+        let sizes: Vec<Option<u64>> = links.par_iter().map(add).collect::<Result<_>>()?;
+        // Or `syncfs` would write the spool out too.
+        spool.clear()?;
+        self.sync(&links, &folders)?;
         Ok(sizes.into_iter().flatten().collect())
     }
 

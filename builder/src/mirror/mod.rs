@@ -72,7 +72,7 @@ pub trait Writer: Sync {
     /// `None` while somebody holds a lock for the other purpose.
     fn try_lock(&self, purpose: Purpose) -> Result<Option<Box<dyn Lock>>>;
 
-    /// Adds the objects that are missing. All of them are durable when it returns.
+    /// Adds the objects that are missing. All of them are durable when it returns, and the spool may be empty.
     fn add(&self, spool: &Spool) -> Result<Amount>;
 
     /// Replaces a file if it is still as `expected`, and says whether it was.

@@ -46,6 +46,12 @@ impl Spool {
         Ok(bytes)
     }
 
+    pub fn clear(&self) -> Result<()> {
+        let mut index = self.index.lock();
+        *index = Index::default();
+        self.file.set_len(0).with_context(trouble)
+    }
+
     /// In the order of their paths.
     pub fn links(&self) -> Vec<Link> {
         self.index.lock().offsets.keys().copied().collect()

@@ -44,10 +44,16 @@ enum Tool {
     Terraform,
     /// An external node classifier for Puppet
     #[command(after_help = "Example:\n  imprint inventory puppet web1.example.com")]
-    Puppet { host: String },
+    Puppet {
+        /// The host's name, in full or up to its first dot
+        host: String,
+    },
     /// A host's pillar, for Salt's `cmd_json`
     #[command(after_help = "Example:\n  imprint inventory salt-pillar web1.example.com")]
-    SaltPillar { host: String },
+    SaltPillar {
+        /// The host's name, in full or up to its first dot
+        host: String,
+    },
     /// A top file for Salt
     #[command(after_help = "Example:\n  imprint inventory salt-top > /srv/salt/top.sls")]
     SaltTop,

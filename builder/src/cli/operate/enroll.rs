@@ -39,6 +39,7 @@ impl TokenOptions {
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The host's name, in full or up to its first dot
     host: String,
     #[command(flatten)]
     token: TokenOptions,

@@ -22,6 +22,7 @@ pub enum Keys {
     /// Give out some parts of the key file
     #[command(after_help = "Example:\n  imprint keys export signer sealing secrets | gh secret set IMPRINT_KEY")]
     Export {
+        /// Those to give out
         #[arg(required = true)]
         parts: Vec<Part>,
         /// Write a new key file, and print nothing
@@ -31,7 +32,9 @@ pub enum Keys {
     /// Add a signer, a refresher, a recovery key or a reader of secrets
     #[command(after_help = "Example:\n  imprint keys add recovery safe --to /media/usb/recovery.key")]
     Add {
+        /// What the key is for
         kind: Part,
+        /// What keys.yml is to call it
         name: String,
         /// Make the key, and write its private half to this new file
         #[arg(long, value_name = "FILE", required_unless_present = "public")]
@@ -42,10 +45,16 @@ pub enum Keys {
     },
     /// Remove a key
     #[command(after_help = "Example:\n  imprint keys remove signer laptop")]
-    Remove { kind: Part, name: String },
+    Remove {
+        /// What the key is for
+        kind: Part,
+        /// Its name in keys.yml
+        name: String,
+    },
     /// Replace a key with a new one, which is added to the key file
     #[command(after_help = "Example:\n  imprint keys rotate signer")]
     Rotate {
+        /// What the key is for
         #[arg(default_value = "signer")]
         kind: Part,
         /// Which one [default: the one that the key file has]
@@ -53,7 +62,10 @@ pub enum Keys {
     },
     /// Set how many signers each release needs
     #[command(after_help = "Example:\n  imprint keys threshold 2")]
-    Threshold { signers: NonZeroUsize },
+    Threshold {
+        /// How many must sign
+        signers: NonZeroUsize,
+    },
     /// Add your signature to a change of keys.yml
     #[command(after_help = "Example:\n  imprint --key ~/second.key keys sign")]
     Sign,

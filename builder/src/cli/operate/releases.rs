@@ -88,6 +88,7 @@ impl Gc {
 
 #[derive(clap::Args)]
 pub struct Export {
+    /// The host's name, in full or up to its first dot
     host: String,
     /// The file to write, for `fetch switch --from`
     #[arg(long, value_name = "FILE")]

@@ -11,6 +11,7 @@ use std::process::ExitCode;
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The host's name, in full or up to its first dot
     host: String,
     #[command(flatten)]
     mirror: MirrorOption,

@@ -20,8 +20,12 @@ pub fn explain(root: &Path, file: &SiteFile, error: &Error, render: Option<&Rend
         (Some(problem), _) if !saw_secret => problem,
         (_, ErrorKind::UndefinedError) => render.and_then(|it| undefined(it, span.as_ref()?)).unwrap_or_else(|| {
             let problem = Diagnostic::error("this value is not defined");
-            let asked = render.is_some_and(|render| !render.consulted.questions.is_empty());
-            if asked { problem.note("`hosts()` leaves out the secrets of other hosts") } else { problem }
+            match render.and_then(|render| render.other_host.as_ref()) {
+                Some(host) => problem.note(format!(
+                    "the template last looked at host {host}; `hosts()` gives all that it has but its secrets"
+                )),
+                None => problem,
+            }
         }),
         (_, ErrorKind::OutOfFuel) => {
             Diagnostic::error(format!("the template takes more than the limit of {MAX_INSTRUCTIONS} steps"))

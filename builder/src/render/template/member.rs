@@ -66,6 +66,7 @@ impl Object for Member {
 
     /// `h.web.port` is short for `h.parameters.web.port`.
     fn get_value_by_str(self: &Arc<Self>, name: &str) -> Option<Jinja> {
+        Render::with(|render| render.other_host = Some(self.host.identity.name.clone()));
         let parameter = || if name == "parameters" { self.parameters() } else { self.parameters()?.get(name) };
         self.described.get(name).or_else(parameter).map(|value| show(value, None))
     }

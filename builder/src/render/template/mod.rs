@@ -97,6 +97,7 @@ impl Templates {
             trace: Trace::with_room(),
             consulted: Consulted::default(),
             missed: None,
+            other_host: None,
             failure: None,
         };
         let (bytes, render) =

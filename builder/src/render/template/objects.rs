@@ -24,6 +24,8 @@ pub struct Render {
     pub consulted: Consulted,
     /// The last name that was not there, with those that were.
     pub missed: Option<(NodeId, Value)>,
+    /// The last of `hosts()` that was looked into.
+    pub other_host: Option<Arc<str>>,
     /// It says more than the engine's own error could.
     pub failure: Option<Diagnostic>,
 }
