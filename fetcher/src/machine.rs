@@ -33,6 +33,11 @@ pub struct Machine {
     pub settings_folder: String,
 }
 
+/// What to say of a document of the state folder that cannot be read.
+pub fn damaged(path: &str) -> String {
+    format!("{path} is damaged; restore it, or move it away to go on without it")
+}
+
 impl Machine {
     pub fn open(root: &Path, no_chroot: bool) -> Result<Self> {
         let disk = Disk::open(root)?;
@@ -80,7 +85,7 @@ impl Machine {
     pub fn load<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
         let path = self.state_path(name);
         let parsed = self.disk.read(&path)?.map(|bytes| serde_json::from_slice(&bytes));
-        parsed.transpose().with_context(|| format!("{path} is damaged"))
+        parsed.transpose().with_context(|| damaged(&path))
     }
 
     /// Writes a document of the state folder, in one step and for good.

@@ -111,3 +111,21 @@ fn the_cache_can_be_lost_or_torn() {
     host.root.remove("var/lib/imprint/cache");
     host.switch().says("up to date");
 }
+
+#[test]
+fn a_damaged_state_file_is_named_and_the_host_goes_on_without_it() {
+    for name in ["state.json", "manifest", "trust.json"] {
+        let (fleet, host) = site(&[(CONFIG, "1")]);
+        host.switch();
+        publish(&fleet, &[(CONFIG, "2")]);
+        let path = format!("var/lib/imprint/{name}");
+        host.root.write(&path, "junk");
+        host.fetch(&["switch"]).fails().says(&format!("{name} is damaged; restore it"));
+        assert_eq!(host.root.read("etc/app.conf"), "1");
+        host.root.remove(&path);
+        host.switch().says("generation 2");
+        assert_eq!(host.root.read("etc/app.conf"), "2");
+        host.fetch(&["rollback", "1"]).ok();
+        assert_eq!(host.root.read("etc/app.conf"), "1");
+    }
+}

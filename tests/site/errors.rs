@@ -70,6 +70,8 @@ fn what_would_be_silently_ignored_is_an_error() {
     refused(&[("common/scripts/install", "true")]).says("only a role");
     refused(&[("hosts/h.yml", "uses: ['web:port']")]).says("no parameter `web:port`");
     refused(&[("hosts/h.yml", "parameters: {step: 1}\nuses: [step]")]).says("IMPRINT_STEP, which scripts get already");
+    refused(&[("hosts/h.yml", "parameters: {m: {one: 1}}\nfiles: {'/${item:key}': {each: '${m}', content: x}}")])
+        .says("`item` has no key `key`, but name, value");
     refused(&[("hosts/h.yml", "services: {a: {reload: '/etc/a/*'}}")]).says("glob");
     refused(&[("hosts/h.yml", "files: {/a: {content: !secret forgotten}}")]).says("not age-encrypted");
     refused(&[("imprint.yml", "name: test\nmirorr: /x")]).says("did you mean `mirror`?");

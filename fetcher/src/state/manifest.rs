@@ -3,7 +3,7 @@
 //! Its encoding names no fields, so any change to these types needs a new version of the state.
 
 use super::binary;
-use crate::machine::Machine;
+use crate::machine::{Machine, damaged};
 use crate::node::{Node, Xattrs};
 use anyhow::{Context, Result};
 use imprint_format::{Digest, HostPath};
@@ -65,7 +65,7 @@ pub fn load(machine: &Machine) -> Result<Manifest> {
     let path = machine.state_path(MANIFEST_FILE);
     let Some(bytes) = machine.disk.read(&path)? else { return Ok(Manifest::new()) };
     // Rows that are in order make a map without any search.
-    let rows: Vec<(HostPath, Record)> = binary::decode(&bytes).with_context(|| format!("{path} is damaged"))?;
+    let rows: Vec<(HostPath, Record)> = binary::decode(&bytes).with_context(|| damaged(&path))?;
     Ok(rows.into_iter().collect())
 }
 

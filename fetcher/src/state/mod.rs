@@ -11,6 +11,7 @@ pub mod store;
 use crate::activate::Touched;
 use crate::machine::Machine;
 use anyhow::{Result, ensure};
+use generation::Generation;
 use imprint_format::Digest;
 use imprint_format::bundle::Settings;
 use imprint_format::checkin::{StepReport, StepState};
@@ -145,7 +146,11 @@ pub struct Found {
 
 impl State {
     pub fn load(machine: &Machine) -> Result<Self> {
-        let state = machine.load(STATE_FILE)?.unwrap_or(Self { version: VERSION, ..Self::default() });
+        let Some(state) = machine.load::<Self>(STATE_FILE)? else {
+            // If the file was lost, no generation's number may be given again.
+            let newest = Generation::numbers(machine)?.last().copied().unwrap_or(0);
+            return Ok(Self { version: VERSION, newest, ..Self::default() });
+        };
         let (folder, found) = (&machine.state_folder, state.version);
         ensure!(found == VERSION, "{folder} has version {found}, and this fetch reads only version {VERSION}");
         Ok(state)

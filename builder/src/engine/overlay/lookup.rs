@@ -7,6 +7,7 @@ use super::resolve::{Failure, Head, Reported, Resolver};
 use super::syntax::{Name, Piece, Reference, split_name};
 use super::term::Form;
 use crate::diagnostic::{Diagnostic, Diagnostics, Source, Span, nearest};
+use crate::text::name_some;
 use crate::value::Value;
 use crate::yaml::{self, Dialect};
 
@@ -32,7 +33,12 @@ impl Missing {
         match ends.next() {
             _ if parent.is_empty() => problem.help(r"set it in a layer, or write `\${` for a literal `${`"),
             Some(head) if !head.is_map() => problem.label(format!("`{}` is {}", parent.join(":"), head.kind())),
-            _ => problem.label(format!("`{}` has no key `{key}`", parent.join(":"))),
+            head => {
+                let keys: Vec<&Arc<str>> = head.into_iter().flat_map(Head::keys).collect();
+                let others =
+                    if keys.is_empty() { String::new() } else { format!(", but {}", name_some(&keys, keys.len())) };
+                problem.label(format!("`{}` has no key `{key}`{others}", parent.join(":")))
+            }
         }
     }
 }
