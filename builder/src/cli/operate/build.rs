@@ -1,6 +1,7 @@
 //! `imprint build`.
 
-use super::operator::{Format, Operator, missing, warn};
+use super::operator::{Operator, missing};
+use super::report::{Format, warn};
 use crate::cli::output;
 use crate::mirror::Mirror;
 use crate::release::Publisher;

@@ -1,6 +1,7 @@
 //! `imprint enroll`.
 
-use super::operator::{Format, Operator, missing, warn};
+use super::operator::{Operator, missing};
+use super::report::{Format, warn};
 use crate::fleet::settings::{CheckinUrl, address};
 use crate::mirror::Location;
 use crate::release::enrol::Registrar;

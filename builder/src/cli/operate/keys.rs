@@ -1,6 +1,7 @@
 //! `imprint keys`.
 
-use super::operator::{AWAITS_SIGNATURES, Format, Operator, warn};
+use super::operator::Operator;
+use super::report::{AWAITS_SIGNATURES, Format, warn};
 use crate::keys::{Chain, KEYS_FILE, KeySource, Keyring, Part, PrivateKeys, PublicKeys};
 use crate::text::table;
 use anstream::{print, println};

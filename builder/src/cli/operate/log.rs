@@ -1,6 +1,7 @@
 //! `imprint log`.
 
-use super::operator::{Format, MirrorOption, Operator, warn_of_expiry};
+use super::operator::{MirrorOption, Operator};
+use super::report::{Format, warn_of_expiry};
 use crate::clock;
 use crate::keys::{Keyring, Part};
 use crate::mirror::Mirror;

@@ -7,6 +7,7 @@ mod log;
 pub(super) mod operator;
 mod releases;
 mod remote;
+mod report;
 mod revoke;
 mod rollout;
 mod secret;

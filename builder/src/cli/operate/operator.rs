@@ -1,27 +1,17 @@
-//! What the commands that use keys and mirrors have in common.
+//! Finding a site's settings, keys and mirror.
 
-use crate::cli::{self, output};
-use crate::clock;
+use super::report::warn;
+use crate::cli;
 use crate::keys::{KEYS_FILE, KeySource, Keyring, PrivateKeys, PublicKeys};
 use crate::mirror::{Location, Mirror};
-use crate::release::{LiveHead, Outcome, Published};
 use crate::settings::Settings;
 use crate::site::{Site, SiteOptions};
-use crate::text::count;
-use crate::text::name_some;
 use crate::typed::{self, Duration};
-use anstream::{eprintln, println};
 use anyhow::{Context, Result, ensure};
-use indicatif::HumanBytes;
-use serde::Serialize;
-use std::fmt::Display;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 use std::sync::Arc;
 
 const DEFAULT_LIFETIME: u64 = 30 * 86_400;
-/// The exit code of a command that has done its share and waits for other signers.
-pub const AWAITS_SIGNATURES: u8 = 3;
 
 /// A site as far as its settings and keys; most of these commands need no more of it.
 pub struct Operator {
@@ -36,13 +26,6 @@ pub struct MirrorOption {
     /// The mirror [default: `mirror` in imprint.yml]
     #[arg(long, value_name = "DIR-or-URL")]
     pub mirror: Option<String>,
-}
-
-#[derive(clap::Args)]
-pub struct Format {
-    /// Print the result as JSON
-    #[arg(long)]
-    pub json: bool,
 }
 
 impl Operator {
@@ -118,44 +101,4 @@ impl Operator {
 pub fn missing(option: &str, setting: &str) -> anyhow::Error {
     let text = format!("{option} is needed, since imprint.yml has no `{setting}`\n");
     clap::Error::raw(clap::error::ErrorKind::MissingRequiredArgument, text).into()
-}
-
-pub fn warn(text: impl Display) {
-    eprintln!("warning: {text}");
-}
-
-pub fn warn_of_expiry(head: &LiveHead) {
-    head.expiry_warning(clock::now()).into_iter().for_each(warn);
-}
-
-pub fn exit_code(outcome: Outcome) -> ExitCode {
-    if outcome == Outcome::Proposed { AWAITS_SIGNATURES.into() } else { ExitCode::SUCCESS }
-}
-
-impl Format {
-    pub fn print<T: Display>(&self, value: &impl Serialize, text: impl FnOnce() -> T) -> Result<()> {
-        match self.json {
-            true => output::json(value)?,
-            false => println!("{}", text()),
-        }
-        Ok(())
-    }
-
-    pub fn print_published(&self, published: &Published) -> Result<ExitCode> {
-        self.print(published, || describe(published))?;
-        Ok(exit_code(published.outcome))
-    }
-}
-
-pub fn describe(published: &Published) -> String {
-    let Published { serial, changed, written, .. } = published;
-    let hosts = count(published.hosts, "host");
-    let names = if changed.is_empty() { String::new() } else { format!(" ({})", name_some(changed, changed.len())) };
-    let objects = format!("{} written, {}", count(written.objects, "object"), HumanBytes(written.bytes));
-    let details = format!("{hosts}, {} changed{names}; {objects}", changed.len());
-    match published.outcome {
-        Outcome::Unchanged => format!("nothing changed: release {serial} stays, with {hosts}"),
-        Outcome::Published => format!("published release {serial}: {details}"),
-        Outcome::Proposed => format!("proposed release {serial}: {details}\nit waits for others to run `imprint sign`"),
-    }
 }

@@ -1,6 +1,7 @@
 //! `imprint revert`, `refresh`, `gc` and `export`.
 
-use super::operator::{Format, MirrorOption, Operator, warn_of_expiry};
+use super::operator::{MirrorOption, Operator};
+use super::report::{Format, warn_of_expiry};
 use crate::clock;
 use crate::release::collect::{Retention, collect};
 use crate::release::{LiveHead, Publisher, export, revert};

@@ -1,7 +1,8 @@
 //! `imprint poke` and `imprint bootstrap`.
 
 use super::enroll::TokenOptions;
-use super::operator::{Format, Operator};
+use super::operator::Operator;
+use super::report::Format;
 use crate::classify::Scope;
 use crate::fleet::bootstrap::{Fetchers, bootstrap};
 use crate::fleet::select::Selector;

@@ -1,6 +1,7 @@
 //! `imprint revoke`.
 
-use super::operator::{Format, MirrorOption, Operator, describe, exit_code};
+use super::operator::{MirrorOption, Operator};
+use super::report::{Format, describe, exit_code};
 use crate::keys::{KEYS_FILE, Keyring};
 use crate::mirror::Mirror;
 use crate::release::{Published, Publisher, build, revoke};

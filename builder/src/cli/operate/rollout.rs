@@ -1,7 +1,8 @@
 //! `imprint rollout`.
 
 use super::build::{Compiling, compile};
-use super::operator::{AWAITS_SIGNATURES, Format, Operator};
+use super::operator::Operator;
+use super::report::{AWAITS_SIGNATURES, Format};
 use super::status::CheckinsOption;
 use crate::fleet::rollout::{Course, Ending, Progress, Watcher};
 use crate::fleet::settings::Wave;

@@ -1,6 +1,7 @@
 //! `imprint secret`.
 
-use super::operator::{Format, Operator, warn};
+use super::operator::Operator;
+use super::report::{Format, warn};
 use crate::files::replace_durably;
 use crate::keys::KeySource;
 use crate::secret::stored::{self, SecretFile, is_age_file};

@@ -1,6 +1,7 @@
 //! `imprint serve`.
 
-use super::operator::{MirrorOption, Operator, warn};
+use super::operator::{MirrorOption, Operator};
+use super::report::warn;
 use crate::fleet::serve::{Options, serve};
 use anstream::println;
 use anyhow::{Context, Result};

@@ -1,6 +1,7 @@
 //! `imprint sign`.
 
-use super::operator::{Format, MirrorOption, Operator, exit_code};
+use super::operator::{MirrorOption, Operator};
+use super::report::{Format, exit_code};
 use crate::release::Outcome;
 use crate::release::proposal::Proposal;
 use anyhow::{Context, Result, ensure};

@@ -2,7 +2,8 @@
 
 mod text;
 
-use super::operator::{MirrorOption, Operator, missing, warn};
+use super::operator::{MirrorOption, Operator, missing};
+use super::report::warn;
 use crate::cli::output;
 use crate::files::{replace_durably, user_folder};
 use crate::fleet::checkins::Checkins;
