@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use imprint_tests::{Fleet, Run, binary};
+use imprint_tests::{Fleet, Run, binary, repository};
 use serde_json::json;
 
 use crate::{hiera, reports, terraform, tree};
@@ -99,4 +99,25 @@ fn opentofu_merges_the_hierarchy_to_the_same_values() {
     let printed = Run::with_input(&mut isolated(&fleet, &["tofu", "console"]), expression).ok().stdout;
     let merged: String = serde_json::from_str(printed.trim().lines().last().unwrap()).unwrap();
     assert_eq!(crate::show(&fleet, "sql1")["parameters"], serde_json::from_str::<serde_json::Value>(&merged).unwrap());
+}
+
+#[test]
+#[ignore = "needs tofu, and the `external` provider in the folder TOFU_PLUGINS"]
+fn opentofu_reads_a_host_by_the_documented_recipe() {
+    let host = "environment: prod\nparameters: {web: {port: 8080}, disks: [sda, sdb]}";
+    let fleet = tree(&[("imprint.yml", "name: test\n"), ("hosts/web1.yml", host)]);
+    let page = std::fs::read_to_string(repository().join("docs/other-tools.md")).unwrap();
+    let recipe = page.split_once("```hcl").unwrap().1.split_once("```").unwrap().0;
+    let around = r#"
+        terraform {
+          required_providers { external = { source = "registry.terraform.io/hashicorp/external" } }
+        }
+        output "read" { value = [local.port, local.disks] }
+    "#;
+    fleet.scratch.write("main.tf", format!("{recipe}{around}"));
+    let path = format!("{}:{}", binary("").display(), std::env::var("PATH").unwrap());
+    let tofu = |arguments: &[&str]| Run::of(isolated(&fleet, &["tofu"]).args(arguments).env("PATH", &path)).ok();
+    tofu(&["init", "-plugin-dir", &std::env::var("TOFU_PLUGINS").unwrap()]);
+    tofu(&["apply", "-auto-approve"]);
+    assert_eq!(tofu(&["output", "-json", "read"]).json(), json!(["8080", ["sda", "sdb"]]));
 }
