@@ -56,7 +56,7 @@ impl<K: Hash + Eq, V: Clone> Memo<K, V> {
         })
     }
 
-    pub fn get<Q: Hash + Eq + ?Sized>(&self, key: &Q) -> Option<V>
+    fn get<Q: Hash + Eq + ?Sized>(&self, key: &Q) -> Option<V>
     where
         K: Borrow<Q>,
     {

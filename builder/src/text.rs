@@ -1,5 +1,6 @@
 //! Small pieces of wording and quoting that messages, tables and scripts share.
 
+use std::borrow::Cow;
 use std::fmt::Debug;
 
 pub const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
@@ -57,4 +58,11 @@ pub fn plain_lines(bytes: &[u8]) -> Vec<u8> {
     let lines = without_mark(bytes).split_inclusive(|&byte| byte == b'\n');
     let parts = lines.flat_map(|line| line.strip_suffix(b"\r\n").map_or([line, b""], |text| [text, b"\n"]));
     parts.flatten().copied().collect()
+}
+
+/// Gives the last line an end, if there is a line and it has none.
+pub fn end_line(bytes: &mut Cow<'_, [u8]>) {
+    if bytes.last().is_some_and(|last| *last != b'\n') {
+        bytes.to_mut().push(b'\n');
+    }
 }

@@ -3,7 +3,7 @@
 use crate::diagnostic::Diagnostic;
 use crate::fingerprint::Fingerprint;
 use crate::layer::SiteFile;
-use crate::text::{BYTE_ORDER_MARK, plain_lines, without_mark};
+use crate::text::{BYTE_ORDER_MARK, end_line, plain_lines, without_mark};
 use imprint_format::Digest;
 use imprint_format::entry::{Entry, Script};
 use std::borrow::Cow;
@@ -175,18 +175,12 @@ impl Body {
             Purpose::Hook if !has_interpreter && is_text() => {
                 [b"#!/bin/sh\n", &plain_lines(&bytes)[..]].concat().into()
             }
-            Purpose::Crontab if !bytes.is_empty() => {
+            Purpose::Crontab => {
                 end_line(&mut bytes);
                 bytes
             }
             _ => bytes,
         }
-    }
-}
-
-fn end_line(bytes: &mut Cow<'_, [u8]>) {
-    if !bytes.ends_with(b"\n") {
-        bytes.to_mut().push(b'\n');
     }
 }
 

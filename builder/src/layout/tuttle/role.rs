@@ -1,6 +1,6 @@
 //! Turns the lines of a role into a layer.
 
-use crate::text::{plain_lines, single_quoted};
+use crate::text::{end_line, plain_lines, single_quoted};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -237,9 +237,7 @@ fn unix_text(file: &SiteFile) -> Result<Arc<SiteFile>, Diagnostic> {
         let message = format!("a crontab or service is at most {} MiB", MAX_SOURCE_BYTES >> 20);
         return Err(Diagnostic::error(message).in_file(&*file.name));
     }
-    let mut bytes = plain_lines(&file.read(0, MAX_SOURCE_BYTES)?);
-    if bytes.last().is_some_and(|last| *last != b'\n') {
-        bytes.push(b'\n');
-    }
+    let mut bytes = plain_lines(&file.read(0, MAX_SOURCE_BYTES)?).into();
+    end_line(&mut bytes);
     Ok(SiteFile::new(file.name.clone(), Body::Memory(bytes.into()), false))
 }

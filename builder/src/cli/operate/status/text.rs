@@ -3,10 +3,7 @@
 use crate::clock;
 use crate::fleet::status::{FleetStatus, HostStatus};
 use crate::release::history::Action;
-use crate::text::count;
-use crate::text::printable;
-use crate::text::table;
-use crate::text::{name_some, word};
+use crate::text::{count, name_some, printable, table, word};
 use imprint_format::checkin::Report;
 
 /// The table comes first, so that the summary of a large fleet stays on the screen.
