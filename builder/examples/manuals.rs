@@ -12,7 +12,9 @@ use std::path::Path;
 fn main() -> std::io::Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let (name, mut command, share) = match &arguments[..] {
-        [name, share] if name == "imprint" => (name, imprint::cli::Cli::command(), Path::new(share)),
+        [name, share] if name == "imprint" => {
+            (name, imprint::cli::Cli::command(), Path::new(share))
+        }
         [name, share] if name == "fetch" => (name, imprint_fetch::cli::command(), Path::new(share)),
         _ => return Err(std::io::Error::other("usage: manuals imprint|fetch DIR")),
     };
@@ -21,10 +23,19 @@ fn main() -> std::io::Result<()> {
     for (shell, folder, file) in [
         (Shell::Bash, "bash-completion/completions", name.clone()),
         (Shell::Zsh, "zsh/vendor-completions", format!("_{name}")),
-        (Shell::Fish, "fish/vendor_completions.d", format!("{name}.fish")),
+        (
+            Shell::Fish,
+            "fish/vendor_completions.d",
+            format!("{name}.fish"),
+        ),
     ] {
         create_dir_all(share.join(folder))?;
-        clap_complete::generate(shell, &mut command, name, &mut File::create(share.join(folder).join(file))?);
+        clap_complete::generate(
+            shell,
+            &mut command,
+            name,
+            &mut File::create(share.join(folder).join(file))?,
+        );
     }
     Ok(())
 }

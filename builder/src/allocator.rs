@@ -20,8 +20,10 @@ thread_local! {
 
 /// Runs `work` within the limit for one template, or without any limit.
 pub fn metered<T>(template: Option<&Arc<str>>, work: impl FnOnce() -> T) -> T {
-    let outer =
-        (TEMPLATE.replace(template.cloned()), LEFT.replace(template.map_or(isize::MAX, |_| MAX_TEMPLATE_BYTES)));
+    let outer = (
+        TEMPLATE.replace(template.cloned()),
+        LEFT.replace(template.map_or(isize::MAX, |_| MAX_TEMPLATE_BYTES)),
+    );
     let result = work();
     LEFT.set(outer.1);
     TEMPLATE.set(outer.0);
@@ -30,7 +32,11 @@ pub fn metered<T>(template: Option<&Arc<str>>, work: impl FnOnce() -> T) -> T {
 
 #[inline]
 fn count(taken: usize, given_back: usize) {
-    LEFT.set(LEFT.get().saturating_add_unsigned(given_back).saturating_sub_unsigned(taken));
+    LEFT.set(
+        LEFT.get()
+            .saturating_add_unsigned(given_back)
+            .saturating_sub_unsigned(taken),
+    );
     if LEFT.get() < 0 {
         give_up();
     }

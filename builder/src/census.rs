@@ -34,19 +34,35 @@ impl Census {
         };
         for host in &census.hosts {
             if host.problems.has_errors() {
-                census.unplaced.get_or_insert_with(|| host.identity.name.clone());
+                census
+                    .unplaced
+                    .get_or_insert_with(|| host.identity.name.clone());
             }
             for scope in &host.scopes {
-                let members = census.environments.entry(scope.environment.clone().unwrap_or_default()).or_default();
+                let members = census
+                    .environments
+                    .entry(scope.environment.clone().unwrap_or_default())
+                    .or_default();
                 if scope.unsure {
-                    members.unsure.get_or_insert_with(|| host.identity.name.clone());
+                    members
+                        .unsure
+                        .get_or_insert_with(|| host.identity.name.clone());
                 }
                 for role in &scope.roles {
-                    members.by_role.entry(role.name.clone()).or_default().push(host.clone());
+                    members
+                        .by_role
+                        .entry(role.name.clone())
+                        .or_default()
+                        .push(host.clone());
                 }
             }
         }
-        census.roles.extend(census.environments.values().flat_map(|members| members.by_role.keys().cloned()));
+        census.roles.extend(
+            census
+                .environments
+                .values()
+                .flat_map(|members| members.by_role.keys().cloned()),
+        );
         census
     }
 
@@ -56,7 +72,11 @@ impl Census {
     }
 
     pub fn host(&self, name: &str) -> Option<&Arc<Classified>> {
-        self.hosts.get(self.hosts.binary_search_by(|host| (*host.identity.name).cmp(name)).ok()?)
+        self.hosts.get(
+            self.hosts
+                .binary_search_by(|host| (*host.identity.name).cmp(name))
+                .ok()?,
+        )
     }
 
     /// Every role that the site defines or a host holds.
@@ -69,29 +89,56 @@ impl Census {
         if !self.roles.contains(role) {
             return Err(Diagnostic::unknown_role(role, &self.roles));
         }
-        let unknowable =
-            |why: String| Err(Diagnostic::error(format!("cannot tell which hosts hold `{role}`, since {why}")));
-        if self.unreadable_environments.iter().any(|name| &**name == environment) {
+        let unknowable = |why: String| {
+            Err(Diagnostic::error(format!(
+                "cannot tell which hosts hold `{role}`, since {why}"
+            )))
+        };
+        if self
+            .unreadable_environments
+            .iter()
+            .any(|name| &**name == environment)
+        {
             return unknowable(format!("environment {environment} has errors"));
         }
         let members = self.environments.get(environment);
-        if let Some(host) = self.unplaced.as_ref().or(members.and_then(|members| members.unsure.as_ref())) {
+        if let Some(host) = self
+            .unplaced
+            .as_ref()
+            .or(members.and_then(|members| members.unsure.as_ref()))
+        {
             return unknowable(format!("host {host} has errors"));
         }
-        Ok(members.and_then(|members| members.by_role.get(role)).map_or(&[], Vec::as_slice))
+        Ok(members
+            .and_then(|members| members.by_role.get(role))
+            .map_or(&[], Vec::as_slice))
     }
 }
 
 /// On threads of its own: the caller is often a rayon worker that holds a lock for which the others wait.
 fn classify_all(layout: &dyn Layout) -> Vec<Arc<Classified>> {
-    let share = layout.hosts().len().div_ceil(rayon::current_num_threads()).max(64);
+    let share = layout
+        .hosts()
+        .len()
+        .div_ceil(rayon::current_num_threads())
+        .max(64);
     std::thread::scope(|threads| {
-        let classify =
-            |hosts: &[Arc<str>]| hosts.iter().map(|host| Arc::new(layout.classify(host))).collect::<Vec<_>>();
-        let running: Vec<_> =
-            layout.hosts().chunks(share).map(|hosts| threads.spawn(move || classify(hosts))).collect();
-        let finished =
-            running.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        let classify = |hosts: &[Arc<str>]| {
+            hosts
+                .iter()
+                .map(|host| Arc::new(layout.classify(host)))
+                .collect::<Vec<_>>()
+        };
+        let running: Vec<_> = layout
+            .hosts()
+            .chunks(share)
+            .map(|hosts| threads.spawn(move || classify(hosts)))
+            .collect();
+        let finished = running.into_iter().map(|thread| {
+            thread
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        });
         finished.flatten().collect()
     })
 }

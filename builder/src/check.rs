@@ -22,9 +22,14 @@ pub fn check_shared(assembler: &Assembler) -> Diagnostics {
     let check_layer = |layer: &std::sync::Arc<crate::layer::Layer>| {
         let mut problems = layer.problems.clone();
         problems.append(layer.contents().problems.clone());
-        let templates = layer.contents().root.iter().filter(|it| it.treatment.template && !it.treatment.encrypted);
+        let templates = layer
+            .contents()
+            .root
+            .iter()
+            .filter(|it| it.treatment.template && !it.treatment.encrypted);
         let templates = templates.filter(|it| matches!(it.file.body, Body::Disk { .. }));
-        problems.extend(templates.filter_map(|it| assembler.renderer.check_template(&it.file).err()));
+        problems
+            .extend(templates.filter_map(|it| assembler.renderer.check_template(&it.file).err()));
         problems
     };
     site.layout
@@ -40,7 +45,12 @@ pub fn check_shared(assembler: &Assembler) -> Diagnostics {
 pub fn check_all(assembler: &Assembler) -> Diagnostics {
     let site = assembler.site();
     let mut problems = check_shared(assembler);
-    let check_host = |host: &_| (None::<()>, assembler.host(site.classify(host), &[]).problems);
+    let check_host = |host: &_| {
+        (
+            None::<()>,
+            assembler.host(site.classify(host), &[]).problems,
+        )
+    };
     problems.append(each_host("checking", site.hosts(), check_host).1);
     problems
 }

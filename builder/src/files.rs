@@ -35,9 +35,13 @@ pub fn write_durably<T, E: From<io::Error>>(
     // A symlink stays, and what it points to is replaced.
     let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
     let folder = path.with_file_name("");
-    let staged = tempfile::Builder::new().prefix(STAGED_PREFIX).tempfile_in(&folder)?;
+    let staged = tempfile::Builder::new()
+        .prefix(STAGED_PREFIX)
+        .tempfile_in(&folder)?;
     let written = write(staged.as_file())?;
-    staged.as_file().set_permissions(Permissions::from_mode(mode))?;
+    staged
+        .as_file()
+        .set_permissions(Permissions::from_mode(mode))?;
     staged.as_file().sync_all()?;
     staged.persist(path).map_err(io::Error::from)?;
     File::open(folder)?.sync_all()?;
@@ -48,7 +52,11 @@ pub fn write_durably<T, E: From<io::Error>>(
 pub fn remove_staged(folder: &Path) -> io::Result<()> {
     for entry in std::fs::read_dir(folder)? {
         let entry = entry?;
-        if entry.file_name().as_encoded_bytes().starts_with(STAGED_PREFIX.as_bytes()) {
+        if entry
+            .file_name()
+            .as_encoded_bytes()
+            .starts_with(STAGED_PREFIX.as_bytes())
+        {
             std::fs::remove_file(entry.path())?;
         }
     }
@@ -57,6 +65,12 @@ pub fn remove_staged(folder: &Path) -> io::Result<()> {
 
 /// imprint's share of one of the user's XDG folders.
 pub fn user_folder(variable: &str, below_home: &str) -> Option<PathBuf> {
-    let stated = std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
-    Some(stated.or_else(|| Some(std::env::home_dir()?.join(below_home)))?.join("imprint"))
+    let stated = std::env::var_os(variable)
+        .map(PathBuf::from)
+        .filter(|path| path.is_absolute());
+    Some(
+        stated
+            .or_else(|| Some(std::env::home_dir()?.join(below_home)))?
+            .join("imprint"),
+    )
 }

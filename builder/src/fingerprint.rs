@@ -53,16 +53,20 @@ impl Fingerprint {
             Value::BigInt(number) => self.tag(3).bytes(&number.to_le_bytes()),
             Value::Float(number) => self.tag(4).number(number.to_bits()),
             Value::String(text) => self.tag(5).text(text),
-            Value::List(items) => items.iter().fold(self.tag(6).number(items.len() as u64), Self::value),
-            Value::Map(map) => map
+            Value::List(items) => items
                 .iter()
-                .fold(self.tag(7).number(map.len() as u64), |print, (key, value)| print.text(key).value(value)),
-            Value::Secret(secret) => {
-                secret.parts().iter().fold(self.tag(8).number(secret.parts().len() as u64), |print, part| match part {
+                .fold(self.tag(6).number(items.len() as u64), Self::value),
+            Value::Map(map) => map.iter().fold(
+                self.tag(7).number(map.len() as u64),
+                |print, (key, value)| print.text(key).value(value),
+            ),
+            Value::Secret(secret) => secret.parts().iter().fold(
+                self.tag(8).number(secret.parts().len() as u64),
+                |print, part| match part {
                     SecretPart::Plain(text) => print.tag(0).text(text),
                     SecretPart::Encrypted { armor, .. } => print.tag(1).text(armor),
-                })
-            }
+                },
+            ),
         }
     }
 
@@ -83,6 +87,10 @@ impl std::hash::Hasher for Fingerprint {
     }
 
     fn finish(&self) -> u64 {
-        Digest::of(&self.0).0.first_chunk().copied().map_or(0, u64::from_le_bytes)
+        Digest::of(&self.0)
+            .0
+            .first_chunk()
+            .copied()
+            .map_or(0, u64::from_le_bytes)
     }
 }

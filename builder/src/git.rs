@@ -14,17 +14,33 @@ pub struct Git<'a> {
 
 impl<'a> Git<'a> {
     pub fn at(folder: &'a Path) -> Self {
-        Self { folder, index: None }
+        Self {
+            folder,
+            index: None,
+        }
     }
 
     /// What it printed, without the last line end.
     pub fn run(self, arguments: &[&str]) -> Result<String> {
         let mut command = Command::new("git");
-        command.arg("--no-optional-locks").arg("-C").arg(self.folder).args(arguments).stdin(Stdio::null());
+        command
+            .arg("--no-optional-locks")
+            .arg("-C")
+            .arg(self.folder)
+            .args(arguments)
+            .stdin(Stdio::null());
         // Its filters and hooks have no business with the key.
-        command.env_remove(KeySource::VARIABLE).envs(self.index.map(|index| ("GIT_INDEX_FILE", index)));
+        command
+            .env_remove(KeySource::VARIABLE)
+            .envs(self.index.map(|index| ("GIT_INDEX_FILE", index)));
         let output = command.output().context("cannot run git")?;
-        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
-        Ok(String::from_utf8_lossy(&output.stdout).trim_end_matches('\n').to_owned())
+        ensure!(
+            output.status.success(),
+            "{}",
+            String::from_utf8_lossy(&output.stderr).trim()
+        );
+        Ok(String::from_utf8_lossy(&output.stdout)
+            .trim_end_matches('\n')
+            .to_owned())
     }
 }

@@ -19,7 +19,10 @@ impl<K, V> Default for Memo<K, V> {
 impl<K, V> Memo<K, V> {
     /// Starts afresh when it is full, so that keys which never come back cannot fill the memory.
     pub fn bounded(capacity: usize) -> Self {
-        Self { cells: RwLock::default(), capacity }
+        Self {
+            cells: RwLock::default(),
+            capacity,
+        }
     }
 }
 

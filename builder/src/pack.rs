@@ -64,15 +64,26 @@ struct Groups {
 
 impl Default for Packer {
     fn default() -> Self {
-        Self { shared: Memo::bounded(256) }
+        Self {
+            shared: Memo::bounded(256),
+        }
     }
 }
 
 impl Packer {
     pub fn pack(&self, files: &Files, sink: &dyn Sink) -> Result<Packed, Diagnostic> {
-        let cut_fixed = || Arc::new(Groups { _items: Some(files.fixed.clone()), ..group("fixed", &files.fixed) });
-        let fixed =
-            if files.shared { self.shared.get_or_make(&files.fixed.as_ptr().addr(), cut_fixed) } else { cut_fixed() };
+        let cut_fixed = || {
+            Arc::new(Groups {
+                _items: Some(files.fixed.clone()),
+                ..group("fixed", &files.fixed)
+            })
+        };
+        let fixed = if files.shared {
+            self.shared
+                .get_or_make(&files.fixed.as_ptr().addr(), cut_fixed)
+        } else {
+            cut_fixed()
+        };
         let varying = group("varying", &files.varying);
         let mut packed = Packed::default();
         let mut listed = Vec::new();
@@ -82,7 +93,10 @@ impl Packer {
             listed.push(with_pieces(item, pieces));
         }
         let cuts = fixed.cuts.iter().chain(&varying.cuts);
-        packed.packs = cuts.chain(&group("big", &listed).cuts).map(|cut| sink.take(cut)).collect::<Result<_, _>>()?;
+        packed.packs = cuts
+            .chain(&group("big", &listed).cuts)
+            .map(|cut| sink.take(cut))
+            .collect::<Result<_, _>>()?;
         packed.pieces.sort_unstable();
         packed.pieces.dedup();
         Ok(packed)
@@ -90,21 +104,41 @@ impl Packer {
 }
 
 pub fn pack_file(file: &Arc<SiteFile>, sink: &dyn Sink) -> Result<Vec<PackId>, Diagnostic> {
-    pack_pieces(&Body { chunks: vec![Chunk::File(file.clone())], ..Body::default() }, sink)
+    pack_pieces(
+        &Body {
+            chunks: vec![Chunk::File(file.clone())],
+            ..Body::default()
+        },
+        sink,
+    )
 }
 
 fn pack_pieces(body: &Body, sink: &dyn Sink) -> Result<Vec<PackId>, Diagnostic> {
     let size = match (body.plain_file(), &body.chunks[..]) {
-        (Some(_), _) | (_, [Chunk::Bytes(_)]) if body.purpose != crate::render::Purpose::Crontab => body.size(),
+        (Some(_), _) | (_, [Chunk::Bytes(_)])
+            if body.purpose != crate::render::Purpose::Crontab =>
+        {
+            body.size()
+        }
         _ => body.read()?.len() as u64,
     };
     let piece = |number: u64| {
         let mut print = Fingerprint::new();
         body.identify(print.number(number));
-        let holds = Holds::Piece { body: body.clone(), offset: number * PIECE_BYTES };
-        sink.take(&Arc::new(Cut { slot: 0, identity: Some(print.finish()), holds }))
+        let holds = Holds::Piece {
+            body: body.clone(),
+            offset: number * PIECE_BYTES,
+        };
+        sink.take(&Arc::new(Cut {
+            slot: 0,
+            identity: Some(print.finish()),
+            holds,
+        }))
     };
-    (0..size.div_ceil(PIECE_BYTES).max(1)).into_par_iter().map(piece).collect()
+    (0..size.div_ceil(PIECE_BYTES).max(1))
+        .into_par_iter()
+        .map(piece)
+        .collect()
 }
 
 fn with_pieces(item: &Item, pieces: Vec<PackId>) -> Item {
@@ -113,43 +147,78 @@ fn with_pieces(item: &Item, pieces: Vec<PackId>) -> Item {
         Listing::Entry(entry) => entry.pieces = pieces,
         Listing::Script(script) => script.pieces = pieces,
     }
-    Item { listed: Listed::new(listing), body: Body::default(), layer: item.layer.clone() }
+    Item {
+        listed: Listed::new(listing),
+        body: Body::default(),
+        layer: item.layer.clone(),
+    }
 }
 
 fn group(kind: &str, items: &[Item]) -> Groups {
-    let mut groups = Groups { cuts: Vec::new(), big: Vec::new(), _items: None };
+    let mut groups = Groups {
+        cuts: Vec::new(),
+        big: Vec::new(),
+        _items: None,
+    };
     let mut by_layer: BTreeMap<Option<&str>, Vec<Item>> = BTreeMap::new();
     for item in items {
         match item.body.size() > MAX_INLINE_BYTES {
             true => groups.big.push(item.clone()),
-            false => by_layer.entry(item.layer.as_deref()).or_default().push(item.clone()),
+            false => by_layer
+                .entry(item.layer.as_deref())
+                .or_default()
+                .push(item.clone()),
         }
     }
     for (layer, items) in by_layer {
-        let limit = (weight(&items) / PACKS_IN_A_GROUP).next_power_of_two().clamp(SMALL_PACK_BYTES, LARGE_PACK_BYTES);
-        halve(items, &format!("{kind} {}", layer.unwrap_or_default()), 0, limit, &mut groups.cuts);
+        let limit = (weight(&items) / PACKS_IN_A_GROUP)
+            .next_power_of_two()
+            .clamp(SMALL_PACK_BYTES, LARGE_PACK_BYTES);
+        halve(
+            items,
+            &format!("{kind} {}", layer.unwrap_or_default()),
+            0,
+            limit,
+            &mut groups.cuts,
+        );
     }
     groups
 }
 
 fn weight(items: &[Item]) -> u64 {
-    items.iter().map(|item| BYTES_PER_ITEM + item.body.size()).sum()
+    items
+        .iter()
+        .map(|item| BYTES_PER_ITEM + item.body.size())
+        .sum()
 }
 
 fn halve(items: Vec<Item>, slot: &str, depth: u32, limit: u64, cuts: &mut Vec<Arc<Cut>>) {
     if items.len() > 1 && depth < u32::BITS && weight(&items) > limit {
-        let (ones, zeros) = items.into_iter().partition(|item| item.listed.place >> depth & 1 == 1);
+        let (ones, zeros) = items
+            .into_iter()
+            .partition(|item| item.listed.place >> depth & 1 == 1);
         halve(zeros, &format!("{slot} 0"), depth + 1, limit, cuts);
         return halve(ones, &format!("{slot} 1"), depth + 1, limit, cuts);
     }
     let Some(first) = items.first() else { return };
     let identity = first.layer.is_some().then(|| {
         let mut print = Fingerprint::new();
-        items.iter().for_each(|item| item.body.identify(print.digest(item.listed.identity)));
+        items
+            .iter()
+            .for_each(|item| item.body.identify(print.digest(item.listed.identity)));
         print.finish()
     });
-    let slot = Digest::of(slot.as_bytes()).0.first_chunk().copied().map_or(1, u32::from_be_bytes).max(1);
-    cuts.push(Arc::new(Cut { slot, identity, holds: Holds::Items(items) }));
+    let slot = Digest::of(slot.as_bytes())
+        .0
+        .first_chunk()
+        .copied()
+        .map_or(1, u32::from_be_bytes)
+        .max(1);
+    cuts.push(Arc::new(Cut {
+        slot,
+        identity,
+        holds: Holds::Items(items),
+    }));
 }
 
 impl Cut {
@@ -158,15 +227,25 @@ impl Cut {
             Holds::Piece { body, offset } => Ok(match body.plain_file() {
                 Some(file) => Pack::new_piece(&file.read(*offset, PIECE_BYTES)?),
                 None => Pack::new_piece(
-                    body.read()?.chunks(PIECE_BYTES as usize).nth((offset / PIECE_BYTES) as usize).unwrap_or_default(),
+                    body.read()?
+                        .chunks(PIECE_BYTES as usize)
+                        .nth((offset / PIECE_BYTES) as usize)
+                        .unwrap_or_default(),
                 ),
             }),
             Holds::Items(items) => {
-                let bodies = items.iter().map(|item| item.body.read()).collect::<Result<Vec<_>, _>>()?;
+                let bodies = items
+                    .iter()
+                    .map(|item| item.body.read())
+                    .collect::<Result<Vec<_>, _>>()?;
                 let both = items.iter().zip(&bodies);
-                let entries: Vec<_> =
-                    both.clone().filter_map(|(item, bytes)| Some((item.entry()?, &**bytes))).collect();
-                let scripts: Vec<_> = both.filter_map(|(item, bytes)| Some((item.script()?, &**bytes))).collect();
+                let entries: Vec<_> = both
+                    .clone()
+                    .filter_map(|(item, bytes)| Some((item.entry()?, &**bytes)))
+                    .collect();
+                let scripts: Vec<_> = both
+                    .filter_map(|(item, bytes)| Some((item.script()?, &**bytes)))
+                    .collect();
                 Ok(Pack::new(&entries, &scripts))
             }
         }

@@ -13,8 +13,9 @@ pub fn each_host<T: Send>(
     work: impl Fn(&Arc<str>) -> (Option<T>, Diagnostics) + Sync,
 ) -> (Vec<T>, Diagnostics) {
     let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len} hosts, {eta} left");
-    let bar =
-        ProgressBar::new(hosts.len() as u64).with_message(doing).with_style(style.expect("the template is valid"));
+    let bar = ProgressBar::new(hosts.len() as u64)
+        .with_message(doing)
+        .with_style(style.expect("the template is valid"));
     let problems = Mutex::new(Diagnostics::new());
     let visit = |host: &Arc<str>| {
         let (result, found) = work(host);
@@ -24,7 +25,11 @@ pub fn each_host<T: Send>(
         bar.inc(1);
         result
     };
-    let results = hosts.par_iter().with_max_len(64).filter_map(visit).collect();
+    let results = hosts
+        .par_iter()
+        .with_max_len(64)
+        .filter_map(visit)
+        .collect();
     bar.finish_and_clear();
     (results, problems.into_inner())
 }

@@ -25,7 +25,12 @@ pub struct HostRecord {
 impl HostRecord {
     /// `object` is the one that `bundle` links to.
     pub fn open(&self, sealer: &Sealer, object: Object) -> anyhow::Result<OpenBundle> {
-        Ok(OpenBundle::open(object, sealer.fleet(), &self.name, &sealer.host_key(&self.name, self.epoch))?)
+        Ok(OpenBundle::open(
+            object,
+            sealer.fleet(),
+            &self.name,
+            &sealer.host_key(&self.name, self.epoch),
+        )?)
     }
 }
 

@@ -17,12 +17,17 @@ pub struct Fingerprinter<'a> {
 
 impl<'a> Fingerprinter<'a> {
     pub fn new(assembler: &'a Assembler) -> Self {
-        Self { site: assembler.site(), shared: shared_digest(assembler), answers: Memo::default() }
+        Self {
+            site: assembler.site(),
+            shared: shared_digest(assembler),
+            answers: Memo::default(),
+        }
     }
 
     /// There is none for a host with errors, which must be compiled in order to report them.
     pub fn host(&self, host: &Classified) -> Option<Digest> {
-        if host.problems.has_errors() || host.scopes.iter().any(|scope| scope.problems.has_errors()) {
+        if host.problems.has_errors() || host.scopes.iter().any(|scope| scope.problems.has_errors())
+        {
             return None;
         }
         let (identity, mut print) = (&host.identity, Fingerprint::new());
@@ -35,18 +40,30 @@ impl<'a> Fingerprinter<'a> {
         for scope in &host.scopes {
             print.tag(b's').maybe_text(scope.environment.as_deref());
             for role in &scope.roles {
-                role.includes.iter().fold(print.tag(b'r').text(&role.name).flag(role.environmental), |it, inner| {
-                    it.tag(b'i').text(inner)
-                });
+                role.includes.iter().fold(
+                    print.tag(b'r').text(&role.name).flag(role.environmental),
+                    |it, inner| it.tag(b'i').text(inner),
+                );
             }
-            scope.sweep.iter().fold(&mut print, |it, prefix| it.tag(b'w').text(prefix.as_str()));
+            scope
+                .sweep
+                .iter()
+                .fold(&mut print, |it, prefix| it.tag(b'w').text(prefix.as_str()));
             for layer in &scope.layers {
-                print.tag(b'l').flag(layer.environmental).digest(layer.digest().ok()?);
+                print
+                    .tag(b'l')
+                    .flag(layer.environmental)
+                    .digest(layer.digest().ok()?);
             }
         }
         if let Some(inventory) = self.site.layout.inventory() {
             for scope in &host.scopes {
-                print.value(&inventory.parameters(&identity.name, scope.environment.as_deref()).ok()?.into());
+                print.value(
+                    &inventory
+                        .parameters(&identity.name, scope.environment.as_deref())
+                        .ok()?
+                        .into(),
+                );
             }
         }
         Some(print.finish())
@@ -59,15 +76,25 @@ impl<'a> Fingerprinter<'a> {
         for question in &asked {
             print.digest(self.answer(question)?);
         }
-        Some(Inputs { digest: print.finish(), asked })
+        Some(Inputs {
+            digest: print.finish(),
+            asked,
+        })
     }
 
     fn answer(&self, question: &Question) -> Option<Digest> {
         self.answers.get_or_race(question, || {
-            let holders = self.site.census().holders(&question.environment, &question.role).ok();
+            let holders = self
+                .site
+                .census()
+                .holders(&question.environment, &question.role)
+                .ok();
             let mut print = Fingerprint::new();
-            let digest = holders
-                .and_then(|all| all.iter().try_fold(&mut print, |print, host| Some(print.digest(self.host(host)?))));
+            let digest = holders.and_then(|all| {
+                all.iter().try_fold(&mut print, |print, host| {
+                    Some(print.digest(self.host(host)?))
+                })
+            });
             digest.map(|print| print.finish())
         })
     }
@@ -80,8 +107,17 @@ fn shared_digest(assembler: &Assembler) -> Option<Digest> {
         .text(env!("CARGO_PKG_VERSION"))
         .number(FORMAT.into())
         .text(&serde_json::to_string(&site.settings.for_hosts()).ok()?);
-    for (name, file) in assembler.fetchers().ok()?.iter().chain(&site.step_types().0.files) {
-        print.text(name).digest(file.followed(&site.root).and_then(|file| file.digest()).ok()?);
+    for (name, file) in assembler
+        .fetchers()
+        .ok()?
+        .iter()
+        .chain(&site.step_types().0.files)
+    {
+        print.text(name).digest(
+            file.followed(&site.root)
+                .and_then(|file| file.digest())
+                .ok()?,
+        );
     }
     Some(print.finish())
 }

@@ -65,8 +65,13 @@ impl Settings {
     pub fn read(root: &Path) -> Result<Self, Diagnostics> {
         match FILE_NAMES.map(|name| root.join(name).exists()) {
             [false, false] => Ok(Self::default()),
-            [true, true] => Err(Diagnostic::error("imprint.yaml exists too; keep one").in_file(FILE_NAMES[0]).into()),
-            [yml, _] => Ok(Self { found: true, ..typed::read(root, FILE_NAMES[usize::from(!yml)])? }),
+            [true, true] => Err(Diagnostic::error("imprint.yaml exists too; keep one")
+                .in_file(FILE_NAMES[0])
+                .into()),
+            [yml, _] => Ok(Self {
+                found: true,
+                ..typed::read(root, FILE_NAMES[usize::from(!yml)])?
+            }),
         }
     }
 

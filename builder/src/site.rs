@@ -32,7 +32,10 @@ pub struct SiteOptions {
 
 impl Site {
     pub fn open(root: &Path, options: &SiteOptions) -> Result<Arc<Self>, Diagnostics> {
-        let root: Arc<Path> = root.canonicalize().map_err(|why| unreadable(&root.to_string_lossy(), &why))?.into();
+        let root: Arc<Path> = root
+            .canonicalize()
+            .map_err(|why| unreadable(&root.to_string_lossy(), &why))?
+            .into();
         let settings = Settings::read(&root)?;
         let layout = layout::open(&root, &settings, options)?;
         Ok(Arc::new(Self {
@@ -56,17 +59,24 @@ impl Site {
         if let Ok(position) = hosts.binary_search_by(|host| (**host).cmp(typed)) {
             return Ok(&hosts[position]);
         }
-        let named = |part: fn(&str) -> &str| hosts.iter().filter(move |host| part(host).eq_ignore_ascii_case(typed));
+        let named = |part: fn(&str) -> &str| {
+            hosts
+                .iter()
+                .filter(move |host| part(host).eq_ignore_ascii_case(typed))
+        };
         let mut found: Vec<_> = named(|name| name).collect();
         if found.is_empty() {
             found.extend(named(short_name));
         }
         match found[..] {
             [host] => Ok(host),
-            [one, other, ..] => Err(Diagnostic::error(format!("`{typed}` could mean {one} or {other}"))),
+            [one, other, ..] => Err(Diagnostic::error(format!(
+                "`{typed}` could mean {one} or {other}"
+            ))),
             [] => {
                 let names = hosts.iter().flat_map(|host| [host, short_name(host)]);
-                Err(Diagnostic::error(format!("the site has no host `{typed}`")).suggest(typed, names))
+                Err(Diagnostic::error(format!("the site has no host `{typed}`"))
+                    .suggest(typed, names))
             }
         }
     }
@@ -74,7 +84,9 @@ impl Site {
     /// `host` is one of [`Site::hosts`].
     pub fn classify(&self, host: &Arc<str>) -> Arc<Classified> {
         let known = self.census.get().and_then(|census| census.host(host));
-        known.cloned().unwrap_or_else(|| Arc::new(self.layout.classify(host)))
+        known
+            .cloned()
+            .unwrap_or_else(|| Arc::new(self.layout.classify(host)))
     }
 
     /// The executables in `types/`, and what is wrong with that folder.
@@ -82,7 +94,11 @@ impl Site {
         self.step_types.get_or_init(|| {
             let mut problems = Diagnostics::new();
             let found = self.root.join(TYPES_LAYER).is_dir();
-            let tree = if found { Tree::read(&self.root, TYPES_LAYER, &[], &mut problems) } else { Tree::default() };
+            let tree = if found {
+                Tree::read(&self.root, TYPES_LAYER, &[], &mut problems)
+            } else {
+                Tree::default()
+            };
             (tree, problems)
         })
     }

@@ -30,11 +30,25 @@ pub fn word(variant: impl Debug) -> String {
 
 /// Columns as wide as their widest cell.
 pub fn table<const COLUMNS: usize>(rows: &[[String; COLUMNS]]) -> String {
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or_default();
-    let widths: [usize; COLUMNS] = std::array::from_fn(|column| width(column).min(MAX_COLUMN_WIDTH));
+    let width = |column: usize| {
+        rows.iter()
+            .map(|row| row[column].chars().count())
+            .max()
+            .unwrap_or_default()
+    };
+    let widths: [usize; COLUMNS] =
+        std::array::from_fn(|column| width(column).min(MAX_COLUMN_WIDTH));
     let line = |row: &[String; COLUMNS]| {
-        let cells = row.iter().zip(widths).take(COLUMNS - 1).map(|(cell, width)| format!("{cell:width$}  "));
-        cells.chain(row.last().cloned()).collect::<String>().trim_end().to_owned()
+        let cells = row
+            .iter()
+            .zip(widths)
+            .take(COLUMNS - 1)
+            .map(|(cell, width)| format!("{cell:width$}  "));
+        cells
+            .chain(row.last().cloned())
+            .collect::<String>()
+            .trim_end()
+            .to_owned()
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
 }
@@ -56,7 +70,10 @@ pub fn without_mark(bytes: &[u8]) -> &[u8] {
 /// Without a byte-order mark, and with LF for CRLF.
 pub fn plain_lines(bytes: &[u8]) -> Vec<u8> {
     let lines = without_mark(bytes).split_inclusive(|&byte| byte == b'\n');
-    let parts = lines.flat_map(|line| line.strip_suffix(b"\r\n").map_or([line, b""], |text| [text, b"\n"]));
+    let parts = lines.flat_map(|line| {
+        line.strip_suffix(b"\r\n")
+            .map_or([line, b""], |text| [text, b"\n"])
+    });
     parts.flatten().copied().collect()
 }
 

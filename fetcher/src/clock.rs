@@ -3,7 +3,9 @@
 use std::time::{Duration, SystemTime};
 
 pub fn since_epoch() -> Duration {
-    SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()
+    SystemTime::now()
+        .duration_since(SystemTime::UNIX_EPOCH)
+        .unwrap_or_default()
 }
 
 pub fn now() -> u64 {
@@ -11,6 +13,8 @@ pub fn now() -> u64 {
 }
 
 pub fn show(time: u64) -> String {
-    let stamp = i64::try_from(time).ok().and_then(|seconds| jiff::Timestamp::from_second(seconds).ok());
+    let stamp = i64::try_from(time)
+        .ok()
+        .and_then(|seconds| jiff::Timestamp::from_second(seconds).ok());
     stamp.map_or_else(|| time.to_string(), |stamp| stamp.to_string())
 }

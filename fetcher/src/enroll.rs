@@ -14,27 +14,49 @@ pub fn enroll(machine: &Machine, token: &Token) -> Result<()> {
     let _lock = machine.lock()?;
     let current = State::load(machine)?.current;
     // The same token again, or one that was printed earlier, must not undo what the host has seen.
-    let is_same_host = machine.token().is_ok_and(|earlier| earlier.key == token.key);
+    let is_same_host = machine
+        .token()
+        .is_ok_and(|earlier| earlier.key == token.key);
     let knows_better = |Believed { trust, .. }: &Believed| {
         trust.keys_link == token.trust.keys_link && trust.serial >= token.trust.serial
             || is_same_host && trust.keys.version > token.trust.keys.version
     };
-    if !machine.load(TRUST_FILE).ok().flatten().is_some_and(|believed| knows_better(&believed)) {
-        machine.save(TRUST_FILE, &Believed { trust: token.trust.clone(), expires: None })?;
+    if !machine
+        .load(TRUST_FILE)
+        .ok()
+        .flatten()
+        .is_some_and(|believed| knows_better(&believed))
+    {
+        machine.save(
+            TRUST_FILE,
+            &Believed {
+                trust: token.trust.clone(),
+                expires: None,
+            },
+        )?;
     }
     if !machine.disk.has(&machine.state_path(INSTANCE_FILE))? {
         machine.save(INSTANCE_FILE, &getrandom::u64()?)?;
     }
     poll::forget_offer(machine)?;
     machine.disk.make_folders(&machine.settings_folder, 0o755)?;
-    machine.disk.replace(&machine.settings_path("token"), 0o600, format!("{}\n", token.encode()).as_bytes())?;
-    Event::new("enroll", current, &format!("as {} of {}", token.host, token.fleet())).log(machine);
+    machine.disk.replace(
+        &machine.settings_path("token"),
+        0o600,
+        format!("{}\n", token.encode()).as_bytes(),
+    )?;
+    Event::new(
+        "enroll",
+        current,
+        &format!("as {} of {}", token.host, token.fleet()),
+    )
+    .log(machine);
     Ok(())
 }
 
 /// Tells apart machines that share a token, even if they were cloned after they were enrolled.
 pub fn instance(machine: &Machine) -> Digest {
-    let parts =
-        [&machine.state_path(INSTANCE_FILE), "/etc/machine-id"].map(|path| machine.read_text(path).ok().flatten());
+    let parts = [&machine.state_path(INSTANCE_FILE), "/etc/machine-id"]
+        .map(|path| machine.read_text(path).ok().flatten());
     Digest::of(parts.into_iter().flatten().collect::<String>().as_bytes())
 }

@@ -24,12 +24,20 @@ pub enum Weight {
 
 impl Fault {
     pub fn new(environment: &str, message: String) -> Self {
-        Self { environment: environment.to_owned(), message, output: String::new(), weight: Weight::Light }
+        Self {
+            environment: environment.to_owned(),
+            message,
+            output: String::new(),
+            weight: Weight::Light,
+        }
     }
 
     /// Something about the host keeps the scope from having its way.
     pub fn obstacle(environment: &str, message: String) -> Self {
-        Self { weight: Weight::None, ..Self::new(environment, message) }
+        Self {
+            weight: Weight::None,
+            ..Self::new(environment, message)
+        }
     }
 
     pub fn wrap(environment: &str, error: anyhow::Error) -> anyhow::Error {

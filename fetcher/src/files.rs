@@ -55,10 +55,27 @@ impl Survey {
 impl<'h> Files<'h> {
     /// Also reads the goal's packs, and has all secrets on either side blanked in output.
     pub fn open(session: &Session<'h>, goal: &mut Goal, stamps: Stamps) -> Result<(Self, Target)> {
-        let (host, retreat, wipes) = (session.host, goal.retreat(session)?, goal.purpose == Purpose::Switch);
-        let read = || (load_target(host, &mut goal.generation, &session.current), manifest::load(host.machine));
-        let (stamps_are_fresh, (target, manifest)) = parallel::both(|| stamps.all_match(&host.machine.disk), read);
-        let files = Self { host, manifest: manifest?, retreat, wipes, stamps, stamps_are_fresh };
+        let (host, retreat, wipes) = (
+            session.host,
+            goal.retreat(session)?,
+            goal.purpose == Purpose::Switch,
+        );
+        let read = || {
+            (
+                load_target(host, &mut goal.generation, &session.current),
+                manifest::load(host.machine),
+            )
+        };
+        let (stamps_are_fresh, (target, manifest)) =
+            parallel::both(|| stamps.all_match(&host.machine.disk), read);
+        let files = Self {
+            host,
+            manifest: manifest?,
+            retreat,
+            wipes,
+            stamps,
+            stamps_are_fresh,
+        };
         files.hide_secrets();
         Ok((files, target?))
     }
@@ -66,7 +83,11 @@ impl<'h> Files<'h> {
     /// Has the secret files that the host holds now blanked in all output.
     fn hide_secrets(&self) {
         for (path, record) in self.manifest.iter().filter(|(_, record)| record.secret) {
-            if let Some(text) = record.appended.as_ref().and_then(|it| self.host.store.saved(it.text).ok()) {
+            if let Some(text) = record
+                .appended
+                .as_ref()
+                .and_then(|it| self.host.store.saved(it.text).ok())
+            {
                 let _ = target::hide_content(&self.host.store, &text);
             } else if let Ok(file) = self.host.machine.disk.open_file(path.as_str()) {
                 let _ = target::hide_lines_of(file);
@@ -79,23 +100,48 @@ impl<'h> Files<'h> {
     }
 
     /// Of the files that go before accounts and packages, if there are any.
-    pub fn survey_early(&mut self, generation: &Generation, target: &Target) -> Result<Option<Survey>> {
-        let any = target.scopes.iter().flat_map(|files| files.items()).any(|item| item.entry.early);
-        any.then(|| self.survey_some(generation, target, Wants::early)).transpose()
+    pub fn survey_early(
+        &mut self,
+        generation: &Generation,
+        target: &Target,
+    ) -> Result<Option<Survey>> {
+        let any = target
+            .scopes
+            .iter()
+            .flat_map(|files| files.items())
+            .any(|item| item.entry.early);
+        any.then(|| self.survey_some(generation, target, Wants::early))
+            .transpose()
     }
 
-    fn survey_some(&mut self, generation: &Generation, target: &Target, narrow: fn(Wants) -> Wants) -> Result<Survey> {
+    fn survey_some(
+        &mut self,
+        generation: &Generation,
+        target: &Target,
+        narrow: fn(Wants) -> Wants,
+    ) -> Result<Survey> {
         let (host, disk) = (self.host, &self.host.machine.disk);
         let mut accounts = Accounts::read(host.machine)?;
         let mut wants = Wants::gather(host, generation, target, &self.manifest, &accounts)?;
-        for path in generation.scopes().flat_map(|scope| &scope.wipe).filter(|_| self.wipes) {
+        for path in generation
+            .scopes()
+            .flat_map(|scope| &scope.wipe)
+            .filter(|_| self.wipes)
+        {
             let place = locate::up_to(disk, path.as_str())?;
             wants.wipe(host, place.parse()?, true)?;
         }
-        let databases = packages::databases(generation).iter().filter_map(|path| locate::follow(disk, path).ok());
-        wants.watched.extend(databases.chain(ACCOUNT_FILES.map(str::to_owned)));
+        let databases = packages::databases(generation)
+            .iter()
+            .filter_map(|path| locate::follow(disk, path).ok());
+        wants
+            .watched
+            .extend(databases.chain(ACCOUNT_FILES.map(str::to_owned)));
         for path in ACCOUNT_FILES {
-            let shipped = wants.paths.get(path).and_then(|want| Some((want.kind(), want.item.content.as_ref()?)));
+            let shipped = wants
+                .paths
+                .get(path)
+                .and_then(|want| Some((want.kind(), want.item.content.as_ref()?)));
             if let Some((kind, content)) = shipped {
                 accounts.foresee(path, &host.store.read(content)?, *kind == EntryKind::File);
             }
@@ -116,7 +162,11 @@ impl<'h> Files<'h> {
             is_privileged: disk.is_privileged(),
             retreat: self.retreat.as_ref(),
         })?;
-        Ok(Survey { plan, owners, programs_run: crate::run::programs_run() })
+        Ok(Survey {
+            plan,
+            owners,
+            programs_run: crate::run::programs_run(),
+        })
     }
 
     /// Makes the files, the manifest and the state change together, or not at all.
@@ -138,19 +188,25 @@ impl<'h> Files<'h> {
             documents.push((MANIFEST_FILE.to_owned(), manifest::encode(&self.manifest)?));
         }
         let modes_file = Generation::modes_file(session.state.current);
-        let is_leaving = !session.state.early && (next.state.early || next.state.current != session.state.current);
+        let is_leaving = !session.state.early
+            && (next.state.early || next.state.current != session.state.current);
         if is_leaving && machine.load::<Modes>(&modes_file)?.unwrap_or_default() != plan.modes {
             documents.push((modes_file, serde_json::to_vec(&plan.modes)?));
         }
         if let Some(generation) = next.generation.as_ref().filter(|_| next.is_new) {
-            documents.push((Generation::file(generation.number), serde_json::to_vec(generation)?));
+            documents.push((
+                Generation::file(generation.number),
+                serde_json::to_vec(generation)?,
+            ));
         }
         documents.push((STATE_FILE.to_owned(), serde_json::to_vec(&next.state)?));
         next.event.changes = plan.changes.iter().map(Change::logged).collect();
 
         let untouched = match self.write(&plan, &documents, &next.event, false) {
             Err(error)
-                if disk::is_full(&error) && self.retreat.is_some() && !crate::journal::is_unfinished(machine)? =>
+                if disk::is_full(&error)
+                    && self.retreat.is_some()
+                    && !crate::journal::is_unfinished(machine)? =>
             {
                 say::warning(format!("{}; writing files in place", say::describe(&error)));
                 crate::journal::recover(machine, &self.host.store)?;
@@ -161,30 +217,56 @@ impl<'h> Files<'h> {
         session.committed(next.state, next.event.changes);
         if let Some(generation) = next.generation {
             let left = std::mem::replace(&mut session.current, generation);
-            self.stamps.retain_packs(|id| left.shares.iter().any(|share| share.packs.contains_key(&id)));
+            self.stamps.retain_packs(|id| {
+                left.shares
+                    .iter()
+                    .any(|share| share.packs.contains_key(&id))
+            });
         }
         self.restamp(&plan, &untouched)?;
 
         // Writing in place takes a copy of each side.
-        let sizes = plan
-            .changes
-            .iter()
-            .flat_map(|change| change.old.iter().chain(change.old.as_ref().and(change.new.as_ref())));
-        let sizes = sizes.map(|content| content.size).chain(documents.iter().map(|(_, bytes)| 3 * bytes.len() as u64));
+        let sizes = plan.changes.iter().flat_map(|change| {
+            change
+                .old
+                .iter()
+                .chain(change.old.as_ref().and(change.new.as_ref()))
+        });
+        let sizes = sizes
+            .map(|content| content.size)
+            .chain(documents.iter().map(|(_, bytes)| 3 * bytes.len() as u64));
         let _ = reserve::keep(machine, sizes.map(|size| size.next_multiple_of(4096)).sum());
         Ok(())
     }
 
-    fn write(&self, plan: &Plan, documents: &[(String, Vec<u8>)], event: &Event, in_place: bool) -> Result<Untouched> {
+    fn write(
+        &self,
+        plan: &Plan,
+        documents: &[(String, Vec<u8>)],
+        event: &Event,
+        in_place: bool,
+    ) -> Result<Untouched> {
         let mut staging = Staging::lay_out(self.host, plan, documents, in_place)?;
-        staging.journal.event = Some(event.clone()).filter(|event| event.kind != "repair" || !event.changes.is_empty());
-        plan.saves.iter().try_for_each(|content| self.host.store.save(content))?;
+        staging.journal.event =
+            Some(event.clone()).filter(|event| event.kind != "repair" || !event.changes.is_empty());
+        plan.saves
+            .iter()
+            .try_for_each(|content| self.host.store.save(content))?;
         let untouched = staging.write(self.host)?;
-        staging.journal.commit(self.host.machine).map(|()| untouched)
+        staging
+            .journal
+            .commit(self.host.machine)
+            .map(|()| untouched)
     }
 
     fn restamp(&mut self, plan: &Plan, untouched: &Untouched) -> Result<()> {
-        for Change { path, after, is_exclusive, .. } in plan.changes.iter().chain(&plan.carried) {
+        for Change {
+            path,
+            after,
+            is_exclusive,
+            ..
+        } in plan.changes.iter().chain(&plan.carried)
+        {
             let seen = match untouched.files.get(path) {
                 Some(stat) => Seen::new(Some(stat), after.digest(), untouched.clock),
                 None => match self.host.machine.disk.stat(path.as_str())? {
@@ -203,11 +285,18 @@ impl<'h> Files<'h> {
     /// Notes that the host is as the current generation wants it, and that its packs are whole and synced.
     pub fn settle(mut self, session: &Session, is_settled: bool) -> Result<()> {
         let machine = self.host.machine;
-        for id in session.current.shares.iter().flat_map(|share| share.packs.keys()) {
+        for id in session
+            .current
+            .shares
+            .iter()
+            .flat_map(|share| share.packs.keys())
+        {
             let path = self.host.store.pack_path(*id);
-            self.stamps.note_pack(*id, &path, machine.disk.stat(&path)?.as_ref());
+            self.stamps
+                .note_pack(*id, &path, machine.disk.stat(&path)?.as_ref());
         }
-        self.stamps.save(machine, is_settled.then_some(session.state.commits))
+        self.stamps
+            .save(machine, is_settled.then_some(session.state.commits))
     }
 }
 
@@ -217,7 +306,9 @@ fn load_target(host: &Host, generation: &mut Generation, current: &Generation) -
     let kin = generation.clone();
     for (share, files) in generation.shares.iter_mut().zip(&mut target.scopes) {
         share.programs = files.programs(&share.scope);
-        let inherited = kin.ancestry(&share.scope.environment, current).flat_map(|share| &share.fixes);
+        let inherited = kin
+            .ancestry(&share.scope.environment, current)
+            .flat_map(|share| &share.fixes);
         let known: Vec<_> = share.fixes.iter().chain(inherited).cloned().collect();
         fix::apply(host, share, files, &known, None)?;
         share.fixes = known;

@@ -21,10 +21,22 @@ pub struct Collected {
 pub fn collect(session: &Session, keep: usize, saved: bool, dry_run: bool) -> Result<Collected> {
     let (machine, disk) = (session.host.machine, &session.host.machine.disk);
     let numbers = Generation::numbers(machine)?;
-    let protected = [session.current.number, session.current.parent].into_iter().chain(session.state.fallback);
-    let kept: HashSet<u64> = numbers.iter().rev().take(keep).copied().chain(protected).collect();
+    let protected = [session.current.number, session.current.parent]
+        .into_iter()
+        .chain(session.state.fallback);
+    let kept: HashSet<u64> = numbers
+        .iter()
+        .rev()
+        .take(keep)
+        .copied()
+        .chain(protected)
+        .collect();
     let mut collected = Collected {
-        generations: numbers.iter().filter(|it| !kept.contains(it)).copied().collect(),
+        generations: numbers
+            .iter()
+            .filter(|it| !kept.contains(it))
+            .copied()
+            .collect(),
         ..Collected::default()
     };
 
@@ -34,15 +46,28 @@ pub fn collect(session: &Session, keep: usize, saved: bool, dry_run: bool) -> Re
     let mut fixed = BTreeSet::new();
     for number in numbers {
         let Some(generation) = say::warn_if_failed(Generation::load(machine, number)) else {
-            anyhow::ensure!(!kept.contains(&number), "cannot tell what generation {number} needs");
+            anyhow::ensure!(
+                !kept.contains(&number),
+                "cannot tell what generation {number} needs"
+            );
             continue;
         };
-        let results = generation.shares.iter().flat_map(|share| &share.fixes).flat_map(|fix| fix.saved_files());
+        let results = generation
+            .shares
+            .iter()
+            .flat_map(|share| &share.fixes)
+            .flat_map(|fix| fix.saved_files());
         let results = results.map(|digest| format!("saved/{digest}"));
         if kept.contains(&number) {
-            needed.extend(results.chain([Generation::file(number), Generation::modes_file(number)]));
             needed
-                .extend(generation.shares.iter().flat_map(|share| share.packs.keys()).map(|id| format!("packs/{id}")));
+                .extend(results.chain([Generation::file(number), Generation::modes_file(number)]));
+            needed.extend(
+                generation
+                    .shares
+                    .iter()
+                    .flat_map(|share| share.packs.keys())
+                    .map(|id| format!("packs/{id}")),
+            );
         } else {
             fixed.extend(results);
         }
@@ -66,7 +91,10 @@ pub fn collect(session: &Session, keep: usize, saved: bool, dry_run: bool) -> Re
         disk.sync()?;
     }
     if !dry_run && collected.files > 0 {
-        let message = format!("removed {}", say::count(collected.generations.len(), "generation"));
+        let message = format!(
+            "removed {}",
+            say::count(collected.generations.len(), "generation")
+        );
         Event::new("gc", session.state.current, &message).log(machine);
     }
     Ok(collected)

@@ -67,12 +67,18 @@ pub fn recover(machine: &Machine, store: &Store) -> Result<bool> {
     machine.disk.forget_folders();
     if let Some(journal) = machine.load::<Journal>(COMMITTED)? {
         say::progress("finishing an interrupted commit");
-        journal.resume(machine, store).context("cannot finish an interrupted commit")?;
+        journal
+            .resume(machine, store)
+            .context("cannot finish an interrupted commit")?;
         return Ok(true);
     }
-    let Some(bytes) = machine.disk.read(&machine.state_path(STAGING))? else { return Ok(false) };
+    let Some(bytes) = machine.disk.read(&machine.state_path(STAGING))? else {
+        return Ok(false);
+    };
     // Nothing is staged before the journal is whole, so a torn one has nothing to clean up.
-    serde_json::from_slice(&bytes).or_else(|_| Journal::new())?.abandon(machine)?;
+    serde_json::from_slice(&bytes)
+        .or_else(|_| Journal::new())?
+        .abandon(machine)?;
     Ok(true)
 }
 
@@ -84,14 +90,35 @@ impl Journal {
     pub fn new() -> Result<Self> {
         // Random, so that nobody who can write to a folder can take a sibling's name first.
         let id = format!("{SIBLING_PREFIX}{:016x}", getrandom::u64()?);
-        Ok(Self { id, operations: Vec::new(), event: None })
+        Ok(Self {
+            id,
+            operations: Vec::new(),
+            event: None,
+        })
     }
 
     /// Adds an operation, and returns where to stage it.
-    pub fn add(&mut self, machine: &Machine, path: &str, action: Action, displaces: Option<Digest>) -> String {
-        let folder = if matches!(action, Action::Rewrite { .. }) { &machine.state_folder } else { split(path).0 };
-        let [new, old] = ["new", "old"].map(|end| format!("{folder}/{}-{}.{end}", self.id, self.operations.len()));
-        self.operations.push(Operation { path: path.to_owned(), action, new: new.clone(), old, displaces });
+    pub fn add(
+        &mut self,
+        machine: &Machine,
+        path: &str,
+        action: Action,
+        displaces: Option<Digest>,
+    ) -> String {
+        let folder = if matches!(action, Action::Rewrite { .. }) {
+            &machine.state_folder
+        } else {
+            split(path).0
+        };
+        let [new, old] = ["new", "old"]
+            .map(|end| format!("{folder}/{}-{}.{end}", self.id, self.operations.len()));
+        self.operations.push(Operation {
+            path: path.to_owned(),
+            action,
+            new: new.clone(),
+            old,
+            displaces,
+        });
         new
     }
 
@@ -101,7 +128,11 @@ impl Journal {
 
     /// 1. Says what is about to be staged.
     pub fn begin(&self, machine: &Machine) -> Result<()> {
-        machine.disk.sync_only(|| machine.disk.create_private(&machine.state_path(STAGING), &serde_json::to_vec(self)?))
+        machine.disk.sync_only(|| {
+            machine
+                .disk
+                .create_private(&machine.state_path(STAGING), &serde_json::to_vec(self)?)
+        })
     }
 
     /// Removes all that was staged.
@@ -124,8 +155,15 @@ impl Journal {
         disk.rename(&machine.state_path(STAGING), &machine.state_path(COMMITTED))?;
         disk.sync()?;
         // 5. The renames.
-        if let Err(error) = self.operations.iter().try_for_each(|operation| self.apply(disk, operation, None)) {
-            say::warn_if_failed(self.undo(machine).context("the next run will finish this commit"));
+        if let Err(error) = self
+            .operations
+            .iter()
+            .try_for_each(|operation| self.apply(disk, operation, None))
+        {
+            say::warn_if_failed(
+                self.undo(machine)
+                    .context("the next run will finish this commit"),
+            );
             return Err(error);
         }
         self.finish(machine)
@@ -138,7 +176,10 @@ impl Journal {
         for operation in &self.operations {
             self.apply(disk, operation, Some(store))?;
             // Time has passed since the plan, and what was displaced may have been edited.
-            if matches!(operation.action, Action::Put | Action::Exchange | Action::Remove) {
+            if matches!(
+                operation.action,
+                Action::Put | Action::Exchange | Action::Remove
+            ) {
                 save_tree(disk, store, &operation.old, operation.displaces)?;
                 save_tree(disk, store, &operation.new, None)?;
             }
@@ -153,7 +194,11 @@ impl Journal {
     fn finish(&self, machine: &Machine) -> Result<()> {
         let disk = &machine.disk;
         // A marker or a payload says that its operation is not done, so that must last first.
-        if self.operations.iter().any(|it| matches!(it.action, Action::Exchange | Action::Rewrite { .. })) {
+        if self
+            .operations
+            .iter()
+            .any(|it| matches!(it.action, Action::Exchange | Action::Rewrite { .. }))
+        {
             disk.sync()?;
         }
         for operation in self.operations.iter().rev() {
@@ -176,9 +221,13 @@ impl Journal {
         let live = disk.stat(path)?;
         match (operation.action, live) {
             (Action::Put | Action::Record, _) => {
-                let Some(staged) = disk.stat(new)? else { return Ok(()) };
+                let Some(staged) = disk.stat(new)? else {
+                    return Ok(());
+                };
                 match live {
-                    Some(live) if live.is_directory() && staged.is_directory() => return merge(disk, new, path, late),
+                    Some(live) if live.is_directory() && staged.is_directory() => {
+                        return merge(disk, new, path, late);
+                    }
                     Some(live) => {
                         disk.remove(old)?;
                         if live.is_directory() || staged.is_directory() || !disk.link(path, old)? {
@@ -191,10 +240,14 @@ impl Journal {
             }
             (Action::Exchange, _) if !disk.has(&self.marker(new))? => Ok(()),
             (Action::Exchange, Some(_)) if disk.exchange(new, path)? => Ok(()),
-            (Action::Exchange, Some(_)) => disk.rename(path, old).and_then(|()| disk.rename(new, path)),
+            (Action::Exchange, Some(_)) => {
+                disk.rename(path, old).and_then(|()| disk.rename(new, path))
+            }
             (Action::Exchange, None) => disk.rename(new, path),
             (Action::Rewrite { to, .. }, Some(_)) if disk.has(new)? => disk.rewrite(path, new, to),
-            (Action::SetAttrs { to, .. }, Some(_)) => disk.set_folder_attrs(path, to, &Xattrs::new()),
+            (Action::SetAttrs { to, .. }, Some(_)) => {
+                disk.set_folder_attrs(path, to, &Xattrs::new())
+            }
             (Action::Remove | Action::Wipe, Some(_)) if !disk.has(old)? => disk.rename(path, old),
             _ => Ok(()),
         }
@@ -217,7 +270,9 @@ impl Journal {
         let (live, displaced) = (disk.stat(path)?, disk.stat(old)?);
         match operation.action {
             Action::Put | Action::Record if !disk.has(new)? => {
-                let both_plain = live.zip(displaced).is_some_and(|(a, b)| !a.is_directory() && !b.is_directory());
+                let both_plain = live
+                    .zip(displaced)
+                    .is_some_and(|(a, b)| !a.is_directory() && !b.is_directory());
                 if both_plain && disk.link(path, new)? {
                     return disk.sync().and_then(|()| disk.rename(old, path));
                 }
@@ -230,7 +285,8 @@ impl Journal {
                 }
             }
             Action::Rewrite { from, .. }
-                if disk.digest(path).ok() != operation.displaces || live.is_some_and(|it| it.attrs != from) =>
+                if disk.digest(path).ok() != operation.displaces
+                    || live.is_some_and(|it| it.attrs != from) =>
             {
                 return disk.rewrite(path, old, from);
             }
@@ -239,7 +295,11 @@ impl Journal {
             }
             _ => {}
         }
-        if displaced.is_some() && !disk.has(path)? { disk.rename(old, path) } else { Ok(()) }
+        if displaced.is_some() && !disk.has(path)? {
+            disk.rename(old, path)
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -249,7 +309,9 @@ fn merge(disk: &Disk, staged: &str, folder: &str, store: Option<&Store>) -> Resu
     for name in disk.list(staged)? {
         let (from, to) = (format!("{staged}/{name}"), format!("{folder}/{name}"));
         match disk.stat(&from)?.zip(disk.stat(&to)?) {
-            Some((new, live)) if new.is_directory() && live.is_directory() => merge(disk, &from, &to, Some(store))?,
+            Some((new, live)) if new.is_directory() && live.is_directory() => {
+                merge(disk, &from, &to, Some(store))?
+            }
             Some(_) => {
                 save_tree(disk, store, &to, None)?;
                 disk.sync()?;
@@ -262,11 +324,19 @@ fn merge(disk: &Disk, staged: &str, folder: &str, store: Option<&Store>) -> Resu
 }
 
 fn save_tree(disk: &Disk, store: &Store, path: &str, safe: Option<Digest>) -> Result<()> {
-    let all = disk.stat(path)?.map(|stat| (path.to_owned(), stat)).into_iter().chain(disk.walk(path)?);
+    let all = disk
+        .stat(path)?
+        .map(|stat| (path.to_owned(), stat))
+        .into_iter()
+        .chain(disk.walk(path)?);
     for (file, stat) in all.filter(|(_, stat)| stat.is_file()) {
         let digest = disk.digest(&file)?;
         if Some(digest) != safe {
-            store.save(&Content { digest, size: stat.size, source: Source::Live(file.parse()?) })?;
+            store.save(&Content {
+                digest,
+                size: stat.size,
+                source: Source::Live(file.parse()?),
+            })?;
             if safe.is_some() {
                 say::warning(format!(
                     "a file that was edited during the commit is saved as {}",
@@ -281,7 +351,12 @@ fn save_tree(disk: &Disk, store: &Store, path: &str, safe: Option<Digest>) -> Re
 /// Something that can never be removed is left behind, or it would block every later run.
 fn discard(disk: &Disk, path: &str) -> Result<()> {
     match disk.remove(path) {
-        Err(error) if disk::is_caused_by(&error, &[ErrorKind::PermissionDenied, ErrorKind::ResourceBusy]) => {
+        Err(error)
+            if disk::is_caused_by(
+                &error,
+                &[ErrorKind::PermissionDenied, ErrorKind::ResourceBusy],
+            ) =>
+        {
             say::warning(say::describe(&error));
             Ok(())
         }

@@ -29,7 +29,12 @@ pub fn up_to(disk: &Disk, path: &str) -> Result<String> {
 
 impl<'a> Locator<'a> {
     pub fn new(disk: &'a Disk, is_ours: &'a dyn Fn(&str) -> bool) -> Self {
-        Self { disk, is_ours, known: HashMap::new(), followed: BTreeSet::new() }
+        Self {
+            disk,
+            is_ours,
+            known: HashMap::new(),
+            followed: BTreeSet::new(),
+        }
     }
 
     pub fn up_to(&mut self, path: &str) -> Result<String> {
@@ -54,20 +59,33 @@ impl<'a> Locator<'a> {
     pub fn folder(&mut self, path: &str) -> Result<String> {
         let link = self.up_to(path)?;
         let disk = self.disk;
-        let is_folder = |place: &String| disk.stat(place).ok().flatten().is_some_and(|it| it.is_directory());
+        let is_folder = |place: &String| {
+            disk.stat(place)
+                .ok()
+                .flatten()
+                .is_some_and(|it| it.is_directory())
+        };
         let place = self.through(path).ok().filter(is_folder).unwrap_or(link);
         self.known.insert(path.to_owned(), place.clone());
         Ok(place)
     }
 
     fn chase(&mut self, link: String, links: &mut usize) -> Result<String> {
-        let Some(stat) = self.disk.stat(&link)?.filter(|stat| stat.is_symlink() && !(self.is_ours)(&link)) else {
+        let Some(stat) = self
+            .disk
+            .stat(&link)?
+            .filter(|stat| stat.is_symlink() && !(self.is_ours)(&link))
+        else {
             return Ok(link);
         };
         *links += 1;
         ensure!(*links <= MAX_LINKS, "{link} is in a loop of symlinks");
         let target = self.disk.read_link(&link)?;
-        let mut place = if target.starts_with('/') { String::new() } else { split(&link).0.to_owned() };
+        let mut place = if target.starts_with('/') {
+            String::new()
+        } else {
+            split(&link).0.to_owned()
+        };
         for part in target.split('/') {
             place = match part {
                 "" | "." => place,
@@ -77,8 +95,16 @@ impl<'a> Locator<'a> {
         }
         let owner = stat.attrs.uid;
         let trusted = owner == 0 || !self.disk.is_privileged();
-        if !trusted && (place.is_empty() || self.disk.stat(&place)?.is_none_or(|found| found.attrs.uid != owner)) {
-            bail!("{link} is a symlink of user {owner} to {target}, which is not that user's, so it is not followed");
+        if !trusted
+            && (place.is_empty()
+                || self
+                    .disk
+                    .stat(&place)?
+                    .is_none_or(|found| found.attrs.uid != owner))
+        {
+            bail!(
+                "{link} is a symlink of user {owner} to {target}, which is not that user's, so it is not followed"
+            );
         }
         self.followed.insert(link);
         Ok(place)

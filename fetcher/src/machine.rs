@@ -49,7 +49,12 @@ impl Machine {
         let state_folder = locate::follow(&disk, STATE_FOLDER)?;
         let settings_folder = locate::follow(&disk, SETTINGS_FOLDER)?;
         disk.set_volatile(&format!("{state_folder}/cache"));
-        Ok(Self { disk, mode, state_folder, settings_folder })
+        Ok(Self {
+            disk,
+            mode,
+            state_folder,
+            settings_folder,
+        })
     }
 
     pub fn state_path(&self, name: &str) -> String {
@@ -63,7 +68,9 @@ impl Machine {
     pub fn token(&self) -> Result<Token> {
         let path = self.settings_path("token");
         let text = self.read_text(&path)?;
-        let text = text.context("this host is not enrolled; pass its token to `fetch enroll` on standard input")?;
+        let text = text.context(
+            "this host is not enrolled; pass its token to `fetch enroll` on standard input",
+        )?;
         Token::parse(&text).with_context(|| format!("cannot use {path}"))
     }
 
@@ -74,43 +81,62 @@ impl Machine {
     }
 
     pub fn has(&self, path: &str) -> bool {
-        locate::follow(&self.disk, path).and_then(|place| self.disk.has(&place)).unwrap_or(false)
+        locate::follow(&self.disk, path)
+            .and_then(|place| self.disk.has(&place))
+            .unwrap_or(false)
     }
 
     pub fn has_program(&self, name: &str) -> bool {
-        crate::run::SYSTEM_PATH.split(':').any(|folder| self.has(&format!("{folder}/{name}")))
+        crate::run::SYSTEM_PATH
+            .split(':')
+            .any(|folder| self.has(&format!("{folder}/{name}")))
     }
 
     /// Reads a document of the state folder.
     pub fn load<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
         let path = self.state_path(name);
-        let parsed = self.disk.read(&path)?.map(|bytes| serde_json::from_slice(&bytes));
+        let parsed = self
+            .disk
+            .read(&path)?
+            .map(|bytes| serde_json::from_slice(&bytes));
         parsed.transpose().with_context(|| damaged(&path))
     }
 
     /// Writes a document of the state folder, in one step and for good.
     pub fn save(&self, name: &str, document: &impl Serialize) -> Result<()> {
-        self.disk.replace(&self.state_path(name), 0o600, &serde_json::to_vec(document)?)
+        self.disk.replace(
+            &self.state_path(name),
+            0o600,
+            &serde_json::to_vec(document)?,
+        )
     }
 
     /// Waits until no other `fetch` is at work here. The lock lasts as long as the file is open.
     pub fn lock(&self) -> Result<File> {
-        let own_script = std::env::var_os(LOCK_VARIABLE).is_some_and(|root| root == self.disk.root());
+        let own_script =
+            std::env::var_os(LOCK_VARIABLE).is_some_and(|root| root == self.disk.root());
         self.disk.make_folders(&self.state_folder, 0o700)?;
         let lock = self.disk.open_to_append(&self.state_path("lock"))?;
         let mut since: Option<Instant> = None;
         loop {
             match lock.try_lock() {
                 Ok(()) => break,
-                Err(TryLockError::Error(error)) => return Err(error).context("cannot take the lock"),
-                Err(TryLockError::WouldBlock) if own_script => bail!("a script cannot run this while fetch runs it"),
+                Err(TryLockError::Error(error)) => {
+                    return Err(error).context("cannot take the lock");
+                }
+                Err(TryLockError::WouldBlock) if own_script => {
+                    bail!("a script cannot run this while fetch runs it")
+                }
                 Err(TryLockError::WouldBlock) => {}
             }
             let since = since.get_or_insert_with(|| {
                 crate::say::progress("waiting for another fetch to finish");
                 Instant::now()
             });
-            ensure!(since.elapsed() < LOCK_PATIENCE, "another fetch has held the lock for 15 minutes");
+            ensure!(
+                since.elapsed() < LOCK_PATIENCE,
+                "another fetch has held the lock for 15 minutes"
+            );
             std::thread::sleep(Duration::from_millis(50));
         }
         self.disk.forget_folders();

@@ -29,8 +29,9 @@ pub fn try_each<T: Sync, E: Send>(
     };
     std::thread::scope(|scope| {
         // A thread that cannot be started leaves its share to the others.
-        let helpers: Vec<_> =
-            (1..threads.min(items.len())).filter_map(|number| start(scope, number, &worker)).collect();
+        let helpers: Vec<_> = (1..threads.min(items.len()))
+            .filter_map(|number| start(scope, number, &worker))
+            .collect();
         let own = worker();
         helpers.into_iter().map(join).fold(own, Result::and)
     })
@@ -57,5 +58,7 @@ pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 fn join<T>(helper: ScopedJoinHandle<'_, T>) -> T {
-    helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    helper
+        .join()
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

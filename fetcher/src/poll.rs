@@ -26,7 +26,10 @@ pub struct Believed {
 
 impl Believed {
     pub fn load(machine: &Machine, token: &Token) -> Result<Self> {
-        Ok(machine.load(TRUST_FILE)?.unwrap_or_else(|| Self { trust: token.trust.clone(), expires: None }))
+        Ok(machine.load(TRUST_FILE)?.unwrap_or_else(|| Self {
+            trust: token.trust.clone(),
+            expires: None,
+        }))
     }
 }
 
@@ -47,7 +50,10 @@ struct Trail {
 pub fn poll(machine: &Machine, token: &Token, mirrors: &Mirrors) -> Result<Offer> {
     let believed = Believed::load(machine, token)?;
     let head = read_head(mirrors, &believed.trust)?;
-    let newer = Believed { trust: head.trust().clone(), expires: Some(head.expires()) };
+    let newer = Believed {
+        trust: head.trust().clone(),
+        expires: Some(head.expires()),
+    };
     if newer != believed {
         machine.save(TRUST_FILE, &newer)?;
     }
@@ -59,22 +65,36 @@ pub fn poll(machine: &Machine, token: &Token, mirrors: &Mirrors) -> Result<Offer
         Some((trail, _)) if trail.release == release => trail.bundle,
         _ => find_bundle(token, mirrors, &release, serial)?,
     };
-    let trail = Trail { serial, release, bundle: link };
+    let trail = Trail {
+        serial,
+        release,
+        bundle: link,
+    };
     let is_new = cached.as_ref().is_none_or(|(known, _)| *known != trail);
     let object = match cached {
         Some((_, object)) if object.link() == link => object,
         _ => mirrors.object(&link)?,
     };
     if is_new {
-        let bytes = [serde_json::to_string(&trail)?.as_bytes(), b"\n", object.bytes()].concat();
-        say::warn_if_failed(machine.disk.overwrite(&machine.state_path(OFFER_FILE), &bytes));
+        let bytes = [
+            serde_json::to_string(&trail)?.as_bytes(),
+            b"\n",
+            object.bytes(),
+        ]
+        .concat();
+        say::warn_if_failed(
+            machine
+                .disk
+                .overwrite(&machine.state_path(OFFER_FILE), &bytes),
+        );
     }
     Offer::open(token, serial, object)
 }
 
 pub fn read_head(mirrors: &Mirrors, trust: &Trust) -> Result<TrustedHead> {
     mirrors.first(|mirror| {
-        let file = HeadFile::parse(&mirrors.read(mirror, HEAD_PATH, MAX_HEAD_BYTES)?).map_err(Refusal::from)?;
+        let file = HeadFile::parse(&mirrors.read(mirror, HEAD_PATH, MAX_HEAD_BYTES)?)
+            .map_err(Refusal::from)?;
         let head = trust.accept(&file, |link| mirrors.object_from(mirror, link))?;
         head.check_fresh(clock::now())?;
         Ok(head)
@@ -84,14 +104,21 @@ pub fn read_head(mirrors: &Mirrors, trust: &Trust) -> Result<TrustedHead> {
 fn find_bundle(token: &Token, mirrors: &Mirrors, release: &Link, serial: u64) -> Result<Link> {
     let release = Release::parse(&mirrors.object(release)?)?;
     let link = release.find(&token.key.locator(), |shard| mirrors.object(shard))?;
-    link.with_context(|| format!("release {serial} has no bundle for {}: it was removed or revoked", token.host))
+    link.with_context(|| {
+        format!(
+            "release {serial} has no bundle for {}: it was removed or revoked",
+            token.host
+        )
+    })
 }
 
 fn warn_of_expiry(head: &TrustedHead) {
     let notice = MAX_NOTICE.min(head.head().expires.saturating_sub(head.head().created) / 4);
     if head.expires().saturating_sub(clock::now()) <= notice {
         let when = clock::show(head.expires());
-        say::warning(format!("the mirror's head expires at {when}; publish, or run `imprint refresh`"));
+        say::warning(format!(
+            "the mirror's head expires at {when}; publish, or run `imprint refresh`"
+        ));
     }
 }
 
@@ -125,7 +152,13 @@ impl Offer {
     pub fn generation(&self, base: &Generation) -> Generation {
         let share = |scope: &imprint_format::bundle::Scope| {
             let delivery = |id| Some((id, self.open.deliveries.get(&id)?.whole.clone()));
-            let packs = scope.packs.iter().chain(&scope.pieces).copied().filter_map(delivery).collect();
+            let packs = scope
+                .packs
+                .iter()
+                .chain(&scope.pieces)
+                .copied()
+                .filter_map(delivery)
+                .collect();
             Share {
                 scope: scope.clone(),
                 previous: base.number,
@@ -136,6 +169,14 @@ impl Offer {
         };
         let shares = generation::in_order(self.open.bundle.scopes.iter().map(share).collect());
         let (serial, bundle) = (self.serial, Some(self.open.id));
-        Generation { number: 0, parent: base.number, time: clock::now(), serial, bundle, shares, failure: None }
+        Generation {
+            number: 0,
+            parent: base.number,
+            time: clock::now(),
+            serial,
+            bundle,
+            shares,
+            failure: None,
+        }
     }
 }

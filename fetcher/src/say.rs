@@ -23,7 +23,11 @@ pub fn hide(value: &str) {
 }
 
 pub fn hide_lines(text: &str) {
-    add_secrets(text.lines().map(str::trim).filter(|line| line.len() >= MIN_LINE));
+    add_secrets(
+        text.lines()
+            .map(str::trim)
+            .filter(|line| line.len() >= MIN_LINE),
+    );
 }
 
 fn add_secrets<'a>(values: impl Iterator<Item = &'a str>) {
@@ -34,10 +38,18 @@ fn add_secrets<'a>(values: impl Iterator<Item = &'a str>) {
 /// `text` without secrets, and without control characters that would steer a terminal.
 pub fn redact(text: &str) -> String {
     let secrets = locked(&SECRETS);
-    let found = secrets.iter().map(|(_, secret)| secret).filter(|secret| text.contains(*secret));
+    let found = secrets
+        .iter()
+        .map(|(_, secret)| secret)
+        .filter(|secret| text.contains(*secret));
     // NUL stands in until the end, so that no later secret can match inside the blank.
-    let marked = found.fold(text.replace('\0', " "), |text, secret| text.replace(secret, "\0"));
-    marked.replace('\0', BLANK).replace(|it: char| it.is_control() && !matches!(it, '\n' | '\t'), " ")
+    let marked = found.fold(text.replace('\0', " "), |text, secret| {
+        text.replace(secret, "\0")
+    });
+    marked.replace('\0', BLANK).replace(
+        |it: char| it.is_control() && !matches!(it, '\n' | '\t'),
+        " ",
+    )
 }
 
 /// An error and its causes on one line.
@@ -78,7 +90,10 @@ pub fn warn_if_failed<T>(result: anyhow::Result<T>) -> Option<T> {
 
 /// The name that a variant has in JSON.
 pub fn word(variant: impl Serialize) -> String {
-    serde_json::to_string(&variant).unwrap_or_default().trim_matches('"').to_owned()
+    serde_json::to_string(&variant)
+        .unwrap_or_default()
+        .trim_matches('"')
+        .to_owned()
 }
 
 pub fn count(number: usize, noun: &str) -> String {

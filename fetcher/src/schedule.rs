@@ -11,9 +11,15 @@ use anyhow::{Context, Result};
 const UNITS: [(&str, &str); 3] = [
     ("imprint.service", include_str!("../units/imprint.service")),
     ("imprint.timer", include_str!("../units/imprint.timer")),
-    ("imprint-recover.service", include_str!("../units/imprint-recover.service")),
+    (
+        "imprint-recover.service",
+        include_str!("../units/imprint-recover.service"),
+    ),
 ];
-const ENABLED: [(&str, &str); 2] = [("timers.target", "imprint.timer"), ("sysinit.target", "imprint-recover.service")];
+const ENABLED: [(&str, &str); 2] = [
+    ("timers.target", "imprint.timer"),
+    ("sysinit.target", "imprint-recover.service"),
+];
 const OWN_UNITS: &str = "/etc/systemd/system";
 const PACKAGED_UNITS: [&str; 2] = ["/usr/lib/systemd/system", "/lib/systemd/system"];
 const PACKAGED_PROGRAM: &str = "/usr/sbin/fetch";
@@ -31,7 +37,9 @@ pub fn install(session: &Session, start: bool) -> Result<String> {
     let (machine, disk) = (session.host.machine, &session.host.machine.disk);
     let mut is_changed = false;
     if packaged_units(machine).is_none() && !machine.has(OWN_PROGRAM) {
-        let own = std::env::current_exe().and_then(std::fs::read).context("cannot read this program")?;
+        let own = std::env::current_exe()
+            .and_then(std::fs::read)
+            .context("cannot read this program")?;
         disk.replace(&place(machine, OWN_PROGRAM)?, 0o755, &own)?;
     }
     for (path, part) in parts(session) {
@@ -42,7 +50,9 @@ pub fn install(session: &Session, start: bool) -> Result<String> {
             Part::File(text) if disk.read(&path)?.as_deref() == Some(text.as_bytes()) => continue,
             Part::File(text) => disk.replace(&path, 0o644, text.as_bytes())?,
             Part::Link(_) if disk.has(&path)? => continue,
-            Part::Link(target) => disk.symlink(&path, &target, disk.own(0o777)).and_then(|()| disk.sync())?,
+            Part::Link(target) => disk
+                .symlink(&path, &target, disk.own(0o777))
+                .and_then(|()| disk.sync())?,
         }
         is_changed = true;
     }
@@ -50,7 +60,11 @@ pub fn install(session: &Session, start: bool) -> Result<String> {
         systemctl(machine, &["daemon-reload"])?;
         systemctl(machine, &["restart", "imprint.timer"])?;
     }
-    let how = if boots_with_systemd(machine) { "imprint.timer" } else { "/etc/cron.d/imprint" };
+    let how = if boots_with_systemd(machine) {
+        "imprint.timer"
+    } else {
+        "/etc/cron.d/imprint"
+    };
     Ok(format!("{how} polls every {} s", poll(session).0))
 }
 
@@ -70,25 +84,55 @@ fn parts(session: &Session) -> Vec<(String, Part)> {
     let (machine, (every, offset)) = (session.host.machine, poll(session));
     let packaged = packaged_units(machine);
     if !boots_with_systemd(machine) {
-        let program = if packaged.is_some() { PACKAGED_PROGRAM } else { OWN_PROGRAM };
-        return vec![("/etc/cron.d/imprint".to_owned(), Part::File(crontab(program, every, offset)))];
+        let program = if packaged.is_some() {
+            PACKAGED_PROGRAM
+        } else {
+            OWN_PROGRAM
+        };
+        return vec![(
+            "/etc/cron.d/imprint".to_owned(),
+            Part::File(crontab(program, every, offset)),
+        )];
     }
     let units = UNITS.iter().filter(|_| packaged.is_none());
-    let units = units
-        .map(|(name, text)| (format!("{OWN_UNITS}/{name}"), Part::File(text.replace(PACKAGED_PROGRAM, OWN_PROGRAM))));
+    let units = units.map(|(name, text)| {
+        (
+            format!("{OWN_UNITS}/{name}"),
+            Part::File(text.replace(PACKAGED_PROGRAM, OWN_PROGRAM)),
+        )
+    });
     let folder = packaged.unwrap_or(OWN_UNITS);
-    let links = ENABLED
-        .map(|(target, name)| (format!("{OWN_UNITS}/{target}.wants/{name}"), Part::Link(format!("{folder}/{name}"))));
-    let timing =
-        format!("[Timer]\nOnActiveSec=\nOnActiveSec={}\nOnUnitInactiveSec={every}\nRandomizedDelaySec=0\n", offset + 1);
-    units.chain(links).chain([(format!("{OWN_UNITS}/imprint.timer.d/poll.conf"), Part::File(timing))]).collect()
+    let links = ENABLED.map(|(target, name)| {
+        (
+            format!("{OWN_UNITS}/{target}.wants/{name}"),
+            Part::Link(format!("{folder}/{name}")),
+        )
+    });
+    let timing = format!(
+        "[Timer]\nOnActiveSec=\nOnActiveSec={}\nOnUnitInactiveSec={every}\nRandomizedDelaySec=0\n",
+        offset + 1
+    );
+    units
+        .chain(links)
+        .chain([(
+            format!("{OWN_UNITS}/imprint.timer.d/poll.conf"),
+            Part::File(timing),
+        )])
+        .collect()
 }
 
 /// How often to poll, and this host's own share of the splay.
 fn poll(session: &Session) -> (u64, u64) {
-    let (every, splay) = session.state.settings.as_ref().map_or(DEFAULT_POLL, |it| (it.poll_every, it.poll_splay));
+    let (every, splay) = session
+        .state
+        .settings
+        .as_ref()
+        .map_or(DEFAULT_POLL, |it| (it.poll_every, it.poll_splay));
     let [a, b, c, d, ..] = enroll::instance(session.host.machine).0;
-    (every.max(1), u64::from(u32::from_le_bytes([a, b, c, d])) % splay.max(1))
+    (
+        every.max(1),
+        u64::from(u32::from_le_bytes([a, b, c, d])) % splay.max(1),
+    )
 }
 
 /// Cron counts in whole minutes or hours, and starts afresh each hour or day.
@@ -108,18 +152,25 @@ fn crontab(program: &str, every: u64, offset: u64) -> String {
 }
 
 fn packaged_units(machine: &Machine) -> Option<&'static str> {
-    PACKAGED_UNITS.into_iter().find(|folder| machine.has(&format!("{folder}/imprint.service")))
+    PACKAGED_UNITS
+        .into_iter()
+        .find(|folder| machine.has(&format!("{folder}/imprint.service")))
 }
 
 /// The real place of `path`, in a folder that exists.
 fn place(machine: &Machine, path: &str) -> Result<String> {
     let place = locate::up_to(&machine.disk, path)?;
-    machine.disk.make_folders(split(&place).0, 0o755).map(|()| place)
+    machine
+        .disk
+        .make_folders(split(&place).0, 0o755)
+        .map(|()| place)
 }
 
 fn systemctl(machine: &Machine, args: &[&str]) -> Result<()> {
     if systemd_is_running(machine) {
-        Program::tool(machine, "systemctl", args).run()?.checked("")?;
+        Program::tool(machine, "systemctl", args)
+            .run()?
+            .checked("")?;
     }
     Ok(())
 }
@@ -134,7 +185,10 @@ mod tests {
             (7200, 3725, "\n2 1-23/2 * * * root sleep 5;"),
             (999_999, 0, "\n0 0-23/24 * * * root sleep 0;"),
         ] {
-            assert!(super::crontab("fetch", every, offset).contains(expected), "{expected}");
+            assert!(
+                super::crontab("fetch", every, offset).contains(expected),
+                "{expected}"
+            );
         }
     }
 }

@@ -32,7 +32,13 @@ impl<'m> Host<'m> {
             Some(file) => Mirrors::from_archive(file, client.clone())?,
             None => Mirrors::new(&token.mirrors, client.clone()),
         };
-        Ok(Self { machine, token, store: Store::new(machine), mirrors, client })
+        Ok(Self {
+            machine,
+            token,
+            store: Store::new(machine),
+            mirrors,
+            client,
+        })
     }
 }
 
@@ -109,6 +115,9 @@ impl<'h> Session<'h> {
     }
 
     pub fn script_timeout(&self) -> u64 {
-        self.state.settings.as_ref().map_or(DEFAULT_TIMEOUT, |settings| settings.script_timeout)
+        self.state
+            .settings
+            .as_ref()
+            .map_or(DEFAULT_TIMEOUT, |settings| settings.script_timeout)
     }
 }

@@ -14,7 +14,10 @@ pub fn below<'a, T>(
 ) -> impl Iterator<Item = (&'a HostPath, &'a T)> + use<'a, T> {
     // `0` is the character after `/`.
     let (first, end) = (format!("{folder}/"), format!("{folder}0"));
-    map.range::<str, _>((Bound::Included(first.as_str()), Bound::Excluded(end.as_str())))
+    map.range::<str, _>((
+        Bound::Included(first.as_str()),
+        Bound::Excluded(end.as_str()),
+    ))
 }
 
 /// Looks up paths that come in rising order, in one pass over a map.

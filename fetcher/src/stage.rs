@@ -34,20 +34,35 @@ pub struct Untouched {
 impl<'a> Staging<'a> {
     /// `documents` are the state's own files, by name. With `in_place`, files are rewritten
     /// where they are, which needs no room beside them.
-    pub fn lay_out(host: &Host, plan: &'a Plan, documents: &'a [(String, Vec<u8>)], in_place: bool) -> Result<Self> {
+    pub fn lay_out(
+        host: &Host,
+        plan: &'a Plan,
+        documents: &'a [(String, Vec<u8>)],
+        in_place: bool,
+    ) -> Result<Self> {
         let machine = host.machine;
-        let mut staging = Self { journal: Journal::new()?, writes: Vec::new(), documents: Vec::new() };
+        let mut staging = Self {
+            journal: Journal::new()?,
+            writes: Vec::new(),
+            documents: Vec::new(),
+        };
         let mut changes: Vec<&Change> = plan.changes.iter().chain(&plan.carried).collect();
         changes.sort_by_key(|change| &change.path);
         // Trees that are replaced as a whole, and where each is staged.
         let mut trees: HashMap<&str, String> = HashMap::new();
         for change in changes {
             let path = change.path.as_str();
-            let staged = match change.path.ancestors().find_map(|folder| trees.get_key_value(folder)) {
+            let staged = match change
+                .path
+                .ancestors()
+                .find_map(|folder| trees.get_key_value(folder))
+            {
                 Some((folder, staged)) => [staged, &path[folder.len()..]].concat(),
                 None => {
                     let action = choose_action(host, plan, change, in_place)?;
-                    let staged = staging.journal.add(machine, path, action, change.before.digest());
+                    let staged = staging
+                        .journal
+                        .add(machine, path, action, change.before.digest());
                     match action {
                         Action::SetAttrs { .. } | Action::Prune => continue,
                         _ if change.before.is_directory() || change.after.is_directory() => {
@@ -58,12 +73,17 @@ impl<'a> Staging<'a> {
                     staged
                 }
             };
-            staging.writes.extend((!change.after.is_absent()).then_some((change, staged)));
+            staging
+                .writes
+                .extend((!change.after.is_absent()).then_some((change, staged)));
         }
         for (name, bytes) in documents {
-            staging
-                .documents
-                .push((staging.journal.add(machine, &machine.state_path(name), Action::Record, None), bytes));
+            staging.documents.push((
+                staging
+                    .journal
+                    .add(machine, &machine.state_path(name), Action::Record, None),
+                bytes,
+            ));
         }
         Ok(staging)
     }
@@ -72,29 +92,46 @@ impl<'a> Staging<'a> {
     pub fn write(&self, host: &Host) -> Result<Untouched> {
         let disk = &host.machine.disk;
         self.journal.begin(host.machine)?;
-        let (folders, mut files): (Vec<_>, Vec<_>) = self.writes.iter().partition(|(it, _)| it.after.is_directory());
-        folders.iter().try_for_each(|(_, staged)| disk.make_folder(staged, 0o700))?;
+        let (folders, mut files): (Vec<_>, Vec<_>) = self
+            .writes
+            .iter()
+            .partition(|(it, _)| it.after.is_directory());
+        folders
+            .iter()
+            .try_for_each(|(_, staged)| disk.make_folder(staged, 0o700))?;
 
         let pack = |change: &Change| change.new.as_ref().and_then(|content| content.pack());
         files.sort_by_key(|(change, _)| pack(change));
-        let batches: Vec<_> = files.chunk_by(|(one, _), (other, _)| pack(one) == pack(other)).collect();
+        let batches: Vec<_> = files
+            .chunk_by(|(one, _), (other, _)| pack(one) == pack(other))
+            .collect();
         let untouched = Mutex::new(HashMap::new());
         parallel::try_each(&batches, THREADS, |batch| {
             batch.iter().try_for_each(|(change, staged)| {
-                let stat = write_one(host, change, staged).with_context(|| format!("cannot write {}", change.path))?;
+                let stat = write_one(host, change, staged)
+                    .with_context(|| format!("cannot write {}", change.path))?;
                 let is_inside = staged.ends_with(change.path.file_name());
-                parallel::locked(&untouched).extend(stat.filter(|_| is_inside).map(|it| (change.path.clone(), it)));
+                parallel::locked(&untouched).extend(
+                    stat.filter(|_| is_inside)
+                        .map(|it| (change.path.clone(), it)),
+                );
                 anyhow::Ok(())
             })
         })?;
         for operation in &self.journal.operations {
             match operation.action {
-                Action::Exchange => disk.create_private(&self.journal.marker(&operation.new), b"")?,
+                Action::Exchange => {
+                    disk.create_private(&self.journal.marker(&operation.new), b"")?
+                }
                 Action::Rewrite { .. } => {
                     let mut live = disk.open_file(&operation.path)?;
-                    let copy = |file: &mut std::fs::File| Ok(std::io::copy(&mut live, file).map(drop)?);
+                    let copy =
+                        |file: &mut std::fs::File| Ok(std::io::copy(&mut live, file).map(drop)?);
                     disk.create(&operation.old, disk.own(0o600), &Xattrs::new(), copy)?;
-                    disk.allocate(&operation.path, disk.stat(&operation.new)?.map_or(0, |stat| stat.size))?;
+                    disk.allocate(
+                        &operation.path,
+                        disk.stat(&operation.new)?.map_or(0, |stat| stat.size),
+                    )?;
                 }
                 _ => {}
             }
@@ -103,12 +140,20 @@ impl<'a> Staging<'a> {
         for (change, staged) in folders.into_iter().rev() {
             disk.set_folder_attrs(staged, change.after.attrs, &xattrs(host, change)?)?;
         }
-        self.documents.iter().try_for_each(|(staged, bytes)| disk.create_private(staged, bytes))?;
-        Ok(Untouched { files: untouched.into_inner().unwrap_or_default(), clock })
+        self.documents
+            .iter()
+            .try_for_each(|(staged, bytes)| disk.create_private(staged, bytes))?;
+        Ok(Untouched {
+            files: untouched.into_inner().unwrap_or_default(),
+            clock,
+        })
     }
 
     pub fn staged_path(&self, path: &HostPath) -> Option<&str> {
-        self.writes.iter().find(|(change, _)| change.declared() == path).map(|(_, staged)| staged.as_str())
+        self.writes
+            .iter()
+            .find(|(change, _)| change.declared() == path)
+            .map(|(_, staged)| staged.as_str())
     }
 }
 
@@ -116,11 +161,21 @@ fn choose_action(host: &Host, plan: &Plan, change: &Change, in_place: bool) -> R
     let (disk, path) = (&host.machine.disk, change.path.as_str());
     let (from, to) = (change.before.attrs, change.after.attrs);
     let obstacles = disk.obstacles(path);
-    let obstacle =
-        |why: &str| Fault::obstacle(change.claims.first().map_or("", |(name, _)| name), format!("{path} {why}"));
-    ensure!(!obstacles.immutable, obstacle("is immutable; `chattr -i -a` would let it be changed"));
+    let obstacle = |why: &str| {
+        Fault::obstacle(
+            change.claims.first().map_or("", |(name, _)| name),
+            format!("{path} {why}"),
+        )
+    };
+    ensure!(
+        !obstacles.immutable,
+        obstacle("is immutable; `chattr -i -a` would let it be changed")
+    );
     // Writing through one of several names would change the others too.
-    let is_alone = || disk.stat(path).is_ok_and(|stat| stat.is_some_and(|stat| stat.links == 1));
+    let is_alone = || {
+        disk.stat(path)
+            .is_ok_and(|stat| stat.is_some_and(|stat| stat.links == 1))
+    };
     let action = match (&change.before.body, &change.after.body) {
         (Body::Directory, Body::Directory) if plan.exchanges.contains(path) => Action::Exchange,
         (Body::Directory, Body::Directory) => return Ok(Action::SetAttrs { from, to }),
@@ -132,27 +187,41 @@ fn choose_action(host: &Host, plan: &Plan, change: &Change, in_place: bool) -> R
         (_, Body::Absent) => Action::Remove,
         _ => Action::Put,
     };
-    ensure!(!obstacles.mount_point, obstacle("is a mount point, so it cannot be replaced or removed"));
+    ensure!(
+        !obstacles.mount_point,
+        obstacle("is a mount point, so it cannot be replaced or removed")
+    );
     Ok(action)
 }
 
 fn write_one(host: &Host, change: &Change, staged: &str) -> Result<Option<Stat>> {
     let disk = &host.machine.disk;
     if let Body::Symlink(target) = &change.after.body {
-        return disk.symlink(staged, target, change.after.attrs).map(|()| None);
+        return disk
+            .symlink(staged, target, change.after.attrs)
+            .map(|()| None);
     }
     // A file that stays as it is keeps its times.
     if change.before == change.after && disk.link(change.path.as_str(), staged)? {
         return Ok(None);
     }
-    let content = change.new.as_ref().or(change.old.as_ref()).context("it has no bytes")?;
-    disk.create(staged, change.after.attrs, &xattrs(host, change)?, |file| host.store.write(content, file)).map(Some)
+    let content = change
+        .new
+        .as_ref()
+        .or(change.old.as_ref())
+        .context("it has no bytes")?;
+    disk.create(staged, change.after.attrs, &xattrs(host, change)?, |file| {
+        host.store.write(content, file)
+    })
+    .map(Some)
 }
 
 fn xattrs(host: &Host, change: &Change) -> Result<Xattrs> {
     match &change.xattrs {
         Some(xattrs) => Ok(xattrs.clone()),
-        None if change.before.is_like(&change.after.body) => host.machine.disk.xattrs(change.path.as_str()),
+        None if change.before.is_like(&change.after.body) => {
+            host.machine.disk.xattrs(change.path.as_str())
+        }
         None => Ok(Xattrs::new()),
     }
 }

@@ -42,15 +42,29 @@ impl Item {
 
 impl Target {
     pub fn load(store: &Store, generation: &Generation) -> Result<Self> {
-        Ok(Self { scopes: generation.scopes().map(|scope| ScopeFiles::load(store, scope)).collect::<Result<_>>()? })
+        Ok(Self {
+            scopes: generation
+                .scopes()
+                .map(|scope| ScopeFiles::load(store, scope))
+                .collect::<Result<_>>()?,
+        })
     }
 
     /// Has the lines of its secret files and scripts blanked in all output.
     pub fn hide_secrets(&self, store: &Store) -> Result<()> {
         for files in &self.scopes {
-            let items = files.items().filter(|item| item.entry.secret).filter_map(|item| item.content.as_ref());
-            let scripts = files.scripts.values().flat_map(BTreeMap::values).filter(|(script, _)| script.secret);
-            items.chain(scripts.map(|(_, content)| content)).try_for_each(|content| hide_content(store, content))?;
+            let items = files
+                .items()
+                .filter(|item| item.entry.secret)
+                .filter_map(|item| item.content.as_ref());
+            let scripts = files
+                .scripts
+                .values()
+                .flat_map(BTreeMap::values)
+                .filter(|(script, _)| script.secret);
+            items
+                .chain(scripts.map(|(_, content)| content))
+                .try_for_each(|content| hide_content(store, content))?;
         }
         Ok(())
     }
@@ -80,43 +94,68 @@ impl ScopeFiles {
         for &pack in &scope.packs {
             let listing = store.listing(pack)?;
             for (entry, span) in listing.entries {
-                let content = entry.kind.has_bytes().then(|| Content::packed(pack, span, &entry.pieces));
+                let content = entry
+                    .kind
+                    .has_bytes()
+                    .then(|| Content::packed(pack, span, &entry.pieces));
                 files.shipped.push(Arc::new(Item { entry, content }));
             }
             for (script, span) in listing.scripts {
                 let content = Content::packed(pack, span, &script.pieces);
-                files.scripts.entry(script.layer.clone()).or_default().insert(script.name.clone(), (script, content));
+                files
+                    .scripts
+                    .entry(script.layer.clone())
+                    .or_default()
+                    .insert(script.name.clone(), (script, content));
             }
         }
         sort(&mut files.shipped);
         for [one, next] in files.shipped.array_windows() {
-            ensure!(one.entry.path != next.entry.path, "the bundle lists {} twice", one.entry.path);
+            ensure!(
+                one.entry.path != next.entry.path,
+                "the bundle lists {} twice",
+                one.entry.path
+            );
         }
         Ok(files)
     }
 
     pub fn items(&self) -> impl Iterator<Item = &Arc<Item>> {
-        let untouched = self.shipped.iter().filter(|item| !self.fixed.contains_key(&item.entry.path));
+        let untouched = self
+            .shipped
+            .iter()
+            .filter(|item| !self.fixed.contains_key(&item.entry.path));
         untouched.chain(self.fixed.values().flatten())
     }
 
     /// Sorted by path.
     pub fn items_of(&self, layer: &str) -> Vec<Arc<Item>> {
-        let of_layer = self.items().filter(|item| item.entry.layers.iter().any(|name| **name == *layer));
+        let of_layer = self
+            .items()
+            .filter(|item| item.entry.layers.iter().any(|name| **name == *layer));
         let mut items: Vec<_> = of_layer.cloned().collect();
         sort(&mut items);
         items
     }
 
     pub fn has_script(&self, layer: &str, name: &str) -> bool {
-        self.scripts.get(layer).is_some_and(|scripts| scripts.contains_key(name))
+        self.scripts
+            .get(layer)
+            .is_some_and(|scripts| scripts.contains_key(name))
     }
 
     /// For each layer that has scripts, a digest of them and of its `uses` values.
     pub fn programs(&self, scope: &Scope) -> BTreeMap<String, Digest> {
         let digests = scope.layers.iter().filter_map(|layer| {
-            let scripts = self.scripts.get(&layer.name)?.iter().map(|(name, (_, content))| (name, content.digest));
-            Some((layer.name.to_string(), digest_of(&(scripts.collect::<Vec<_>>(), &layer.uses))))
+            let scripts = self
+                .scripts
+                .get(&layer.name)?
+                .iter()
+                .map(|(name, (_, content))| (name, content.digest));
+            Some((
+                layer.name.to_string(),
+                digest_of(&(scripts.collect::<Vec<_>>(), &layer.uses)),
+            ))
         });
         digests.collect()
     }

@@ -34,7 +34,12 @@ struct Tried {
 
 /// Becomes the site's `fetch`, if the host has one. It returns only if that cannot be.
 pub fn hand_over(machine: &Machine) {
-    if std::env::var_os(HANDED_OVER).is_none() && machine.disk.has(&machine.state_path(PROGRAM_FILE)).unwrap_or(false) {
+    if std::env::var_os(HANDED_OVER).is_none()
+        && machine
+            .disk
+            .has(&machine.state_path(PROGRAM_FILE))
+            .unwrap_or(false)
+    {
         exec(machine);
     }
 }
@@ -50,7 +55,10 @@ fn exec(machine: &Machine) {
             .env(HANDED_OVER, "1")
             .exec();
         rustix::process::umask(umask);
-        say::warning(format!("cannot run {}: {error}; going on without it", program.display()));
+        say::warning(format!(
+            "cannot run {}: {error}; going on without it",
+            program.display()
+        ));
     }
 }
 
@@ -61,19 +69,42 @@ pub fn take(host: &Host, offer: &Offer, retry: bool, offline: bool) -> Result<()
     if machine.mode == Mode::Chroot {
         return Ok(());
     }
-    let Some(pieces) = offer.open.bundle.settings.fetchers.get(&platform) else { return machine.disk.remove(&path) };
-    match machine.load::<Tried>(RECORD_FILE)?.filter(|tried| tried.pieces == *pieces) {
+    let Some(pieces) = offer.open.bundle.settings.fetchers.get(&platform) else {
+        return machine.disk.remove(&path);
+    };
+    match machine
+        .load::<Tried>(RECORD_FILE)?
+        .filter(|tried| tried.pieces == *pieces)
+    {
         Some(Tried { error: None, .. }) if machine.disk.has(&path)? => return Ok(()),
-        Some(Tried { error: Some(error), time, .. }) if !retry && clock::now().abs_diff(time) < RETRY_AFTER => {
+        Some(Tried {
+            error: Some(error),
+            time,
+            ..
+        }) if !retry && clock::now().abs_diff(time) < RETRY_AFTER => {
             bail!(error)
         }
         _ => {}
     }
-    let download = Download { host, deliveries: &offer.open.deliveries };
-    let fill = |file: &mut std::fs::File| {
-        pieces.iter().try_for_each(|id| Ok(file.write_all(download.pack(*id, None)?.0.piece()?)?))
+    let download = Download {
+        host,
+        deliveries: &offer.open.deliveries,
     };
-    let record = |error| machine.save(RECORD_FILE, &Tried { pieces: pieces.clone(), time: clock::now(), error });
+    let fill = |file: &mut std::fs::File| {
+        pieces
+            .iter()
+            .try_for_each(|id| Ok(file.write_all(download.pack(*id, None)?.0.piece()?)?))
+    };
+    let record = |error| {
+        machine.save(
+            RECORD_FILE,
+            &Tried {
+                pieces: pieces.clone(),
+                time: clock::now(),
+                error,
+            },
+        )
+    };
     let approve = || {
         machine.disk.sync()?;
         let trial = try_out(host, offer, &Disk::sibling(&path), offline)
@@ -83,8 +114,12 @@ pub fn take(host: &Host, offer: &Offer, retry: bool, offline: bool) -> Result<()
     machine.disk.replace_with(&path, 0o700, fill, approve)?;
     record(None)?;
     say::progress("upgraded fetch; running the new one");
-    Event::new("upgrade", State::load(machine)?.current, &format!("the fetcher of release {}", offer.serial))
-        .log(machine);
+    Event::new(
+        "upgrade",
+        State::load(machine)?.current,
+        &format!("the fetcher of release {}", offer.serial),
+    )
+    .log(machine);
     exec(machine);
     Ok(())
 }
@@ -92,15 +127,28 @@ pub fn take(host: &Host, offer: &Offer, retry: bool, offline: bool) -> Result<()
 /// A fetcher that can read this host's state and its mirror can also fetch its own successor.
 fn try_out(host: &Host, offer: &Offer, program: &str, offline: bool) -> Result<()> {
     let disk = &host.machine.disk;
-    let trial = Program::script(host.machine, "its self-test".to_owned(), disk.outside(program)).env(HANDED_OVER, "1");
-    let trial = trial.args(["--no-chroot".as_ref(), "--root".as_ref(), disk.root().as_os_str(), "self-test".as_ref()]);
+    let trial = Program::script(
+        host.machine,
+        "its self-test".to_owned(),
+        disk.outside(program),
+    )
+    .env(HANDED_OVER, "1");
+    let trial = trial.args([
+        "--no-chroot".as_ref(),
+        "--root".as_ref(),
+        disk.root().as_os_str(),
+        "self-test".as_ref(),
+    ]);
     let answer = trial
         .args(offline.then_some("--offline"))
         .timeout(TRIAL_TIMEOUT)
         .run()?
         .checked("")
         .map_err(|fault| anyhow!(fault.message))?;
-    ensure!(answer.contains(&offer.open.id.to_string()), "its self-test did not name this host's bundle");
+    ensure!(
+        answer.contains(&offer.open.id.to_string()),
+        "its self-test did not name this host's bundle"
+    );
     Ok(())
 }
 
@@ -112,5 +160,9 @@ pub fn self_test(host: &Host, offline: bool) -> Result<String> {
     if !offline {
         poll::read_head(&host.mirrors, &Believed::load(machine, &host.token)?.trust)?;
     }
-    Ok(Offer::cached(machine, &host.token).context("there is no bundle to read")?.open.id.to_string())
+    Ok(Offer::cached(machine, &host.token)
+        .context("there is no bundle to read")?
+        .open
+        .id
+        .to_string())
 }

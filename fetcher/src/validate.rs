@@ -16,7 +16,12 @@ const FILE_VARIABLE: &str = "IMPRINT_FILE";
 
 /// Runs the validators of `runners` on the staged plan. Returns the environments whose validators
 /// need the files at their real paths, where no mount namespace could show them there.
-pub fn before_commit(host: &Host, plan: &Plan, changes: &Changes, runners: &[Runner]) -> Result<BTreeSet<String>> {
+pub fn before_commit(
+    host: &Host,
+    plan: &Plan,
+    changes: &Changes,
+    runners: &[Runner],
+) -> Result<BTreeSet<String>> {
     if runners.is_empty() {
         return Ok(BTreeSet::new());
     }
@@ -29,24 +34,46 @@ pub fn before_commit(host: &Host, plan: &Plan, changes: &Changes, runners: &[Run
             Action::Remove | Action::Wipe => None,
             _ => Some(disk.outside(&operation.new)),
         };
-        Some(Previewed { path: disk.outside(&operation.path), staged })
+        Some(Previewed {
+            path: disk.outside(&operation.path),
+            staged,
+        })
     });
     let scratch = machine.state_path("cache/preview");
     disk.make_folders(&scratch, 0o700)?;
 
     let changed = |runner: &Runner| changes.of_scope(&runner.scope.environment);
-    let at_real_paths =
-        || runners.iter().try_for_each(|runner| run(runner, &changed(runner), |it| Some(it.path.to_string())));
-    let result = sys::with_preview(&disk.outside(&scratch), &previewed.collect::<Vec<_>>(), at_real_paths);
+    let at_real_paths = || {
+        runners
+            .iter()
+            .try_for_each(|runner| run(runner, &changed(runner), |it| Some(it.path.to_string())))
+    };
+    let result = sys::with_preview(
+        &disk.outside(&scratch),
+        &previewed.collect::<Vec<_>>(),
+        at_real_paths,
+    );
     let deferred = match result.context("cannot show the new files to the validators")? {
         Some(result) => result.map(|()| BTreeSet::new()),
         None => {
-            let staged = |it: &Validator| staging.staged_path(&it.path).unwrap_or(it.path.as_str()).to_owned();
-            let ran = runners
+            let staged = |it: &Validator| {
+                staging
+                    .staged_path(&it.path)
+                    .unwrap_or(it.path.as_str())
+                    .to_owned()
+            };
+            let ran = runners.iter().try_for_each(|runner| {
+                run(runner, &changed(runner), |it| {
+                    names_file(it).then(|| staged(it))
+                })
+            });
+            let rest = runners
                 .iter()
-                .try_for_each(|runner| run(runner, &changed(runner), |it| names_file(it).then(|| staged(it))));
-            let rest = runners.iter().filter(|runner| !runner.scope.validators.iter().all(names_file));
-            ran.map(|()| rest.map(|runner| runner.scope.environment.clone()).collect())
+                .filter(|runner| !runner.scope.validators.iter().all(names_file));
+            ran.map(|()| {
+                rest.map(|runner| runner.scope.environment.clone())
+                    .collect()
+            })
         }
     };
     staging.journal.abandon(machine)?;
@@ -55,7 +82,9 @@ pub fn before_commit(host: &Host, plan: &Plan, changes: &Changes, runners: &[Run
 
 /// Runs those that [`before_commit`] could not.
 pub fn after_commit(runner: &Runner) -> Result<()> {
-    run(runner, &Changed::new(), |validator| (!names_file(validator)).then(|| validator.path.to_string()))
+    run(runner, &Changed::new(), |validator| {
+        (!names_file(validator)).then(|| validator.path.to_string())
+    })
 }
 
 fn names_file(validator: &Validator) -> bool {
@@ -63,15 +92,23 @@ fn names_file(validator: &Validator) -> bool {
 }
 
 /// Runs each validator for which `file` says where its file is.
-fn run(runner: &Runner, changed: &Changed, file: impl Fn(&Validator) -> Option<String>) -> Result<()> {
+fn run(
+    runner: &Runner,
+    changed: &Changed,
+    file: impl Fn(&Validator) -> Option<String>,
+) -> Result<()> {
     let mut done = Vec::new();
     for validator in &runner.scope.validators {
-        let Some(file) = file(validator).filter(|_| !done.contains(&&validator.run)) else { continue };
+        let Some(file) = file(validator).filter(|_| !done.contains(&&validator.run)) else {
+            continue;
+        };
         done.extend((!names_file(validator)).then_some(&validator.run));
         let title = runner.title(&format!("the validator of {}", validator.path));
         say::progress(format!("running {title}"));
         let program = runner.prepare_command(&title, &validator.layer, &validator.run, changed)?;
-        runner.run(program.env(FILE_VARIABLE, runner.visible(&file)))?.checked(&runner.scope.environment)?;
+        runner
+            .run(program.env(FILE_VARIABLE, runner.visible(&file)))?
+            .checked(&runner.scope.environment)?;
     }
     Ok(())
 }

@@ -151,42 +151,80 @@ pub struct EncodedBundle {
 impl Bundle {
     pub fn encode(&self, key: &HostKey) -> EncodedBundle {
         let content = to_json(self);
-        EncodedBundle { id: key.bundle_id(content.as_bytes()), content }
+        EncodedBundle {
+            id: key.bundle_id(content.as_bytes()),
+            content,
+        }
     }
 
     pub fn packs(&self) -> impl Iterator<Item = &PackId> {
-        let of_scopes = self.scopes.iter().flat_map(|scope| scope.packs.iter().chain(&scope.pieces));
+        let of_scopes = self
+            .scopes
+            .iter()
+            .flat_map(|scope| scope.packs.iter().chain(&scope.pieces));
         of_scopes.chain(self.settings.fetchers.values().flatten())
     }
 }
 
 impl EncodedBundle {
-    pub fn seal(&self, fleet: &str, key: &HostKey, deliveries: &Deliveries) -> Result<Object, FormatError> {
+    pub fn seal(
+        &self,
+        fleet: &str,
+        key: &HostKey,
+        deliveries: &Deliveries,
+    ) -> Result<Object, FormatError> {
         let lines = format!("{}\n{}\n", self.content, to_json(deliveries));
         if lines.len() as u64 > MAX_BUNDLE_BYTES {
-            return Err(FormatError::TooLarge { what: "bundle", limit: MAX_BUNDLE_BYTES });
+            return Err(FormatError::TooLarge {
+                what: "bundle",
+                limit: MAX_BUNDLE_BYTES,
+            });
         }
-        Ok(key.bundle_key().seal(Kind::Bundle, fleet, compress(lines.as_bytes())))
+        Ok(key
+            .bundle_key()
+            .seal(Kind::Bundle, fleet, compress(lines.as_bytes())))
     }
 }
 
 impl OpenBundle {
     #[inline]
-    pub fn open(object: Object, fleet: &str, host: &str, key: &HostKey) -> Result<Self, FormatError> {
+    pub fn open(
+        object: Object,
+        fleet: &str,
+        host: &str,
+        key: &HostKey,
+    ) -> Result<Self, FormatError> {
         let malformed = |why: String| FormatError::malformed("bundle", why);
-        let lines = decompress("bundle", &key.bundle_key().open(Kind::Bundle, fleet, object)?, MAX_BUNDLE_BYTES)?;
-        let end = lines.iter().position(|&byte| byte == b'\n').ok_or_else(|| malformed("it is cut short".into()))?;
+        let lines = decompress(
+            "bundle",
+            &key.bundle_key().open(Kind::Bundle, fleet, object)?,
+            MAX_BUNDLE_BYTES,
+        )?;
+        let end = lines
+            .iter()
+            .position(|&byte| byte == b'\n')
+            .ok_or_else(|| malformed("it is cut short".into()))?;
         let (content, deliveries) = lines.split_at(end);
         let bundle: Bundle = from_json("bundle", content)?;
         let deliveries: Deliveries = from_json("bundle", deliveries)?;
         if bundle.fleet != fleet || bundle.host != host {
             let found = format!("{} of {}", bundle.host, bundle.fleet);
-            return Err(FormatError::OtherHost { expected: format!("{host} of {fleet}"), found });
+            return Err(FormatError::OtherHost {
+                expected: format!("{host} of {fleet}"),
+                found,
+            });
         }
         if let Some(pack) = bundle.packs().find(|pack| !deliveries.contains_key(pack)) {
-            return Err(malformed(format!("it does not say where pack {} is", pack.short())));
+            return Err(malformed(format!(
+                "it does not say where pack {} is",
+                pack.short()
+            )));
         }
-        Ok(Self { id: key.bundle_id(content), bundle, deliveries })
+        Ok(Self {
+            id: key.bundle_id(content),
+            bundle,
+            deliveries,
+        })
     }
 
     /// Every object that the bundle links to.
@@ -198,7 +236,10 @@ impl OpenBundle {
 impl Delivery {
     pub fn links(&self) -> impl Iterator<Item = Link> + use<> {
         let patch = match &self.patch {
-            Some(Patch { body: PatchBody::Object(sealed), .. }) => Some(sealed.link),
+            Some(Patch {
+                body: PatchBody::Object(sealed),
+                ..
+            }) => Some(sealed.link),
             _ => None,
         };
         std::iter::once(self.whole.link).chain(patch)

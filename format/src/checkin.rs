@@ -109,7 +109,9 @@ impl Report {
     pub fn seal(&self, fleet: &str, key: &HostKey) -> Result<Vec<u8>, FormatError> {
         let json = to_json(self);
         let signature = key.checkin_signer().sign(json.as_bytes());
-        let sealed = key.checkin_key().seal(Kind::Checkin, fleet, [&signature, json.as_bytes()].concat());
+        let sealed =
+            key.checkin_key()
+                .seal(Kind::Checkin, fleet, [&signature, json.as_bytes()].concat());
         check_size(sealed.bytes()).map(|()| sealed.into_bytes())
     }
 }
@@ -124,7 +126,11 @@ pub struct CheckinReader {
 
 impl CheckinReader {
     pub fn of(host: &HostKey) -> Self {
-        Self { name: host.checkin_name(), key: host.checkin_key(), signer: host.checkin_signer().public() }
+        Self {
+            name: host.checkin_name(),
+            key: host.checkin_key(),
+            signer: host.checkin_signer().public(),
+        }
     }
 
     #[inline]
@@ -135,17 +141,30 @@ impl CheckinReader {
     /// The same as [`Self::open`] on each, in about half the time for a few hundred.
     #[cfg(feature = "batch")]
     pub fn open_all(fleet: &str, reports: &[(&Self, &[u8])]) -> Vec<Result<Report, FormatError>> {
-        let unsealed: Vec<_> = reports.iter().map(|(reader, sealed)| reader.unseal(fleet, sealed.to_vec())).collect();
-        let claims = unsealed.iter().flatten().map(|it| (&it.signer, it.json.as_slice(), &it.signature));
+        let unsealed: Vec<_> = reports
+            .iter()
+            .map(|(reader, sealed)| reader.unseal(fleet, sealed.to_vec()))
+            .collect();
+        let claims = unsealed
+            .iter()
+            .flatten()
+            .map(|it| (&it.signer, it.json.as_slice(), &it.signature));
         let all_signed = crate::keys::all_signed(claims);
-        unsealed.into_iter().map(|it| it?.read(all_signed)).collect()
+        unsealed
+            .into_iter()
+            .map(|it| it?.read(all_signed))
+            .collect()
     }
 
     fn unseal(&self, fleet: &str, sealed: Vec<u8>) -> Result<Unsealed, FormatError> {
         check_size(&sealed)?;
         let plain = self.key.open(Kind::Checkin, fleet, Object::new(sealed))?;
         let (signature, json) = plain.split_first_chunk().ok_or_else(bad_signature)?;
-        Ok(Unsealed { signer: self.signer, signature: *signature, json: json.to_vec() })
+        Ok(Unsealed {
+            signer: self.signer,
+            signature: *signature,
+            json: json.to_vec(),
+        })
     }
 }
 
@@ -170,7 +189,10 @@ fn bad_signature() -> FormatError {
 
 fn check_size(sealed: &[u8]) -> Result<(), FormatError> {
     if sealed.len() as u64 > MAX_REPORT_BYTES {
-        return Err(FormatError::TooLarge { what: WHAT, limit: MAX_REPORT_BYTES });
+        return Err(FormatError::TooLarge {
+            what: WHAT,
+            limit: MAX_REPORT_BYTES,
+        });
     }
     Ok(())
 }

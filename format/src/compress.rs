@@ -17,7 +17,9 @@ thread_local! {
 
 pub fn compress(plain: &[u8]) -> Vec<u8> {
     let mut frame = Vec::with_capacity(zstd_safe::compress_bound(plain.len()));
-    COMPRESSOR.with_borrow_mut(|context| context.compress(&mut frame, plain, LEVEL)).expect(ALWAYS_FITS);
+    COMPRESSOR
+        .with_borrow_mut(|context| context.compress(&mut frame, plain, LEVEL))
+        .expect(ALWAYS_FITS);
     frame
 }
 
@@ -27,7 +29,10 @@ pub fn decompress(what: &'static str, frame: &[u8], limit: u64) -> Result<Vec<u8
 
 /// A frame that gives `new` to whoever has `old`.
 pub fn make_patch(old: &[u8], new: &[u8]) -> Vec<u8> {
-    let window = (old.len() + new.len()).next_power_of_two().ilog2().clamp(10, 27);
+    let window = (old.len() + new.len())
+        .next_power_of_two()
+        .ilog2()
+        .clamp(10, 27);
     let mut context = CCtx::create();
     let parameters = [
         CParameter::CompressionLevel(PATCH_LEVEL),
@@ -35,23 +40,39 @@ pub fn make_patch(old: &[u8], new: &[u8]) -> Vec<u8> {
         CParameter::EnableLongDistanceMatching(true),
     ];
     for parameter in parameters {
-        context.set_parameter(parameter).expect("the parameters are within zstd's bounds");
+        context
+            .set_parameter(parameter)
+            .expect("the parameters are within zstd's bounds");
     }
     let mut frame = Vec::with_capacity(zstd_safe::compress_bound(new.len()));
-    context.compress_with_prefix(&mut frame, new, old).expect(ALWAYS_FITS);
+    context
+        .compress_with_prefix(&mut frame, new, old)
+        .expect(ALWAYS_FITS);
     frame
 }
 
 pub(crate) fn apply_patch(old: &[u8], frame: &[u8], limit: u64) -> Result<Vec<u8>, FormatError> {
     let mut context = DCtx::create();
-    context.ref_prefix(old).map_err(|code| FormatError::malformed("patch", zstd_safe::get_error_name(code)))?;
+    context
+        .ref_prefix(old)
+        .map_err(|code| FormatError::malformed("patch", zstd_safe::get_error_name(code)))?;
     expand(&mut context, "patch", frame, limit)
 }
 
-fn expand(context: &mut DCtx<'_>, what: &'static str, frame: &[u8], limit: u64) -> Result<Vec<u8>, FormatError> {
+fn expand(
+    context: &mut DCtx<'_>,
+    what: &'static str,
+    frame: &[u8],
+    limit: u64,
+) -> Result<Vec<u8>, FormatError> {
     let size = zstd_safe::get_frame_content_size(frame).ok().flatten();
-    let size = size.ok_or_else(|| FormatError::malformed(what, "it is not a zstd frame that states its size"))?;
-    let size = usize::try_from(size).ok().filter(|_| size <= limit).ok_or(FormatError::TooLarge { what, limit })?;
+    let size = size.ok_or_else(|| {
+        FormatError::malformed(what, "it is not a zstd frame that states its size")
+    })?;
+    let size = usize::try_from(size)
+        .ok()
+        .filter(|_| size <= limit)
+        .ok_or(FormatError::TooLarge { what, limit })?;
     let mut plain = Vec::with_capacity(size);
     context
         .decompress(&mut plain, frame)

@@ -10,15 +10,25 @@ pub fn to_base64(bytes: impl AsRef<[u8]>) -> String {
 }
 
 pub fn from_base64(what: &'static str, text: &str) -> Result<Vec<u8>, FormatError> {
-    BASE64.decode(text).map_err(|why| FormatError::malformed(what, why))
+    BASE64
+        .decode(text)
+        .map_err(|why| FormatError::malformed(what, why))
 }
 
-pub fn array_from_base64<const N: usize>(what: &'static str, text: &str) -> Result<[u8; N], FormatError> {
+pub fn array_from_base64<const N: usize>(
+    what: &'static str,
+    text: &str,
+) -> Result<[u8; N], FormatError> {
     let bytes = from_base64(what, text)?;
-    bytes.try_into().map_err(|_| FormatError::malformed(what, format!("expected {N} bytes")))
+    bytes
+        .try_into()
+        .map_err(|_| FormatError::malformed(what, format!("expected {N} bytes")))
 }
 
-pub fn array_from_hex<const N: usize>(what: &'static str, text: &str) -> Result<[u8; N], FormatError> {
+pub fn array_from_hex<const N: usize>(
+    what: &'static str,
+    text: &str,
+) -> Result<[u8; N], FormatError> {
     let mut bytes = [0; N];
     hex::decode_to_slice(text, &mut bytes).map_err(|why| FormatError::malformed(what, why))?;
     Ok(bytes)
@@ -28,7 +38,10 @@ pub fn to_json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("wire types have string keys and no fallible fields")
 }
 
-pub fn from_json<'a, T: Deserialize<'a>>(what: &'static str, bytes: &'a [u8]) -> Result<T, FormatError> {
+pub fn from_json<'a, T: Deserialize<'a>>(
+    what: &'static str,
+    bytes: &'a [u8],
+) -> Result<T, FormatError> {
     serde_json::from_slice(bytes).map_err(|why| FormatError::malformed(what, why))
 }
 
@@ -46,7 +59,8 @@ pub mod base64_bytes {
     }
 
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
-        super::from_base64("byte string", &String::deserialize(deserializer)?).map_err(D::Error::custom)
+        super::from_base64("byte string", &String::deserialize(deserializer)?)
+            .map_err(D::Error::custom)
     }
 }
 

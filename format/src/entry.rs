@@ -90,7 +90,11 @@ impl Entry {
             _ => 0o644,
         };
         // Whoever may read it may run it.
-        if self.executable && mode & 0o111 == 0 { mode | (mode & 0o444) >> 2 } else { mode }
+        if self.executable && mode & 0o111 == 0 {
+            mode | (mode & 0o444) >> 2
+        } else {
+            mode
+        }
     }
 }
 

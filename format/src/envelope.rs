@@ -33,11 +33,16 @@ pub struct Signed<T> {
 impl<T: Statement> Signed<T> {
     pub fn new(statement: T) -> Self {
         let message = format!("imprint {}\n{}\n", T::KIND, to_json(&statement));
-        Self { statement, message, signatures: BTreeMap::new() }
+        Self {
+            statement,
+            message,
+            signatures: BTreeMap::new(),
+        }
     }
 
     pub fn sign(&mut self, key: &SigningKey) {
-        self.signatures.insert(key.public(), key.sign(self.message.as_bytes()));
+        self.signatures
+            .insert(key.public(), key.sign(self.message.as_bytes()));
     }
 
     pub fn unverified(&self) -> &T {
@@ -60,7 +65,10 @@ impl<T: Statement> Signed<T> {
     pub fn parse(bytes: &[u8]) -> Result<Self, FormatError> {
         match Self::parse_front(bytes)? {
             (signed, []) => Ok(signed),
-            _ => Err(FormatError::malformed(T::KIND, "text follows the signatures")),
+            _ => Err(FormatError::malformed(
+                T::KIND,
+                "text follows the signatures",
+            )),
         }
     }
 
@@ -69,24 +77,40 @@ impl<T: Statement> Signed<T> {
         let malformed = |why: &str| FormatError::malformed(T::KIND, why);
         let title = format!("imprint {}\n", T::KIND);
         let body = bytes.strip_prefix(title.as_bytes());
-        let body = body.ok_or_else(|| malformed(&format!("it does not start with `{}`", title.trim_end())))?;
+        let body = body
+            .ok_or_else(|| malformed(&format!("it does not start with `{}`", title.trim_end())))?;
         let body = str::from_utf8(body).map_err(|_| malformed("it is not text"))?;
-        let (json, mut rest) = body.split_once('\n').ok_or_else(|| malformed("it is cut short"))?;
+        let (json, mut rest) = body
+            .split_once('\n')
+            .ok_or_else(|| malformed("it is cut short"))?;
         let mut signatures = BTreeMap::new();
         while let Some(lines) = rest.strip_prefix("signed ") {
-            let (line, after) = lines.split_once('\n').ok_or_else(|| malformed("it is cut short"))?;
-            let (key, signature) = line.split_once(' ').ok_or_else(|| malformed("a signature is missing"))?;
+            let (line, after) = lines
+                .split_once('\n')
+                .ok_or_else(|| malformed("it is cut short"))?;
+            let (key, signature) = line
+                .split_once(' ')
+                .ok_or_else(|| malformed("a signature is missing"))?;
             signatures.insert(key.parse()?, array_from_base64("signature", signature)?);
             rest = after;
         }
         let statement = from_json(T::KIND, json.as_bytes())?;
-        Ok((Self { statement, message: format!("{title}{json}\n"), signatures }, rest.as_bytes()))
+        Ok((
+            Self {
+                statement,
+                message: format!("{title}{json}\n"),
+                signatures,
+            },
+            rest.as_bytes(),
+        ))
     }
 }
 
 impl<T> fmt::Display for Signed<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.message)?;
-        self.signatures.iter().try_for_each(|(key, signature)| writeln!(f, "signed {key} {}", to_base64(signature)))
+        self.signatures
+            .iter()
+            .try_for_each(|(key, signature)| writeln!(f, "signed {key} {}", to_base64(signature)))
     }
 }

@@ -19,7 +19,10 @@ pub enum FormatError {
 
 impl FormatError {
     pub(crate) fn malformed(what: &'static str, why: impl ToString) -> Self {
-        Self::Malformed { what, why: why.to_string() }
+        Self::Malformed {
+            what,
+            why: why.to_string(),
+        }
     }
 }
 
@@ -31,7 +34,11 @@ pub enum Refusal {
     #[error("the mirror belongs to fleet `{found}`, not `{expected}`")]
     OtherFleet { expected: String, found: String },
     #[error("bad signature: the {what} is signed by {valid} trusted key(s) and needs {needed}")]
-    TooFewSigners { what: &'static str, valid: usize, needed: usize },
+    TooFewSigners {
+        what: &'static str,
+        valid: usize,
+        needed: usize,
+    },
     #[error("the mirror's serial {found} is older than {seen}, which was already seen")]
     OldSerial { seen: u64, found: u64 },
     #[error("serial {0} was already seen with other content")]
@@ -42,6 +49,9 @@ pub enum Refusal {
     OldKeys { trusted: u32, found: u32 },
     #[error("bad signature: the mirror's signing keys do not descend from the trusted ones")]
     ForeignKeys,
-    #[error("the mirror has no release in format {}; this program needs an upgrade", crate::FORMAT)]
+    #[error(
+        "the mirror has no release in format {}; this program needs an upgrade",
+        crate::FORMAT
+    )]
     UnknownFormat,
 }

@@ -51,15 +51,24 @@ impl HeadFile {
     #[inline]
     pub fn parse(bytes: &[u8]) -> Result<Self, FormatError> {
         if bytes.len() as u64 > MAX_HEAD_BYTES {
-            return Err(FormatError::TooLarge { what: Head::KIND, limit: MAX_HEAD_BYTES });
+            return Err(FormatError::TooLarge {
+                what: Head::KIND,
+                limit: MAX_HEAD_BYTES,
+            });
         }
         let (head, rest) = Signed::parse_front(bytes)?;
-        let renewal = (!rest.is_empty()).then(|| Signed::parse(rest)).transpose()?;
+        let renewal = (!rest.is_empty())
+            .then(|| Signed::parse(rest))
+            .transpose()?;
         Ok(Self { head, renewal })
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
-        let renewal = self.renewal.as_ref().map(Signed::to_string).unwrap_or_default();
+        let renewal = self
+            .renewal
+            .as_ref()
+            .map(Signed::to_string)
+            .unwrap_or_default();
         format!("{}{renewal}", self.head).into_bytes()
     }
 }

@@ -99,7 +99,10 @@ pub struct Link {
 impl Link {
     pub(crate) fn new(hash: Digest, size: u64) -> Result<Self, FormatError> {
         if size > MAX_OBJECT_BYTES {
-            return Err(FormatError::TooLarge { what: "object", limit: MAX_OBJECT_BYTES });
+            return Err(FormatError::TooLarge {
+                what: "object",
+                limit: MAX_OBJECT_BYTES,
+            });
         }
         Ok(Self { hash, size })
     }
@@ -112,7 +115,10 @@ impl Link {
 
     pub fn verify(&self, bytes: Vec<u8>) -> Result<Object, FormatError> {
         if bytes.len() as u64 != self.size {
-            return Err(FormatError::WrongLength { link: *self, found: bytes.len() as u64 });
+            return Err(FormatError::WrongLength {
+                link: *self,
+                found: bytes.len() as u64,
+            });
         }
         let object = Object::new(bytes);
         if object.link != *self {
@@ -131,8 +137,14 @@ impl fmt::Display for Link {
 impl FromStr for Link {
     type Err = FormatError;
     fn from_str(text: &str) -> Result<Self, FormatError> {
-        let (hash, size) = text.split_once(':').ok_or_else(|| FormatError::malformed("link", "expected HASH:SIZE"))?;
-        Self::new(hash.parse()?, size.parse().map_err(|why| FormatError::malformed("link", why))?)
+        let (hash, size) = text
+            .split_once(':')
+            .ok_or_else(|| FormatError::malformed("link", "expected HASH:SIZE"))?;
+        Self::new(
+            hash.parse()?,
+            size.parse()
+                .map_err(|why| FormatError::malformed("link", why))?,
+        )
     }
 }
 
@@ -148,7 +160,13 @@ pub struct Object {
 impl Object {
     /// For bytes that the caller made. Downloaded ones go through [`Link::verify`].
     pub fn new(bytes: Vec<u8>) -> Self {
-        Self { link: Link { hash: Digest::of(&bytes), size: bytes.len() as u64 }, bytes }
+        Self {
+            link: Link {
+                hash: Digest::of(&bytes),
+                size: bytes.len() as u64,
+            },
+            bytes,
+        }
     }
 
     pub fn link(&self) -> Link {

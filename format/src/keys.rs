@@ -28,21 +28,29 @@ pub struct PublicKey(pub [u8; 32]);
 impl PublicKey {
     pub(crate) fn signed(&self, message: &[u8], signature: &[u8; 64]) -> bool {
         let signature = ed25519_dalek::Signature::from_bytes(signature);
-        ed25519_dalek::VerifyingKey::from_bytes(&self.0).is_ok_and(|key| key.verify_strict(message, &signature).is_ok())
+        ed25519_dalek::VerifyingKey::from_bytes(&self.0)
+            .is_ok_and(|key| key.verify_strict(message, &signature).is_ok())
     }
 }
 
 /// Whether each key signed its message. Unlike [`PublicKey::signed`] it may pass a malformed
 /// signature, but only one that the key's own holder made.
 #[cfg(feature = "batch")]
-pub(crate) fn all_signed<'a>(claims: impl Iterator<Item = (&'a PublicKey, &'a [u8], &'a [u8; 64])>) -> bool {
+pub(crate) fn all_signed<'a>(
+    claims: impl Iterator<Item = (&'a PublicKey, &'a [u8], &'a [u8; 64])>,
+) -> bool {
     let parse = |(key, message, signature): (&PublicKey, &'a [u8], _)| {
         let key = ed25519_dalek::VerifyingKey::from_bytes(&key.0).ok()?;
-        Some((message, ed25519_dalek::Signature::from_bytes(signature), key))
+        Some((
+            message,
+            ed25519_dalek::Signature::from_bytes(signature),
+            key,
+        ))
     };
     let parsed: Option<(Vec<_>, Vec<_>, Vec<_>)> = claims.map(parse).collect();
-    parsed
-        .is_some_and(|(messages, signatures, keys)| ed25519_dalek::verify_batch(&messages, &signatures, &keys).is_ok())
+    parsed.is_some_and(|(messages, signatures, keys)| {
+        ed25519_dalek::verify_batch(&messages, &signatures, &keys).is_ok()
+    })
 }
 
 impl fmt::Display for PublicKey {
@@ -88,7 +96,11 @@ impl KeySet {
     pub fn check_threshold<T: Statement>(&self, statement: &Signed<T>) -> Result<(), Refusal> {
         let (valid, needed) = (statement.count_signers(&self.signers), self.threshold.get());
         if valid < needed {
-            return Err(Refusal::TooFewSigners { what: T::KIND, valid, needed });
+            return Err(Refusal::TooFewSigners {
+                what: T::KIND,
+                valid,
+                needed,
+            });
         }
         Ok(())
     }

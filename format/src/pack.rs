@@ -41,8 +41,12 @@ impl Pack {
             entries: entries.iter().map(|(entry, _)| entry).collect(),
             scripts: scripts.iter().map(|(script, _)| script).collect(),
         });
-        let entries = entries.iter().filter_map(|(entry, bytes)| Some((entry_member(entry)?, *bytes)));
-        let scripts = scripts.iter().filter_map(|(script, bytes)| Some((script_member(script)?, *bytes)));
+        let entries = entries
+            .iter()
+            .filter_map(|(entry, bytes)| Some((entry_member(entry)?, *bytes)));
+        let scripts = scripts
+            .iter()
+            .filter_map(|(script, bytes)| Some((script_member(script)?, *bytes)));
         let index = std::iter::once((INDEX_MEMBER.to_owned(), index.as_bytes()));
         Self::archive(&index.chain(entries).chain(scripts).collect::<Vec<_>>())
     }
@@ -53,7 +57,10 @@ impl Pack {
     }
 
     fn archive(members: &[(String, &[u8])]) -> Self {
-        let size: usize = members.iter().map(|(_, bytes)| bytes.len() + 2 * TAR_BLOCK).sum();
+        let size: usize = members
+            .iter()
+            .map(|(_, bytes)| bytes.len() + 2 * TAR_BLOCK)
+            .sum();
         let mut builder = tar::Builder::new(Vec::with_capacity(size + 2 * TAR_BLOCK));
         let mut blank = tar::Header::new_gnu();
         blank.set_mode(0o600);
@@ -62,13 +69,21 @@ impl Pack {
             header.set_size(bytes.len() as u64);
             builder.append_data(&mut header, name, *bytes)
         });
-        let tar = tar.and_then(|()| builder.into_inner()).expect("checked names go into memory without fail");
-        Self { id: PackId::of(&tar), tar }
+        let tar = tar
+            .and_then(|()| builder.into_inner())
+            .expect("checked names go into memory without fail");
+        Self {
+            id: PackId::of(&tar),
+            tar,
+        }
     }
 
     pub fn verify(id: PackId, tar: Vec<u8>) -> Result<Self, FormatError> {
         if PackId::of(&tar) != id {
-            return Err(malformed(format!("its content does not match its id {}", id.short())));
+            return Err(malformed(format!(
+                "its content does not match its id {}",
+                id.short()
+            )));
         }
         Ok(Self { id, tar })
     }
@@ -100,8 +115,12 @@ impl Pack {
     pub fn contents(&self) -> Result<Contents<'_>, FormatError> {
         let mut members = self.members()?;
         let index: Index<Entry, Script> = from_json("pack", members.take(INDEX_MEMBER)?)?;
-        let mut bytes_of = |member: Option<String>| member.map_or(Ok(&[][..]), |name| members.take(&name));
-        let mut contents = Contents { entries: Vec::new(), scripts: Vec::new() };
+        let mut bytes_of =
+            |member: Option<String>| member.map_or(Ok(&[][..]), |name| members.take(&name));
+        let mut contents = Contents {
+            entries: Vec::new(),
+            scripts: Vec::new(),
+        };
         for entry in index.entries {
             check_entry(&entry)?;
             let bytes = bytes_of(entry_member(&entry))?;
@@ -126,9 +145,15 @@ impl Pack {
             }
             let start = usize::try_from(member.raw_file_position()).map_err(malformed)?;
             let size = usize::try_from(member.size()).map_err(malformed)?;
-            places.push((member.path_bytes().into_owned(), start..start.saturating_add(size)));
+            places.push((
+                member.path_bytes().into_owned(),
+                start..start.saturating_add(size),
+            ));
         }
-        Ok(Members { tar: &self.tar, places: places.into_iter() })
+        Ok(Members {
+            tar: &self.tar,
+            places: places.into_iter(),
+        })
     }
 }
 
@@ -139,30 +164,42 @@ struct Members<'a> {
 
 impl<'a> Members<'a> {
     fn take(&mut self, expected: &str) -> Result<&'a [u8], FormatError> {
-        let next = self.places.next().filter(|(name, _)| name == expected.as_bytes());
+        let next = self
+            .places
+            .next()
+            .filter(|(name, _)| name == expected.as_bytes());
         next.and_then(|(_, range)| self.tar.get(range))
             .ok_or_else(|| malformed(format!("the next member is not a whole {expected:?}")))
     }
 
     fn finish(mut self) -> Result<(), FormatError> {
         match self.places.next() {
-            Some((name, _)) => Err(malformed(format!("it does not list {:?}", String::from_utf8_lossy(&name)))),
+            Some((name, _)) => Err(malformed(format!(
+                "it does not list {:?}",
+                String::from_utf8_lossy(&name)
+            ))),
             None => Ok(()),
         }
     }
 }
 
 fn entry_member(entry: &Entry) -> Option<String> {
-    (entry.kind.has_bytes() && entry.pieces.is_empty()).then(|| ["root", entry.path.as_str()].concat())
+    (entry.kind.has_bytes() && entry.pieces.is_empty())
+        .then(|| ["root", entry.path.as_str()].concat())
 }
 
 fn script_member(script: &Script) -> Option<String> {
-    script.pieces.is_empty().then(|| format!("scripts/{}/{}", script.layer, script.name))
+    script
+        .pieces
+        .is_empty()
+        .then(|| format!("scripts/{}/{}", script.layer, script.name))
 }
 
 fn check_entry(entry: &Entry) -> Result<(), FormatError> {
     let why = match &entry.kind {
-        EntryKind::Symlink(target) if target.is_empty() || target.contains('\0') => "a bad link target",
+        EntryKind::Symlink(target) if target.is_empty() || target.contains('\0') => {
+            "a bad link target"
+        }
         kind if !kind.has_bytes() && !entry.pieces.is_empty() => "pieces, but is not a file",
         _ if entry.mode.is_some_and(|mode| mode > 0o7777) => "a mode above 7777",
         _ => return Ok(()),

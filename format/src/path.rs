@@ -33,7 +33,10 @@ impl HostPath {
 
     /// The folders above this path, nearest first, without `/` itself.
     pub fn ancestors(&self) -> impl Iterator<Item = &str> {
-        self.0.rmatch_indices('/').filter(|(at, _)| *at > 0).map(|(at, _)| &self.0[..at])
+        self.0
+            .rmatch_indices('/')
+            .filter(|(at, _)| *at > 0)
+            .map(|(at, _)| &self.0[..at])
     }
 
     pub fn parent(&self) -> Option<HostPath> {
@@ -46,7 +49,9 @@ impl HostPath {
 
     /// A role may declare such a folder to set its mode. That does not make it the role's to wipe.
     pub fn is_system_folder(&self) -> bool {
-        SYSTEM_FOLDERS.split_whitespace().any(|folder| folder == self.as_str())
+        SYSTEM_FOLDERS
+            .split_whitespace()
+            .any(|folder| folder == self.as_str())
     }
 
     /// Whether this is `folder` or lies below it.
@@ -57,7 +62,8 @@ impl HostPath {
 
 /// Whether `path` is `folder` or lies below it.
 pub fn is_within(path: &str, folder: &str) -> bool {
-    path.strip_prefix(folder).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    path.strip_prefix(folder)
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
 /// Checks a path that is to stay below the folder that it is joined to.

@@ -33,14 +33,32 @@ impl Release {
         let mut tables = vec![Vec::new(); shard_count(hosts.len())];
         let count = tables.len();
         for (locator, link) in &hosts {
-            tables[shard_of(locator, count)].extend(locator.0.iter().copied().chain(link_to_bytes(link)));
+            tables[shard_of(locator, count)]
+                .extend(locator.0.iter().copied().chain(link_to_bytes(link)));
         }
         if count == 1 {
-            return (Self { index: Index::Hosts(tables.concat()), ledger, roster }, Vec::new());
+            return (
+                Self {
+                    index: Index::Hosts(tables.concat()),
+                    ledger,
+                    roster,
+                },
+                Vec::new(),
+            );
         }
         let shards: Vec<Object> = tables.into_iter().map(Object::new).collect();
-        let links = shards.iter().flat_map(|shard| link_to_bytes(&shard.link())).collect();
-        (Self { index: Index::Shards(links), ledger, roster }, shards)
+        let links = shards
+            .iter()
+            .flat_map(|shard| link_to_bytes(&shard.link()))
+            .collect();
+        (
+            Self {
+                index: Index::Shards(links),
+                ledger,
+                roster,
+            },
+            shards,
+        )
     }
 
     #[inline]
@@ -55,7 +73,10 @@ impl Release {
     pub fn shards(&self) -> Result<Vec<Link>, FormatError> {
         match &self.index {
             Index::Hosts(_) => Ok(Vec::new()),
-            Index::Shards(links) => rows::<LINK_BYTES>(links)?.iter().map(|link| link_from_bytes(link)).collect(),
+            Index::Shards(links) => rows::<LINK_BYTES>(links)?
+                .iter()
+                .map(|link| link_from_bytes(link))
+                .collect(),
         }
     }
 
@@ -79,7 +100,11 @@ impl Release {
 /// About the square root, which makes a host's two downloads smallest together.
 /// A power of two changes seldom, so most shards outlive a release.
 pub fn shard_count(hosts: usize) -> usize {
-    if hosts <= MAX_INLINE_HOSTS { 1 } else { hosts.isqrt().next_power_of_two().min(1 << 16) }
+    if hosts <= MAX_INLINE_HOSTS {
+        1
+    } else {
+        hosts.isqrt().next_power_of_two().min(1 << 16)
+    }
 }
 
 pub fn shard_of(locator: &Locator, shards: usize) -> usize {
@@ -87,7 +112,9 @@ pub fn shard_of(locator: &Locator, shards: usize) -> usize {
 }
 
 fn find_in_table(table: &[u8], locator: &Locator) -> Result<Option<Link>, FormatError> {
-    let link = rows::<ROW_BYTES>(table)?.iter().find_map(|row| row.strip_prefix(&locator.0));
+    let link = rows::<ROW_BYTES>(table)?
+        .iter()
+        .find_map(|row| row.strip_prefix(&locator.0));
     link.map(link_from_bytes).transpose()
 }
 
@@ -104,7 +131,10 @@ fn link_to_bytes(link: &Link) -> impl Iterator<Item = u8> + use<> {
 }
 
 fn link_from_bytes(bytes: &[u8]) -> Result<Link, FormatError> {
-    let (hash, size) = bytes.first_chunk().zip(bytes.last_chunk()).ok_or_else(broken_row)?;
+    let (hash, size) = bytes
+        .first_chunk()
+        .zip(bytes.last_chunk())
+        .ok_or_else(broken_row)?;
     Link::new(Digest(*hash), u32::from_be_bytes(*size).into())
 }
 

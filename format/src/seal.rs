@@ -57,7 +57,9 @@ impl Key {
     pub fn mac(&self, label: &str, inputs: &[&[u8]]) -> Digest {
         let mut hasher = blake3::Hasher::new_keyed(&self.0);
         for input in std::iter::once(&label.as_bytes()).chain(inputs) {
-            hasher.update(&(input.len() as u64).to_le_bytes()).update(input);
+            hasher
+                .update(&(input.len() as u64).to_le_bytes())
+                .update(input);
         }
         Digest(hasher.finalize().into())
     }
@@ -126,7 +128,10 @@ pub struct Sealer {
 
 impl Sealer {
     pub fn new(fleet: impl Into<String>, secret: Key) -> Self {
-        Self { fleet: fleet.into(), secret }
+        Self {
+            fleet: fleet.into(),
+            secret,
+        }
     }
 
     pub fn fleet(&self) -> &str {
@@ -134,14 +139,25 @@ impl Sealer {
     }
 
     pub fn host_key(&self, host: &str, epoch: u32) -> HostKey {
-        HostKey(self.secret.derive("host", &[self.fleet.as_bytes(), host.as_bytes(), &epoch.to_le_bytes()]))
+        HostKey(self.secret.derive(
+            "host",
+            &[self.fleet.as_bytes(), host.as_bytes(), &epoch.to_le_bytes()],
+        ))
     }
 
     /// Seals a compressed pack or a patch under a key made from its own bytes.
     pub fn seal_shared(&self, kind: Kind, bytes: Vec<u8>) -> (Sealed, Object) {
-        let key = self.secret.derive(kind.label(), &[self.fleet.as_bytes(), &bytes]);
+        let key = self
+            .secret
+            .derive(kind.label(), &[self.fleet.as_bytes(), &bytes]);
         let object = key.seal(kind, &self.fleet, bytes);
-        (Sealed { link: object.link(), key }, object)
+        (
+            Sealed {
+                link: object.link(),
+                key,
+            },
+            object,
+        )
     }
 
     /// Opens what only builders may read.

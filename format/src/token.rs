@@ -35,10 +35,17 @@ impl Token {
     #[inline]
     pub fn parse(text: &str) -> Result<Self, FormatError> {
         let malformed = |why: &str| FormatError::malformed("token", why);
-        let text: String = text.trim_start_matches('\u{feff}').split_whitespace().collect();
-        let rest = text.strip_prefix(PREFIX).ok_or_else(|| malformed("it does not start with `imprint1.`"))?;
+        let text: String = text
+            .trim_start_matches('\u{feff}')
+            .split_whitespace()
+            .collect();
+        let rest = text
+            .strip_prefix(PREFIX)
+            .ok_or_else(|| malformed("it does not start with `imprint1.`"))?;
         match rest.split_once('.') {
-            Some((body, sum)) if sum == checksum(body) => from_json("token", &from_base64("token", body)?),
+            Some((body, sum)) if sum == checksum(body) => {
+                from_json("token", &from_base64("token", body)?)
+            }
             _ => Err(malformed("it was cut short or changed on the way")),
         }
     }

@@ -33,7 +33,12 @@ pub struct TrustedHead {
 impl Trust {
     /// Starts from a key set that the caller got by a safe way.
     pub fn new(keys: &Signed<KeySet>, serial: u64) -> Self {
-        Self { keys: keys.unverified().clone(), keys_link: keys.to_object().link(), serial, head: None }
+        Self {
+            keys: keys.unverified().clone(),
+            keys_link: keys.to_object().link(),
+            serial,
+            head: None,
+        }
     }
 
     /// Verifies `file`, calling `download` for each key set that is newer than the trusted one.
@@ -46,7 +51,11 @@ impl Trust {
         let head = file.head.unverified();
         // 1. The fleet.
         if head.fleet != self.keys.fleet {
-            return Err(Refusal::OtherFleet { expected: self.keys.fleet.clone(), found: head.fleet.clone() }.into());
+            return Err(Refusal::OtherFleet {
+                expected: self.keys.fleet.clone(),
+                found: head.fleet.clone(),
+            }
+            .into());
         }
         // 2. The keys.
         let keys = self.follow_rotations(head, download)?;
@@ -60,10 +69,22 @@ impl Trust {
         // 5. The expiry.
         let renewers = [&keys.signers[..], &keys.refreshers[..]].concat();
         let renewal = file.renewal.as_ref();
-        let renewal = renewal.filter(|it| it.unverified().head == digest && it.count_signers(&renewers) > 0);
-        let expires = head.expires.max(renewal.map_or(0, |it| it.unverified().expires));
-        let trust = Trust { keys, keys_link: head.keys, serial: head.serial, head: Some(digest) };
-        Ok(TrustedHead { head: head.clone(), expires, trust })
+        let renewal =
+            renewal.filter(|it| it.unverified().head == digest && it.count_signers(&renewers) > 0);
+        let expires = head
+            .expires
+            .max(renewal.map_or(0, |it| it.unverified().expires));
+        let trust = Trust {
+            keys,
+            keys_link: head.keys,
+            serial: head.serial,
+            head: Some(digest),
+        };
+        Ok(TrustedHead {
+            head: head.clone(),
+            expires,
+            trust,
+        })
     }
 
     fn follow_rotations<E: From<Refusal>>(
@@ -72,7 +93,9 @@ impl Trust {
         mut download: impl FnMut(&Link) -> Result<Object, E>,
     ) -> Result<KeySet, E> {
         let (trusted, found) = (self.keys.version, head.keys_version);
-        let rotations = found.checked_sub(trusted).ok_or(Refusal::OldKeys { trusted, found })?;
+        let rotations = found
+            .checked_sub(trusted)
+            .ok_or(Refusal::OldKeys { trusted, found })?;
         let mut newer = Vec::new();
         let mut link = head.keys;
         for _ in 0..rotations {
@@ -96,7 +119,10 @@ impl Trust {
 
     fn check_serial(&self, serial: u64, digest: Digest) -> Result<(), Refusal> {
         if serial < self.serial {
-            return Err(Refusal::OldSerial { seen: self.serial, found: serial });
+            return Err(Refusal::OldSerial {
+                seen: self.serial,
+                found: serial,
+            });
         }
         if serial == self.serial && self.head.is_some_and(|seen| seen != digest) {
             return Err(Refusal::SerialReused(serial));
@@ -117,13 +143,20 @@ impl TrustedHead {
 
     pub fn check_fresh(&self, now: u64) -> Result<(), Refusal> {
         if now > self.expires {
-            return Err(Refusal::Expired { expires: self.expires, now });
+            return Err(Refusal::Expired {
+                expires: self.expires,
+                now,
+            });
         }
         Ok(())
     }
 
     pub fn release(&self) -> Result<Link, Refusal> {
-        self.head.releases.get(&FORMAT).copied().ok_or(Refusal::UnknownFormat)
+        self.head
+            .releases
+            .get(&FORMAT)
+            .copied()
+            .ok_or(Refusal::UnknownFormat)
     }
 
     /// What to believe from now on.

@@ -10,7 +10,11 @@ use imprint_format::{PackId, Refusal};
 const ROUNDS: u64 = 3000;
 
 fn vector(name: &str) -> Vec<u8> {
-    std::fs::read(format!("{}/../tests/vectors/format1/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+    std::fs::read(format!(
+        "{}/../tests/vectors/format1/{name}",
+        env!("CARGO_MANIFEST_DIR")
+    ))
+    .unwrap()
 }
 
 fn damaged(sound: &[u8], seed: u64) -> Vec<u8> {
@@ -28,14 +32,20 @@ fn damaged(sound: &[u8], seed: u64) -> Vec<u8> {
 
 #[test]
 fn a_damaged_head_is_refused_or_says_the_same() {
-    let trust = Token::parse(str::from_utf8(&vector("tokens/second")).unwrap()).unwrap().trust;
-    let accept = |bytes: &[u8]| trust.accept(&HeadFile::parse(bytes)?, |_| Err(Refusal::ForeignKeys));
+    let trust = Token::parse(str::from_utf8(&vector("tokens/second")).unwrap())
+        .unwrap()
+        .trust;
+    let accept =
+        |bytes: &[u8]| trust.accept(&HeadFile::parse(bytes)?, |_| Err(Refusal::ForeignKeys));
     let bytes = vector("heads/renewed");
     let sound = accept(&bytes).unwrap();
     for seed in 0..ROUNDS {
         if let Ok(head) = accept(&damaged(&bytes, seed)) {
             assert_eq!(head.head(), sound.head(), "seed {seed}");
-            assert!([sound.expires(), sound.head().expires].contains(&head.expires()), "seed {seed}");
+            assert!(
+                [sound.expires(), sound.head().expires].contains(&head.expires()),
+                "seed {seed}"
+            );
         }
     }
 }
@@ -56,14 +66,23 @@ fn a_damaged_token_is_refused_or_says_the_same() {
 #[test]
 fn a_damaged_pack_never_lists_a_path_without_its_own_member() {
     let paths = ["/etc/a".to_owned(), format!("/etc/{}", "long".repeat(40))];
-    let entries = paths.clone().map(|path| Entry::new(path.parse().unwrap(), EntryKind::File));
+    let entries = paths
+        .clone()
+        .map(|path| Entry::new(path.parse().unwrap(), EntryKind::File));
     let sound = Pack::new(&[(&entries[0], b"one"), (&entries[1], b"two")], &[]);
     let mut refused = 0;
     for seed in 0..ROUNDS {
         let tar = damaged(sound.tar(), seed);
         match Pack::verify(PackId::of(&tar), tar).unwrap().contents() {
             Ok(contents) => {
-                assert!(contents.entries.iter().map(|(entry, _)| entry.path.as_str()).eq(&paths), "seed {seed}")
+                assert!(
+                    contents
+                        .entries
+                        .iter()
+                        .map(|(entry, _)| entry.path.as_str())
+                        .eq(&paths),
+                    "seed {seed}"
+                )
             }
             Err(_) => refused += 1,
         }

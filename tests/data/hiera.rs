@@ -25,14 +25,23 @@ pub const REGIONS: Files = &[
         "data/common/base.yaml",
         "lookup_options:\n  classes:\n    merge: unique\n  ^ntp:\n    merge: deep\nclasses:\n- ntp\nntp::config:\n  servers:\n  - pool\n  burst: no\nsize: small\nmotd: \"%{facts.os.name} in %{lookup('zone')}\"\n",
     ),
-    ("data/region/north.json", "{\"zone\": \"north-1a\", \"ntp::config\": {\"servers\": [\"north\"]}}\n"),
+    (
+        "data/region/north.json",
+        "{\"zone\": \"north-1a\", \"ntp::config\": {\"servers\": [\"north\"]}}\n",
+    ),
     ("data/environment/live.yaml", "size: large\n"),
-    ("data/nodes/web1.example.com.yaml", "classes:\n- web::shop\n"),
+    (
+        "data/nodes/web1.example.com.yaml",
+        "classes:\n- web::shop\n",
+    ),
     (
         "facts/web1.example.com.yaml",
         "region: north\nenvironment: live\nos:\n  name: Debian\n  release:\n    major: '12'\n",
     ),
-    ("facts/db1.example.com.json", "{\"name\": \"db1.example.com\", \"values\": {\"os\": {\"name\": \"RedHat\"}}}\n"),
+    (
+        "facts/db1.example.com.json",
+        "{\"name\": \"db1.example.com\", \"values\": {\"os\": {\"name\": \"RedHat\"}}}\n",
+    ),
 ];
 
 #[test]
@@ -40,7 +49,10 @@ fn every_key_is_looked_up_with_its_own_merge() {
     let fleet = tree(REGIONS);
     let web = show(&fleet, "web1");
     assert_eq!(web["roles"], json!(["web::shop", "ntp"]));
-    assert_eq!((&web["os"], &web["environment"]), (&json!("debian/12"), &json!("live")));
+    assert_eq!(
+        (&web["os"], &web["environment"]),
+        (&json!("debian/12"), &json!("live"))
+    );
     let expected = json!({
         "classes": ["web::shop", "ntp"], "size": "large", "zone": "north-1a", "motd": "Debian in north-1a",
         "ntp::config": {"servers": ["pool", "north"], "burst": false},
@@ -54,20 +66,60 @@ fn every_key_is_looked_up_with_its_own_merge() {
 fn facts_can_come_from_the_command_line_or_another_folder() {
     let fleet = tree(REGIONS);
     fleet.site.remove("facts");
-    fleet.imprint(&["show", "--all"]).fails().says("no hosts").says("--facts");
-    let asked = ["show", "--fact", "region=north", "--fact", "os.name=Alpine", "motd"];
+    fleet
+        .imprint(&["show", "--all"])
+        .fails()
+        .says("no hosts")
+        .says("--facts");
+    let asked = [
+        "show",
+        "--fact",
+        "region=north",
+        "--fact",
+        "os.name=Alpine",
+        "motd",
+    ];
     assert_eq!(fleet.imprint(&asked).ok().stdout, "Alpine in north-1a\n");
-    assert_eq!(fleet.imprint(&["show", "--fact", "region=x", "--environment", "live", "size"]).ok().stdout, "large\n");
-    fleet.scratch.write("elsewhere/app1.yaml", "region: north\n");
-    assert_eq!(fleet.imprint(&["--facts", "elsewhere", "show", "app1", "zone"]).ok().stdout, "north-1a\n");
+    assert_eq!(
+        fleet
+            .imprint(&[
+                "show",
+                "--fact",
+                "region=x",
+                "--environment",
+                "live",
+                "size"
+            ])
+            .ok()
+            .stdout,
+        "large\n"
+    );
+    fleet
+        .scratch
+        .write("elsewhere/app1.yaml", "region: north\n");
+    assert_eq!(
+        fleet
+            .imprint(&["--facts", "elsewhere", "show", "app1", "zone"])
+            .ok()
+            .stdout,
+        "north-1a\n"
+    );
 }
 
 #[test]
 fn role_folders_give_a_hierarchy_its_files() {
     let fleet = Fleet::new(REGIONS);
-    fleet.site.write("roles/ntp/init.yml", "files: {/etc/ntp.server: {content: '${ntp::config:servers:0}'}}");
-    fleet.site.write("roles/web/shop/root/etc/motd.j2", "{{ motd }}\n");
-    fleet.site.write("roles/ntp/root/etc/ntp.conf.j2", "{{ lookup('ntp::config').servers | join(' ') }}");
+    fleet.site.write(
+        "roles/ntp/init.yml",
+        "files: {/etc/ntp.server: {content: '${ntp::config:servers:0}'}}",
+    );
+    fleet
+        .site
+        .write("roles/web/shop/root/etc/motd.j2", "{{ motd }}\n");
+    fleet.site.write(
+        "roles/ntp/root/etc/ntp.conf.j2",
+        "{{ lookup('ntp::config').servers | join(' ') }}",
+    );
     fleet.site.write("os/debian/root/etc/flavour", "apt\n");
     fleet.build();
     let (web, db) = (fleet.enroll("web1"), fleet.enroll("db1"));
@@ -75,24 +127,44 @@ fn role_folders_give_a_hierarchy_its_files() {
     db.switch();
     assert_eq!(web.root.read("etc/motd"), "Debian in north-1a\n");
     assert_eq!(db.root.read("etc/ntp.server"), "pool");
-    assert_eq!([&web, &db].map(|host| host.root.read("etc/ntp.conf")), ["pool north", "pool"]);
+    assert_eq!(
+        [&web, &db].map(|host| host.root.read("etc/ntp.conf")),
+        ["pool north", "pool"]
+    );
     assert!(web.root.has("etc/flavour") && !db.root.has("etc/flavour") && !db.root.has("etc/motd"));
 
-    fleet.site.write("imprint.yml", "name: test\nroles_key: size\n");
+    fleet
+        .site
+        .write("imprint.yml", "name: test\nroles_key: size\n");
     assert_eq!(show(&fleet, "web1")["roles"], json!(["large"]));
 }
 
 #[test]
 fn other_backends_and_ciphertext_are_refused_by_name() {
     let fleet = tree(REGIONS);
-    fleet.site.write("hiera.yaml", format!("{CONFIG}  - {{name: vault, lookup_key: hiera_vault}}\n"));
-    fleet.imprint(&["show", "web1"]).fails().says("`hiera_vault`").says("hiera.yaml:15");
-
+    fleet.site.write(
+        "hiera.yaml",
+        format!("{CONFIG}  - {{name: vault, lookup_key: hiera_vault}}\n"),
+    );
     fleet
-        .site
-        .write("hiera.yaml", format!("{CONFIG}  - {{name: safe, lookup_key: eyaml_lookup_key, path: safe.eyaml}}\n"));
-    fleet.site.write("data/safe.eyaml", "user: app\npassword: ENC[PKCS7,TUlJQmVRWUpLb1pJaHZjTkFRY0Q=]\n");
-    let refused = fleet.imprint(&["show", "web1"]).fails().says("eyaml_lookup_key").says("data/safe.eyaml:2");
+        .imprint(&["show", "web1"])
+        .fails()
+        .says("`hiera_vault`")
+        .says("hiera.yaml:15");
+
+    fleet.site.write(
+        "hiera.yaml",
+        format!("{CONFIG}  - {{name: safe, lookup_key: eyaml_lookup_key, path: safe.eyaml}}\n"),
+    );
+    fleet.site.write(
+        "data/safe.eyaml",
+        "user: app\npassword: ENC[PKCS7,TUlJQmVRWUpLb1pJaHZjTkFRY0Q=]\n",
+    );
+    let refused = fleet
+        .imprint(&["show", "web1"])
+        .fails()
+        .says("eyaml_lookup_key")
+        .says("data/safe.eyaml:2");
     assert_eq!(refused.stdout, "");
     assert_eq!(value(&fleet, "web1", "user"), "app");
 }
@@ -104,11 +176,20 @@ fn errors_name_the_file_the_line_and_the_chain() {
         fleet.site.write("data/common/more.yaml", data);
         fleet.imprint(&["show", "web1"]).fails()
     };
-    refused("a: \"%{lookup('b')}\"\nb: \"%{alias('a')}\"\n").says("a -> b -> a").says("more.yaml:2:5");
-    refused("a: \"x%{alias('size')}\"\n").says("whole value").says("more.yaml:1:6");
+    refused("a: \"%{lookup('b')}\"\nb: \"%{alias('a')}\"\n")
+        .says("a -> b -> a")
+        .says("more.yaml:2:5");
+    refused("a: \"x%{alias('size')}\"\n")
+        .says("whole value")
+        .says("more.yaml:1:6");
     refused("a: \"%{lokup('size')}\"\n").says("did you mean `lookup`?");
-    refused("lookup_options: {size: {merge: hash}}\n").says("takes maps").says("live.yaml:1:1").says("base.yaml:12:1");
-    refused("lookup_options:\n  size: {merge: sideways}\n").says("`sideways`").says("more.yaml:2:3");
+    refused("lookup_options: {size: {merge: hash}}\n")
+        .says("takes maps")
+        .says("live.yaml:1:1")
+        .says("base.yaml:12:1");
+    refused("lookup_options:\n  size: {merge: sideways}\n")
+        .says("`sideways`")
+        .says("more.yaml:2:3");
     fleet.site.write("hiera.yaml", ":backends: [yaml]\n");
     refused("").says("version: 5");
 }
@@ -116,9 +197,24 @@ fn errors_name_the_file_the_line_and_the_chain() {
 #[test]
 fn neither_a_fact_nor_a_link_leads_out_of_the_site() {
     let fleet = tree(REGIONS);
-    fleet.scratch.write("outside.json", "{\"zone\": \"stolen\"}");
-    fleet.site.write("facts/spy.yaml", "region: ../../../outside\n");
-    fleet.imprint(&["show", "spy"]).fails().says("leads out of the site").never_says("stolen");
-    fleet.site.symlink("data/common/link.yaml", fleet.scratch.join("outside.json").to_str().unwrap());
-    fleet.imprint(&["show", "web1"]).fails().says("leads out of the site").never_says("stolen");
+    fleet
+        .scratch
+        .write("outside.json", "{\"zone\": \"stolen\"}");
+    fleet
+        .site
+        .write("facts/spy.yaml", "region: ../../../outside\n");
+    fleet
+        .imprint(&["show", "spy"])
+        .fails()
+        .says("leads out of the site")
+        .never_says("stolen");
+    fleet.site.symlink(
+        "data/common/link.yaml",
+        fleet.scratch.join("outside.json").to_str().unwrap(),
+    );
+    fleet
+        .imprint(&["show", "web1"])
+        .fails()
+        .says("leads out of the site")
+        .never_says("stolen");
 }

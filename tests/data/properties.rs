@@ -39,7 +39,9 @@ const FRAGMENTS: [&str; 28] = [
 ];
 
 fn noise(rng: &mut Rng) -> String {
-    (0..rng.usize(1..6)).map(|_| FRAGMENTS[rng.usize(..FRAGMENTS.len())]).collect()
+    (0..rng.usize(1..6))
+        .map(|_| FRAGMENTS[rng.usize(..FRAGMENTS.len())])
+        .collect()
 }
 
 fn values_by_host(fleet: &Fleet, key: &str) -> Vec<Value> {
@@ -56,22 +58,35 @@ fn values_by_host(fleet: &Fleet, key: &str) -> Vec<Value> {
 fn escaped_text_comes_through_a_reference_unchanged() {
     let mut rng = Rng::with_seed(1);
     // Two backslashes before a bracket are an escape of their own.
-    let texts: Vec<String> = (0..HOSTS).map(|_| noise(&mut rng).replace('\\', "\\x")).collect();
+    let texts: Vec<String> = (0..HOSTS)
+        .map(|_| noise(&mut rng).replace('\\', "\\x"))
+        .collect();
     let (reclass, hiera) = (Fleet::bare(), Fleet::bare());
     hiera.site.write(
         "hiera.yaml",
         "{version: 5, hierarchy: [{name: own, path: '%{clientcert}.json', data_hash: json_data}]}",
     );
     for (number, text) in texts.iter().enumerate() {
-        let parameters = json!({"text": text.replace("${", "\\${").replace("$[", "\\$["), "copy": "<${text}>"});
-        reclass.site.write(&format!("nodes/n{number:03}.yml"), json!({"parameters": parameters}).to_string());
-        let data = json!({"text": text.replace('%', "%{literal('%')}"), "copy": "%{alias('text')}"});
+        let parameters =
+            json!({"text": text.replace("${", "\\${").replace("$[", "\\$["), "copy": "<${text}>"});
+        reclass.site.write(
+            &format!("nodes/n{number:03}.yml"),
+            json!({"parameters": parameters}).to_string(),
+        );
+        let data =
+            json!({"text": text.replace('%', "%{literal('%')}"), "copy": "%{alias('text')}"});
         hiera
             .site
             .write(&format!("facts/n{number:03}.yaml"), "")
             .write(&format!("data/n{number:03}.json"), data.to_string());
     }
-    assert_eq!(values_by_host(&reclass, "copy"), texts.iter().map(|text| format!("<{text}>")).collect::<Vec<_>>());
+    assert_eq!(
+        values_by_host(&reclass, "copy"),
+        texts
+            .iter()
+            .map(|text| format!("<{text}>"))
+            .collect::<Vec<_>>()
+    );
     assert_eq!(values_by_host(&hiera, "copy"), texts);
 }
 
@@ -84,7 +99,10 @@ fn a_host_gets_the_same_values_alone_as_among_others() {
         json!({format!("{mark}list"): [rng.u8(..), "${id}"], "map": {format!("k{}", rng.u8(..4)): "${list}"}, "id": rng.u8(..)})
     };
     for class in 0..6 {
-        fleet.site.write(&format!("classes/c{class}.yml"), json!({"parameters": layer(&mut rng)}).to_string());
+        fleet.site.write(
+            &format!("classes/c{class}.yml"),
+            json!({"parameters": layer(&mut rng)}).to_string(),
+        );
     }
     for number in 0..HOSTS {
         let classes: Vec<String> = (0..3).map(|_| format!("c{}", rng.u8(..6))).collect();
@@ -93,8 +111,17 @@ fn a_host_gets_the_same_values_alone_as_among_others() {
             json!({"classes": classes, "parameters": layer(&mut rng)}).to_string(),
         );
     }
-    for together in fleet.imprint(&["show", "--all", "--json"]).ok().json_lines().iter().step_by(10) {
-        assert_eq!(&crate::show(&fleet, together["name"].as_str().unwrap()), together);
+    for together in fleet
+        .imprint(&["show", "--all", "--json"])
+        .ok()
+        .json_lines()
+        .iter()
+        .step_by(10)
+    {
+        assert_eq!(
+            &crate::show(&fleet, together["name"].as_str().unwrap()),
+            together
+        );
     }
 }
 
@@ -102,16 +129,31 @@ fn a_host_gets_the_same_values_alone_as_among_others() {
 fn a_damaged_file_gives_a_result_or_an_error_with_a_place() {
     let mut rng = Rng::with_seed(3);
     let mut refusals = 0;
-    for files in [reclass::SHOP, hiera::REGIONS, terraform::FARM, flacm::AVIARY, tuttle::CLUSTER] {
+    for files in [
+        reclass::SHOP,
+        hiera::REGIONS,
+        terraform::FARM,
+        flacm::AVIARY,
+        tuttle::CLUSTER,
+    ] {
         let fleet = tree(files);
         for _ in 0..40 {
             let (path, text) = files[rng.usize(..files.len())];
             let (before, after) = text.split_at(rng.usize(..text.len()));
-            let damaged = [before, &noise(&mut rng), &after[rng.usize(..after.len().min(4))..]].concat();
+            let damaged = [
+                before,
+                &noise(&mut rng),
+                &after[rng.usize(..after.len().min(4))..],
+            ]
+            .concat();
             fleet.site.write(path, &damaged);
             let run = fleet.imprint(&["check"]);
             let is_placed = run.code == Some(1) && run.stderr.contains("-->");
-            assert!(run.code == Some(0) || is_placed, "{path}:\n{damaged}\n{}", run.output());
+            assert!(
+                run.code == Some(0) || is_placed,
+                "{path}:\n{damaged}\n{}",
+                run.output()
+            );
             refusals += usize::from(is_placed);
             fleet.site.write(path, text);
         }

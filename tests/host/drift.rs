@@ -5,7 +5,9 @@ const CONFIG: &str = "roles/web/root/etc/app.conf";
 #[test]
 fn a_local_edit_is_saved_reported_and_repaired_even_with_size_and_mtime_unchanged() {
     let (fleet, host) = site_with(&[(CONFIG, "port 80")], |fleet| {
-        fleet.site.script("roles/web/scripts/post", &note("$IMPRINT_CHANGED"));
+        fleet
+            .site
+            .script("roles/web/scripts/post", &note("$IMPRINT_CHANGED"));
     });
     host.switch();
     host.switch();
@@ -13,20 +15,37 @@ fn a_local_edit_is_saved_reported_and_repaired_even_with_size_and_mtime_unchange
     let path = host.root.join("etc/app.conf");
     let modified = path.metadata().unwrap().modified().unwrap();
     host.root.write("etc/app.conf", "port 99");
-    std::fs::File::open(&path).unwrap().set_modified(modified).unwrap();
+    std::fs::File::open(&path)
+        .unwrap()
+        .set_modified(modified)
+        .unwrap();
 
     let run = with_mirror_down(&fleet, || host.fetch(&["switch", "--json"]).fails());
     let change = &run.json()["changes"][0];
-    assert_eq!(host.root.read(&format!("var/lib/imprint/saved/{}", change["saved"].as_str().unwrap())), "port 99");
-    assert_eq!((host.root.read("etc/app.conf"), ran(&host)), ("port 80".into(), vec!["/etc/app.conf".into()]));
-    assert_eq!((&status(&host)["drift"][0], generation(&host)), (&"/etc/app.conf".into(), 1));
+    assert_eq!(
+        host.root.read(&format!(
+            "var/lib/imprint/saved/{}",
+            change["saved"].as_str().unwrap()
+        )),
+        "port 99"
+    );
+    assert_eq!(
+        (host.root.read("etc/app.conf"), ran(&host)),
+        ("port 80".into(), vec!["/etc/app.conf".into()])
+    );
+    assert_eq!(
+        (&status(&host)["drift"][0], generation(&host)),
+        (&"/etc/app.conf".into(), 1)
+    );
 }
 
 #[test]
 fn a_local_edit_is_saved_before_a_release_overwrites_or_removes_it() {
     let (fleet, host) = site(&[(CONFIG, "1"), ("roles/web/root/etc/goes", "1")]);
     host.switch();
-    host.root.write("etc/app.conf", "first edit").write("etc/goes", "second edit");
+    host.root
+        .write("etc/app.conf", "first edit")
+        .write("etc/goes", "second edit");
     fleet.site.remove("roles/web/root/etc/goes");
     publish(&fleet, &[(CONFIG, "2")]);
     host.switch().says("local edit, saved as");
@@ -38,7 +57,10 @@ fn a_local_edit_is_saved_before_a_release_overwrites_or_removes_it() {
 fn a_changed_mode_kind_or_absence_is_drift() {
     let role = "files: {/etc/a: {content: a, mode: 0640}, /etc/b: {content: b}, /etc/c: {link: a}, /etc/d: {absent: true}}\n\
                 dirs: {/srv/e: {mode: 0750}}";
-    let (_fleet, host) = site(&[("roles/web/init.yml", role), ("roles/web/root/opt/deep/f", "f")]);
+    let (_fleet, host) = site(&[
+        ("roles/web/init.yml", role),
+        ("roles/web/root/opt/deep/f", "f"),
+    ]);
     host.switch();
     let expected = snapshot(&host);
     let edits: [&dyn Fn(); 6] = [
@@ -95,7 +117,9 @@ fn force_mends_the_packs_of_earlier_generations_too() {
     host.switch();
     publish(&fleet, &[(CONFIG, "2")]);
     host.switch();
-    stored_packs(&host).iter().for_each(|pack| std::fs::write(pack, "garbage").unwrap());
+    stored_packs(&host)
+        .iter()
+        .for_each(|pack| std::fs::write(pack, "garbage").unwrap());
     host.fetch(&["switch", "--force"]).ok();
     host.fetch(&["verify"]).ok();
 }
@@ -105,7 +129,8 @@ fn the_cache_can_be_lost_or_torn() {
     let (_fleet, host) = site(&[(CONFIG, "1")]);
     host.switch();
     for name in ["stamps", "offer", "report.json"] {
-        host.root.write(&format!("var/lib/imprint/cache/{name}"), "torn");
+        host.root
+            .write(&format!("var/lib/imprint/cache/{name}"), "torn");
     }
     host.switch().says("up to date");
     host.root.remove("var/lib/imprint/cache");
@@ -120,7 +145,9 @@ fn a_damaged_state_file_is_named_and_the_host_goes_on_without_it() {
         publish(&fleet, &[(CONFIG, "2")]);
         let path = format!("var/lib/imprint/{name}");
         host.root.write(&path, "junk");
-        host.fetch(&["switch"]).fails().says(&format!("{name} is damaged; restore it"));
+        host.fetch(&["switch"])
+            .fails()
+            .says(&format!("{name} is damaged; restore it"));
         assert_eq!(host.root.read("etc/app.conf"), "1");
         host.root.remove(&path);
         host.switch().says("generation 2");

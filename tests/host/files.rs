@@ -8,11 +8,20 @@ const ROLE: &str = "roles/web/init.yml";
 #[test]
 fn parent_directories_get_the_right_mode_under_any_umask() {
     let (_fleet, host) = site_with(&[("roles/web/root/opt/a/b/file", "x")], |fleet| {
-        fleet.site.script("roles/web/scripts/post", "touch \"$IMPRINT_ROOT/by-script\"");
+        fleet.site.script(
+            "roles/web/scripts/post",
+            "touch \"$IMPRINT_ROOT/by-script\"",
+        );
     });
     let fetch = host.command(&["switch"]);
     let mut shell = std::process::Command::new("sh");
-    Run::of(shell.args(["-c", "umask 077; exec \"$@\"", "sh"]).arg(fetch.get_program()).args(fetch.get_args())).ok();
+    Run::of(
+        shell
+            .args(["-c", "umask 077; exec \"$@\"", "sh"])
+            .arg(fetch.get_program())
+            .args(fetch.get_args()),
+    )
+    .ok();
     assert_eq!(
         ["opt", "opt/a/b", "opt/a/b/file", "by-script"].map(|it| host.root.mode(it)),
         [0o755, 0o755, 0o644, 0o644]
@@ -21,19 +30,34 @@ fn parent_directories_get_the_right_mode_under_any_umask() {
 
 #[test]
 fn a_changed_file_gets_a_fresh_mtime_on_rollback_too() {
-    let (fleet, host) = site(&[("roles/web/root/etc/job", "1"), ("roles/web/root/etc/same", "")]);
+    let (fleet, host) = site(&[
+        ("roles/web/root/etc/job", "1"),
+        ("roles/web/root/etc/same", ""),
+    ]);
     host.switch();
     let past = SystemTime::now() - Duration::from_secs(1000);
     let is_fresh_after = |args: &[&str]| {
         let files = ["etc/job", "etc/same"].map(|path| host.root.join(path));
-        files.iter().for_each(|file| std::fs::File::open(file).unwrap().set_modified(past).unwrap());
+        files.iter().for_each(|file| {
+            std::fs::File::open(file)
+                .unwrap()
+                .set_modified(past)
+                .unwrap()
+        });
         host.fetch(args).ok();
         files.map(|file| file.metadata().unwrap().modified().unwrap() > past)
     };
     publish(&fleet, &[("roles/web/root/etc/job", "2")]);
     assert_eq!(is_fresh_after(&["switch"]), [true, false]);
     assert_eq!(is_fresh_after(&["rollback"]), [true, false]);
-    assert_eq!(host.root.join("etc/job").symlink_metadata().unwrap().nlink(), 1);
+    assert_eq!(
+        host.root
+            .join("etc/job")
+            .symlink_metadata()
+            .unwrap()
+            .nlink(),
+        1
+    );
 }
 
 #[test]
@@ -57,7 +81,9 @@ fn an_unstated_mode_stays_but_a_rollback_brings_back_what_the_generation_had() {
 
 #[test]
 fn an_executable_bit_that_the_site_withdraws_goes() {
-    let (fleet, host) = site_with(&[], |fleet| _ = fleet.site.script("roles/web/root/bin/tool", ""));
+    let (fleet, host) = site_with(&[], |fleet| {
+        _ = fleet.site.script("roles/web/root/bin/tool", "")
+    });
     host.switch();
     assert_eq!(host.root.mode("bin/tool"), 0o755);
     fleet.site.chmod("roles/web/root/bin/tool", 0o644);
@@ -72,7 +98,8 @@ fn a_part_edits_the_hosts_own_file_and_leaves_its_other_lines() {
     let (fleet, host) = site(&[(part, "one\ntwo\n")]);
     host.root.write("etc/hosts", "own");
     host.switch();
-    host.root.write("etc/hosts", host.root.read("etc/hosts") + "added\n");
+    host.root
+        .write("etc/hosts", host.root.read("etc/hosts") + "added\n");
     host.switch().says("up to date");
     host.root.write("etc/hosts", "own\none\nadded\n");
     host.switch().says("drift");
@@ -92,10 +119,16 @@ fn a_part_edits_the_hosts_own_file_and_leaves_its_other_lines() {
 
 #[test]
 fn a_part_goes_through_a_link_and_a_whole_file_replaces_one() {
-    let (_fleet, host) =
-        site(&[("roles/web/root/etc/rc.local.part", "ours\n"), ("roles/web/root/etc/resolv.conf", "ours\n")]);
-    host.root.write("etc/rc.d/rc.local", "own\n").symlink("etc/rc.local", "rc.d/rc.local");
-    host.root.write("run/resolv.conf", "own\n").symlink("etc/resolv.conf", "../run/resolv.conf");
+    let (_fleet, host) = site(&[
+        ("roles/web/root/etc/rc.local.part", "ours\n"),
+        ("roles/web/root/etc/resolv.conf", "ours\n"),
+    ]);
+    host.root
+        .write("etc/rc.d/rc.local", "own\n")
+        .symlink("etc/rc.local", "rc.d/rc.local");
+    host.root
+        .write("run/resolv.conf", "own\n")
+        .symlink("etc/resolv.conf", "../run/resolv.conf");
     let before = snapshot(&host);
     host.switch();
     assert_eq!(
@@ -108,10 +141,15 @@ fn a_part_goes_through_a_link_and_a_whole_file_replaces_one() {
 
 #[test]
 fn a_symlinked_parent_never_leads_out_of_the_root() {
-    let (fleet, host) = site(&[("roles/web/root/absolute/file", "x"), ("roles/web/root/relative/file", "y")]);
+    let (fleet, host) = site(&[
+        ("roles/web/root/absolute/file", "x"),
+        ("roles/web/root/relative/file", "y"),
+    ]);
     fleet.scratch.write("outside/keep", "");
     let outside = fleet.scratch.join("outside");
-    host.root.symlink("absolute", outside.to_str().unwrap()).symlink("relative", "../outside");
+    host.root
+        .symlink("absolute", outside.to_str().unwrap())
+        .symlink("relative", "../outside");
     host.switch();
     assert!(!fleet.scratch.has("outside/file"));
     assert_eq!(host.root.read(outside.join("file").to_str().unwrap()), "x");
@@ -121,7 +159,9 @@ fn a_symlinked_parent_never_leads_out_of_the_root() {
 #[test]
 fn a_file_that_moves_between_two_spellings_of_one_folder_stays() {
     let (fleet, host) = site(&[("roles/web/root/lib/unit", "x")]);
-    host.root.write("usr/lib/other", "").symlink("lib", "usr/lib");
+    host.root
+        .write("usr/lib/other", "")
+        .symlink("lib", "usr/lib");
     host.switch();
     fleet.site.remove("roles/web/root/lib");
     publish(&fleet, &[("roles/web/root/usr/lib/unit", "x")]);
@@ -145,14 +185,22 @@ fn logs_and_kept_files_outlive_their_role() {
 
 #[test]
 fn a_directory_with_unmanaged_files_is_never_removed_or_replaced() {
-    let (fleet, host) = site(&[(ROLE, "files: {/srv/data: {absent: true}, /etc/old: {absent: true}}")]);
-    host.root.write("srv/data/table", "rows").write("etc/old", "stock");
+    let (fleet, host) = site(&[(
+        ROLE,
+        "files: {/srv/data: {absent: true}, /etc/old: {absent: true}}",
+    )]);
+    host.root
+        .write("srv/data/table", "rows")
+        .write("etc/old", "stock");
     host.switch().says("holds unmanaged files");
     assert!(!host.root.has("etc/old"));
     publish(&fleet, &[(ROLE, "files: {/srv/data: {content: x}}")]);
     host.fetch(&["switch"]).fails().says("unmanaged files");
     host.fetch(&["rollback"]).ok();
-    assert_eq!([host.root.read("srv/data/table"), host.root.read("etc/old")], ["rows", "stock"]);
+    assert_eq!(
+        [host.root.read("srv/data/table"), host.root.read("etc/old")],
+        ["rows", "stock"]
+    );
 }
 
 #[test]
@@ -171,7 +219,8 @@ fn an_atomic_directory_holds_only_the_sites_files_and_changes_in_one_exchange() 
     host.switch().says("drift");
     assert!(!host.root.has("srv/app/lib/stray") && state_holds(&host, "uploaded"));
 
-    let inodes = || ["srv/app", "srv/app/b"].map(|path| host.root.join(path).metadata().unwrap().ino());
+    let inodes =
+        || ["srv/app", "srv/app/b"].map(|path| host.root.join(path).metadata().unwrap().ino());
     let before = inodes();
     publish(&fleet, &[("roles/web/app/lib/a", "2")]);
     host.switch();
@@ -186,9 +235,12 @@ fn account_files_are_never_deleted_or_put_back() {
         ("roles/web/root/etc/passwd", "root:x:0:0::/:/bin/sh\n"),
         ("roles/web/root/etc/group.part", "ops:x:9:\n"),
     ]);
-    host.root.write("etc/passwd", "stock\n").write("etc/group", "root:x:0:\n");
+    host.root
+        .write("etc/passwd", "stock\n")
+        .write("etc/group", "root:x:0:\n");
     host.switch();
-    host.root.write("etc/group", host.root.read("etc/group") + "later:x:10:\n");
+    host.root
+        .write("etc/group", host.root.read("etc/group") + "later:x:10:\n");
     host.fetch(&["rollback", "0"]).ok();
     assert_eq!(
         [host.root.read("etc/passwd"), host.root.read("etc/group")],
@@ -198,11 +250,20 @@ fn account_files_are_never_deleted_or_put_back() {
 
 #[test]
 fn a_removed_ssh_key_is_gone_from_the_host() {
-    let (fleet, host) = site(&[(ROLE, "users: {alice: {ssh_keys: [ssh-ed25519 AAAA, ssh-ed25519 BBBB]}}")]);
+    let (fleet, host) = site(&[(
+        ROLE,
+        "users: {alice: {ssh_keys: [ssh-ed25519 AAAA, ssh-ed25519 BBBB]}}",
+    )]);
     let keys = "home/alice/.ssh/authorized_keys";
     host.switch();
-    assert_eq!((host.root.mode(keys), host.root.mode("home/alice/.ssh")), (0o600, 0o700));
-    publish(&fleet, &[(ROLE, "users: {alice: {ssh_keys: [ssh-ed25519 BBBB]}}")]);
+    assert_eq!(
+        (host.root.mode(keys), host.root.mode("home/alice/.ssh")),
+        (0o600, 0o700)
+    );
+    publish(
+        &fleet,
+        &[(ROLE, "users: {alice: {ssh_keys: [ssh-ed25519 BBBB]}}")],
+    );
     host.switch();
     assert_eq!(host.root.read(keys), "ssh-ed25519 BBBB\n");
     publish(&fleet, &[(ROLE, "")]);
@@ -213,13 +274,28 @@ fn a_removed_ssh_key_is_gone_from_the_host() {
 #[test]
 fn big_binary_empty_and_oddly_named_files_arrive_whole() {
     let mut random = fastrand::Rng::with_seed(1);
-    let big: Vec<u8> = std::iter::repeat_with(|| random.u64(..).to_le_bytes()).take(1_200_000).flatten().collect();
+    let big: Vec<u8> = std::iter::repeat_with(|| random.u64(..).to_le_bytes())
+        .take(1_200_000)
+        .flatten()
+        .collect();
     let long = format!("srv/{}", "n".repeat(250));
-    let (_fleet, host) = site_with(&[("roles/web/root/srv/empty", ""), ("roles/web/root/srv/ü b/-x", "y")], |fleet| {
-        fleet.site.write("roles/web/root/srv/big", &big).write(&format!("roles/web/root/{long}"), "long");
-    });
+    let (_fleet, host) = site_with(
+        &[
+            ("roles/web/root/srv/empty", ""),
+            ("roles/web/root/srv/ü b/-x", "y"),
+        ],
+        |fleet| {
+            fleet
+                .site
+                .write("roles/web/root/srv/big", &big)
+                .write(&format!("roles/web/root/{long}"), "long");
+        },
+    );
     host.root.write("srv/unmanaged", "");
     host.switch();
     assert!(std::fs::read(host.root.join("srv/big")).unwrap() == big);
-    assert_eq!(["srv/empty", "srv/ü b/-x", &long].map(|it| host.root.read(it)), ["", "y", "long"]);
+    assert_eq!(
+        ["srv/empty", "srv/ü b/-x", &long].map(|it| host.root.read(it)),
+        ["", "y", "long"]
+    );
 }

@@ -12,18 +12,35 @@ fn every_generation_can_be_gone_back_to_offline() {
         host.switch();
     }
     fleet.mirror.remove("");
-    for (args, expected) in [(&["rollback"][..], "2"), (&["rollback"], "1"), (&["rollback", "3"], "3")] {
+    for (args, expected) in [
+        (&["rollback"][..], "2"),
+        (&["rollback"], "1"),
+        (&["rollback", "3"], "3"),
+    ] {
         host.fetch(args).ok();
         assert_eq!(host.root.read("etc/motd"), expected);
     }
-    host.fetch(&["rollback", "9"]).fails().says("no generation 9");
+    host.fetch(&["rollback", "9"])
+        .fails()
+        .says("no generation 9");
     let list = host.fetch(&["list", "--json"]).ok().json();
-    assert_eq!((list["current"].as_u64(), list["generations"].as_array().unwrap().len()), (Some(3), 4));
+    assert_eq!(
+        (
+            list["current"].as_u64(),
+            list["generations"].as_array().unwrap().len()
+        ),
+        (Some(3), 4)
+    );
 }
 
 #[test]
 fn the_very_first_switch_can_be_rolled_back() {
-    let Upheaval { host, original, fleet: _fleet, .. } = Upheaval::new();
+    let Upheaval {
+        host,
+        original,
+        fleet: _fleet,
+        ..
+    } = Upheaval::new();
     host.fetch(&["rollback"]).ok().says("generation 0");
     assert_eq!(snapshot(&host), original);
     host.fetch(&["rollback"]).fails().says("nothing before it");
@@ -35,9 +52,17 @@ fn rollbacks_undo_every_kind_of_change() {
     it.host.switch();
     assert_eq!(it.new["opt/becomes-file"], "file 644 file");
     assert_eq!(it.new["opt/becomes-folder/inner"], "file 644 inner");
-    assert_eq!((&*it.new["etc/stock"], &*it.new["etc/hosts"]), ("file 644 stock", "file 644 own\ntwo\n"));
+    assert_eq!(
+        (&*it.new["etc/stock"], &*it.new["etc/hosts"]),
+        ("file 644 stock", "file 644 own\ntwo\n")
+    );
     assert!(!it.new.contains_key("opt/gone"));
-    for (number, expected) in [("1", &it.old), ("0", &it.original), ("2", &it.new), ("0", &it.original)] {
+    for (number, expected) in [
+        ("1", &it.old),
+        ("0", &it.original),
+        ("2", &it.new),
+        ("0", &it.original),
+    ] {
         it.host.fetch(&["rollback", number]).ok();
         assert_eq!(snapshot(&it.host), *expected, "generation {number}");
     }
@@ -50,7 +75,10 @@ fn polling_does_not_undo_a_rollback() {
     publish(&fleet, &[(MOTD, "2")]);
     host.switch();
     host.fetch(&["rollback"]).ok();
-    publish(&fleet, &[("hosts/other/root/etc/x", "another host's change")]);
+    publish(
+        &fleet,
+        &[("hosts/other/root/etc/x", "another host's change")],
+    );
     host.root.write("etc/motd", "drift");
     host.switch().says("rolled back").says("--force");
     assert_eq!(host.root.read("etc/motd"), "1");
@@ -61,7 +89,10 @@ fn polling_does_not_undo_a_rollback() {
     host.fetch(&["rollback"]).ok();
     publish(&fleet, &[(MOTD, "3")]);
     host.switch();
-    assert_eq!((&*host.root.read("etc/motd"), &status(&host)["outcome"]), ("3", &"healthy".into()));
+    assert_eq!(
+        (&*host.root.read("etc/motd"), &status(&host)["outcome"]),
+        ("3", &"healthy".into())
+    );
 }
 
 #[test]
@@ -76,7 +107,10 @@ fn a_hold_survives_polls_and_rollbacks() {
     host.root.write("etc/motd", "by hand");
     host.fetch(&["switch", "--force"]).ok().says("disk trouble");
     assert_eq!(host.root.read("etc/motd"), "by hand");
-    host.fetch(&["status"]).ok().says("disk trouble").says("drift       /etc/motd");
+    host.fetch(&["status"])
+        .ok()
+        .says("disk trouble")
+        .says("drift       /etc/motd");
     host.fetch(&["resume"]).ok();
     host.switch();
     assert_eq!(host.root.read("etc/motd"), "3");
@@ -93,7 +127,9 @@ fn an_ignore_file_makes_a_switch_do_nothing_and_succeed() {
 #[test]
 fn an_empty_bundle_changes_nothing_on_a_fresh_host() {
     let (_fleet, host) = site(&[]);
-    host.root.write("etc/passwd", "root:x:0:0::/root:/bin/sh\n").write("etc/app/config", "own");
+    host.root
+        .write("etc/passwd", "root:x:0:0::/root:/bin/sh\n")
+        .write("etc/app/config", "own");
     let before = snapshot(&host);
     host.switch();
     assert_eq!(snapshot(&host), before);
@@ -101,10 +137,15 @@ fn an_empty_bundle_changes_nothing_on_a_fresh_host() {
 
 #[test]
 fn new_settings_alone_make_no_generation_and_run_nothing() {
-    let (fleet, host) = site_with(&[], |fleet| _ = fleet.site.script("roles/web/scripts/post", &note("post")));
+    let (fleet, host) = site_with(&[], |fleet| {
+        _ = fleet.site.script("roles/web/scripts/post", &note("post"))
+    });
     host.switch();
     assert_eq!(ran(&host), ["post"]);
-    publish(&fleet, &[("imprint.yml", "name: test\npoll: {every: 1h}\n")]);
+    publish(
+        &fleet,
+        &[("imprint.yml", "name: test\npoll: {every: 1h}\n")],
+    );
     host.switch().says("generation 1 is up to date");
     assert!(ran(&host).is_empty());
     let status = status(&host);
@@ -119,10 +160,21 @@ fn a_dry_run_and_a_diff_tell_what_would_happen_and_do_none_of_it() {
         .ok()
         .says("change /etc/version")
         .says("would run the post script of roles/web");
-    it.host.fetch(&["diff"]).ok().says("-one").says("+two").says("directory 0755");
-    it.host.fetch(&["diff", "--local"]).ok().says("no path would change");
+    it.host
+        .fetch(&["diff"])
+        .ok()
+        .says("-one")
+        .says("+two")
+        .says("directory 0755");
+    it.host
+        .fetch(&["diff", "--local"])
+        .ok()
+        .says("no path would change");
     it.host.fetch(&["diff", "0"]).ok().says("+stock");
-    it.host.fetch(&["rollback", "--dry-run"]).ok().says("would uninstall the role web");
+    it.host
+        .fetch(&["rollback", "--dry-run"])
+        .ok()
+        .says("would uninstall the role web");
     assert_eq!((snapshot(&it.host), generation(&it.host)), (it.old, 1));
     assert!(ran(&it.host).is_empty());
 }
@@ -139,7 +191,10 @@ fn the_log_tells_what_changed_and_why() {
         .says("switch, generation 2: release")
         .says("rollback, generation 1")
         .never_says("other");
-    assert_eq!(host.fetch(&["log", "-n1", "--json"]).ok().json()["events"][0]["kind"], "rollback");
+    assert_eq!(
+        host.fetch(&["log", "-n1", "--json"]).ok().json()["events"][0]["kind"],
+        "rollback"
+    );
 }
 
 #[test]
@@ -151,10 +206,15 @@ fn gc_keeps_the_current_and_previous_generations_and_generation_zero() {
         host.switch();
     }
     assert_eq!(
-        host.fetch(&["gc", "--keep", "3", "--dry-run", "--json"]).ok().json()["generations"],
+        host.fetch(&["gc", "--keep", "3", "--dry-run", "--json"])
+            .ok()
+            .json()["generations"],
         serde_json::json!([1])
     );
-    assert_eq!(host.fetch(&["gc", "--saved", "--json"]).ok().json()["generations"], serde_json::json!([1, 2]));
+    assert_eq!(
+        host.fetch(&["gc", "--saved", "--json"]).ok().json()["generations"],
+        serde_json::json!([1, 2])
+    );
     fleet.mirror.remove("");
     host.fetch(&["verify"]).ok();
     host.fetch(&["rollback"]).ok();
@@ -167,7 +227,10 @@ fn gc_keeps_the_current_and_previous_generations_and_generation_zero() {
 #[test]
 fn two_fetchers_at_once_take_turns() {
     let (_fleet, host) = site_with(&[(MOTD, "1")], |fleet| {
-        fleet.site.script("roles/web/scripts/pre", &format!("{}; sleep 0.3", note("pre")));
+        fleet.site.script(
+            "roles/web/scripts/pre",
+            &format!("{}; sleep 0.3", note("pre")),
+        );
     });
     std::thread::scope(|scope| (0..3).for_each(|_| _ = scope.spawn(|| host.switch())));
     assert_eq!((ran(&host), generation(&host)), (vec!["pre".to_owned()], 1));
@@ -178,17 +241,33 @@ fn a_bad_token_or_none_is_named() {
     let (fleet, _) = site(&[]);
     let host = fleet.blank_host();
     host.fetch(&["switch"]).fails().says("not enrolled");
-    let token = fleet.imprint(&["enroll", "web1", "--mirror", fleet.mirror.as_str()]).ok().stdout;
-    Run::with_input(&mut host.command(&["enroll"]), &token[..token.len() - 9]).fails().says("cut short");
-    Run::with_input(&mut host.command(&["enroll"]), format!("\u{feff}{}\r\n", token.trim())).ok();
+    let token = fleet
+        .imprint(&["enroll", "web1", "--mirror", fleet.mirror.as_str()])
+        .ok()
+        .stdout;
+    Run::with_input(&mut host.command(&["enroll"]), &token[..token.len() - 9])
+        .fails()
+        .says("cut short");
+    Run::with_input(
+        &mut host.command(&["enroll"]),
+        format!("\u{feff}{}\r\n", token.trim()),
+    )
+    .ok();
     host.switch();
-    assert_eq!((host.root.mode("etc/imprint/token"), host.root.mode("var/lib/imprint")), (0o600, 0o700));
+    assert_eq!(
+        (
+            host.root.mode("etc/imprint/token"),
+            host.root.mode("var/lib/imprint")
+        ),
+        (0o600, 0o700)
+    );
 }
 
 #[test]
 fn state_of_another_version_is_refused() {
     let (_fleet, host) = site(&[(MOTD, "1")]);
-    host.root.write("var/lib/imprint/state.json", r#"{"version": 2}"#);
+    host.root
+        .write("var/lib/imprint/state.json", r#"{"version": 2}"#);
     host.fetch(&["switch"]).fails().says("version 2");
     assert!(!host.root.has("etc/motd"));
 }

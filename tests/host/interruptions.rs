@@ -18,11 +18,18 @@ fn interrupt_everywhere(
             let (host, fault) = (copy_of(&it.fleet, start), format!("{kind}:{number}"));
             let hit = with_fault(&host, args, &fault);
             if !hit.stderr.contains("injected fault") {
-                assert!(number > 10, "this fetch has no fault hooks: {}", hit.output());
+                assert!(
+                    number > 10,
+                    "this fetch has no fault hooks: {}",
+                    hit.output()
+                );
                 break;
             }
             let next = with_mirror_down(&it.fleet, || host.fetch(&["switch"]).fails());
-            let (found, context) = (snapshot(&host), format!("{fault}\n{}\n{}", hit.output(), next.output()));
+            let (found, context) = (
+                snapshot(&host),
+                format!("{fault}\n{}\n{}", hit.output(), next.output()),
+            );
             let Some((_, owed)) = ends.iter().find(|(end, _)| **end == found) else {
                 panic!("a mixture after {context}{found:#?}")
             };
@@ -30,7 +37,10 @@ fn interrupt_everywhere(
                 owed.is_none_or(|owed| ran(&host).last().is_some_and(|last| last == owed)),
                 "no post after {context}"
             );
-            assert!(hit.code != Some(0) || found == *ends[ends.len() - 1].0, "a false success after {context}");
+            assert!(
+                hit.code != Some(0) || found == *ends[ends.len() - 1].0,
+                "a false success after {context}"
+            );
             assert!(hit.code != Some(101), "a panic after {context}");
             then(&host);
             host.root.remove("");
@@ -43,12 +53,18 @@ fn interrupt_everywhere(
 #[test]
 fn a_switch_ends_wholly_old_or_wholly_new() {
     let it = Upheaval::new();
-    interrupt_everywhere(&it, &it.host, &["switch"], &[(&it.old, None), (&it.new, Some("post two"))], |host| {
-        host.switch();
-        assert_eq!(snapshot(host), it.new);
-        host.fetch(&["rollback", "0"]).ok();
-        assert_eq!(snapshot(host), it.original);
-    });
+    interrupt_everywhere(
+        &it,
+        &it.host,
+        &["switch"],
+        &[(&it.old, None), (&it.new, Some("post two"))],
+        |host| {
+            host.switch();
+            assert_eq!(snapshot(host), it.new);
+            host.fetch(&["rollback", "0"]).ok();
+            assert_eq!(snapshot(host), it.original);
+        },
+    );
 }
 
 #[test]
@@ -56,11 +72,17 @@ fn a_rollback_ends_wholly_old_or_wholly_new() {
     let it = Upheaval::new();
     it.host.switch();
     ran(&it.host);
-    interrupt_everywhere(&it, &it.host, &["rollback"], &[(&it.new, None), (&it.old, Some("post one"))], |host| {
-        let before = snapshot(host);
-        host.switch();
-        assert_eq!(snapshot(host), before);
-    });
+    interrupt_everywhere(
+        &it,
+        &it.host,
+        &["rollback"],
+        &[(&it.new, None), (&it.old, Some("post one"))],
+        |host| {
+            let before = snapshot(host);
+            host.switch();
+            assert_eq!(snapshot(host), before);
+        },
+    );
 }
 
 #[test]
@@ -74,9 +96,15 @@ fn a_repair_is_finished_and_loses_no_edit() {
         .write("srv/app/stray", "a stray")
         .remove("opt")
         .chmod("srv/data", 0o777);
-    interrupt_everywhere(&it, &it.host, &["switch"], &[(&it.new, Some("post two"))], |host| {
-        assert!(state_holds(host, "an edit") && state_holds(host, "a stray"));
-    });
+    interrupt_everywhere(
+        &it,
+        &it.host,
+        &["switch"],
+        &[(&it.new, Some("post two"))],
+        |host| {
+            assert!(state_holds(host, "an edit") && state_holds(host, "a stray"));
+        },
+    );
 }
 
 /// A copy of the host that was killed just after its last commit became certain.
@@ -87,28 +115,51 @@ fn just_committed(it: &Upheaval) -> Host {
     };
     let killed_at = |number: usize| {
         let host = copy_of(&it.fleet, &it.host);
-        assert_eq!(with_fault(&host, &["switch"], &format!("kill:{number}")).code, None);
+        assert_eq!(
+            with_fault(&host, &["switch"], &format!("kill:{number}")).code,
+            None
+        );
         host
     };
-    let rough = (100..).step_by(25).find(|number| is_committed(&killed_at(*number))).unwrap();
-    (rough - 24..).step_by(3).map(killed_at).find(is_committed).unwrap()
+    let rough = (100..)
+        .step_by(25)
+        .find(|number| is_committed(&killed_at(*number)))
+        .unwrap();
+    (rough - 24..)
+        .step_by(3)
+        .map(killed_at)
+        .find(is_committed)
+        .unwrap()
 }
 
 #[test]
 fn a_recovery_can_itself_be_interrupted() {
     let it = Upheaval::new();
-    interrupt_everywhere(&it, &just_committed(&it), &["recover"], &[(&it.new, Some("post two"))], |_| ());
+    interrupt_everywhere(
+        &it,
+        &just_committed(&it),
+        &["recover"],
+        &[(&it.new, Some("post two"))],
+        |_| (),
+    );
 }
 
 #[test]
 fn what_was_written_between_a_crash_and_its_recovery_is_not_lost() {
     let it = Upheaval::new();
     let host = just_committed(&it);
-    host.root.remove("opt/becomes-folder").write("opt/becomes-folder/data", "a daemon's data");
-    host.root.write("etc/version", "a late edit").write("srv/app/upload", "a late upload");
+    host.root
+        .remove("opt/becomes-folder")
+        .write("opt/becomes-folder/data", "a daemon's data");
+    host.root
+        .write("etc/version", "a late edit")
+        .write("srv/app/upload", "a late upload");
     host.switch();
     assert_eq!(
-        [host.root.read("opt/becomes-folder/data"), host.root.read("opt/becomes-folder/inner")],
+        [
+            host.root.read("opt/becomes-folder/data"),
+            host.root.read("opt/becomes-folder/inner")
+        ],
         ["a daemon's data", "inner"]
     );
     assert!(state_holds(&host, "a late edit") && state_holds(&host, "a late upload"));
@@ -126,13 +177,21 @@ fn a_kill_at_a_random_moment_ends_wholly_old_or_wholly_new() {
     for _ in 0..rounds {
         let host = copy_of(&it.fleet, &it.host);
         let silent = std::process::Stdio::null;
-        let mut child = host.command(&["switch"]).stdout(silent()).stderr(silent()).spawn().unwrap();
+        let mut child = host
+            .command(&["switch"])
+            .stdout(silent())
+            .stderr(silent())
+            .spawn()
+            .unwrap();
         std::thread::sleep(whole_run.mul_f64(random.f64()));
         child.kill().unwrap();
         killed += usize::from(child.wait().unwrap().code().is_none());
         with_mirror_down(&it.fleet, || host.fetch(&["switch"]).fails());
         let found = snapshot(&host);
-        assert!(found == it.old || found == it.new && ran(&host).contains(&"post two".to_owned()), "{found:#?}");
+        assert!(
+            found == it.old || found == it.new && ran(&host).contains(&"post two".to_owned()),
+            "{found:#?}"
+        );
     }
     println!("{killed} of {rounds} runs were killed");
 }

@@ -8,7 +8,12 @@ use std::process::Command;
 /// Runs `fetch` under another program, such as `time`.
 fn under(wrapper: &[&str], host: &Host, args: &[&str]) -> Run {
     let fetch = host.command(args);
-    Run::of(Command::new(wrapper[0]).args(&wrapper[1..]).arg(fetch.get_program()).args(fetch.get_args()))
+    Run::of(
+        Command::new(wrapper[0])
+            .args(&wrapper[1..])
+            .arg(fetch.get_program())
+            .args(fetch.get_args()),
+    )
 }
 
 #[test]
@@ -19,7 +24,10 @@ fn a_gigabyte_file_is_switched_to_saved_and_restored_in_under_100_mb() {
         let (mut random, mut block) = (fastrand::Rng::with_seed(1), vec![0; 1 << 20]);
         random.fill(&mut block);
         for number in 0..1024_u32 {
-            block.iter_mut().step_by(16).for_each(|byte| *byte = byte.wrapping_add(random.u8(..)) ^ number as u8);
+            block
+                .iter_mut()
+                .step_by(16)
+                .for_each(|byte| *byte = byte.wrapping_add(random.u8(..)) ^ number as u8);
             file.write_all(&block).unwrap();
         }
     });
@@ -30,9 +38,19 @@ fn a_gigabyte_file_is_switched_to_saved_and_restored_in_under_100_mb() {
         assert!(kilobytes < 100_000);
     };
     is_within_limit(&["switch"]);
-    std::fs::File::options().append(true).open(host.root.join("srv/big")).unwrap().write_all(b"edit").unwrap();
+    std::fs::File::options()
+        .append(true)
+        .open(host.root.join("srv/big"))
+        .unwrap()
+        .write_all(b"edit")
+        .unwrap();
     is_within_limit(&["switch"]);
-    Run::of(Command::new("cmp").arg(fleet.site.join("roles/web/root/srv/big")).arg(host.root.join("srv/big"))).ok();
+    Run::of(
+        Command::new("cmp")
+            .arg(fleet.site.join("roles/web/root/srv/big"))
+            .arg(host.root.join("srv/big")),
+    )
+    .ok();
 }
 
 #[test]
@@ -40,11 +58,19 @@ fn a_gigabyte_file_is_switched_to_saved_and_restored_in_under_100_mb() {
 fn a_wrong_clock_never_wedges_a_host() {
     let motd = "roles/web/root/etc/motd";
     let (fleet, host) = site(&[(motd, "1")]);
-    let at = |shift: &str, args: &[&str]| under(&["env", "NO_FAKE_STAT=1", "faketime", "-f", shift], &host, args);
+    let at = |shift: &str, args: &[&str]| {
+        under(
+            &["env", "NO_FAKE_STAT=1", "faketime", "-f", shift],
+            &host,
+            args,
+        )
+    };
     at("-20y", &["switch"]).ok();
     publish(&fleet, &[(motd, "2")]);
     host.root.write("etc/motd", "drift");
-    at("+20y", &["switch"]).fails().says("check this machine's clock");
+    at("+20y", &["switch"])
+        .fails()
+        .says("check this machine's clock");
     assert_eq!(host.root.read("etc/motd"), "1");
     host.switch();
     at("+20y", &["rollback"]).ok();

@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 
 /// Some are below others, so that files become folders and back.
 const PATHS: [&str; 6] = ["m/a", "m/a/b", "m/a/b/c", "m/d/e", "own/one", "own/two"];
-const ORIGINALS: [(&str, &str); 2] = [("own/one", "first original\n"), ("own/two", "second original\n")];
+const ORIGINALS: [(&str, &str); 2] = [
+    ("own/one", "first original\n"),
+    ("own/two", "second original\n"),
+];
 
 #[derive(Clone, Debug, PartialEq)]
 enum Thing {
@@ -28,7 +31,9 @@ struct Model {
 impl Model {
     fn switch(&mut self) {
         self.declined.retain(|site| *site == self.offered);
-        if self.declined.is_empty() && (self.current == 0 || self.generations[self.current].1 != self.offered) {
+        if self.declined.is_empty()
+            && (self.current == 0 || self.generations[self.current].1 != self.offered)
+        {
             self.generations.push((self.current, self.offered.clone()));
             self.current = self.generations.len() - 1;
         }
@@ -38,13 +43,17 @@ impl Model {
         if self.current != 0 {
             self.declined.push(self.generations[self.current].1.clone());
         }
-        self.declined.retain(|site| number == 0 || *site != self.generations[number].1);
+        self.declined
+            .retain(|site| number == 0 || *site != self.generations[number].1);
         self.current = number;
     }
 
     fn expected(&self) -> Snapshot {
         let file = |text: &str| format!("file 644 {text}");
-        let mut expected: Snapshot = ORIGINALS.iter().map(|(path, text)| (path.to_string(), file(text))).collect();
+        let mut expected: Snapshot = ORIGINALS
+            .iter()
+            .map(|(path, text)| (path.to_string(), file(text)))
+            .collect();
         for (path, thing) in &self.generations[self.current].1 {
             let own = expected.remove(*path).unwrap_or(file(""));
             let what = match thing {
@@ -54,9 +63,15 @@ impl Model {
                 Thing::Absent => continue,
             };
             expected.insert(path.to_string(), what);
-            expected.extend(path.match_indices('/').map(|(at, _)| (path[..at].to_owned(), "folder 755".to_owned())));
+            expected.extend(
+                path.match_indices('/')
+                    .map(|(at, _)| (path[..at].to_owned(), "folder 755".to_owned())),
+            );
         }
-        expected.extend(["etc", "var", "var/lib", "own"].map(|folder| (folder.to_owned(), "folder 755".to_owned())));
+        expected.extend(
+            ["etc", "var", "var/lib", "own"]
+                .map(|folder| (folder.to_owned(), "folder 755".to_owned())),
+        );
         expected
     }
 }
@@ -68,11 +83,17 @@ fn yaml(site: &Site) -> String {
         Thing::Link(target) => format!("/{path}: {{link: {target}}}"),
         Thing::Absent => format!("/{path}: {{absent: true}}"),
     };
-    format!("files: {{{}}}", site.iter().map(declare).collect::<Vec<_>>().join(", "))
+    format!(
+        "files: {{{}}}",
+        site.iter().map(declare).collect::<Vec<_>>().join(", ")
+    )
 }
 
 fn edit(site: &mut Site, random: &mut fastrand::Rng) {
-    let (path, text) = (PATHS[random.usize(..PATHS.len())], format!("v{}", random.u8(..3)));
+    let (path, text) = (
+        PATHS[random.usize(..PATHS.len())],
+        format!("v{}", random.u8(..3)),
+    );
     site.retain(|other, _| !other.starts_with(path) && !path.starts_with(other));
     let things = [
         Thing::File(text.clone()),
@@ -81,15 +102,27 @@ fn edit(site: &mut Site, random: &mut fastrand::Rng) {
         Thing::Link(text),
         Thing::Absent,
     ];
-    site.extend(things.into_iter().nth(random.usize(..6)).map(|thing| (path, thing)));
+    site.extend(
+        things
+            .into_iter()
+            .nth(random.usize(..6))
+            .map(|thing| (path, thing)),
+    );
 }
 
 fn play(seed: u64, moves: usize) {
     let (fleet, host) = site(&[("roles/web/init.yml", &yaml(&Site::new()))]);
-    ORIGINALS.iter().for_each(|(path, text)| _ = host.root.write(path, text));
-    let mut model =
-        Model { offered: Site::new(), generations: vec![(0, Site::new())], current: 0, declined: Vec::new() };
-    let (mut random, mut story, mut edits) = (fastrand::Rng::with_seed(seed), Vec::new(), Vec::new());
+    ORIGINALS
+        .iter()
+        .for_each(|(path, text)| _ = host.root.write(path, text));
+    let mut model = Model {
+        offered: Site::new(),
+        generations: vec![(0, Site::new())],
+        current: 0,
+        declined: Vec::new(),
+    };
+    let (mut random, mut story, mut edits) =
+        (fastrand::Rng::with_seed(seed), Vec::new(), Vec::new());
     for turn in 0..moves {
         let kill = format!("kill:{}", random.usize(1..90));
         match random.u8(..8) {
@@ -110,9 +143,13 @@ fn play(seed: u64, moves: usize) {
                 assert_eq!(snapshot(&host), model.expected(), "seed {seed}: {story:#?}");
             }
             _ => {
-                let files =
-                    model.generations[model.current].1.iter().filter(|(_, thing)| matches!(thing, Thing::File(_)));
-                let Some((path, _)) = random.choice(files.collect::<Vec<_>>()) else { continue };
+                let files = model.generations[model.current]
+                    .1
+                    .iter()
+                    .filter(|(_, thing)| matches!(thing, Thing::File(_)));
+                let Some((path, _)) = random.choice(files.collect::<Vec<_>>()) else {
+                    continue;
+                };
                 edits.push(format!("local edit {turn}."));
                 host.root.write(path, &edits[edits.len() - 1]);
                 story.push(format!("edit {path} and {kill}"));
@@ -122,9 +159,17 @@ fn play(seed: u64, moves: usize) {
         let run = host.fetch(&["switch"]);
         model.switch();
         let found = (run.code, generation(&host), snapshot(&host));
-        assert_eq!(found, (Some(0), model.current as u64, model.expected()), "seed {seed}: {story:#?}{}", run.output());
+        assert_eq!(
+            found,
+            (Some(0), model.current as u64, model.expected()),
+            "seed {seed}: {story:#?}{}",
+            run.output()
+        );
     }
-    assert!(edits.iter().all(|edit| state_holds(&host, edit)), "seed {seed}: an edit was lost");
+    assert!(
+        edits.iter().all(|edit| state_holds(&host, edit)),
+        "seed {seed}: an edit was lost"
+    );
 }
 
 #[test]

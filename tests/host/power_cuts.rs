@@ -34,11 +34,17 @@ impl Model {
         let (metadata, id) = (path.symlink_metadata().unwrap(), self.objects.len());
         self.objects.push(Vec::new());
         self.by_inode.insert(metadata.ino(), id);
-        let mut version = Version { mode: metadata.mode() & 0o7777, ..Version::default() };
+        let mut version = Version {
+            mode: metadata.mode() & 0o7777,
+            ..Version::default()
+        };
         if metadata.is_dir() {
             let entries = path.read_dir().unwrap().map(Result::unwrap);
-            version.names =
-                Some(entries.map(|it| (it.file_name().into_string().unwrap(), self.load(&it.path()))).collect());
+            version.names = Some(
+                entries
+                    .map(|it| (it.file_name().into_string().unwrap(), self.load(&it.path())))
+                    .collect(),
+            );
         } else if metadata.is_symlink() {
             version.link = path.read_link().unwrap().to_str().map(str::to_owned);
         } else {
@@ -53,11 +59,19 @@ impl Model {
     }
 
     fn find(&self, path: &str) -> Option<usize> {
-        path.split('/').skip(1).try_fold(0, |id, name| self.latest(id).names.as_ref()?.get(name).copied())
+        path.split('/').skip(1).try_fold(0, |id, name| {
+            self.latest(id).names.as_ref()?.get(name).copied()
+        })
     }
 
     fn holds(&self, folder: usize, id: usize) -> bool {
-        folder == id || self.latest(folder).names.iter().flat_map(BTreeMap::values).any(|inner| self.holds(*inner, id))
+        folder == id
+            || self
+                .latest(folder)
+                .names
+                .iter()
+                .flat_map(BTreeMap::values)
+                .any(|inner| self.holds(*inner, id))
     }
 
     fn change(&mut self, id: usize, change: impl FnOnce(&mut Version)) {
@@ -71,7 +85,10 @@ impl Model {
         let folder = self.find(names[0].0.rsplit_once('/').unwrap().0).unwrap();
         self.change(folder, |version| {
             let all = version.names.as_mut().unwrap();
-            for (name, id) in names.iter().map(|(path, id)| (path.rsplit('/').next().unwrap(), id)) {
+            for (name, id) in names
+                .iter()
+                .map(|(path, id)| (path.rsplit('/').next().unwrap(), id))
+            {
                 all.remove(name);
                 all.extend(id.map(|id| (name.to_owned(), id)));
             }
@@ -84,23 +101,40 @@ impl Model {
 
     fn apply(&mut self, event: &Value) {
         let [path, to] = ["path", "to"].map(|field| event[field].as_str().unwrap_or_default());
-        let (inode, mode) = (event["inode"].as_u64().unwrap_or(0), event["mode"].as_u64().unwrap_or(0) as u32);
+        let (inode, mode) = (
+            event["inode"].as_u64().unwrap_or(0),
+            event["mode"].as_u64().unwrap_or(0) as u32,
+        );
         match event["op"].as_str().unwrap() {
             "add" if self.find(path).is_some() => {}
             "add" => {
                 // An inode that is still in the tree is getting a second name. Any other is being reused.
-                let id = self.by_inode.get(&inode).copied().filter(|id| self.holds(0, *id)).unwrap_or_else(|| {
-                    let (link, names) =
-                        (event["link"].as_str().map(str::to_owned), (event["folder"] == true).then(BTreeMap::new));
-                    self.objects.push(vec![Version { mode, bytes: Vec::new(), link, names }]);
-                    self.objects.len() - 1
-                });
+                let id = self
+                    .by_inode
+                    .get(&inode)
+                    .copied()
+                    .filter(|id| self.holds(0, *id))
+                    .unwrap_or_else(|| {
+                        let (link, names) = (
+                            event["link"].as_str().map(str::to_owned),
+                            (event["folder"] == true).then(BTreeMap::new),
+                        );
+                        self.objects.push(vec![Version {
+                            mode,
+                            bytes: Vec::new(),
+                            link,
+                            names,
+                        }]);
+                        self.objects.len() - 1
+                    });
                 self.by_inode.insert(inode, id);
                 self.name(&[(path, Some(id))]);
             }
             "fill" => self.change(self.find(path).unwrap(), |version| {
-                (version.mode, version.bytes) =
-                    (mode, serde_json::from_value(event["bytes"].clone()).unwrap_or_default());
+                (version.mode, version.bytes) = (
+                    mode,
+                    serde_json::from_value(event["bytes"].clone()).unwrap_or_default(),
+                );
             }),
             "rename" => self.name(&[(path, None), (to, self.find(path))]),
             "exchange" => self.name(&[(path, self.find(to)), (to, self.find(path))]),
@@ -112,7 +146,13 @@ impl Model {
     }
 
     /// The cache and the log are left out: nothing may depend on them.
-    fn image(&self, id: usize, path: &str, pick: &impl Fn(usize, usize) -> usize, image: &mut Image) {
+    fn image(
+        &self,
+        id: usize,
+        path: &str,
+        pick: &impl Fn(usize, usize) -> usize,
+        image: &mut Image,
+    ) {
         let version = &self.objects[id][pick(id, self.objects[id].len() - 1)];
         image.push((
             path.to_owned(),
@@ -120,8 +160,11 @@ impl Model {
             version.names.is_none().then(|| version.bytes.clone()),
             version.link.clone(),
         ));
-        for (name, inner) in
-            version.names.iter().flatten().filter(|(name, _)| !["cache", "log"].contains(&name.as_str()))
+        for (name, inner) in version
+            .names
+            .iter()
+            .flatten()
+            .filter(|(name, _)| !["cache", "log"].contains(&name.as_str()))
         {
             self.image(*inner, &format!("{path}/{name}"), pick, image);
         }
@@ -130,12 +173,22 @@ impl Model {
     /// With one object at each of its versions, and all the others wholly behind or wholly ahead.
     fn crash_images(&self) -> BTreeSet<Image> {
         let mut images = BTreeSet::new();
-        for (chosen, versions) in
-            self.objects.iter().enumerate().filter(|(id, versions)| *id == 0 || versions.len() > 1)
+        for (chosen, versions) in self
+            .objects
+            .iter()
+            .enumerate()
+            .filter(|(id, versions)| *id == 0 || versions.len() > 1)
         {
-            for (version, ahead) in (0..versions.len()).flat_map(|version| [(version, 0), (version, 1)]) {
+            for (version, ahead) in
+                (0..versions.len()).flat_map(|version| [(version, 0), (version, 1)])
+            {
                 let mut image = Image::new();
-                self.image(0, "", &|id, last| if id == chosen { version } else { ahead * last }, &mut image);
+                self.image(
+                    0,
+                    "",
+                    &|id, last| if id == chosen { version } else { ahead * last },
+                    &mut image,
+                );
                 images.insert(image);
             }
         }
@@ -156,11 +209,22 @@ impl<'a> Recording<'a> {
         let (mut start, trace) = (Model::default(), it.fleet.scratch.join("trace"));
         start.load(it.host.root.path());
         Run::of(it.host.command(args).env("IMPRINT_TRACE", &trace)).ok();
-        let events: Vec<Value> =
-            std::fs::read_to_string(trace).unwrap().lines().map(|line| line.parse().unwrap()).collect();
-        let phases = events.split_inclusive(|event| event["op"] == "barrier").map(<[Value]>::to_vec).collect();
+        let events: Vec<Value> = std::fs::read_to_string(trace)
+            .unwrap()
+            .lines()
+            .map(|line| line.parse().unwrap())
+            .collect();
+        let phases = events
+            .split_inclusive(|event| event["op"] == "barrier")
+            .map(<[Value]>::to_vec)
+            .collect();
         it.fleet.mirror.remove("");
-        Self { it, start, phases, end }
+        Self {
+            it,
+            start,
+            phases,
+            end,
+        }
     }
 
     /// What a power cut could leave, and whether the run had ended, without the syncs that one line of code asks for.
@@ -186,11 +250,20 @@ impl<'a> Recording<'a> {
         let remembers = !has_ended || records(&host) == records(&self.it.host);
         let run = host.fetch(&["switch"]);
         let found = snapshot(&host);
-        let is_whole = found == *self.end || !has_ended && (found == self.it.old || found == self.it.new);
+        let is_whole =
+            found == *self.end || !has_ended && (found == self.it.old || found == self.it.new);
         let (verify, back) = (host.fetch(&["verify"]), host.fetch(&["rollback", "0"]));
-        let is_sound = is_whole && remembers && verify.code == Some(0) && snapshot(&host) == self.it.original;
+        let is_sound =
+            is_whole && remembers && verify.code == Some(0) && snapshot(&host) == self.it.original;
         host.root.remove("");
-        (!is_sound).then(|| format!("{}{}{}{found:#?}", run.output(), verify.output(), back.output()))
+        (!is_sound).then(|| {
+            format!(
+                "{}{}{}{found:#?}",
+                run.output(),
+                verify.output(),
+                back.output()
+            )
+        })
     }
 
     fn survives(&self) {
@@ -199,7 +272,11 @@ impl<'a> Recording<'a> {
             if let Some(trouble) = self.trouble(image) {
                 panic!(
                     "{trouble}\nfrom {:#?}",
-                    image.1.iter().map(|it| (&it.0, it.2.as_ref().map(Vec::len))).collect::<Vec<_>>()
+                    image
+                        .1
+                        .iter()
+                        .map(|it| (&it.0, it.2.as_ref().map(Vec::len)))
+                        .collect::<Vec<_>>()
                 );
             }
         }
@@ -253,13 +330,25 @@ fn the_replay_notices_the_removal_of_any_one_sync() {
     let it = Upheaval::new();
     let recording = Recording::of(&it, &["switch"], &it.new);
     let sound = recording.images(None);
-    let syncing = recording.phases.iter().filter(|phase| phase.iter().any(is_sync));
+    let syncing = recording
+        .phases
+        .iter()
+        .filter(|phase| phase.iter().any(is_sync));
     let callers: BTreeSet<&str> = syncing.filter_map(|phase| caller(phase)).collect();
     for caller in &callers {
-        let mut images: Vec<_> = recording.images(Some(caller)).into_iter().filter(|it| !sound.contains(it)).collect();
+        let mut images: Vec<_> = recording
+            .images(Some(caller))
+            .into_iter()
+            .filter(|it| !sound.contains(it))
+            .collect();
         fastrand::Rng::with_seed(1).shuffle(&mut images);
         images.sort_by_key(|(has_ended, _)| !has_ended);
-        assert!(images.iter().any(|image| recording.trouble(image).is_some()), "the sync at {caller} is not missed");
+        assert!(
+            images
+                .iter()
+                .any(|image| recording.trouble(image).is_some()),
+            "the sync at {caller} is not missed"
+        );
     }
     println!("noticed the removal of each of {} syncs", callers.len());
 }

@@ -18,7 +18,10 @@ pub struct Server {
 }
 
 pub fn answer(stream: &mut TcpStream, status: &str, body: &[u8]) -> bool {
-    let head = format!("HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {}\r\n\r\n", body.len());
+    let head = format!(
+        "HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {}\r\n\r\n",
+        body.len()
+    );
     let _ = stream.write_all(&[head.as_bytes(), body].concat());
     true
 }
@@ -27,7 +30,12 @@ impl Server {
     pub fn of(folder: &Path) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
-        let server = Self { url, folder: folder.to_owned(), mischief: Arc::default(), requests: Arc::default() };
+        let server = Self {
+            url,
+            folder: folder.to_owned(),
+            mischief: Arc::default(),
+            requests: Arc::default(),
+        };
         let shared = server.clone();
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
@@ -49,26 +57,47 @@ impl Server {
 
     fn serve(&self, mut stream: TcpStream) -> Option<()> {
         let mut reader = BufReader::new(stream.try_clone().ok()?);
-        let head: Vec<String> =
-            reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+        let head: Vec<String> = reader
+            .by_ref()
+            .lines()
+            .map_while(Result::ok)
+            .take_while(|line| !line.is_empty())
+            .collect();
         let (method, target) = head.first()?.rsplit_once(' ')?.0.split_once(' ')?;
-        self.requests.lock().unwrap().push(format!("{method} {target}"));
+        self.requests
+            .lock()
+            .unwrap()
+            .push(format!("{method} {target}"));
         if method == "CONNECT" {
             stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n").ok()?;
             return self.serve(stream);
         }
-        let path = target.strip_prefix("http://").map_or(Some(target), |rest| rest.get(rest.find('/')?..))?;
+        let path = target
+            .strip_prefix("http://")
+            .map_or(Some(target), |rest| rest.get(rest.find('/')?..))?;
         let file = self.folder.join(path.trim_start_matches('/'));
-        let length = head.iter().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
+        let length = head.iter().find_map(|line| {
+            line.to_lowercase()
+                .strip_prefix("content-length: ")?
+                .parse()
+                .ok()
+        });
         let mut sent = vec![0; length.unwrap_or(0)];
         reader.read_exact(&mut sent).ok()?;
-        let (body, mischief) = (std::fs::read(&file).ok(), self.mischief.lock().unwrap().clone());
-        if mischief.is_some_and(|mischief| mischief(path, body.as_deref().unwrap_or_default(), &mut stream)) {
+        let (body, mischief) = (
+            std::fs::read(&file).ok(),
+            self.mischief.lock().unwrap().clone(),
+        );
+        if mischief.is_some_and(|mischief| {
+            mischief(path, body.as_deref().unwrap_or_default(), &mut stream)
+        }) {
             return None;
         }
         match body {
             _ if method == "PUT" => {
-                std::fs::create_dir_all(file.parent()?).and_then(|()| std::fs::write(&file, sent)).ok()?;
+                std::fs::create_dir_all(file.parent()?)
+                    .and_then(|()| std::fs::write(&file, sent))
+                    .ok()?;
                 answer(&mut stream, "201 Created", b"")
             }
             Some(body) => answer(&mut stream, "200 OK", &body),

@@ -15,7 +15,10 @@ pub fn site(files: &[(&str, &str)]) -> (Fleet, Host) {
 }
 
 pub fn site_with(files: &[(&str, &str)], more: impl FnOnce(&Fleet)) -> (Fleet, Host) {
-    let base = [("hosts/web1.yml", "roles: [web]\n"), ("roles/web/init.yml", "")];
+    let base = [
+        ("hosts/web1.yml", "roles: [web]\n"),
+        ("roles/web/init.yml", ""),
+    ];
     let fleet = Fleet::new(&[&base, files].concat());
     more(&fleet);
     fleet.build();
@@ -53,17 +56,39 @@ pub fn generation(host: &Host) -> u64 {
 /// The kind, mode and bytes of everything but imprint's own files.
 pub fn snapshot(host: &Host) -> Snapshot {
     let mut found = Snapshot::new();
-    for entry in walkdir::WalkDir::new(host.root.path()).min_depth(1).into_iter().map(Result::unwrap) {
-        let path = entry.path().strip_prefix(host.root.path()).unwrap().to_string_lossy().into_owned();
-        let is_ours = ["var/lib/imprint", "etc/imprint", "ran"].iter().any(|ours| path.starts_with(ours));
+    for entry in walkdir::WalkDir::new(host.root.path())
+        .min_depth(1)
+        .into_iter()
+        .map(Result::unwrap)
+    {
+        let path = entry
+            .path()
+            .strip_prefix(host.root.path())
+            .unwrap()
+            .to_string_lossy()
+            .into_owned();
+        let is_ours = ["var/lib/imprint", "etc/imprint", "ran"]
+            .iter()
+            .any(|ours| path.starts_with(ours));
         if is_ours && !path.contains(".imprint-") && !path.contains("journal") {
             continue;
         }
-        let mode = entry.path().symlink_metadata().unwrap().permissions().mode() & 0o7777;
+        let mode = entry
+            .path()
+            .symlink_metadata()
+            .unwrap()
+            .permissions()
+            .mode()
+            & 0o7777;
         let what = match entry.file_type() {
             kind if kind.is_dir() => format!("folder {mode:o}"),
-            kind if kind.is_symlink() => format!("link {}", entry.path().read_link().unwrap().display()),
-            _ => format!("file {mode:o} {}", String::from_utf8_lossy(&std::fs::read(entry.path()).unwrap())),
+            kind if kind.is_symlink() => {
+                format!("link {}", entry.path().read_link().unwrap().display())
+            }
+            _ => format!(
+                "file {mode:o} {}",
+                String::from_utf8_lossy(&std::fs::read(entry.path()).unwrap())
+            ),
         };
         found.insert(path, what);
     }
@@ -79,17 +104,32 @@ pub fn copy_of(fleet: &Fleet, host: &Host) -> Host {
 /// Whether some file in the state folder holds `text`, packs unpacked or not.
 pub fn state_holds(host: &Host, text: &str) -> bool {
     let holds = |bytes: &[u8]| String::from_utf8_lossy(bytes).contains(text);
-    host.root.files().iter().filter(|(path, _)| path.starts_with("var/lib/imprint")).any(|(_, bytes)| {
-        let frame = bytes.splitn(3, |&byte| byte == b'\n').nth(2).unwrap_or_default();
-        let block = lz4_flex::block::uncompressed_size(frame).ok().filter(|(size, _)| *size < 1 << 25);
-        holds(bytes)
-            || block.is_some_and(|(size, block)| lz4_flex::block::decompress(block, size).is_ok_and(|tar| holds(&tar)))
-            || imprint_format::compress::decompress("pack", frame, 1 << 25).is_ok_and(|tar| holds(&tar))
-    })
+    host.root
+        .files()
+        .iter()
+        .filter(|(path, _)| path.starts_with("var/lib/imprint"))
+        .any(|(_, bytes)| {
+            let frame = bytes
+                .splitn(3, |&byte| byte == b'\n')
+                .nth(2)
+                .unwrap_or_default();
+            let block = lz4_flex::block::uncompressed_size(frame)
+                .ok()
+                .filter(|(size, _)| *size < 1 << 25);
+            holds(bytes)
+                || block.is_some_and(|(size, block)| {
+                    lz4_flex::block::decompress(block, size).is_ok_and(|tar| holds(&tar))
+                })
+                || imprint_format::compress::decompress("pack", frame, 1 << 25)
+                    .is_ok_and(|tar| holds(&tar))
+        })
 }
 
 pub fn stored_packs(host: &Host) -> Vec<PathBuf> {
-    std::fs::read_dir(host.root.join("var/lib/imprint/packs")).unwrap().map(|entry| entry.unwrap().path()).collect()
+    std::fs::read_dir(host.root.join("var/lib/imprint/packs"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect()
 }
 
 pub fn with_mirror_down<T>(fleet: &Fleet, work: impl FnOnce() -> T) -> T {
@@ -135,17 +175,31 @@ impl Upheaval {
             ("roles/web/root/opt/becomes-file/inner", "inner"),
         ];
         let (fleet, host) = site_with(&first, |fleet| {
-            fleet.site.script("roles/web/scripts/post", &note("post $(cat \"$IMPRINT_ROOT/etc/version\")"));
+            fleet.site.script(
+                "roles/web/scripts/post",
+                &note("post $(cat \"$IMPRINT_ROOT/etc/version\")"),
+            );
         });
-        host.root.write("etc/hosts", "own\n").write("etc/stock", "stock").write("etc/later", "the host's own");
+        host.root
+            .write("etc/hosts", "own\n")
+            .write("etc/stock", "stock")
+            .write("etc/later", "the host's own");
         let original = snapshot(&host);
         host.switch();
         let old = snapshot(&host);
-        for path in ["etc/stock", "opt/gone", "opt/becomes-folder", "opt/becomes-file"] {
+        for path in [
+            "etc/stock",
+            "opt/gone",
+            "opt/becomes-folder",
+            "opt/becomes-file",
+        ] {
             fleet.site.remove(&format!("roles/web/root/{path}"));
         }
         let second = [
-            ("roles/web/init.yml", &*role("0750", ", /etc/link: {link: version}")),
+            (
+                "roles/web/init.yml",
+                &*role("0750", ", /etc/link: {link: version}"),
+            ),
             ("roles/web/app/code", "two"),
             ("roles/web/root/etc/version", "two"),
             ("roles/web/root/etc/repo", "two"),
@@ -158,6 +212,12 @@ impl Upheaval {
         ran(&host);
         let ahead = copy_of(&fleet, &host);
         ahead.switch();
-        Self { new: snapshot(&ahead), fleet, host, original, old }
+        Self {
+            new: snapshot(&ahead),
+            fleet,
+            host,
+            original,
+            old,
+        }
     }
 }

@@ -14,9 +14,14 @@ fn role(root_password: &str, alice: &str) -> String {
 fn users_are_added_changed_and_removed_and_others_are_untouched() {
     let it = Machine::new(&[(
         ROLE,
-        &role("!", "{uid: 2001, groups: [sre, adm], shell: /bin/bash, ssh_keys: [ssh-ed25519 AAAA]}"),
+        &role(
+            "!",
+            "{uid: 2001, groups: [sre, adm], shell: /bin/bash, ssh_keys: [ssh-ed25519 AAAA]}",
+        ),
     )]);
-    it.sh("fetch switch --dry-run").ok().says("would run useradd for alice");
+    it.sh("fetch switch --dry-run")
+        .ok()
+        .says("would run useradd for alice");
     it.switch();
     assert_eq!(
         it.ask("id alice; getent passwd games || true"),
@@ -26,9 +31,13 @@ fn users_are_added_changed_and_removed_and_others_are_untouched() {
         it.ask("stat -c '%U:%G %a' /srv/report ~alice/.ssh/authorized_keys /etc/shadow"),
         "bin:sre 2750\nalice:alice 600\nroot:shadow 640"
     );
-    it.sh("useradd bob; chown bob /srv/report; usermod -aG sudo alice").ok();
+    it.sh("useradd bob; chown bob /srv/report; usermod -aG sudo alice")
+        .ok();
     it.switch().says("drift");
-    assert_eq!(it.ask("stat -c '%U %a' /srv/report; id -Gn alice"), "bin 2750\nalice adm sre");
+    assert_eq!(
+        it.ask("stat -c '%U %a' /srv/report; id -Gn alice"),
+        "bin 2750\nalice adm sre"
+    );
 
     it.publish(&[(ROLE, &role(HASH, "{groups: [sre], ssh_keys: []}"))]);
     it.switch().never_says(HASH);
@@ -36,7 +45,10 @@ fn users_are_added_changed_and_removed_and_others_are_untouched() {
         it.ask("getent shadow root | cut -d: -f2; id -Gn alice; cat ~alice/.ssh/authorized_keys"),
         format!("{HASH}\nalice sre")
     );
-    assert_eq!(it.ask("fetch rollback >&2; getent shadow root | cut -d: -f2; id -un bob"), "!\nbob");
+    assert_eq!(
+        it.ask("fetch rollback >&2; getent shadow root | cut -d: -f2; id -un bob"),
+        "!\nbob"
+    );
 
     it.publish(&[(ROLE, &role("!", "{absent: true}"))]);
     it.sh(
@@ -54,12 +66,19 @@ fn a_user_cannot_aim_roots_writes_with_links() {
         "users: {mallory: {ssh_keys: [ssh-ed25519 AAAA]}}\nfiles: {/home/mallory/own: {content: x, owner: mallory, mode: 0600}}",
     )]);
     it.switch();
-    let precious = "mkdir /secret; echo -n x >/secret/authorized_keys; chmod 666 /secret/authorized_keys";
+    let precious =
+        "mkdir /secret; echo -n x >/secret/authorized_keys; chmod 666 /secret/authorized_keys";
     let links = "rm -r .ssh own; ln -s /secret .ssh; ln /secret/authorized_keys own; ln -s /secret app; mkdir real; ln -s real fine";
-    it.sh(&format!("{precious}; su - mallory -c '{links}'; fetch switch")).ok();
+    it.sh(&format!(
+        "{precious}; su - mallory -c '{links}'; fetch switch"
+    ))
+    .ok();
     let look = "stat -c '%U %a' /secret /secret/*; cat /secret/*";
     assert_eq!(it.ask(look), "root 755\nroot 666\nx");
-    assert_eq!(it.ask("cat ~mallory/.ssh/authorized_keys"), "ssh-ed25519 AAAA");
+    assert_eq!(
+        it.ask("cat ~mallory/.ssh/authorized_keys"),
+        "ssh-ed25519 AAAA"
+    );
 
     it.publish(&[("roles/web/root/home/mallory/fine/file", "y")]);
     assert_eq!(it.ask("fetch switch >&2; cat ~mallory/real/file"), "y");
@@ -72,8 +91,12 @@ fn a_user_cannot_aim_roots_writes_with_links() {
 #[ignore = "needs root and the container's tree"]
 fn an_owner_is_resolved_after_scripts_and_an_unknown_one_stops_the_switch() {
     let it = Machine::new(&[(ROLE, "files: {/srv/file: {content: x, owner: late}}")]);
-    it.sh("fetch switch").fails().says("the user `late`, which this host does not have");
-    it.fleet.site.script("roles/web/scripts/install", "useradd late");
+    it.sh("fetch switch")
+        .fails()
+        .says("the user `late`, which this host does not have");
+    it.fleet
+        .site
+        .script("roles/web/scripts/install", "useradd late");
     it.publish(&[]);
     assert_eq!(it.ask("fetch switch >&2; stat -c %U /srv/file"), "late");
 }
@@ -85,7 +108,10 @@ fn another_root_gets_accounts_scripts_and_units_and_the_running_system_gets_noth
                 files: {/etc/app: {content: x, owner: alice, validate: 'test -s /etc/app'}}\nsteps: {mark: {run: 'touch \"$IMPRINT_ROOT/marked\"'}}";
     let it = Machine::blank(&[
         (ROLE, role),
-        ("roles/web/unit", "[Service]\nExecStart=/bin/sleep 999\n[Install]\nWantedBy=multi-user.target\n"),
+        (
+            "roles/web/unit",
+            "[Service]\nExecStart=/bin/sleep 999\n[Install]\nWantedBy=multi-user.target\n",
+        ),
     ]);
     it.sh("mkdir -p /image/usr /image/dev; cp -a /etc /bin /sbin /lib /lib64 /image; mount -o bind,ro /usr /image/usr")
         .ok();

@@ -12,9 +12,15 @@ fn fill(folder: &str) -> String {
 #[test]
 #[ignore = "needs root and the container's tree"]
 fn with_the_disk_full_nothing_is_truncated_and_rollback_still_works() {
-    for full in [&["/srv/conf"][..], &["/var/lib/imprint"], &["/srv/conf", "/var/lib/imprint"]] {
+    for full in [
+        &["/srv/conf"][..],
+        &["/var/lib/imprint"],
+        &["/srv/conf", "/var/lib/imprint"],
+    ] {
         let it = Machine::blank(&[(CONFIG, "one"), (OTHER, "one")]);
-        it.fleet.site.script("roles/web/scripts/post", "cat /srv/conf/app >/posted");
+        it.fleet
+            .site
+            .script("roles/web/scripts/post", "cat /srv/conf/app >/posted");
         it.sh("for folder in /srv/conf /var/lib/imprint; do mkdir $folder; mount -t tmpfs -o size=4m,mode=700 tmpfs $folder; done").ok();
         it.enroll("");
         for text in ["one", "two"] {
@@ -29,7 +35,8 @@ fn with_the_disk_full_nothing_is_truncated_and_rollback_still_works() {
         full.iter().for_each(|folder| drop(it.sh(&fill(folder))));
         it.sh("fetch rollback").ok();
         assert_eq!(it.ask(look), "oneoneone");
-        it.sh("rm -f /srv/conf/filler /var/lib/imprint/filler; fetch switch").ok();
+        it.sh("rm -f /srv/conf/filler /var/lib/imprint/filler; fetch switch")
+            .ok();
         assert_eq!(it.ask(look), "threethreethree");
     }
 }
@@ -37,7 +44,10 @@ fn with_the_disk_full_nothing_is_truncated_and_rollback_still_works() {
 #[test]
 #[ignore = "needs root and the container's tree"]
 fn a_bind_mounted_file_is_rewritten_in_place_even_through_a_kill() {
-    let it = Machine::new(&[("roles/web/root/etc/hosts.part", "192.0.2.1 db\n"), (OTHER, "new")]);
+    let it = Machine::new(&[
+        ("roles/web/root/etc/hosts.part", "192.0.2.1 db\n"),
+        (OTHER, "new"),
+    ]);
     it.sh("echo own >/run/hosts; echo old >/etc/other; touch /etc/hosts; mount --bind /run/hosts /etc/hosts").ok();
     let look = "echo $(cat /run/hosts /etc/other)";
     let each_kill = format!(
@@ -47,7 +57,9 @@ fn a_bind_mounted_file_is_rewritten_in_place_even_through_a_kill() {
     assert_eq!(it.ask(&each_kill), "own 192.0.2.1 db new\nown old");
     assert_eq!(it.ask(look), "own old");
     it.publish(&[(ROLE, "files: {/etc/hosts: {absent: true}}")]);
-    it.sh("fetch switch").fails().says("/etc/hosts is a mount point");
+    it.sh("fetch switch")
+        .fails()
+        .says("/etc/hosts is a mount point");
 }
 
 #[test]
@@ -62,20 +74,36 @@ fn a_replaced_file_keeps_its_acl_label_and_other_attributes() {
     assert_eq!(it.ask(&format!("fetch switch >&2; {look}")), before);
     it.fleet.site.remove(OTHER);
     it.publish(&[(ROLE, "files: {/etc/other: {absent: true}}")]);
-    assert_eq!(it.ask(&format!("fetch switch >&2; fetch rollback 0 >&2; {look}")), before);
+    assert_eq!(
+        it.ask(&format!("fetch switch >&2; fetch rollback 0 >&2; {look}")),
+        before
+    );
 }
 
 #[test]
 #[ignore = "needs root and the container's tree"]
 fn a_read_only_or_immutable_target_leaves_everything_as_it_was() {
     let it = Machine::new(&[(CONFIG, "one"), (OTHER, "one")]);
-    it.sh("mkdir /srv/conf; mount -t tmpfs tmpfs /srv/conf; fetch switch").ok();
+    it.sh("mkdir /srv/conf; mount -t tmpfs tmpfs /srv/conf; fetch switch")
+        .ok();
     it.publish(&[(CONFIG, "two"), (OTHER, "two")]);
     let look = "cat /srv/conf/app /etc/other; ls -A /srv/conf /etc | grep -c imprint- || true";
     for (block, cause, unblock) in [
-        ("mount -o remount,ro /srv/conf", "Read-only file system", "mount -o remount,rw /srv/conf"),
-        ("chattr +i /srv/conf/app", "/srv/conf/app is immutable", "chattr -i /srv/conf/app"),
-        ("chattr +i /srv/conf", "Operation not permitted", "chattr -i /srv/conf"),
+        (
+            "mount -o remount,ro /srv/conf",
+            "Read-only file system",
+            "mount -o remount,rw /srv/conf",
+        ),
+        (
+            "chattr +i /srv/conf/app",
+            "/srv/conf/app is immutable",
+            "chattr -i /srv/conf/app",
+        ),
+        (
+            "chattr +i /srv/conf",
+            "Operation not permitted",
+            "chattr -i /srv/conf",
+        ),
     ] {
         it.sh(block).ok();
         it.sh("fetch switch").fails().says(cause);
@@ -91,10 +119,18 @@ fn without_root_files_belong_to_the_caller_and_validators_still_guard() {
     let role = "files: {/etc/other: {owner: bin, validate: '! grep bad \"$IMPRINT_ROOT/etc/other\"'}}\nusers: [alice]\npackages: [hello]";
     let it = Machine::blank(&[(ROLE, role), (OTHER, "good")]);
     it.enroll("--root /srv/own");
-    let switch = "setpriv --reuid nobody --regid nogroup --clear-groups fetch --root /srv/own switch";
-    it.sh(&format!("chown -R nobody: /srv/own; {switch}")).fails().says("--no-chroot");
+    let switch =
+        "setpriv --reuid nobody --regid nogroup --clear-groups fetch --root /srv/own switch";
+    it.sh(&format!("chown -R nobody: /srv/own; {switch}"))
+        .fails()
+        .says("--no-chroot");
     it.sh(&format!("{switch} --no-chroot")).ok();
     it.publish(&[(OTHER, "bad")]);
-    it.sh(&format!("{switch} --no-chroot")).fails().says("validator");
-    assert_eq!(it.ask("stat -c %U /srv/own/etc/other; cat /srv/own/etc/other"), "nobody\ngood");
+    it.sh(&format!("{switch} --no-chroot"))
+        .fails()
+        .says("validator");
+    assert_eq!(
+        it.ask("stat -c %U /srv/own/etc/other; cat /srv/own/etc/other"),
+        "nobody\ngood"
+    );
 }

@@ -7,33 +7,50 @@ const IMPRINT: &str = "imprint -C /shared/site --key /shared/site.key";
 #[test]
 #[ignore = "needs root and the container's tree"]
 fn bootstrap_and_poke_work_over_a_real_sshd() {
-    let it = Machine::blank(&[(MOTD, "one"), ("imprint.yml", "name: test\npoll: {every: 9h, splay: 9h}")]);
+    let it = Machine::blank(&[
+        (MOTD, "one"),
+        ("imprint.yml", "name: test\npoll: {every: 9h, splay: 9h}"),
+    ]);
     let config = "Host web1\\n HostName 127.0.0.1\\n StrictHostKeyChecking no\\n";
     it.sh(&format!("ssh-keygen -qN '' -t ed25519 -f ~/.ssh/id_ed25519; cd ~/.ssh; cp *.pub authorized_keys; printf '{config}' >config")).ok();
-    it.sh(&format!("{IMPRINT} bootstrap web1 --mirror /shared/mirror --fetch /opt/built/fetch")).ok();
+    it.sh(&format!(
+        "{IMPRINT} bootstrap web1 --mirror /shared/mirror --fetch /opt/built/fetch"
+    ))
+    .ok();
     assert_eq!(
         it.ask("cat /etc/motd; systemctl is-active imprint.timer; command -v fetch"),
         "oneactive\n/usr/local/sbin/fetch"
     );
     it.publish(&[(MOTD, "two")]);
-    it.sh(&format!("{IMPRINT} poke web1")).ok().says("switched to generation 2");
+    it.sh(&format!("{IMPRINT} poke web1"))
+        .ok()
+        .says("switched to generation 2");
 }
 
 #[test]
 #[ignore = "needs root and the container's tree"]
 fn the_bootstrap_script_retries_until_the_download_matches_its_hash() {
     let it = Machine::blank(&[(MOTD, "one")]);
-    let token = it.fleet.imprint(&["enroll", "web1", "--mirror", "/shared/mirror"]).ok().stdout;
+    let token = it
+        .fleet
+        .imprint(&["enroll", "web1", "--mirror", "/shared/mirror"])
+        .ok()
+        .stdout;
     it.fleet
         .scratch
         .write("bootstrap.sh", include_str!("../../fetcher/bootstrap.sh"))
         .write("token", token)
         .write("download", "garbage");
-    let run =
-        "sh /shared/bootstrap.sh file:///shared/download $(sha256sum </opt/built/fetch | cut -c-64) </shared/token";
-    it.sh(&format!("IMPRINT_BOOTSTRAP_TRIES=2 {run}")).fails().says("did not give");
+    let run = "sh /shared/bootstrap.sh file:///shared/download $(sha256sum </opt/built/fetch | cut -c-64) </shared/token";
+    it.sh(&format!("IMPRINT_BOOTSTRAP_TRIES=2 {run}"))
+        .fails()
+        .says("did not give");
     assert_eq!(it.ask("ls -A /usr/local/sbin"), "");
-    it.sh(&format!("(sleep 1; cp /opt/built/fetch /shared/download) & {run}")).ok().says("did not give");
+    it.sh(&format!(
+        "(sleep 1; cp /opt/built/fetch /shared/download) & {run}"
+    ))
+    .ok()
+    .says("did not give");
     assert_eq!(it.ask("cat /etc/motd"), "one");
 }
 
@@ -46,22 +63,34 @@ fn the_timer_switches_upgrades_and_puts_itself_back() {
     it.publish(&[(MOTD, "two")]);
     it.container.eventually("grep two /etc/motd");
     it.sh("rm /etc/systemd/system/*.wants/imprint*").ok();
-    it.container.eventually("systemctl is-enabled imprint.timer && systemctl is-enabled imprint-recover");
+    it.container
+        .eventually("systemctl is-enabled imprint.timer && systemctl is-enabled imprint-recover");
 
-    let settings = format!("{SETTINGS}fetchers: {{{}-linux: bin/fetch}}", std::env::consts::ARCH);
+    let settings = format!(
+        "{SETTINGS}fetchers: {{{}-linux: bin/fetch}}",
+        std::env::consts::ARCH
+    );
     let real = std::fs::read(imprint_tests::binary("fetch")).unwrap();
     it.fleet.site.write("bin/fetch", &real[..real.len() / 9]);
     it.publish(&[(MOTD, "three"), ("imprint.yml", &settings)]);
-    it.container.eventually("grep three /etc/motd && fetch status | grep 'new fetcher does not work'");
+    it.container
+        .eventually("grep three /etc/motd && fetch status | grep 'new fetcher does not work'");
     it.fleet
         .site
         .write("bin/fetch", [&real[..], b"newer"].concat())
-        .script("roles/web/scripts/post", "tail -c 5 /proc/$PPID/exe >/ran-by");
+        .script(
+            "roles/web/scripts/post",
+            "tail -c 5 /proc/$PPID/exe >/ran-by",
+        );
     it.publish(&[]);
-    it.container.eventually("grep newer /ran-by && fetch status | grep healthy");
+    it.container
+        .eventually("grep newer /ran-by && fetch status | grep healthy");
 
-    it.sh("fetch rollback; sleep 3; fetch status").ok().says("rolled back");
-    it.sh("fetch install --remove; ! systemctl is-active imprint.timer").ok();
+    it.sh("fetch rollback; sleep 3; fetch status")
+        .ok()
+        .says("rolled back");
+    it.sh("fetch install --remove; ! systemctl is-active imprint.timer")
+        .ok();
 }
 
 #[test]
@@ -69,16 +98,23 @@ fn the_timer_switches_upgrades_and_puts_itself_back() {
 fn a_script_that_stops_the_service_leaves_a_state_that_the_next_run_finishes() {
     let it = Machine::new(&[("imprint.yml", SETTINGS)]);
     it.sh("fetch switch; fetch install").ok();
-    it.fleet.site.script("roles/web/scripts/post", "systemctl stop imprint.service");
+    it.fleet
+        .site
+        .script("roles/web/scripts/post", "systemctl stop imprint.service");
     it.publish(&[(ROLE, "steps: {last: {run: touch /finished}}")]);
-    it.container.eventually("test -e /finished && fetch status | grep healthy");
+    it.container
+        .eventually("test -e /finished && fetch status | grep healthy");
 }
 
 #[test]
 #[ignore = "needs root and the container's tree"]
 fn a_boot_finishes_an_interrupted_commit() {
     let files = |text| {
-        [(MOTD, text), ("roles/web/root/srv/file", text), ("imprint.yml", "name: test\npoll: {every: 9h, splay: 9h}")]
+        [
+            (MOTD, text),
+            ("roles/web/root/srv/file", text),
+            ("imprint.yml", "name: test\npoll: {every: 9h, splay: 9h}"),
+        ]
     };
     let mut it = Machine::new(&files("one"));
     it.sh("fetch switch; fetch install").ok();
@@ -87,5 +123,8 @@ fn a_boot_finishes_an_interrupted_commit() {
                    [ $(cat /etc/motd /srv/file) != twoone ] || exit 0; fetch rollback 1; done; exit 1";
     it.sh(halfway).ok();
     it.container.reboot();
-    assert_eq!(it.ask("cat /etc/motd /srv/file; systemctl show -P Result imprint-recover"), "twotwosuccess");
+    assert_eq!(
+        it.ask("cat /etc/motd /srv/file; systemctl show -P Result imprint-recover"),
+        "twotwosuccess"
+    );
 }

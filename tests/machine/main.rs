@@ -20,10 +20,14 @@ struct Machine {
 
 impl Machine {
     fn blank(files: &[(&str, &str)]) -> Self {
-        let fleet = Fleet::new(&[&[("hosts/web1.yml", "roles: [web]"), (ROLE, "")], files].concat());
+        let fleet =
+            Fleet::new(&[&[("hosts/web1.yml", "roles: [web]"), (ROLE, "")], files].concat());
         fleet.build();
         fleet.scratch.chmod("", 0o755);
-        Self { container: Container::boot(fleet.scratch.path()), fleet }
+        Self {
+            container: Container::boot(fleet.scratch.path()),
+            fleet,
+        }
     }
 
     fn new(files: &[(&str, &str)]) -> Self {
@@ -33,8 +37,14 @@ impl Machine {
     }
 
     fn enroll(&self, options: &str) {
-        let token = self.fleet.imprint(&["enroll", "web1", "--mirror", "file:///shared/mirror"]).ok().stdout;
-        self.container.sh_with_input(&format!("fetch {options} enroll"), &token).ok();
+        let token = self
+            .fleet
+            .imprint(&["enroll", "web1", "--mirror", "file:///shared/mirror"])
+            .ok()
+            .stdout;
+        self.container
+            .sh_with_input(&format!("fetch {options} enroll"), &token)
+            .ok();
     }
 
     fn publish(&self, files: &[(&str, &str)]) {

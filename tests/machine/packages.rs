@@ -1,22 +1,28 @@
 use crate::{Machine, ROLE};
 
-const APT: &str =
-    "files: {/etc/apt/sources.list.d/local.list: {content: \"deb [trusted=yes] file:/srv/apt ./\\n\", early: true}}\n";
+const APT: &str = "files: {/etc/apt/sources.list.d/local.list: {content: \"deb [trusted=yes] file:/srv/apt ./\\n\", early: true}}\n";
 
 #[test]
 #[ignore = "needs root and the container's tree"]
 fn apt_installs_and_removes_only_what_is_amiss() {
     let it = Machine::new(&[(
         ROLE,
-        &format!("{APT}packages: [{{name: hello, version: '2.10'}}, awk, curl, {{name: acl, absent: true}}]"),
+        &format!(
+            "{APT}packages: [{{name: hello, version: '2.10'}}, awk, curl, {{name: acl, absent: true}}]"
+        ),
     )]);
     it.switch().says("changing packages: hello=2.10* acl-\n");
     it.sh("hello; ! command -v setfacl").ok();
     it.sh("dpkg -r hello; fetch switch; hello").ok();
 
-    it.publish(&[(ROLE, &format!("{APT}packages: [no-such-package]")), ("roles/web/root/etc/app", "")]);
+    it.publish(&[
+        (ROLE, &format!("{APT}packages: [no-such-package]")),
+        ("roles/web/root/etc/app", ""),
+    ]);
     for _ in 0..3 {
-        it.sh("fetch switch").fails().says("Unable to locate package no-such-package");
+        it.sh("fetch switch")
+            .fails()
+            .says("Unable to locate package no-such-package");
     }
     it.sh("test ! -e /etc/app; hello").ok();
 }
@@ -38,10 +44,25 @@ fn dnf_installs_upgrades_downgrades_and_removes() {
     let repository = "files: {/etc/yum.repos.d/local.repo: {content: \"[local]\\nname=local\\nbaseurl=file:///srv/dnf\\ngpgcheck=0\\n\", early: true}}";
     let role = |packages: &str| format!("{repository}\npackages: [{packages}]");
     let it = Machine::new(&[(ROLE, &role("{name: greeter, version: '1.0'}, relic"))]);
-    it.sh("rm /etc/os-release; printf 'ID=rocky\\nID_LIKE=rhel\\nVERSION_ID=9.3\\n' >/etc/os-release").ok();
-    assert_eq!(it.ask("fetch switch >&2; cat /opt/greeter /opt/relic"), "1.0\n1.0");
+    it.sh(
+        "rm /etc/os-release; printf 'ID=rocky\\nID_LIKE=rhel\\nVERSION_ID=9.3\\n' >/etc/os-release",
+    )
+    .ok();
+    assert_eq!(
+        it.ask("fetch switch >&2; cat /opt/greeter /opt/relic"),
+        "1.0\n1.0"
+    );
     it.switch().never_says("changing packages");
-    it.publish(&[(ROLE, &role("{name: greeter, version: 2.0-1}, {name: relic, absent: true}"))]);
-    assert_eq!(it.ask("fetch switch >&2; cat /opt/greeter; test ! -e /opt/relic"), "2.0");
-    assert_eq!(it.ask("fetch rollback >&2; cat /opt/greeter /opt/relic"), "1.0\n1.0");
+    it.publish(&[(
+        ROLE,
+        &role("{name: greeter, version: 2.0-1}, {name: relic, absent: true}"),
+    )]);
+    assert_eq!(
+        it.ask("fetch switch >&2; cat /opt/greeter; test ! -e /opt/relic"),
+        "2.0"
+    );
+    assert_eq!(
+        it.ask("fetch rollback >&2; cat /opt/greeter /opt/relic"),
+        "1.0\n1.0"
+    );
 }

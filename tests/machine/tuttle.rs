@@ -31,18 +31,35 @@ fn a_service_starts_after_its_setup_and_stops_when_the_host_leaves() {
         ("live/Roles.conf", &ROLES.replace("HOST", "web1")),
         ("live/service.app", SERVICE),
         ("live/cron.tick", "* * * * * root true"),
-        ("live/skeleton/prepare", "#!/bin/sh\necho $tuttle:id$ >prepared\n"),
+        (
+            "live/skeleton/prepare",
+            "#!/bin/sh\necho $tuttle:id$ >prepared\n",
+        ),
     ]);
     fleet.build();
     fleet.scratch.chmod("", 0o755);
-    let it = Machine { container: Container::boot(fleet.scratch.path()), fleet };
+    let it = Machine {
+        container: Container::boot(fleet.scratch.path()),
+        fleet,
+    };
     it.enroll("");
     it.switch();
-    assert_eq!(it.ask("ls /etc/rc2.d/S*live.app /etc/cron.d/live-tick >/dev/null; cat /run/app"), "live");
-    assert_eq!(it.ask("stat -c %U:%G:%a /srv/live /srv/live/prepare | uniq"), "daemon:daemon:750");
+    assert_eq!(
+        it.ask("ls /etc/rc2.d/S*live.app /etc/cron.d/live-tick >/dev/null; cat /run/app"),
+        "live"
+    );
+    assert_eq!(
+        it.ask("stat -c %U:%G:%a /srv/live /srv/live/prepare | uniq"),
+        "daemon:daemon:750"
+    );
 
     it.publish(&[("live/Roles.conf", &ROLES.replace("HOST", "web2"))]);
     it.switch();
-    assert_eq!(it.ask("find /etc/init.d /etc/rc?.d /etc/cron.d /run -maxdepth 1 -name '*live*' -o -name app"), "");
+    assert_eq!(
+        it.ask(
+            "find /etc/init.d /etc/rc?.d /etc/cron.d /run -maxdepth 1 -name '*live*' -o -name app"
+        ),
+        ""
+    );
     assert_eq!(it.ask("cat /srv/live/prepared"), "live");
 }

@@ -2,7 +2,8 @@ use crate::server::{Reporter, Server, failing};
 use crate::support::{Scenario, fleet_of, wait_until};
 use imprint_tests::Fleet;
 
-const NOTIFY: &str = r#"test ! -e ../mail-is-down && echo "$IMPRINT_EVENT|$IMPRINT_SUBJECT|$(cat)" >>../alerts"#;
+const NOTIFY: &str =
+    r#"test ! -e ../mail-is-down && echo "$IMPRINT_EVENT|$IMPRINT_SUBJECT|$(cat)" >>../alerts"#;
 
 fn alerting_fleet(hosts: usize) -> (Fleet, Vec<Reporter>) {
     let fleet = fleet_of(hosts);
@@ -14,7 +15,10 @@ fn alerting_fleet(hosts: usize) -> (Fleet, Vec<Reporter>) {
 }
 
 fn configure(fleet: &Fleet, silence: &str) {
-    fleet.site.write("imprint.yml", format!("name: test\ncheckin: {{notify: {NOTIFY:?}, silence: {silence}}}\n"));
+    fleet.site.write(
+        "imprint.yml",
+        format!("name: test\ncheckin: {{notify: {NOTIFY:?}, silence: {silence}}}\n"),
+    );
 }
 
 #[test]
@@ -36,12 +40,18 @@ fn one_alert_for_trouble_and_one_for_recovery() {
     notify().fails().says("`notify` command failed");
     fleet.scratch.remove("mail-is-down");
     let lines = "web1 failed $(touch ../run)\nweb2 overdue no check-in for 3h\n";
-    assert_eq!(alerts(), format!("problem|imprint test: web1, web2 failed or overdue|{lines}"));
+    assert_eq!(
+        alerts(),
+        format!("problem|imprint test: web1, web2 failed or overdue|{lines}")
+    );
 
     configure(&fleet, "{web2: forever, web3: forever}");
     reporters[2].leave(&fleet, failing("broken", 1));
     reporters[0].leave(&fleet, |report| report.sequence = 2);
-    assert_eq!(alerts(), "recovery|imprint test: web1 recovered|web1 current\n");
+    assert_eq!(
+        alerts(),
+        "recovery|imprint test: web1 recovered|web1 current\n"
+    );
 }
 
 #[test]
@@ -49,12 +59,24 @@ fn serve_alerts_once_even_across_a_restart() {
     let (fleet, reporters) = alerting_fleet(1);
     let server = Server::start(&fleet);
     server.put(&reporters[0].name, &reporters[0].seal(failing("broken", 1)));
-    wait_until("the alert is on record", || fleet.scratch.has("checkins/.alerts.json"));
+    wait_until("the alert is on record", || {
+        fleet.scratch.has("checkins/.alerts.json")
+    });
     drop(server);
 
     let server = Server::start(&fleet);
-    server.put(&reporters[0].name, &reporters[0].seal(|report| report.sequence = 2));
-    wait_until("the recovery is announced", || fleet.scratch.read("alerts").contains("recovery"));
-    let events: Vec<String> = fleet.scratch.read("alerts").lines().map(|line| line[..7].to_owned()).collect();
+    server.put(
+        &reporters[0].name,
+        &reporters[0].seal(|report| report.sequence = 2),
+    );
+    wait_until("the recovery is announced", || {
+        fleet.scratch.read("alerts").contains("recovery")
+    });
+    let events: Vec<String> = fleet
+        .scratch
+        .read("alerts")
+        .lines()
+        .map(|line| line[..7].to_owned())
+        .collect();
     assert_eq!(events, ["problem", "recover"]);
 }

@@ -29,7 +29,10 @@ fn main() {
 fn published_fleet(hosts: usize) -> Fleet {
     let fleet = Fleet::new(&[("common/root/etc/motd", "one\n"), ("roles/web.yml", "")]);
     for number in 0..hosts {
-        fleet.site.write(&format!("hosts/web{number}.example.com.yml"), "roles: [web]\n");
+        fleet.site.write(
+            &format!("hosts/web{number}.example.com.yml"),
+            "roles: [web]\n",
+        );
     }
     fleet.build();
     fleet
@@ -54,10 +57,20 @@ fn checkins(hosts: usize) {
         // It is killed before anything is counted, so only what it had written can count.
         let cpu = cpu_of_children();
         drop(server);
-        println!("  {:.2?} of the server's CPU, start-up included", cpu_of_children() - cpu);
+        println!(
+            "  {:.2?} of the server's CPU, start-up included",
+            cpu_of_children() - cpu
+        );
         let status = time(&fleet, &["status", "--checkins", "checkins", "--json"]);
-        let is_kept = |host: &&serde_json::Value| host["state"] == "current" && host["report"]["sequence"] == sequence;
-        let kept = status["hosts"].as_array().unwrap().iter().filter(is_kept).count();
+        let is_kept = |host: &&serde_json::Value| {
+            host["state"] == "current" && host["report"]["sequence"] == sequence
+        };
+        let kept = status["hosts"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(is_kept)
+            .count();
         assert_eq!(kept, hosts, "check-ins were lost");
         println!("  none of {hosts} check-ins lost");
     }
@@ -66,12 +79,29 @@ fn checkins(hosts: usize) {
 fn history(hosts: usize) {
     let fleet = published_fleet(hosts);
     for number in 0..3 {
-        fleet.site.write("common/root/etc/motd", format!("change {number}\n"));
+        fleet
+            .site
+            .write("common/root/etc/motd", format!("change {number}\n"));
         fleet.build();
     }
-    assert_eq!(time(&fleet, &["log", "--json"])["releases"].as_array().unwrap().len(), 4);
-    assert!(time(&fleet, &["gc", "--keep", "3", "--json"])["removed"]["objects"].as_u64() >= Some(hosts as u64));
-    assert_eq!(time(&fleet, &["revert", "--json"])["changed"].as_array().unwrap().len(), hosts);
+    assert_eq!(
+        time(&fleet, &["log", "--json"])["releases"]
+            .as_array()
+            .unwrap()
+            .len(),
+        4
+    );
+    assert!(
+        time(&fleet, &["gc", "--keep", "3", "--json"])["removed"]["objects"].as_u64()
+            >= Some(hosts as u64)
+    );
+    assert_eq!(
+        time(&fleet, &["revert", "--json"])["changed"]
+            .as_array()
+            .unwrap()
+            .len(),
+        hosts
+    );
 }
 
 /// Each host polls once and checks in once, every request on a new connection.
@@ -85,9 +115,14 @@ fn load(server: &Server, reporters: &[Reporter], reports: &[Vec<u8>]) {
     };
     let mut waits: Vec<Duration> = std::thread::scope(|scope| {
         let share = |client: usize| reporters.iter().zip(reports).skip(client).step_by(CLIENTS);
-        let clients =
-            Vec::from_iter((0..CLIENTS).map(|client| scope.spawn(move || Vec::from_iter(share(client).map(visit)))));
-        clients.into_iter().flat_map(|client| client.join().unwrap()).collect()
+        let clients = Vec::from_iter(
+            (0..CLIENTS)
+                .map(|client| scope.spawn(move || Vec::from_iter(share(client).map(visit)))),
+        );
+        clients
+            .into_iter()
+            .flat_map(|client| client.join().unwrap())
+            .collect()
     });
     let rate = waits.len() as f64 / started.elapsed().as_secs_f64();
     waits.sort();
@@ -99,10 +134,17 @@ fn load(server: &Server, reporters: &[Reporter], reports: &[Vec<u8>]) {
 
 fn time(fleet: &Fleet, args: &[&str]) -> serde_json::Value {
     let mut command = fleet.command(args);
-    command.args(["--mirror", "mirror"]).stdout(File::create(fleet.scratch.join("output")).unwrap());
+    command
+        .args(["--mirror", "mirror"])
+        .stdout(File::create(fleet.scratch.join("output")).unwrap());
     let (started, cpu) = (Instant::now(), cpu_of_children());
     assert!(command.status().unwrap().success());
-    println!("{}: {:.2?}, {:.2?} of CPU", args[0], started.elapsed(), cpu_of_children() - cpu);
+    println!(
+        "{}: {:.2?}, {:.2?} of CPU",
+        args[0],
+        started.elapsed(),
+        cpu_of_children() - cpu
+    );
     serde_json::from_str(&fleet.scratch.read("output")).unwrap()
 }
 
@@ -110,5 +152,11 @@ fn time(fleet: &Fleet, args: &[&str]) -> serde_json::Value {
 fn cpu_of_children() -> Duration {
     let stat = std::fs::read_to_string("/proc/self/stat").unwrap();
     let fields = stat.rsplit_once(')').unwrap().1.split_whitespace();
-    Duration::from_millis(10 * fields.skip(13).take(2).map(|ticks| ticks.parse::<u64>().unwrap()).sum::<u64>())
+    Duration::from_millis(
+        10 * fields
+            .skip(13)
+            .take(2)
+            .map(|ticks| ticks.parse::<u64>().unwrap())
+            .sum::<u64>(),
+    )
 }

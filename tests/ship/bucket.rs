@@ -23,19 +23,47 @@ impl S3 {
         let folder = tempfile::tempdir().unwrap();
         let home = Tree::new(folder.path());
         let builder = json!({"name": "builder", "actions": ["Admin"], "credentials": [{"accessKey": "id", "secretKey": "secret"}]});
-        home.write("s3.json", json!({"identities": [builder, {"name": "anonymous", "actions": ["Read"]}]}).to_string());
+        home.write(
+            "s3.json",
+            json!({"identities": [builder, {"name": "anonymous", "actions": ["Read"]}]})
+                .to_string(),
+        );
         let mut weed = Command::new("weed");
-        weed.args(["server", "-s3", "-s3.config=s3.json", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"]);
-        weed.args(["-master.volumeSizeLimitMB=64", "-master.telemetry=false", "-s3.port.iceberg=0"]);
+        weed.args([
+            "server",
+            "-s3",
+            "-s3.config=s3.json",
+            "-dir=.",
+            "-ip=127.0.0.1",
+            "-ip.bind=127.0.0.1",
+        ]);
+        weed.args([
+            "-master.volumeSizeLimitMB=64",
+            "-master.telemetry=false",
+            "-s3.port.iceberg=0",
+        ]);
         let mut address = String::new();
         for service in ["master", "volume", "filer", "s3"] {
             let port = free_port();
-            weed.args([format!("-{service}.port={port}"), format!("-{service}.port.grpc={}", free_port())]);
+            weed.args([
+                format!("-{service}.port={port}"),
+                format!("-{service}.port.grpc={}", free_port()),
+            ]);
             address = format!("127.0.0.1:{port}");
         }
-        let server = Background::start(weed.current_dir(home.path()).stdout(Stdio::null()).stderr(Stdio::null()));
-        let s3 = Self { address, _server: server, _folder: folder };
-        wait_until("the S3 server has a bucket", || s3.signed(&["-X", "PUT"], "/fleet").code == Some(0));
+        let server = Background::start(
+            weed.current_dir(home.path())
+                .stdout(Stdio::null())
+                .stderr(Stdio::null()),
+        );
+        let s3 = Self {
+            address,
+            _server: server,
+            _folder: folder,
+        };
+        wait_until("the S3 server has a bucket", || {
+            s3.signed(&["-X", "PUT"], "/fleet").code == Some(0)
+        });
         wait_until("the S3 server takes files", || {
             s3.signed(&["-X", "PUT", "-d", "x"], "/fleet/probe").code == Some(0)
         });
@@ -44,15 +72,31 @@ impl S3 {
 
     fn signed(&self, options: &[&str], path: &str) -> Run {
         let mut curl = Command::new("curl");
-        curl.args(["-fsS", "--noproxy", "*", "--aws-sigv4", "aws:amz:us-east-1:s3", "--user", "id:secret"]);
+        curl.args([
+            "-fsS",
+            "--noproxy",
+            "*",
+            "--aws-sigv4",
+            "aws:amz:us-east-1:s3",
+            "--user",
+            "id:secret",
+        ]);
         curl.args(["-H", "x-amz-content-sha256: UNSIGNED-PAYLOAD"]);
-        Run::of(curl.args(options).arg(format!("http://{}{path}", self.address)))
+        Run::of(
+            curl.args(options)
+                .arg(format!("http://{}{path}", self.address)),
+        )
     }
 
     fn command(&self, fleet: &Fleet, args: &[&str]) -> Command {
         let mut command = fleet.command(args);
-        command.args(["--mirror", MIRROR]).env("AWS_ENDPOINT_URL", format!("http://{}", self.address));
-        command.env("AWS_ALLOW_HTTP", "true").env("AWS_ACCESS_KEY_ID", "id").env("AWS_SECRET_ACCESS_KEY", "secret");
+        command
+            .args(["--mirror", MIRROR])
+            .env("AWS_ENDPOINT_URL", format!("http://{}", self.address));
+        command
+            .env("AWS_ALLOW_HTTP", "true")
+            .env("AWS_ACCESS_KEY_ID", "id")
+            .env("AWS_SECRET_ACCESS_KEY", "secret");
         command
     }
 
@@ -66,7 +110,12 @@ impl S3 {
 
     fn headers(&self, path: &str) -> String {
         let (mut socket, mut answer) = (TcpStream::connect(&self.address).unwrap(), String::new());
-        write!(socket, "HEAD /fleet/some/prefix/{path} HTTP/1.0\r\nHost: {}\r\n\r\n", self.address).unwrap();
+        write!(
+            socket,
+            "HEAD /fleet/some/prefix/{path} HTTP/1.0\r\nHost: {}\r\n\r\n",
+            self.address
+        )
+        .unwrap();
         socket.read_to_string(&mut answer).unwrap();
         answer
     }
@@ -77,17 +126,28 @@ impl S3 {
 fn from_a_commit_through_a_bucket_to_a_host() {
     let (s3, fleet) = (S3::start(), fleet_of(600));
     let commit = fleet.commit("Start");
-    Run::of(s3.command(&fleet, &["build"]).env("AWS_SECRET_ACCESS_KEY", "wrong")).fails().says(MIRROR);
+    Run::of(
+        s3.command(&fleet, &["build"])
+            .env("AWS_SECRET_ACCESS_KEY", "wrong"),
+    )
+    .fails()
+    .says(MIRROR);
     s3.run(&fleet, &["build"]).ok();
     let host = fleet.enroll_with("web1", &["--mirror", &s3.public_url()]);
     assert_eq!(motd_after_switch(&host), "one");
     let release = &s3.run(&fleet, &["log", "--json"]).ok().json()["releases"][0];
     assert_eq!(release["commit"], commit);
     let link: imprint_format::Link = release["release"].as_str().unwrap().parse().unwrap();
-    assert!(s3.headers("head").contains("max-age=10\r") && s3.headers(&link.path()).contains("immutable"));
+    assert!(
+        s3.headers("head").contains("max-age=10\r")
+            && s3.headers(&link.path()).contains("immutable")
+    );
 
     let repaired = s3.run(&fleet, &["build", "--repair", "--json"]).ok().json();
-    assert!(repaired["written"]["objects"].as_u64() < Some(10), "{repaired}");
+    assert!(
+        repaired["written"]["objects"].as_u64() < Some(10),
+        "{repaired}"
+    );
 
     fleet.site.write("hosts/web1/root/etc/motd", "bad\n");
     fleet.commit("Break it");
@@ -103,11 +163,21 @@ fn from_a_commit_through_a_bucket_to_a_host() {
     s3.run(&fleet, &["refresh"]).ok();
     s3.run(&fleet, &["gc", "--keep", "1"]).ok();
     assert_eq!(
-        request(&s3.address, "GET", &format!("/fleet/some/prefix/{}", link.path()), "Host: 127.0.0.1\r\n", &[]).0,
+        request(
+            &s3.address,
+            "GET",
+            &format!("/fleet/some/prefix/{}", link.path()),
+            "Host: 127.0.0.1\r\n",
+            &[]
+        )
+        .0,
         404
     );
     assert_eq!(motd_after_switch(&host), "mended");
-    assert_eq!(motd_after_switch(&fleet.enroll_with("web600", &["--mirror", &s3.public_url()])), "one");
+    assert_eq!(
+        motd_after_switch(&fleet.enroll_with("web600", &["--mirror", &s3.public_url()])),
+        "one"
+    );
 }
 
 #[test]
@@ -117,11 +187,17 @@ fn builds_and_gc_take_turns_in_a_bucket() {
     let start = |name: &str, args: &[&str]| {
         let log = File::create(fleet.scratch.join(name)).unwrap();
         let process = Background::start(s3.command(&fleet, args).stdout(Stdio::null()).stderr(log));
-        wait_until("it gives way", || fleet.scratch.read(name).contains("waiting for"));
+        wait_until("it gives way", || {
+            fleet.scratch.read(name).contains("waiting for")
+        });
         process
     };
     let lease = |method: &str, name: &str| {
-        s3.signed(&["-X", method, "-d", ""], &format!("/fleet/some/prefix/leases/{name}")).ok()
+        s3.signed(
+            &["-X", method, "-d", ""],
+            &format!("/fleet/some/prefix/leases/{name}"),
+        )
+        .ok()
     };
     // The first pair races to create the head, and the second to replace it.
     for texts in [["a", "b"], ["c", "d"]] {
@@ -133,9 +209,19 @@ fn builds_and_gc_take_turns_in_a_bucket() {
         lease("DELETE", "collect-1");
         let mut results = builds.map(|(text, mut build)| (build.0.wait().unwrap().code(), text));
         results.sort();
-        let [(Some(0), winner), (Some(1), loser)] = results else { panic!("{results:?}") };
-        assert!(fleet.scratch.read(loser).contains("another release reached"));
-        assert_eq!(motd_after_switch(&fleet.enroll_with("web1", &["--mirror", &s3.public_url()])), winner);
+        let [(Some(0), winner), (Some(1), loser)] = results else {
+            panic!("{results:?}")
+        };
+        assert!(
+            fleet
+                .scratch
+                .read(loser)
+                .contains("another release reached")
+        );
+        assert_eq!(
+            motd_after_switch(&fleet.enroll_with("web1", &["--mirror", &s3.public_url()])),
+            winner
+        );
     }
     lease("PUT", "publish-1");
     let mut gc = start("gc", &["gc"]);

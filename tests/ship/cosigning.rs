@@ -4,11 +4,21 @@ use imprint_tests::Fleet;
 /// Any two of `site.key`, `second.key` and `third.key`.
 fn two_of_three() -> Fleet {
     let fleet = fleet_of(1);
-    fleet.imprint(&["keys", "add", "signer", "second", "--to", "second.key"]).ok();
-    fleet.imprint(&["keys", "add", "signer", "third", "--to", "third.key"]).ok();
-    fleet.imprint(&["keys", "threshold", "4"]).fails().says("3 signer(s)");
+    fleet
+        .imprint(&["keys", "add", "signer", "second", "--to", "second.key"])
+        .ok();
+    fleet
+        .imprint(&["keys", "add", "signer", "third", "--to", "third.key"])
+        .ok();
+    fleet
+        .imprint(&["keys", "threshold", "4"])
+        .fails()
+        .says("3 signer(s)");
     fleet.imprint(&["keys", "threshold", "2"]).exits(3);
-    fleet.imprint(&["keys", "sign"]).fails().says("other signers");
+    fleet
+        .imprint(&["keys", "sign"])
+        .fails()
+        .says("other signers");
     fleet.with_key("second.key", &["keys", "sign"]).ok();
     fleet
 }
@@ -20,7 +30,9 @@ fn a_release_waits_for_a_second_signer() {
     fleet.on_mirror(&["build"]).exits(3).says("imprint sign");
     fleet.on_mirror(&["sign"]).exits(3);
     host.fetch(&["switch"]).fails();
-    fleet.with_key("third.key", &["sign", "--mirror", "mirror"]).ok();
+    fleet
+        .with_key("third.key", &["sign", "--mirror", "mirror"])
+        .ok();
     assert_eq!(motd_after_switch(&host), "one");
 
     fleet.site.write(MOTD, "two\n");
@@ -28,19 +40,29 @@ fn a_release_waits_for_a_second_signer() {
     fleet.on_mirror(&["gc", "--keep", "1"]).ok();
     assert_eq!(motd_after_switch(&host), "one");
     let proposal = fleet.mirror.read("proposal");
-    fleet.with_key("second.key", &["sign", "1", "--mirror", "mirror"]).fails().says("has the serial");
-    fleet.with_key("second.key", &["sign", "--mirror", "mirror"]).ok();
+    fleet
+        .with_key("second.key", &["sign", "1", "--mirror", "mirror"])
+        .fails()
+        .says("has the serial");
+    fleet
+        .with_key("second.key", &["sign", "--mirror", "mirror"])
+        .ok();
     assert_eq!(motd_after_switch(&host), "two");
 
     fleet.mirror.write("proposal", proposal);
-    fleet.with_key("third.key", &["sign", "--mirror", "mirror"]).fails().says("no release waits");
+    fleet
+        .with_key("third.key", &["sign", "--mirror", "mirror"])
+        .fails()
+        .says("no release waits");
 }
 
 #[test]
 fn a_cosigner_can_check_a_proposal_against_its_own_checkout() {
     let fleet = two_of_three();
     let sealing = fleet.imprint(&["keys", "export", "sealing"]).ok().stdout;
-    fleet.scratch.write("second.key", fleet.scratch.read("second.key") + &sealing);
+    fleet
+        .scratch
+        .write("second.key", fleet.scratch.read("second.key") + &sealing);
     fleet.on_mirror(&["build"]).exits(3);
     let check = || fleet.with_key("second.key", &["sign", "--check", "--mirror", "mirror"]);
 
@@ -48,7 +70,9 @@ fn a_cosigner_can_check_a_proposal_against_its_own_checkout() {
     check().fails().says("does not give the same for web1");
     fleet.site.write(MOTD, "one\n");
     let proposal = fleet.mirror.read("proposal");
-    fleet.mirror.write("proposal", proposal.replace("\"serial\":", "\"serial\":1"));
+    fleet
+        .mirror
+        .write("proposal", proposal.replace("\"serial\":", "\"serial\":1"));
     check().fails().says("no signer");
     fleet.mirror.write("proposal", proposal);
     check().ok().says("published");

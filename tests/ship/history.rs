@@ -12,14 +12,28 @@ fn the_log_has_each_release_with_its_commit_and_hosts() {
     fleet.on_mirror(&["log"]).fails().says("no release yet");
     let commit = fleet.commit("Start the fleet");
     let first = fleet.publish_motd("one");
-    fleet.site.write("hosts/web3/root/etc/own", "mine\n").remove("hosts/web4.yml");
+    fleet
+        .site
+        .write("hosts/web3/root/etc/own", "mine\n")
+        .remove("hosts/web4.yml");
     fleet.build();
 
     let releases = fleet.releases();
     assert_eq!(releases[0]["changed"], json!(["web3", "web4"]));
-    assert_eq!((&releases[1]["serial"], &releases[1]["hosts_changed"]), (&json!(first), &json!(8)));
-    fleet.on_mirror(&["log"]).ok().says(&format!("{}+", &commit[..12])).says("Start the fleet").says("web3, web4");
-    fleet.on_mirror(&["log", &first.to_string()]).ok().says("web8");
+    assert_eq!(
+        (&releases[1]["serial"], &releases[1]["hosts_changed"]),
+        (&json!(first), &json!(8))
+    );
+    fleet
+        .on_mirror(&["log"])
+        .ok()
+        .says(&format!("{}+", &commit[..12]))
+        .says("Start the fleet")
+        .says("web3, web4");
+    fleet
+        .on_mirror(&["log", &first.to_string()])
+        .ok()
+        .says("web8");
     fleet.on_mirror(&["log", "5"]).fails().says("no release 5");
 }
 
@@ -27,7 +41,10 @@ fn the_log_has_each_release_with_its_commit_and_hosts() {
 fn each_revert_goes_further_back() {
     let fleet = fleet_of(1);
     fleet.publish_motd("one");
-    fleet.on_mirror(&["revert"]).fails().says("no earlier release");
+    fleet
+        .on_mirror(&["revert"])
+        .fails()
+        .says("no earlier release");
     fleet.publish_motd("two");
     let third = fleet.publish_motd("three");
     fleet.imprint(&["keys", "rotate"]).ok();
@@ -51,9 +68,14 @@ fn a_build_does_not_quietly_undo_a_revert() {
     fleet.on_mirror(&["revert"]).ok();
     fleet.on_mirror(&["gc", "--keep", "1"]).ok();
     let host = fleet.enroll("web1");
-    fleet.on_mirror(&["build"]).fails().says(&format!("release {bad} was reverted"));
+    fleet
+        .on_mirror(&["build"])
+        .fails()
+        .says(&format!("release {bad} was reverted"));
 
-    fleet.site.write("common/root/etc/issue", "an unrelated change\n");
+    fleet
+        .site
+        .write("common/root/etc/issue", "an unrelated change\n");
     fleet.on_mirror(&["build"]).fails().says("--allow-reverted");
     assert_eq!(motd_after_switch(&host), "one");
     fleet.publish_motd("mended");
@@ -68,10 +90,18 @@ fn a_build_does_not_quietly_undo_a_revert() {
 fn gc_keeps_retained_releases_whole_and_foreign_files_alone() {
     let fleet = fleet_of(40);
     let serials = ["one", "two", "three", "four"].map(|text| fleet.publish_motd(text).to_string());
-    fleet.mirror.write("index.html", "").write("objects/ab/README", "");
+    fleet
+        .mirror
+        .write("index.html", "")
+        .write("objects/ab/README", "");
     let before = fleet.mirror.files().len();
-    let gc =
-        |args: &[&str]| fleet.on_mirror(&[&["gc", "--json"], args].concat()).ok().json()["removed"]["objects"].clone();
+    let gc = |args: &[&str]| {
+        fleet
+            .on_mirror(&[&["gc", "--json"], args].concat())
+            .ok()
+            .json()["removed"]["objects"]
+            .clone()
+    };
     assert_eq!([gc(&[]), gc(&["--keep", "1", "--keep-for", "1h"])], [0, 0]);
     let announced = gc(&["--keep", "2", "--dry-run"]);
     assert_eq!(fleet.mirror.files().len(), before);
@@ -90,7 +120,11 @@ fn gc_keeps_retained_releases_whole_and_foreign_files_alone() {
 
 /// Signs the head again as if it had been made so many days earlier.
 fn age_head(fleet: &Fleet, days: u64) {
-    let mut head = HeadFile::parse(fleet.mirror.read("head").as_bytes()).unwrap().head.unverified().clone();
+    let mut head = HeadFile::parse(fleet.mirror.read("head").as_bytes())
+        .unwrap()
+        .head
+        .unverified()
+        .clone();
     (head.created, head.expires) = (head.created - days * 86_400, head.expires - days * 86_400);
     let mut head = Signed::new(head);
     head.sign(&SigningKey::from_seed(&private_key(fleet, "signer")));
@@ -100,7 +134,10 @@ fn age_head(fleet: &Fleet, days: u64) {
 #[test]
 fn an_expiring_head_is_announced_and_leaves_hosts_as_they_are() {
     let fleet = fleet_of(1);
-    fleet.site.write("imprint.yml", "name: test\ncheckin: {notify: cat >>../alerts}\n");
+    fleet.site.write(
+        "imprint.yml",
+        "name: test\ncheckin: {notify: cat >>../alerts}\n",
+    );
     fleet.build();
     let host = fleet.enroll("web1");
     host.switch();
@@ -109,19 +146,35 @@ fn an_expiring_head_is_announced_and_leaves_hosts_as_they_are() {
     fleet.on_mirror(&["log"]).ok().never_says("expire");
     age_head(&fleet, 2);
     fleet.on_mirror(&["log"]).ok().says("the head expires in");
-    fleet.on_mirror(&["status", "--checkins", ".", "--notify"]).ok().says("imprint refresh");
+    fleet
+        .on_mirror(&["status", "--checkins", ".", "--notify"])
+        .ok()
+        .says("imprint refresh");
     assert!(fleet.scratch.read("alerts").contains("the head expires in"));
     age_head(&fleet, 10);
-    fleet.on_mirror(&["status", "--checkins", ".", "--nagios"]).exits(2).says("expired");
+    fleet
+        .on_mirror(&["status", "--checkins", ".", "--nagios"])
+        .exits(2)
+        .says("expired");
     host.fetch(&["switch"]).fails().says("expired");
     assert_eq!(host.root.read("etc/motd"), "one\n");
 
-    fleet.imprint(&["keys", "export", "refresher", "--to", "refresh.key"]).ok();
+    fleet
+        .imprint(&["keys", "export", "refresher", "--to", "refresh.key"])
+        .ok();
     fleet.site.write(MOTD, "three\n");
     for command in ["build", "revert", "gc", "log"] {
-        fleet.with_key("refresh.key", &[command, "--mirror", "mirror"]).fails().says("this needs a key");
+        fleet
+            .with_key("refresh.key", &[command, "--mirror", "mirror"])
+            .fails()
+            .says("this needs a key");
     }
-    fleet.with_key("refresh.key", &["refresh", "--mirror", "mirror", "--expires", "1h"]).ok();
+    fleet
+        .with_key(
+            "refresh.key",
+            &["refresh", "--mirror", "mirror", "--expires", "1h"],
+        )
+        .ok();
     assert_eq!(motd_after_switch(&host), "two");
 }
 
@@ -133,6 +186,11 @@ fn a_build_without_changes_renews_an_ageing_head() {
     fleet.site.write("imprint.yml", "name: test\n");
     let second = fleet.on_mirror(&["build", "--json"]).ok().json();
     assert_eq!(first["serial"], second["serial"]);
-    assert!(second["expires"].as_u64().unwrap() >= first["expires"].as_u64().unwrap() + 29 * 86_400);
-    assert_eq!(fleet.on_mirror(&["log", "--json"]).ok().json()["expires"], second["expires"]);
+    assert!(
+        second["expires"].as_u64().unwrap() >= first["expires"].as_u64().unwrap() + 29 * 86_400
+    );
+    assert_eq!(
+        fleet.on_mirror(&["log", "--json"]).ok().json()["expires"],
+        second["expires"]
+    );
 }

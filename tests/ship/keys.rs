@@ -9,39 +9,65 @@ fn the_key_file_is_private_and_never_replaced_or_put_in_the_site() {
     let fleet = fleet_of(1);
     assert_eq!(fleet.scratch.mode("site.key"), 0o600);
     let key = fleet.scratch.read("site.key");
-    fleet.with_key("other.key", &["keys", "new"]).fails().says("keys.yml exists");
+    fleet
+        .with_key("other.key", &["keys", "new"])
+        .fails()
+        .says("keys.yml exists");
 
     fleet.site.remove("keys.yml");
-    fleet.imprint(&["keys", "new"]).fails().says("never overwritten");
+    fleet
+        .imprint(&["keys", "new"])
+        .fails()
+        .says("never overwritten");
     assert_eq!(fleet.scratch.read("site.key"), key);
     fleet.scratch.symlink("door", "site");
     for inside in ["site/a.key", "door/a.key", "nowhere/../site/deep/a.key"] {
-        fleet.with_key(inside, &["keys", "new"]).fails().says("inside the site");
+        fleet
+            .with_key(inside, &["keys", "new"])
+            .fails()
+            .says("inside the site");
     }
-    assert_eq!(Vec::from_iter(fleet.site.files().into_keys()), [MOTD, "hosts/web1.yml", "imprint.yml"]);
+    assert_eq!(
+        Vec::from_iter(fleet.site.files().into_keys()),
+        [MOTD, "hosts/web1.yml", "imprint.yml"]
+    );
 }
 
 #[test]
 fn keys_come_from_the_configuration_folder_or_the_environment() {
     let fleet = Fleet::bare();
-    fleet.site.write("imprint.yml", "name: test\n").write("hosts/web1.yml", "");
+    fleet
+        .site
+        .write("imprint.yml", "name: test\n")
+        .write("hosts/web1.yml", "");
     let run = |args: &[&str], key: Option<&str>| {
         let mut command = Command::new(binary("imprint"));
-        command.env_clear().env("HOME", fleet.scratch.path()).envs(key.map(|key| ("IMPRINT_KEY", key)));
+        command
+            .env_clear()
+            .env("HOME", fleet.scratch.path())
+            .envs(key.map(|key| ("IMPRINT_KEY", key)));
         Run::of(command.current_dir(fleet.site.path()).args(args))
     };
     let build = ["build", "--to", fleet.mirror.as_str()];
     run(&["keys", "new"], None).ok();
     run(&build, None).ok();
 
-    let for_ci = run(&["keys", "export", "signer", "sealing"], None).ok().stdout;
+    let for_ci = run(&["keys", "export", "signer", "sealing"], None)
+        .ok()
+        .stdout;
     fleet.scratch.remove(".config/imprint/test.key");
     run(&build, None).fails().says("there is no key file");
     run(&build, Some("")).fails().says("IMPRINT_KEY must hold");
-    for text in [for_ci.replace('\n', " "), format!("\u{feff}{}", for_ci.replace('\n', "\r\n"))] {
+    for text in [
+        for_ci.replace('\n', " "),
+        format!("\u{feff}{}", for_ci.replace('\n', "\r\n")),
+    ] {
         run(&build, Some(&text)).ok();
     }
-    run(&build, Some(&for_ci[..30])).fails().says("line 1").never_says(&for_ci[10..30]);
+    run(&build, Some(&for_ci[..30]))
+        .fails()
+        .says("line 1")
+        .never_says(&for_ci[10..30]);
 }
 
 #[test]
@@ -50,11 +76,17 @@ fn another_fleets_sealing_secret_publishes_nothing() {
     let mixed = fleet.imprint(&["keys", "export", "signer"]).ok().stdout
         + &other.imprint(&["keys", "export", "sealing"]).ok().stdout;
     fleet.scratch.write("mixed.key", mixed);
-    fleet.with_key("mixed.key", &["build", "--to", "mirror"]).fails().says("`sealing` part is not one");
+    fleet
+        .with_key("mixed.key", &["build", "--to", "mirror"])
+        .fails()
+        .says("`sealing` part is not one");
     assert!(!fleet.scratch.has("mirror"));
 
     other.build();
-    fleet.imprint(&["build", "--to", other.mirror.as_str()]).fails().says("does not vouch");
+    fleet
+        .imprint(&["build", "--to", other.mirror.as_str()])
+        .fails()
+        .says("does not vouch");
 }
 
 #[test]
@@ -62,14 +94,24 @@ fn keys_yml_survives_an_editor_but_not_an_unsigned_change() {
     let fleet = fleet_of(1);
     let host = fleet.enroll("web1");
     let keys = fleet.site.read("keys.yml");
-    fleet.site.write("keys.yml", format!("\u{feff}{}", keys.trim_end().replace('\n', "\r\n")));
+    fleet.site.write(
+        "keys.yml",
+        format!("\u{feff}{}", keys.trim_end().replace('\n', "\r\n")),
+    );
     fleet.build();
     assert_eq!(motd_after_switch(&host), "one");
 
-    fleet.site.write("keys.yml", keys.replace("threshold", "treshold"));
+    fleet
+        .site
+        .write("keys.yml", keys.replace("threshold", "treshold"));
     fleet.on_mirror(&["build"]).fails().says("keys.yml:3");
-    fleet.site.write("keys.yml", keys.replacen("refreshers:", "recovery:", 1));
-    fleet.on_mirror(&["build"]).fails().says("nobody has signed");
+    fleet
+        .site
+        .write("keys.yml", keys.replacen("refreshers:", "recovery:", 1));
+    fleet
+        .on_mirror(&["build"])
+        .fails()
+        .says("nobody has signed");
     fleet.imprint(&["keys", "sign"]).ok();
     fleet.publish_motd("two");
     assert_eq!(motd_after_switch(&host), "two");
@@ -90,9 +132,18 @@ fn a_host_that_slept_through_three_rotations_and_a_gc_catches_up() {
     assert_eq!(motd_after_switch(&host), "four");
 
     fleet.scratch.write("old.key", old_key);
-    fleet.with_key("old.key", &["build", "--to", "mirror"]).fails().says("`signer` part is not one");
-    fleet.site.write("keys.yml", old_public).write(MOTD, "stolen\n");
-    fleet.with_key("old.key", &["build", "--to", "mirror"]).fails().says("keys.yml is older");
+    fleet
+        .with_key("old.key", &["build", "--to", "mirror"])
+        .fails()
+        .says("`signer` part is not one");
+    fleet
+        .site
+        .write("keys.yml", old_public)
+        .write(MOTD, "stolen\n");
+    fleet
+        .with_key("old.key", &["build", "--to", "mirror"])
+        .fails()
+        .says("keys.yml is older");
     fleet.mirror.remove("head");
     fleet.with_key("old.key", &["build", "--to", "mirror"]).ok();
     host.fetch(&["switch"]).fails();
@@ -102,17 +153,27 @@ fn a_host_that_slept_through_three_rotations_and_a_gc_catches_up() {
 #[test]
 fn the_recovery_key_replaces_a_lost_signer() {
     let fleet = fleet_of(1);
-    fleet.imprint(&["keys", "add", "recovery", "safe", "--to", "recovery.key"]).ok();
+    fleet
+        .imprint(&["keys", "add", "recovery", "safe", "--to", "recovery.key"])
+        .ok();
     fleet.build();
     let host = fleet.enroll("web1");
-    fleet.imprint(&["keys", "export", "sealing", "--to", "rest.key"]).ok();
+    fleet
+        .imprint(&["keys", "export", "sealing", "--to", "rest.key"])
+        .ok();
     fleet.scratch.remove("site.key");
 
-    fleet.with_key("rest.key", &["keys", "rotate", "signer", "main"]).exits(3);
-    fleet.with_key("rest.key", &["build", "--to", "mirror"]).fails();
+    fleet
+        .with_key("rest.key", &["keys", "rotate", "signer", "main"])
+        .exits(3);
+    fleet
+        .with_key("rest.key", &["build", "--to", "mirror"])
+        .fails();
     fleet.with_key("recovery.key", &["keys", "sign"]).ok();
     fleet.site.write(MOTD, "two\n");
-    fleet.with_key("rest.key", &["build", "--to", "mirror"]).ok();
+    fleet
+        .with_key("rest.key", &["build", "--to", "mirror"])
+        .ok();
     assert_eq!(motd_after_switch(&host), "two");
 }
 
@@ -122,7 +183,10 @@ fn a_new_sealing_secret_needs_new_tokens() {
     fleet.build();
     let old = fleet.enroll("web1");
     old.switch();
-    fleet.imprint(&["keys", "rotate", "sealing"]).ok().says("new token");
+    fleet
+        .imprint(&["keys", "rotate", "sealing"])
+        .ok()
+        .says("new token");
     let new = fleet.enroll("web1");
     fleet.publish_motd("two");
     assert_eq!(motd_after_switch(&new), "two");
@@ -133,16 +197,26 @@ fn a_new_sealing_secret_needs_new_tokens() {
 #[test]
 fn a_revoked_token_gets_nothing_from_a_revert_or_a_rebuilt_mirror() {
     let fleet = fleet_of(2);
-    let secret = Run::with_input(&mut fleet.command(&["secret", "encrypt"]), "hunter2").ok().stdout;
-    fleet.site.write("hosts/web1.yml", format!("parameters:\n  password: {secret}"));
-    fleet.site.write("hosts/web1/root/etc/password.j2", "{{ password }}");
+    let secret = Run::with_input(&mut fleet.command(&["secret", "encrypt"]), "hunter2")
+        .ok()
+        .stdout;
+    fleet.site.write(
+        "hosts/web1.yml",
+        format!("parameters:\n  password: {secret}"),
+    );
+    fleet
+        .site
+        .write("hosts/web1/root/etc/password.j2", "{{ password }}");
     let first = fleet.publish_motd("one");
     fleet.site.remove("hosts/web1");
     fleet.publish_motd("two");
     let (stolen, other) = (fleet.enroll("web1"), fleet.enroll("web2"));
     stolen.switch();
 
-    fleet.on_mirror(&["revoke", "web1"]).ok().says("hosts/web1.yml");
+    fleet
+        .on_mirror(&["revoke", "web1"])
+        .ok()
+        .says("hosts/web1.yml");
     fleet.on_mirror(&["revoke", "wbe2"]).fails().says("web2");
     let fresh = fleet.enroll("web1");
     assert_eq!([&fresh, &other].map(motd_after_switch), ["two", "two"]);
@@ -156,8 +230,14 @@ fn a_revoked_token_gets_nothing_from_a_revert_or_a_rebuilt_mirror() {
     fleet.scratch.remove("mirror");
     let (early, unused) = (fleet.enroll("web1"), fleet.blank_host());
     let revoked = fleet.site.read("keys.yml");
-    fleet.site.write("keys.yml", revoked.replace("\"web1\": 1", "\"web1\": 0"));
-    Run::with_input(&mut unused.command(&["enroll"]), fleet.on_mirror(&["enroll", "web1"]).ok().stdout).ok();
+    fleet
+        .site
+        .write("keys.yml", revoked.replace("\"web1\": 1", "\"web1\": 0"));
+    Run::with_input(
+        &mut unused.command(&["enroll"]),
+        fleet.on_mirror(&["enroll", "web1"]).ok().stdout,
+    )
+    .ok();
     fleet.site.write("keys.yml", revoked);
     fleet.publish_motd("three");
     assert_eq!(motd_after_switch(&early), "three");
@@ -181,14 +261,23 @@ fn a_token_needs_no_release_and_no_answer() {
     let fleet = fleet_of(1);
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let dead = format!("http://{}", silent.local_addr().unwrap());
-    let run = fleet.imprint(&["enroll", "web1", "--mirror", &dead, "--mirror", "mirror"]).ok().says("does not answer");
+    let run = fleet
+        .imprint(&["enroll", "web1", "--mirror", &dead, "--mirror", "mirror"])
+        .ok()
+        .says("does not answer");
     assert_eq!(run.stdout.lines().count(), 1);
-    assert_eq!(Token::parse(&run.stdout).unwrap().mirrors, [dead.clone(), fleet.mirror_url()]);
+    assert_eq!(
+        Token::parse(&run.stdout).unwrap().mirrors,
+        [dead.clone(), fleet.mirror_url()]
+    );
     let host = fleet.enroll_with("web1", &["--mirror", "a mirror #1"]);
     fleet.imprint(&["build", "--to", "a mirror #1"]).ok();
     assert_eq!(motd_after_switch(&host), "one");
 
     fleet.on_mirror(&["enroll", "wbe1"]).fails().says("web1");
-    fleet.imprint(&["enroll", "web1", "--mirror", "s3://bucket"]).fails().says("https://");
+    fleet
+        .imprint(&["enroll", "web1", "--mirror", "s3://bucket"])
+        .fails()
+        .says("https://");
     fleet.imprint(&["enroll", "web1"]).exits(2);
 }

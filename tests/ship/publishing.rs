@@ -5,13 +5,18 @@ use std::fs::File;
 use std::process::{Command, Stdio};
 
 fn objects(fleet: &Fleet) -> usize {
-    walkdir::WalkDir::new(fleet.mirror.join("objects")).min_depth(2).into_iter().count()
+    walkdir::WalkDir::new(fleet.mirror.join("objects"))
+        .min_depth(2)
+        .into_iter()
+        .count()
 }
 
 #[test]
 fn a_broken_site_leaves_no_trace() {
     let fleet = fleet_of(2);
-    fleet.site.write("hosts/web2/root/etc/broken.j2", "{{ nothing }}");
+    fleet
+        .site
+        .write("hosts/web2/root/etc/broken.j2", "{{ nothing }}");
     fleet.on_mirror(&["build"]).fails().says("broken.j2");
     assert!(!fleet.scratch.has("mirror"));
 }
@@ -20,9 +25,19 @@ fn a_broken_site_leaves_no_trace() {
 fn keep_going_carries_a_broken_host_over() {
     let fleet = fleet_of(2);
     fleet.build();
-    fleet.site.write("hosts/web2/root/etc/broken.j2", "{{ nothing }}").write(MOTD, "two\n");
-    fleet.on_mirror(&["build", "--keep-going"]).fails().says("broken.j2").says("published");
-    assert_eq!(["web1", "web2"].map(|name| motd_after_switch(&fleet.enroll(name))), ["two", "one"]);
+    fleet
+        .site
+        .write("hosts/web2/root/etc/broken.j2", "{{ nothing }}")
+        .write(MOTD, "two\n");
+    fleet
+        .on_mirror(&["build", "--keep-going"])
+        .fails()
+        .says("broken.j2")
+        .says("published");
+    assert_eq!(
+        ["web1", "web2"].map(|name| motd_after_switch(&fleet.enroll(name))),
+        ["two", "one"]
+    );
 }
 
 #[test]
@@ -44,7 +59,11 @@ fn a_build_writes_only_what_changed() {
 #[test]
 fn a_web_server_can_read_the_mirror_under_any_umask() {
     let fleet = fleet_of(1);
-    let build = fleet.command(&["build", "--to", fleet.mirror.join("deep/er").to_str().unwrap()]);
+    let build = fleet.command(&[
+        "build",
+        "--to",
+        fleet.mirror.join("deep/er").to_str().unwrap(),
+    ]);
     Run::of(
         Command::new("sh")
             .args(["-c", r#"umask 077; exec "$@""#, "sh"])
@@ -55,7 +74,15 @@ fn a_web_server_can_read_the_mirror_under_any_umask() {
     for entry in walkdir::WalkDir::new(fleet.mirror.path()) {
         let entry = entry.unwrap();
         let mode = std::os::unix::fs::MetadataExt::mode(&entry.path().metadata().unwrap()) & 0o777;
-        assert_eq!(mode, if entry.file_type().is_dir() { 0o755 } else { 0o644 }, "{entry:?}");
+        assert_eq!(
+            mode,
+            if entry.file_type().is_dir() {
+                0o755
+            } else {
+                0o644
+            },
+            "{entry:?}"
+        );
     }
 }
 
@@ -63,12 +90,20 @@ fn a_web_server_can_read_the_mirror_under_any_umask() {
 fn a_folder_in_imprint_yml_is_below_the_site() {
     let fleet = fleet_of(1);
     fleet.imprint(&["build"]).exits(2).says("--to");
-    fleet.site.write("imprint.yml", "name: test\nmirror: ../mirror\n");
+    fleet
+        .site
+        .write("imprint.yml", "name: test\nmirror: ../mirror\n");
     fleet.imprint(&["build"]).ok();
     assert_eq!(motd_after_switch(&fleet.enroll_with("web1", &[])), "one");
     let server = Server::start(&fleet);
-    fleet.imprint(&["build", "--to", &server.url("")]).fails().says("can only be read");
-    fleet.imprint(&["build", "--to", &format!("ftp://{}", server.address)]).fails().says("s3://");
+    fleet
+        .imprint(&["build", "--to", &server.url("")])
+        .fails()
+        .says("can only be read");
+    fleet
+        .imprint(&["build", "--to", &format!("ftp://{}", server.address)])
+        .fails()
+        .says("s3://");
     fleet.site.write("imprint.yml", "name: other\n");
     fleet.on_mirror(&["build"]).fails().says("fleet `test`");
 }
@@ -78,8 +113,16 @@ fn repair_mends_any_damaged_object() {
     let fleet = fleet_of(1);
     let host = fleet.enroll("web1");
     fleet.build();
-    for path in fleet.mirror.files().keys().filter(|path| path.starts_with("objects/")) {
-        fleet.mirror.write(path, vec![0; fleet.mirror.join(path).metadata().unwrap().len() as usize]);
+    for path in fleet
+        .mirror
+        .files()
+        .keys()
+        .filter(|path| path.starts_with("objects/"))
+    {
+        fleet.mirror.write(
+            path,
+            vec![0; fleet.mirror.join(path).metadata().unwrap().len() as usize],
+        );
     }
     host.fetch(&["switch"]).fails();
     fleet.on_mirror(&["build"]).fails().says("--repair");
@@ -92,8 +135,15 @@ fn repair_mends_any_damaged_object() {
 fn blocked_build(fleet: &Fleet, text: &str) -> Background {
     fleet.site.write(MOTD, format!("{text}\n"));
     let log = File::create(fleet.scratch.join(text)).unwrap();
-    let build = Background::start(fleet.command(&["build", "--to", "mirror"]).stdout(Stdio::null()).stderr(log));
-    wait_until("the build is ready to publish", || fleet.scratch.read(text).contains("waiting for"));
+    let build = Background::start(
+        fleet
+            .command(&["build", "--to", "mirror"])
+            .stdout(Stdio::null())
+            .stderr(log),
+    );
+    wait_until("the build is ready to publish", || {
+        fleet.scratch.read(text).contains("waiting for")
+    });
     build
 }
 
@@ -107,8 +157,15 @@ fn of_two_builds_at_once_one_wins_and_the_other_says_so() {
     gate.unlock().unwrap();
     let mut results = builds.map(|(text, mut build)| (build.0.wait().unwrap().code(), text));
     results.sort();
-    let [(Some(0), winner), (Some(1), loser)] = results else { panic!("{results:?}") };
-    assert!(fleet.scratch.read(loser).contains("another release reached"));
+    let [(Some(0), winner), (Some(1), loser)] = results else {
+        panic!("{results:?}")
+    };
+    assert!(
+        fleet
+            .scratch
+            .read(loser)
+            .contains("another release reached")
+    );
     assert_eq!(motd_after_switch(&fleet.enroll("web1")), winner);
 }
 
@@ -132,11 +189,20 @@ fn gc_waits_for_a_build_that_has_uploaded_but_not_published() {
     let (before, gate) = (objects(&fleet), File::open(fleet.mirror.path()).unwrap());
     gate.lock().unwrap();
     fleet.site.write(MOTD, "two\n");
-    let mut build = Background::start(fleet.command(&["build", "--to", "mirror"]).stdout(Stdio::null()));
+    let mut build = Background::start(
+        fleet
+            .command(&["build", "--to", "mirror"])
+            .stdout(Stdio::null()),
+    );
     wait_until("objects arrive", || objects(&fleet) > before);
     let mut gc = fleet.command(&["gc", "--mirror", "mirror", "--keep", "1"]);
-    let mut gc = Background::start(gc.stdout(Stdio::null()).stderr(File::create(fleet.scratch.join("gc")).unwrap()));
-    wait_until("gc gives way", || fleet.scratch.read("gc").contains("waiting for"));
+    let mut gc = Background::start(
+        gc.stdout(Stdio::null())
+            .stderr(File::create(fleet.scratch.join("gc")).unwrap()),
+    );
+    wait_until("gc gives way", || {
+        fleet.scratch.read("gc").contains("waiting for")
+    });
     gate.unlock().unwrap();
     assert!(build.0.wait().unwrap().success() && gc.0.wait().unwrap().success());
     assert_eq!(motd_after_switch(&fleet.enroll("web1")), "two");
@@ -149,18 +215,37 @@ fn a_builder_killed_at_any_write_leaves_a_whole_release() {
     let fleet = fleet_of(2);
     fleet.build();
     let (host, mut live, mut kills) = (fleet.enroll("web1"), "one".to_owned(), 0);
-    let calls = ["mkdir", "fchmod", "write", "rename", "renameat", "fsync", "flock"];
+    let calls = [
+        "mkdir", "fchmod", "write", "rename", "renameat", "fsync", "flock",
+    ];
     // Each thread has its own count, so the workers, which write first, would hide the main thread.
-    for (call, threads) in calls.into_iter().flat_map(|call| [(call, "-f"), (call, "-q")]) {
+    for (call, threads) in calls
+        .into_iter()
+        .flat_map(|call| [(call, "-f"), (call, "-q")])
+    {
         for nth in 1.. {
             let text = format!("{call} {nth} {threads}");
             fleet.site.write(MOTD, format!("{text}\n"));
             let build = fleet.command(&["build", "--to", fleet.mirror.as_str()]);
             let mut strace = Command::new("strace");
-            strace.args([threads, "-o", "/dev/null", "-e", &format!("inject=?{call}:signal=KILL:when={nth}")]);
-            let run = Run::of(strace.env("RAYON_NUM_THREADS", "1").arg(build.get_program()).args(build.get_args()));
+            strace.args([
+                threads,
+                "-o",
+                "/dev/null",
+                "-e",
+                &format!("inject=?{call}:signal=KILL:when={nth}"),
+            ]);
+            let run = Run::of(
+                strace
+                    .env("RAYON_NUM_THREADS", "1")
+                    .arg(build.get_program())
+                    .args(build.get_args()),
+            );
             let found = motd_after_switch(&host);
-            assert!(found == text || found == live && run.code != Some(0), "{found:?} after {text}");
+            assert!(
+                found == text || found == live && run.code != Some(0),
+                "{found:?} after {text}"
+            );
             live = found;
             if run.code == Some(0) {
                 break;
@@ -172,7 +257,11 @@ fn a_builder_killed_at_any_write_leaves_a_whole_release() {
     assert!(kills > 25, "only {kills} builds were killed");
     fleet.on_mirror(&["gc", "--keep", "1"]).ok();
     assert_eq!(motd_after_switch(&fleet.enroll("web2")), live);
-    assert!(fleet.mirror.files().keys().all(|path| !path.contains('.')), "{:?}", fleet.mirror.files().keys());
+    assert!(
+        fleet.mirror.files().keys().all(|path| !path.contains('.')),
+        "{:?}",
+        fleet.mirror.files().keys()
+    );
 }
 
 #[test]
@@ -186,10 +275,20 @@ fn an_older_commit_is_refused_in_a_shallow_clone_too() {
 
     fleet.git(&["checkout", "-q", "-b", "late", &old]);
     fleet.on_mirror(&["build"]).fails().says("--allow-older");
-    fleet.git(&["clone", "-q", "--depth=1", "-b", "late", &format!("file://{}", fleet.site.as_str()), "../shallow"]);
+    fleet.git(&[
+        "clone",
+        "-q",
+        "--depth=1",
+        "-b",
+        "late",
+        &format!("file://{}", fleet.site.as_str()),
+        "../shallow",
+    ]);
     let build = ["build", "--to", "mirror", "-C", "shallow"];
     fleet.imprint(&build).fails().says("--allow-older");
-    fleet.imprint(&[&build[..], &["--allow-older"]].concat()).ok();
+    fleet
+        .imprint(&[&build[..], &["--allow-older"]].concat())
+        .ok();
     assert_eq!(motd_after_switch(&fleet.enroll("web1")), "one");
 }
 
@@ -217,14 +316,25 @@ fn a_commit_that_changed_no_host_still_shuts_out_older_ones() {
 fn an_export_is_applied_under_the_same_checks() {
     let fleet = fleet_of(40);
     let nowhere = ["--mirror", "nowhere"];
-    let (host, other) = (fleet.enroll_with("web1", &nowhere), fleet.enroll_with("web2", &nowhere));
-    fleet.site.write("hosts/web2/root/etc/big", Vec::from_iter((0..100_000).map(|_| fastrand::u8(..))));
+    let (host, other) = (
+        fleet.enroll_with("web1", &nowhere),
+        fleet.enroll_with("web2", &nowhere),
+    );
+    fleet.site.write(
+        "hosts/web2/root/etc/big",
+        Vec::from_iter((0..100_000).map(|_| fastrand::u8(..))),
+    );
     fleet.build();
     fleet.on_mirror(&["export", "web1", "--to", "old.tar"]).ok();
     fleet.imprint(&["keys", "rotate"]).ok();
     fleet.publish_motd("two");
-    fleet.scratch.write("new.tar", "").symlink("link.tar", "new.tar");
-    fleet.on_mirror(&["export", "web1", "--to", "link.tar"]).ok();
+    fleet
+        .scratch
+        .write("new.tar", "")
+        .symlink("link.tar", "new.tar");
+    fleet
+        .on_mirror(&["export", "web1", "--to", "link.tar"])
+        .ok();
     assert!(fleet.scratch.join("new.tar").metadata().unwrap().len() < 50_000);
 
     other.fetch(&["switch", "--from", "new.tar"]).fails();

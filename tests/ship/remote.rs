@@ -8,8 +8,14 @@ use serde_json::json;
 #[test]
 fn poke_gives_a_result_for_each_chosen_host() {
     let fleet = fleet_of(4);
-    fleet.site.write("common/init.yml", "assign: {web: [web1, web2, web3]}\n").write("roles/web.yml", "");
-    fleet.scratch.script("bin/ssh", r#"while [ "$1" != -- ]; do shift; done; HOST=$2 exec sh -c "$3""#);
+    fleet
+        .site
+        .write("common/init.yml", "assign: {web: [web1, web2, web3]}\n")
+        .write("roles/web.yml", "");
+    fleet.scratch.script(
+        "bin/ssh",
+        r#"while [ "$1" != -- ]; do shift; done; HOST=$2 exec sh -c "$3""#,
+    );
     fleet.scratch.script("bin/id", "echo 1000");
     // It stands in for all that runs as root, so that no real fetch is ever found.
     fleet.scratch.script(
@@ -21,7 +27,11 @@ fn poke_gives_a_result_for_each_chosen_host() {
            esac"#,
     );
     let poke = |args: &[&str]| {
-        let path = format!("{}/bin:{}", fleet.scratch.as_str(), std::env::var("PATH").unwrap());
+        let path = format!(
+            "{}/bin:{}",
+            fleet.scratch.as_str(),
+            std::env::var("PATH").unwrap()
+        );
         Run::of(fleet.command(&["poke"]).args(args).env("PATH", path))
     };
     let expected = json!([
@@ -29,8 +39,16 @@ fn poke_gives_a_result_for_each_chosen_host() {
         {"name": "web2", "ok": false, "message": "error: check failed"},
         {"name": "web3", "ok": false, "message": "it did not finish within 3s"},
     ]);
-    assert_eq!(poke(&["role:web", "--json", "--timeout", "3s"]).fails().json()["hosts"], expected);
+    assert_eq!(
+        poke(&["role:web", "--json", "--timeout", "3s"])
+            .fails()
+            .json()["hosts"],
+        expected
+    );
     poke(&["web1"]).ok().says("1 ok, 0 failed");
-    assert_eq!(poke(&["web4", "web1", "--dry-run"]).ok().stdout, "web1\nweb4\n");
+    assert_eq!(
+        poke(&["web4", "web1", "--dry-run"]).ok().stdout,
+        "web1\nweb4\n"
+    );
     poke(&["role:wbe"]).fails().says("no host matches");
 }

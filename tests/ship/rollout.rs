@@ -3,7 +3,8 @@ use crate::support::{MOTD, Scenario, fleet_of, states, wait_until};
 use imprint_tests::{Fleet, Host, Run};
 use std::fs::File;
 
-const HEALTH: &str = r#"checks: {motd: {run: '! grep -q bad "$IMPRINT_ROOT/etc/motd"', retries: 0}}"#;
+const HEALTH: &str =
+    r#"checks: {motd: {run: '! grep -q bad "$IMPRINT_ROOT/etc/motd"', retries: 0}}"#;
 
 struct Scene {
     /// First, so that it stops before its folder is removed.
@@ -22,30 +23,50 @@ impl Scene {
             "imprint.yml",
             format!("name: test\nmirror: ../mirror\ncheckin: {{url: {checkins:?}}}\nrollout: {rollout}\n"),
         );
-        fleet.site.write("common/init.yml", HEALTH).write("environments/staging.yml", "");
+        fleet
+            .site
+            .write("common/init.yml", HEALTH)
+            .write("environments/staging.yml", "");
         for number in 1..=staging {
-            fleet.site.write(&format!("hosts/web{number}.yml"), "environment: staging\n");
+            fleet
+                .site
+                .write(&format!("hosts/web{number}.yml"), "environment: staging\n");
         }
         fleet.build();
         let hosts = Vec::from_iter(
-            (1..=hosts).map(|number| fleet.enroll_with(&format!("web{number}"), &["--mirror", &mirror])),
+            (1..=hosts)
+                .map(|number| fleet.enroll_with(&format!("web{number}"), &["--mirror", &mirror])),
         );
-        let scene = Self { fleet, hosts, server };
+        let scene = Self {
+            fleet,
+            hosts,
+            server,
+        };
         scene.poll();
         scene
     }
 
     fn poll(&self) {
-        self.hosts.iter().for_each(|host| drop(host.fetch(&["switch"])));
+        self.hosts
+            .iter()
+            .for_each(|host| drop(host.fetch(&["switch"])));
     }
 
     fn showing(&self, text: &str) -> usize {
-        self.hosts.iter().filter(|host| host.root.read("etc/motd").trim() == text).count()
+        self.hosts
+            .iter()
+            .filter(|host| host.root.read("etc/motd").trim() == text)
+            .count()
     }
 
     fn start(&self) -> Background {
         let log = File::create(self.fleet.scratch.join("rollout")).unwrap();
-        Background::start(self.fleet.command(&["rollout"]).stdout(log.try_clone().unwrap()).stderr(log))
+        Background::start(
+            self.fleet
+                .command(&["rollout"])
+                .stdout(log.try_clone().unwrap())
+                .stderr(log),
+        )
     }
 
     fn wait_for(&self, text: &str) {
@@ -60,7 +81,12 @@ impl Scene {
             rollout.0.try_wait().unwrap().is_some()
         });
         let code = rollout.0.wait().unwrap().code();
-        Run { command: "rollout".into(), code, stdout: self.fleet.scratch.read("rollout"), stderr: String::new() }
+        Run {
+            command: "rollout".into(),
+            code,
+            stdout: self.fleet.scratch.read("rollout"),
+            stderr: String::new(),
+        }
     }
 }
 
@@ -71,17 +97,33 @@ fn a_good_release_reaches_fifty_hosts_and_a_bad_one_only_the_first_wave() {
     fleet.site.write(MOTD, "good\n");
     scene.roll_out().ok().says("rolled out in 3 waves");
     assert_eq!(scene.showing("good"), 50);
-    let sizes: Vec<_> = fleet.releases().iter().rev().map(|release| release["hosts_changed"].clone()).collect();
+    let sizes: Vec<_> = fleet
+        .releases()
+        .iter()
+        .rev()
+        .map(|release| release["hosts_changed"].clone())
+        .collect();
     assert_eq!(sizes, [50, 3, 5, 42, 0]);
     fleet.imprint(&["rollout"]).ok().says("nothing changed");
 
-    fleet.site.write(MOTD, "bad\n").script("common/scripts/pre", r#"touch "$IMPRINT_ROOT/tried""#);
-    scene.roll_out().fails().says("wave 1 of 3 failed, and was reverted").says("motd");
+    fleet
+        .site
+        .write(MOTD, "bad\n")
+        .script("common/scripts/pre", r#"touch "$IMPRINT_ROOT/tried""#);
+    scene
+        .roll_out()
+        .fails()
+        .says("wave 1 of 3 failed, and was reverted")
+        .says("motd");
     scene.poll();
     assert_eq!(scene.showing("good"), 50);
     assert!(scene.hosts[..3].iter().any(|host| host.root.has("tried")));
     assert!(!scene.hosts[3..].iter().any(|host| host.root.has("tried")));
-    assert!(states(&fleet.status("checkins")).values().all(|state| *state == "current"));
+    assert!(
+        states(&fleet.status("checkins"))
+            .values()
+            .all(|state| *state == "current")
+    );
     for command in ["build", "rollout"] {
         fleet.imprint(&[command]).fails().says("was reverted");
     }
@@ -103,7 +145,11 @@ fn an_interrupted_rollout_resumes_and_a_build_does_not_overrun_it() {
     fleet.imprint(&["gc", "--keep", "1"]).ok();
     scene.poll();
     assert_eq!(scene.showing("two"), 2);
-    scene.roll_out().ok().says("resuming the rollout at wave 2").never_says("wave 1");
+    scene
+        .roll_out()
+        .ok()
+        .says("resuming the rollout at wave 2")
+        .never_says("wave 1");
     assert_eq!(scene.showing("two"), 4);
     fleet.imprint(&["build"]).ok().says("nothing changed");
 
@@ -117,16 +163,29 @@ fn a_silent_wave_goes_no_further_and_a_new_commit_starts_over() {
     let scene = Scene::new(3, 1, "{waves: [staging]}");
     let fleet = &scene.fleet;
     fleet.site.write(MOTD, "bad\n");
-    fleet.imprint(&["rollout", "--timeout", "1s"]).fails().says("timed out waiting for web1");
+    fleet
+        .imprint(&["rollout", "--timeout", "1s"])
+        .fails()
+        .says("timed out waiting for web1");
     fleet.site.write("hosts/web3/root/etc/own", "");
-    scene.roll_out().fails().says("starts over").says("wave 1 of 2 failed");
+    scene
+        .roll_out()
+        .fails()
+        .says("starts over")
+        .says("wave 1 of 2 failed");
     assert!(!scene.hosts[2].root.has("etc/own"));
 
     fleet.site.write(MOTD, "two\n");
-    fleet.imprint(&["rollout", "--wave", "stagng"]).fails().says("did you mean `staging`");
+    fleet
+        .imprint(&["rollout", "--wave", "stagng"])
+        .fails()
+        .says("did you mean `staging`");
     scene.hosts[0].fetch(&["hold"]).ok();
     scene.poll();
-    fleet.imprint(&["rollout", "--timeout", "1s"]).fails().says("held");
+    fleet
+        .imprint(&["rollout", "--timeout", "1s"])
+        .fails()
+        .says("held");
     fleet.imprint(&["build", "--override-rollout"]).ok();
     scene.poll();
     assert_eq!(scene.showing("two"), 2);
@@ -143,9 +202,16 @@ fn a_later_wave_that_fails_leaves_the_earlier_ones_and_max_failed_is_allowed_for
         .write("hosts/web3/root/etc/motd", "bad\n");
     scene.roll_out().fails().says("wave 2 of 2 failed");
     scene.poll();
-    assert_eq!((scene.hosts[0].root.read("etc/motd"), scene.showing("one")), ("two\n".into(), 3));
+    assert_eq!(
+        (scene.hosts[0].root.read("etc/motd"), scene.showing("one")),
+        ("two\n".into(), 3)
+    );
 
-    fleet.site.write(MOTD, "three\n").write("hosts/web2/root/etc/motd", "still bad\n").remove("hosts/web3");
+    fleet
+        .site
+        .write(MOTD, "three\n")
+        .write("hosts/web2/root/etc/motd", "still bad\n")
+        .remove("hosts/web3");
     scene.roll_out().ok().says("web2: ");
     assert_eq!(scene.showing("three"), 3);
 }
@@ -155,7 +221,10 @@ fn a_host_that_fails_while_the_wave_soaks_stops_it() {
     let scene = Scene::new(2, 1, "{waves: [staging], soak: 1h}");
     let fleet = &scene.fleet;
     fleet.site.write(MOTD, "two\n");
-    fleet.imprint(&["rollout", "--checkins", "mistyped"]).fails().says("mistyped");
+    fleet
+        .imprint(&["rollout", "--checkins", "mistyped"])
+        .fails()
+        .says("mistyped");
     assert_eq!(fleet.releases().len(), 1);
 
     let mut rollout = scene.start();
@@ -177,7 +246,9 @@ fn a_host_that_fails_while_the_wave_soaks_stops_it() {
 fn each_wave_waits_for_a_second_signer() {
     let scene = Scene::new(2, 1, "{waves: [staging]}");
     let fleet = &scene.fleet;
-    fleet.imprint(&["keys", "add", "signer", "second", "--to", "second.key"]).ok();
+    fleet
+        .imprint(&["keys", "add", "signer", "second", "--to", "second.key"])
+        .ok();
     fleet.imprint(&["keys", "threshold", "2"]).exits(3);
     fleet.with_key("second.key", &["keys", "sign"]).ok();
     fleet.site.write(MOTD, "two\n");

@@ -42,23 +42,40 @@ impl Scenario for Fleet {
     #[track_caller]
     fn publish_motd(&self, text: &str) -> u64 {
         self.site.write(MOTD, format!("{text}\n"));
-        self.on_mirror(&["build", "--json"]).ok().json()["serial"].as_u64().unwrap()
+        self.on_mirror(&["build", "--json"]).ok().json()["serial"]
+            .as_u64()
+            .unwrap()
     }
 
     fn releases(&self) -> Vec<Value> {
-        self.on_mirror(&["log", "--json"]).ok().json()["releases"].as_array().unwrap().clone()
+        self.on_mirror(&["log", "--json"]).ok().json()["releases"]
+            .as_array()
+            .unwrap()
+            .clone()
     }
 
     #[track_caller]
     fn status(&self, checkins: &str) -> Value {
-        self.on_mirror(&["status", "--checkins", checkins, "--json"]).ok().json()
+        self.on_mirror(&["status", "--checkins", checkins, "--json"])
+            .ok()
+            .json()
     }
 
     fn git(&self, args: &[&str]) -> String {
         let mut git = Command::new("git");
-        git.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path))).env("HOME", self.scratch.path());
-        git.env("GIT_COMMITTER_DATE", "2030-01-01T00:00:00Z").current_dir(self.site.path());
-        git.args(["-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "init.defaultBranch=main"]);
+        git.env_clear()
+            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
+            .env("HOME", self.scratch.path());
+        git.env("GIT_COMMITTER_DATE", "2030-01-01T00:00:00Z")
+            .current_dir(self.site.path());
+        git.args([
+            "-c",
+            "user.name=test",
+            "-c",
+            "user.email=test@example.com",
+            "-c",
+            "init.defaultBranch=main",
+        ]);
         Run::of(git.args(args)).ok().stdout.trim().to_owned()
     }
 
@@ -79,18 +96,30 @@ pub fn motd_after_switch(host: &Host) -> String {
 
 pub fn states(status: &Value) -> BTreeMap<&str, &str> {
     let hosts = status["hosts"].as_array().unwrap().iter();
-    hosts.map(|host| (host["name"].as_str().unwrap(), host["state"].as_str().unwrap())).collect()
+    hosts
+        .map(|host| {
+            (
+                host["name"].as_str().unwrap(),
+                host["state"].as_str().unwrap(),
+            )
+        })
+        .collect()
 }
 
 #[track_caller]
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     let started = Instant::now();
     while !holds() {
-        assert!(started.elapsed() < Duration::from_secs(120), "still waiting until {what}");
+        assert!(
+            started.elapsed() < Duration::from_secs(120),
+            "still waiting until {what}"
+        );
         std::thread::sleep(Duration::from_millis(20));
     }
 }
 
 pub fn contains(bytes: &[u8], text: &str) -> bool {
-    bytes.windows(text.len()).any(|window| window == text.as_bytes())
+    bytes
+        .windows(text.len())
+        .any(|window| window == text.as_bytes())
 }

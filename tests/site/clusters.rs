@@ -12,7 +12,10 @@ impl Collector {
     /// Also builds the site.
     fn start(fleet: &Fleet) -> Self {
         let address = format!("127.0.0.1:{}", free_port());
-        fleet.site.write("imprint.yml", format!("name: test\ncheckin: {{url: 'http://{address}/checkins'}}"));
+        fleet.site.write(
+            "imprint.yml",
+            format!("name: test\ncheckin: {{url: 'http://{address}/checkins'}}"),
+        );
         fleet.build();
         let mut serve = fleet.command(&[
             "serve",
@@ -24,7 +27,9 @@ impl Collector {
             &address,
         ]);
         let mut child = serve.stdout(Stdio::piped()).spawn().unwrap();
-        BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
+        BufReader::new(child.stdout.as_mut().unwrap())
+            .read_line(&mut String::new())
+            .unwrap();
         Self(child)
     }
 }
@@ -36,9 +41,22 @@ impl Drop for Collector {
 }
 
 fn state(fleet: &Fleet, host: &str) -> String {
-    let status =
-        fleet.imprint(&["status", "--mirror", fleet.mirror.as_str(), "--checkins", "checkins", "--json"]).json();
-    let row = status["hosts"].as_array().unwrap().iter().find(|row| row["name"] == host).unwrap();
+    let status = fleet
+        .imprint(&[
+            "status",
+            "--mirror",
+            fleet.mirror.as_str(),
+            "--checkins",
+            "checkins",
+            "--json",
+        ])
+        .json();
+    let row = status["hosts"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|row| row["name"] == host)
+        .unwrap();
     row["state"].as_str().unwrap().to_owned()
 }
 
@@ -53,10 +71,22 @@ fn a_vlan_goes_to_one_image_of_one_affiliation_with_an_exception() {
             "roles/vlan30.yml",
             "variables: {vlan: {type: int, default: 30, required: true}}\nsteps: {tag: {run: 'echo ${vlan} > $IMPRINT_ROOT/vlan'}}",
         ),
-        ("hosts/meant.yml", "facts: {image: lab-desktop, affiliation: physics, provisioning: kvm}"),
-        ("hosts/excepted.yml", "facts: {image: lab-desktop, affiliation: physics, provisioning: metal}"),
-        ("hosts/elsewhere.yml", "facts: {image: lab-desktop, affiliation: law}"),
-        ("hosts/other-image.yml", "facts: {image: kiosk, affiliation: physics}"),
+        (
+            "hosts/meant.yml",
+            "facts: {image: lab-desktop, affiliation: physics, provisioning: kvm}",
+        ),
+        (
+            "hosts/excepted.yml",
+            "facts: {image: lab-desktop, affiliation: physics, provisioning: metal}",
+        ),
+        (
+            "hosts/elsewhere.yml",
+            "facts: {image: lab-desktop, affiliation: law}",
+        ),
+        (
+            "hosts/other-image.yml",
+            "facts: {image: kiosk, affiliation: physics}",
+        ),
     ]);
     fleet.build();
     for name in ["meant", "excepted", "elsewhere", "other-image"] {
@@ -68,7 +98,10 @@ fn a_vlan_goes_to_one_image_of_one_affiliation_with_an_exception() {
             "{name}"
         );
     }
-    fleet.imprint(&["explain", "excepted", "vlan30"]).ok().says("common.yml:2");
+    fleet
+        .imprint(&["explain", "excepted", "vlan30"])
+        .ok()
+        .says("common.yml:2");
 }
 
 #[test]
@@ -78,69 +111,133 @@ fn a_master_waits_with_four_of_ten_workers_and_goes_ahead_with_eight() {
             "roles/hadoop/master.yml",
             "needs: {'hadoop::worker': {min: 5, max: 10}}\nsteps: {format: {run: 'touch $IMPRINT_ROOT/formatted'}}",
         ),
-        ("roles/hadoop/worker.yml", "checks: {up: {run: 'test ! -e $IMPRINT_ROOT/faulty'}}"),
+        (
+            "roles/hadoop/worker.yml",
+            "checks: {up: {run: 'test ! -e $IMPRINT_ROOT/faulty'}}",
+        ),
         ("hosts/master.yml", "roles: hadoop::master"),
     ]);
     for number in 0..10 {
-        fleet.site.write(&format!("hosts/w{number}.yml"), "roles: hadoop::worker");
+        fleet
+            .site
+            .write(&format!("hosts/w{number}.yml"), "roles: hadoop::worker");
     }
     let _collector = Collector::start(&fleet);
     let master = fleet.enroll("master");
     let start = |number: usize, healthy: bool| {
         let worker = fleet.enroll(&format!("w{number}"));
-        worker.root.write(if healthy { "sound" } else { "faulty" }, "");
+        worker
+            .root
+            .write(if healthy { "sound" } else { "faulty" }, "");
         worker.fetch(&["switch"]).exits(if healthy { 0 } else { 1 });
     };
     (0..6).for_each(|number| start(number, number < 4));
     master.switch();
-    assert_eq!((master.root.has("formatted"), state(&fleet, "master")), (false, "pending".into()));
+    assert_eq!(
+        (master.root.has("formatted"), state(&fleet, "master")),
+        (false, "pending".into())
+    );
     (6..10).for_each(|number| start(number, true));
     master.switch();
-    assert_eq!((master.root.has("formatted"), state(&fleet, "master")), (true, "current".into()));
+    assert_eq!(
+        (master.root.has("formatted"), state(&fleet, "master")),
+        (true, "current".into())
+    );
 
     fleet.site.write("hosts/w10.yml", "roles: hadoop::worker");
-    fleet.imprint(&["check"]).fails().says("at most 10 hosts must hold `hadoop::worker`");
+    fleet
+        .imprint(&["check"])
+        .fails()
+        .says("at most 10 hosts must hold `hadoop::worker`");
 }
 
 #[test]
 fn three_hosts_run_their_steps_in_one_order_however_they_start() {
     let parts = ["meta", "apps", "midtier"];
-    let steps: Vec<(&str, &str)> =
-        ["config", "start"].iter().flat_map(|step| parts.map(|part| (part, *step))).collect();
-    for order in [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]] {
+    let steps: Vec<(&str, &str)> = ["config", "start"]
+        .iter()
+        .flat_map(|step| parts.map(|part| (part, *step)))
+        .collect();
+    for order in [
+        [0, 1, 2],
+        [0, 2, 1],
+        [1, 0, 2],
+        [1, 2, 0],
+        [2, 0, 1],
+        [2, 1, 0],
+    ] {
         let fleet = Fleet::new(&[]);
         for part in parts {
             let declare = |(position, (_, step)): (usize, &(&str, &str))| {
-                let after =
-                    position.checked_sub(1).map(|earlier| format!("sas::{}/{}", steps[earlier].0, steps[earlier].1));
+                let after = position
+                    .checked_sub(1)
+                    .map(|earlier| format!("sas::{}/{}", steps[earlier].0, steps[earlier].1));
                 format!(
                     "  {step}: {{run: 'echo {part} {step} >> $IMPRINT_ROOT/../ran', after: [{}]}}\n",
                     after.unwrap_or_default()
                 )
             };
-            let own: String = steps.iter().enumerate().filter(|(_, (of, _))| *of == part).map(declare).collect();
-            fleet.site.write(&format!("roles/sas/{part}.yml"), format!("steps:\n{own}"));
-            fleet.site.write(&format!("hosts/{part}.yml"), format!("roles: sas::{part}"));
+            let own: String = steps
+                .iter()
+                .enumerate()
+                .filter(|(_, (of, _))| *of == part)
+                .map(declare)
+                .collect();
+            fleet
+                .site
+                .write(&format!("roles/sas/{part}.yml"), format!("steps:\n{own}"));
+            fleet
+                .site
+                .write(&format!("hosts/{part}.yml"), format!("roles: sas::{part}"));
         }
         let _collector = Collector::start(&fleet);
         let hosts: [Host; 3] = order.map(|position| fleet.enroll(parts[position]));
         for host in hosts.iter().cycle().take(3 * steps.len()) {
             host.switch();
         }
-        let expected: String = steps.iter().map(|(part, step)| format!("{part} {step}\n")).collect();
+        let expected: String = steps
+            .iter()
+            .map(|(part, step)| format!("{part} {step}\n"))
+            .collect();
         assert_eq!(fleet.scratch.read("ran"), expected, "{order:?}");
     }
 }
 
 #[test]
 fn waits_that_could_never_end_are_build_errors() {
-    let settings = ("imprint.yml", "name: test\ncheckin: {url: 'http://127.0.0.1:1'}");
+    let settings = (
+        "imprint.yml",
+        "name: test\ncheckin: {url: 'http://127.0.0.1:1'}",
+    );
     let (a, b) = (("hosts/a.yml", "roles: a"), ("hosts/b.yml", "roles: b"));
     let waits = ("roles/a.yml", "steps: {go: {run: x, after: b/go}}");
-    refused(&[a, b, waits, ("roles/b.yml", "steps: {go: {run: x}}")]).says("check-in address").says("roles/a.yml:1");
-    refused(&[settings, a, b, waits, ("roles/b.yml", "steps: {go: {run: x, after: a/go}}")])
-        .says("a/go -> b/go -> a/go");
-    refused(&[settings, a, b, waits, ("roles/b.yml", "steps: {goo: {run: x}}")]).says("did you mean `b/goo`?");
-    refused(&[settings, a, waits, ("roles/b.yml", "")]).says("no host in this environment holds `b`");
-    refused(&[settings, a, b, ("roles/a.yml", "needs: {b: {min: 2}}"), ("roles/b.yml", "")]).says("at least 2");
+    refused(&[a, b, waits, ("roles/b.yml", "steps: {go: {run: x}}")])
+        .says("check-in address")
+        .says("roles/a.yml:1");
+    refused(&[
+        settings,
+        a,
+        b,
+        waits,
+        ("roles/b.yml", "steps: {go: {run: x, after: a/go}}"),
+    ])
+    .says("a/go -> b/go -> a/go");
+    refused(&[
+        settings,
+        a,
+        b,
+        waits,
+        ("roles/b.yml", "steps: {goo: {run: x}}"),
+    ])
+    .says("did you mean `b/goo`?");
+    refused(&[settings, a, waits, ("roles/b.yml", "")])
+        .says("no host in this environment holds `b`");
+    refused(&[
+        settings,
+        a,
+        b,
+        ("roles/a.yml", "needs: {b: {min: 2}}"),
+        ("roles/b.yml", ""),
+    ])
+    .says("at least 2");
 }

@@ -32,7 +32,10 @@ fn declarations_can_come_from_parameters() {
     let host = "parameters: {team: {a: {uid: 5}}, tools: [vim, git]}\nusers: '${team}'\npackages: [curl, '${tools}']";
     let scope = &scopes(&Fleet::new(&[("hosts/h.yml", host)]), "h")[0];
     assert_eq!(scope["users"], json!([{"name": "a", "uid": 5}]));
-    assert_eq!(scope["packages"], json!([{"name": "curl"}, {"name": "vim"}, {"name": "git"}]));
+    assert_eq!(
+        scope["packages"],
+        json!([{"name": "curl"}, {"name": "vim"}, {"name": "git"}])
+    );
 }
 
 #[test]
@@ -50,7 +53,9 @@ fn names_that_a_tool_would_take_for_more_are_refused() {
     ] {
         refused(&[("hosts/h.yml", declaration)]).says("hosts/h.yml:1");
     }
-    refused(&[("hosts/h.yml", "users: {root: {password: hunter2}}")]).says("must be a hash").never_says("hunter2");
+    refused(&[("hosts/h.yml", "users: {root: {password: hunter2}}")])
+        .says("must be a hash")
+        .never_says("hunter2");
 }
 
 #[test]
@@ -60,32 +65,68 @@ fn units_init_scripts_and_crontabs_become_files() {
             "roles/app/init.yml",
             "services: {'app-${host:environment}': {unit: app.service.j2}, old: {init: old.sh, state: stopped}}\ncrontabs: tidy",
         ),
-        ("roles/app/app.service.j2", "[Unit]\nDescription={{ host.environment }}\n"),
+        (
+            "roles/app/app.service.j2",
+            "[Unit]\nDescription={{ host.environment }}\n",
+        ),
         ("roles/app/old.sh", "#!/bin/sh\n"),
-        ("roles/app/cron.tidy", "0 * * * * root tidy {{ host.environment }}"),
+        (
+            "roles/app/cron.tidy",
+            "0 * * * * root tidy {{ host.environment }}",
+        ),
         ("hosts/h.yml", "environment: alpha\nroles: app"),
     ]);
     let files = render(&fleet, "h");
-    assert_eq!(files.read("etc/systemd/system/app-alpha.service"), "[Unit]\nDescription=alpha\n");
+    assert_eq!(
+        files.read("etc/systemd/system/app-alpha.service"),
+        "[Unit]\nDescription=alpha\n"
+    );
     assert_eq!(files.mode("etc/init.d/old"), 0o755);
-    assert_eq!(files.read("etc/cron.d/alpha-tidy"), "0 * * * * root tidy alpha\n");
+    assert_eq!(
+        files.read("etc/cron.d/alpha-tidy"),
+        "0 * * * * root tidy alpha\n"
+    );
     let services = &scopes(&fleet, "h")[0]["services"];
-    assert_eq!(services[0]["restart"], json!(["/etc/systemd/system/app-alpha.service"]));
-    assert_eq!((&services[1]["running"], &services[1]["enabled"]), (&json!(false), &json!(false)));
+    assert_eq!(
+        services[0]["restart"],
+        json!(["/etc/systemd/system/app-alpha.service"])
+    );
+    assert_eq!(
+        (&services[1]["running"], &services[1]["enabled"]),
+        (&json!(false), &json!(false))
+    );
 }
 
 #[test]
 fn steps_are_ordered_at_build() {
     let steps = "steps:\n  last: {run: a, after: middle}\n  middle: {run: b}\n  first: {run: c, before: middle}\n  early: {run: d, stage: start_load}\n  off: {run: e, when: '${wanted}'}";
-    let fleet = Fleet::new(&[("roles/r.yml", steps), ("hosts/h.yml", "roles: r\nparameters: {wanted: false}")]);
+    let fleet = Fleet::new(&[
+        ("roles/r.yml", steps),
+        ("hosts/h.yml", "roles: r\nparameters: {wanted: false}"),
+    ]);
     let scope = scopes(&fleet, "h");
-    let names: Vec<_> = scope[0]["steps"].as_array().unwrap().iter().map(|step| step["name"].clone()).collect();
+    let names: Vec<_> = scope[0]["steps"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|step| step["name"].clone())
+        .collect();
     assert_eq!(names, ["r/early", "r/first", "r/middle", "r/last"]);
-    refused(&[("hosts/h.yml", "steps: {a: {run: x, after: b}, b: {run: x, after: c}, c: {run: x, after: a}}")])
-        .says("a -> b -> c -> a");
-    refused(&[("hosts/h.yml", "steps: {a: {run: x, after: bb}, b: {run: x}}")]).says("did you mean `b`?");
-    refused(&[("hosts/h.yml", "steps: {a: {run: x, after: b, stage: start_load}, b: {run: x}}")])
-        .says("cannot come after");
+    refused(&[(
+        "hosts/h.yml",
+        "steps: {a: {run: x, after: b}, b: {run: x, after: c}, c: {run: x, after: a}}",
+    )])
+    .says("a -> b -> c -> a");
+    refused(&[(
+        "hosts/h.yml",
+        "steps: {a: {run: x, after: bb}, b: {run: x}}",
+    )])
+    .says("did you mean `b`?");
+    refused(&[(
+        "hosts/h.yml",
+        "steps: {a: {run: x, after: b, stage: start_load}, b: {run: x}}",
+    )])
+    .says("cannot come after");
 }
 
 #[test]
@@ -99,15 +140,27 @@ steps:
 "#;
     let fleet = Fleet::new(&[
         ("roles/app/init.yml", role),
-        ("roles/app/scripts/post", "printf %s \"$IMPRINT_APP_TEXT\" > $IMPRINT_ROOT/script"),
+        (
+            "roles/app/scripts/post",
+            "printf %s \"$IMPRINT_APP_TEXT\" > $IMPRINT_ROOT/script",
+        ),
         ("types/note.sh", "#!/bin/sh\ncat > $IMPRINT_ROOT/typed"),
-        ("hosts/h.yml", &format!("roles: app\nparameters: {{app: {{text: {}}}}}", json!(hostile))),
+        (
+            "hosts/h.yml",
+            &format!(
+                "roles: app\nparameters: {{app: {{text: {}}}}}",
+                json!(hostile)
+            ),
+        ),
     ]);
     fleet.build();
     let host = fleet.enroll("h");
     host.switch();
     assert_eq!(host.root.read("shell"), format!("{hostile}|").repeat(3));
     assert_eq!(host.root.read("script"), hostile);
-    assert_eq!(host.root.read("typed"), json!({"text": hostile}).to_string());
+    assert_eq!(
+        host.root.read("typed"),
+        json!({"text": hostile}).to_string()
+    );
     assert!(!host.root.has("hacked"));
 }

@@ -24,16 +24,26 @@ fn edit(fleet: &Fleet, random: &mut Rng) {
         false => fleet.site.write(&path, text),
     };
     match random.u8(..11) {
-        0 => toggle(format!("{layer}/root/etc/joined.part"), format!("{number}\n")),
+        0 => toggle(
+            format!("{layer}/root/etc/joined.part"),
+            format!("{number}\n"),
+        ),
         1 => toggle(format!("{layer}/scripts/post"), format!("echo {number}")),
         2 if layer != "common" => toggle(format!("{layer}/piece"), format!("{number}")),
-        3 if !layer.starts_with("hosts") => {
-            toggle(format!("{layer}/init.yml"), format!("parameters: {{port: {number}, l: [{number}]}}"))
-        }
-        4 => fleet.site.write("imprint.yml", format!("name: test\npoll: {{every: {}m}}", number + 1)),
+        3 if !layer.starts_with("hosts") => toggle(
+            format!("{layer}/init.yml"),
+            format!("parameters: {{port: {number}, l: [{number}]}}"),
+        ),
+        4 => fleet.site.write(
+            "imprint.yml",
+            format!("name: test\npoll: {{every: {}m}}", number + 1),
+        ),
         5 => fleet.site.write("types/note", format!("echo {number}")),
         6 => fleet.site.write("library/target", format!("{number}")),
-        7 => fleet.site.chmod("roles/lb/root/etc/tool", [0o644, 0o755][usize::from(number % 2)]),
+        7 => fleet.site.chmod(
+            "roles/lb/root/etc/tool",
+            [0o644, 0o755][usize::from(number % 2)],
+        ),
         _ => write_host(fleet, random.choice(HOSTS).unwrap(), random),
     };
 }
@@ -42,11 +52,21 @@ fn write_host<'a>(fleet: &'a Fleet, name: &str, random: &mut Rng) -> &'a Tree {
     let choices = [
         &["os: debian/12", "os: debian/11", ""][..],
         &["environment: one", "environment: two"],
-        &["roles: web", "roles: web::shop", "roles: lb", "roles: [lb, web]"],
+        &[
+            "roles: web",
+            "roles: web::shop",
+            "roles: lb",
+            "roles: [lb, web]",
+        ],
         &["facts: {ip: 1}", "facts: {ip: 2}"],
         &["parameters: {port: 9}", "", ""],
     ];
-    fleet.site.write(&format!("hosts/{name}.yml"), choices.map(|lines| *random.choice(lines).unwrap()).join("\n"))
+    fleet.site.write(
+        &format!("hosts/{name}.yml"),
+        choices
+            .map(|lines| *random.choice(lines).unwrap())
+            .join("\n"),
+    )
 }
 
 #[test]
@@ -55,10 +75,16 @@ fn an_incremental_build_equals_a_full_one() {
     for seed in 0..seeds {
         let mut random = Rng::with_seed(seed);
         let fleet = Fleet::new(&[
-            ("common/root/etc/values.j2", "{{ port | default(0) }} {{ l | default([]) }} {% include 'piece' %}"),
+            (
+                "common/root/etc/values.j2",
+                "{{ port | default(0) }} {{ l | default([]) }} {% include 'piece' %}",
+            ),
             ("common/piece", ""),
             ("roles/web/shop/root/etc/shop", ""),
-            ("roles/lb/init.yml", "steps: {s: {type: note}}\nfiles: {/etc/linked: {source: link}}"),
+            (
+                "roles/lb/init.yml",
+                "steps: {s: {type: note}}\nfiles: {/etc/linked: {source: link}}",
+            ),
             ("roles/lb/root/etc/tool", ""),
             (
                 "roles/lb/root/etc/lb.j2",
@@ -91,9 +117,15 @@ fn an_incremental_build_equals_a_full_one() {
 
 #[test]
 fn a_one_host_edit_writes_few_objects() {
-    let fleet = Fleet::new(&[("common/root/etc/name.j2", "{{ host.facts.ip }}"), ("common/root/etc/plain", "")]);
+    let fleet = Fleet::new(&[
+        ("common/root/etc/name.j2", "{{ host.facts.ip }}"),
+        ("common/root/etc/plain", ""),
+    ]);
     for number in 0..300 {
-        fleet.site.write(&format!("hosts/h{number}.yml"), format!("facts: {{ip: {number}}}"));
+        fleet.site.write(
+            &format!("hosts/h{number}.yml"),
+            format!("facts: {{ip: {number}}}"),
+        );
     }
     fleet.build();
     let before = fleet.mirror.files().len();

@@ -25,7 +25,11 @@ pub fn refused(files: &[(&str, &str)]) -> Run {
 
 #[track_caller]
 pub fn render(fleet: &Fleet, host: &str) -> Tree {
-    let tree = Tree::new(fleet.scratch.join(&format!("rendered-{}", fastrand::u64(..))));
+    let tree = Tree::new(
+        fleet
+            .scratch
+            .join(&format!("rendered-{}", fastrand::u64(..))),
+    );
     fleet.imprint(&["render", host, tree.as_str()]).ok();
     tree
 }
@@ -36,7 +40,13 @@ pub fn show(fleet: &Fleet, host: &str) -> Value {
 }
 
 pub fn token(fleet: &Fleet, host: &str) -> Token {
-    Token::parse(&fleet.imprint(&["enroll", host, "--mirror", &fleet.mirror_url()]).ok().stdout).unwrap()
+    Token::parse(
+        &fleet
+            .imprint(&["enroll", host, "--mirror", &fleet.mirror_url()])
+            .ok()
+            .stdout,
+    )
+    .unwrap()
 }
 
 pub fn object(mirror: &Tree, link: &Link) -> Result<Object, Refusal> {
@@ -45,13 +55,22 @@ pub fn object(mirror: &Tree, link: &Link) -> Result<Object, Refusal> {
 
 pub fn sealed_bundle(mirror: &Tree, token: &Token) -> Object {
     let head = HeadFile::parse(mirror.read("head").as_bytes()).unwrap();
-    let release = Release::parse(&object(mirror, &head.head.unverified().releases[&1]).unwrap()).unwrap();
-    let link = release.find(&token.key.locator(), |link| object(mirror, link)).unwrap();
+    let release =
+        Release::parse(&object(mirror, &head.head.unverified().releases[&1]).unwrap()).unwrap();
+    let link = release
+        .find(&token.key.locator(), |link| object(mirror, link))
+        .unwrap();
     object(mirror, &link.expect("the host is in the release")).unwrap()
 }
 
 pub fn bundle_in(mirror: &Tree, token: &Token) -> OpenBundle {
-    OpenBundle::open(sealed_bundle(mirror, token), token.fleet(), &token.host, &token.key).unwrap()
+    OpenBundle::open(
+        sealed_bundle(mirror, token),
+        token.fleet(),
+        &token.host,
+        &token.key,
+    )
+    .unwrap()
 }
 
 pub fn bundle(fleet: &Fleet, host: &str) -> OpenBundle {
@@ -67,12 +86,21 @@ pub fn scopes(fleet: &Fleet, host: &str) -> Value {
 
 /// A YAML value for `plain`.
 pub fn secret(fleet: &Fleet, plain: &str) -> String {
-    Run::with_input(&mut fleet.command(&["secret", "encrypt"]), plain).ok().stdout.trim().to_owned()
+    Run::with_input(&mut fleet.command(&["secret", "encrypt"]), plain)
+        .ok()
+        .stdout
+        .trim()
+        .to_owned()
 }
 
 pub fn git(fleet: &Fleet, arguments: &[&str]) {
     let mut git = std::process::Command::new("git");
-    git.env("GIT_CONFIG_GLOBAL", "/dev/null").args(["-c", "user.name=test", "-c", "user.email=test@example.com"]);
+    git.env("GIT_CONFIG_GLOBAL", "/dev/null").args([
+        "-c",
+        "user.name=test",
+        "-c",
+        "user.email=test@example.com",
+    ]);
     Run::of(git.arg("-C").arg(fleet.scratch.path()).args(arguments)).ok();
 }
 

@@ -6,8 +6,12 @@ use std::process::Command;
 #[test]
 fn the_tour_runs() {
     let mut tour = Command::new("site/tour.sh");
-    tour.current_dir(repository()).env("IMPRINT_BINARIES", binary("imprint").with_file_name(""));
-    Run::of(&mut tour).ok().says("fetch rollback").says("made the handbook's cache");
+    tour.current_dir(repository())
+        .env("IMPRINT_BINARIES", binary("imprint").with_file_name(""));
+    Run::of(&mut tour)
+        .ok()
+        .says("fetch rollback")
+        .says("made the handbook's cache");
 }
 
 #[test]
@@ -19,9 +23,13 @@ fn a_host_switches_and_rolls_back_through_nginx() {
             ("roles/web/root/etc/page", "web"),
             ("roles/db/root/etc/data", "db"),
         ]);
-        for (role, hook) in
-            [("web", "install"), ("web", "uninstall"), ("web", "post"), ("db", "install"), ("db", "uninstall")]
-        {
+        for (role, hook) in [
+            ("web", "install"),
+            ("web", "uninstall"),
+            ("web", "post"),
+            ("db", "install"),
+            ("db", "uninstall"),
+        ] {
             fleet.site.script(
                 &format!("roles/{role}/scripts/{hook}"),
                 &format!("echo {hook} $IMPRINT_ROLE >> $IMPRINT_ROOT/ran"),
@@ -29,8 +37,16 @@ fn a_host_switches_and_rolls_back_through_nginx() {
         }
         fleet.build();
         let nginx = Nginx::serve(fleet.mirror.path(), "");
-        let host = fleet.enroll_with("h", &["--mirror", if secure { &nginx.https } else { &nginx.http }]);
-        let switch = || Run::of(host.command(&["switch"]).env("SSL_CERT_FILE", nginx.authority()));
+        let host = fleet.enroll_with(
+            "h",
+            &["--mirror", if secure { &nginx.https } else { &nginx.http }],
+        );
+        let switch = || {
+            Run::of(
+                host.command(&["switch"])
+                    .env("SSL_CERT_FILE", nginx.authority()),
+            )
+        };
         if secure {
             host.fetch(&["switch"]).fails().says("certificate");
         }
@@ -45,19 +61,29 @@ fn a_host_switches_and_rolls_back_through_nginx() {
         switch().ok();
         let requests = nginx.take_requests();
         assert!(
-            matches!(&requests[..], [only] if only.starts_with("GET /head ")) && !host.root.has("ran"),
+            matches!(&requests[..], [only] if only.starts_with("GET /head "))
+                && !host.root.has("ran"),
             "{requests:?}"
         );
 
         fleet.site.write("hosts/h.yml", "roles: db");
         fleet.build();
         switch().ok();
-        assert_eq!((host.root.has("etc/page"), host.root.read("ran")), (false, "uninstall web\ninstall db\n".into()));
+        assert_eq!(
+            (host.root.has("etc/page"), host.root.read("ran")),
+            (false, "uninstall web\ninstall db\n".into())
+        );
 
         drop(nginx);
         host.root.remove("ran");
         host.fetch(&["rollback"]).ok();
-        assert_eq!((host.root.read("etc/page"), host.root.has("etc/data")), ("web".into(), false));
-        assert_eq!(host.root.read("ran"), "uninstall db\ninstall web\npost web\n");
+        assert_eq!(
+            (host.root.read("etc/page"), host.root.has("etc/data")),
+            ("web".into(), false)
+        );
+        assert_eq!(
+            host.root.read("ran"),
+            "uninstall db\ninstall web\npost web\n"
+        );
     }
 }

@@ -4,13 +4,22 @@ use crate::inspect::{bundle, render, site};
 use imprint_tests::Fleet;
 
 const TEXTS: [(&str, &str); 7] = [
-    ("common/init.yml", "parameters:\n  note: |\n    zwei Zeilen,\n    grüße\ncrontabs: [job]\n"),
+    (
+        "common/init.yml",
+        "parameters:\n  note: |\n    zwei Zeilen,\n    grüße\ncrontabs: [job]\n",
+    ),
     ("common/cron.job", "0 * * * * root true\n"),
     ("common/root/etc/café.j2", "{{ note }}end\n"),
-    ("roles/web/init.yml", "steps:\n  a:\n    run: |\n      true\n      true\n"),
+    (
+        "roles/web/init.yml",
+        "steps:\n  a:\n    run: |\n      true\n      true\n",
+    ),
     ("roles/web/root/etc/café.part", "part\n"),
     ("roles/web/scripts/post", "#!/bin/sh\ntrue\n"),
-    ("hosts/web1.example.com.yml", "os: debian/12\nroles:\n  - web\n"),
+    (
+        "hosts/web1.example.com.yml",
+        "os: debian/12\nroles:\n  - web\n",
+    ),
 ];
 
 #[test]
@@ -21,11 +30,28 @@ fn ways_of_saving_a_site_give_the_same_bundle() {
         |path, text| (path.into(), text.replace('\n', "\r\n")),
         |path, text| (path.replace(".yml", ".yaml"), text.into()),
         |path, text| {
-            (path.into(), if path.ends_with(".yml") { format!("# note\n---\n{text}...\n") } else { text.into() })
+            (
+                path.into(),
+                if path.ends_with(".yml") {
+                    format!("# note\n---\n{text}...\n")
+                } else {
+                    text.into()
+                },
+            )
         },
-        |path, text| (path.replace("web1.example", "WEB1.Example"), text.replace("debian", "Debian")),
+        |path, text| {
+            (
+                path.replace("web1.example", "WEB1.Example"),
+                text.replace("debian", "Debian"),
+            )
+        },
         |path, text| (path.into(), text.replace("roles:\n  - web", "roles: web")),
-        |path, text| (path.replace("scripts/post", "scripts/post.sh"), text.replace("#!/bin/sh\n", "")),
+        |path, text| {
+            (
+                path.replace("scripts/post", "scripts/post.sh"),
+                text.replace("#!/bin/sh\n", ""),
+            )
+        },
     ];
     let fleet = Fleet::new(&TEXTS);
     let content = || {
@@ -45,7 +71,15 @@ fn ways_of_saving_a_site_give_the_same_bundle() {
 
 #[test]
 fn what_editors_and_git_leave_behind_is_never_shipped() {
-    let litter = ["a~", ".a.swp", "#a#", "a.bak", "a.orig", ".DS_Store", ".gitkeep"];
+    let litter = [
+        "a~",
+        ".a.swp",
+        "#a#",
+        "a.bak",
+        "a.orig",
+        ".DS_Store",
+        ".gitkeep",
+    ];
     let fleet = site(&[
         ("hosts/h.yml", "# nothing yet"),
         ("common/init.yml", ""),
@@ -59,12 +93,22 @@ fn what_editors_and_git_leave_behind_is_never_shipped() {
             .write(&format!("hosts/{name}"), "[")
             .write(&format!("common/scripts/{name}"), "");
     }
-    assert_eq!(Vec::from_iter(render(&fleet, "h").files().into_keys()), ["etc/a", "etc/b.bak"]);
-    fleet.imprint(&["check"]).ok().says("1 host checked").never_says("warning");
+    assert_eq!(
+        Vec::from_iter(render(&fleet, "h").files().into_keys()),
+        ["etc/a", "etc/b.bak"]
+    );
+    fleet
+        .imprint(&["check"])
+        .ok()
+        .says("1 host checked")
+        .never_says("warning");
 }
 
 #[test]
 fn a_whole_file_keeps_its_exact_bytes() {
     let fleet = site(&[("hosts/h/root/etc/windows.ini", "\u{feff}a=1\r\n")]);
-    assert_eq!(render(&fleet, "h").read("etc/windows.ini"), "\u{feff}a=1\r\n");
+    assert_eq!(
+        render(&fleet, "h").read("etc/windows.ini"),
+        "\u{feff}a=1\r\n"
+    );
 }

@@ -7,15 +7,33 @@ use std::process::Command;
 #[test]
 fn the_tutorial_does_what_it_says() {
     let page = std::fs::read_to_string(repository().join("docs/tutorial.md")).unwrap();
-    let blocks: Vec<(&str, &str)> =
-        page.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap()).collect();
-    let script: String =
-        blocks.iter().filter(|(kind, _)| *kind == "sh").map(|(_, text)| format!("echo @@block\n{text}")).collect();
+    let blocks: Vec<(&str, &str)> = page
+        .split("```")
+        .skip(1)
+        .step_by(2)
+        .map(|block| block.split_once('\n').unwrap())
+        .collect();
+    let script: String = blocks
+        .iter()
+        .filter(|(kind, _)| *kind == "sh")
+        .map(|(_, text)| format!("echo @@block\n{text}"))
+        .collect();
     let home = Fleet::bare();
-    home.scratch.write(".gitconfig", "[user]\nname = test\nemail = test@example.com\n");
-    let path = format!("{}:{}", binary("imprint").with_file_name("").display(), std::env::var("PATH").unwrap());
+    home.scratch.write(
+        ".gitconfig",
+        "[user]\nname = test\nemail = test@example.com\n",
+    );
+    let path = format!(
+        "{}:{}",
+        binary("imprint").with_file_name("").display(),
+        std::env::var("PATH").unwrap()
+    );
     let mut shell = Command::new("sh");
-    shell.env_clear().env("HOME", home.scratch.path()).env("PATH", path).current_dir(home.site.path());
+    shell
+        .env_clear()
+        .env("HOME", home.scratch.path())
+        .env("PATH", path)
+        .current_dir(home.site.path());
     let run = Run::of(shell.arg("-ec").arg(format!("exec 2>&1\n{script}"))).ok();
     let mut outputs = run.stdout.split("@@block");
     let (mut output, mut checked) = (outputs.next().unwrap(), 0);
@@ -36,7 +54,11 @@ fn the_tutorial_does_what_it_says() {
 #[ignore = "needs Puppet, and a network namespace with only loopback"]
 fn the_documented_puppet_type_applies_a_manifest() {
     let program = std::fs::read_to_string(repository().join("site/types/puppet")).unwrap();
-    assert!(std::fs::read_to_string(repository().join("docs/from-vcl.md")).unwrap().contains(&program));
+    assert!(
+        std::fs::read_to_string(repository().join("docs/from-vcl.md"))
+            .unwrap()
+            .contains(&program)
+    );
     let fleet = Fleet::new(&[
         ("types/puppet", &program),
         (
@@ -45,14 +67,20 @@ fn the_documented_puppet_type_applies_a_manifest() {
         ),
         ("hosts/h.yml", "roles: app"),
     ]);
-    let manifest =
-        |path: &str| format!("file {{ '{}': content => 'port {{{{ port }}}}' }}\n", fleet.scratch.join(path).display());
+    let manifest = |path: &str| {
+        format!(
+            "file {{ '{}': content => 'port {{{{ port }}}}' }}\n",
+            fleet.scratch.join(path).display()
+        )
+    };
     fleet.site.write("roles/app/app.pp.j2", manifest("applied"));
     fleet.build();
     let host = fleet.enroll("h");
     host.switch();
     assert_eq!(fleet.scratch.read("applied"), "port 80");
-    fleet.site.write("roles/app/app.pp.j2", manifest("no/such/folder"));
+    fleet
+        .site
+        .write("roles/app/app.pp.j2", manifest("no/such/folder"));
     fleet.build();
     host.fetch(&["switch"]).fails().says("app/config");
 }

@@ -18,7 +18,11 @@ impl Container {
     /// Inside, `shared` is `/shared`, and the two binaries are in `/opt/built`.
     pub fn boot(shared: &Path) -> Self {
         let overlay = tempfile::tempdir_in("/dev/shm").expect("a temporary folder");
-        let mut container = Self { shared: shared.to_owned(), overlay, running: None };
+        let mut container = Self {
+            shared: shared.to_owned(),
+            overlay,
+            running: None,
+        };
         container.start();
         container
     }
@@ -33,7 +37,10 @@ impl Container {
         let mut command = Command::new("nsenter");
         let path = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/built";
         command.env_clear().env("PATH", path).env("HOME", "/root");
-        Run::with_input(command.args(["--all", "--target", init, "/bin/sh", "-ec", script]), input)
+        Run::with_input(
+            command.args(["--all", "--target", init, "/bin/sh", "-ec", script]),
+            input,
+        )
     }
 
     /// Waits for shell text to succeed.
@@ -45,7 +52,10 @@ impl Container {
             }
             std::thread::sleep(Duration::from_millis(100));
         }
-        panic!("never true: {script}\n{}", self.sh("journalctl --no-pager -n 40").output());
+        panic!(
+            "never true: {script}\n{}",
+            self.sh("journalctl --no-pager -n 40").output()
+        );
     }
 
     pub fn reboot(&mut self) {
@@ -55,26 +65,40 @@ impl Container {
 
     fn start(&mut self) {
         let mut command = Command::new("unshare");
-        command.args(["--mount", "sh"]).arg(repository().join("tests/machine/boot.sh"));
+        command
+            .args(["--mount", "sh"])
+            .arg(repository().join("tests/machine/boot.sh"));
         command
             .arg(repository().join("target/machine/debian"))
             .arg(self.overlay.path())
             .arg(&self.shared)
             .arg(binary(""));
         let log = std::fs::File::create(self.overlay.path().join("console")).expect("a log");
-        let mut shell =
-            command.stdin(Stdio::null()).stdout(log.try_clone().expect("a log")).stderr(log).spawn().expect("unshare");
+        let mut shell = command
+            .stdin(Stdio::null())
+            .stdout(log.try_clone().expect("a log"))
+            .stderr(log)
+            .spawn()
+            .expect("unshare");
         let init = loop {
             let is_init = |pid: &String| {
-                std::fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|name| name == "systemd\n")
+                std::fs::read_to_string(format!("/proc/{pid}/comm"))
+                    .is_ok_and(|name| name == "systemd\n")
             };
-            if let Some(init) =
-                children(&shell.id().to_string()).iter().flat_map(|nspawn| children(nspawn)).find(is_init)
+            if let Some(init) = children(&shell.id().to_string())
+                .iter()
+                .flat_map(|nspawn| children(nspawn))
+                .find(is_init)
             {
                 break init;
             }
-            let console = || std::fs::read_to_string(self.overlay.path().join("console")).unwrap_or_default();
-            assert!(shell.try_wait().expect("a child").is_none(), "the container did not boot:\n{}", console());
+            let console =
+                || std::fs::read_to_string(self.overlay.path().join("console")).unwrap_or_default();
+            assert!(
+                shell.try_wait().expect("a child").is_none(),
+                "the container did not boot:\n{}",
+                console()
+            );
             std::thread::sleep(Duration::from_millis(20));
         };
         self.running = Some((shell, init));
@@ -96,5 +120,9 @@ impl Drop for Container {
 }
 
 fn children(pid: &str) -> Vec<String> {
-    Run::of(Command::new("pgrep").args(["--parent", pid])).stdout.lines().map(str::to_owned).collect()
+    Run::of(Command::new("pgrep").args(["--parent", pid]))
+        .stdout
+        .lines()
+        .map(str::to_owned)
+        .collect()
 }

@@ -20,9 +20,18 @@ impl Fleet {
     pub fn bare() -> Self {
         let folder = Arc::new(tempfile::tempdir().expect("a temporary folder"));
         let scratch = Tree::new(folder.path());
-        let (site, mirror) = (Tree::new(scratch.join("site")), Tree::new(scratch.join("mirror")));
+        let (site, mirror) = (
+            Tree::new(scratch.join("site")),
+            Tree::new(scratch.join("mirror")),
+        );
         std::fs::create_dir(site.path()).expect("a scratch folder");
-        Self { site, mirror, scratch, hosts: AtomicUsize::new(0), folder }
+        Self {
+            site,
+            mirror,
+            scratch,
+            hosts: AtomicUsize::new(0),
+            folder,
+        }
     }
 
     /// A site named `test` that has keys and these files.
@@ -38,7 +47,12 @@ impl Fleet {
 
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = clean_command("imprint", &self.scratch);
-        command.arg("-C").arg(self.site.path()).arg("--key").arg(self.scratch.join("site.key")).args(args);
+        command
+            .arg("-C")
+            .arg(self.site.path())
+            .arg("--key")
+            .arg(self.scratch.join("site.key"))
+            .args(args);
         command
     }
 
@@ -63,16 +77,25 @@ impl Fleet {
 
     #[track_caller]
     pub fn enroll_with(&self, name: &str, options: &[&str]) -> Host {
-        let token = self.imprint(&[&["enroll", name], options].concat()).ok().stdout;
+        let token = self
+            .imprint(&[&["enroll", name], options].concat())
+            .ok()
+            .stdout;
         let host = self.blank_host();
         Run::with_input(&mut host.command(&["enroll"]), token).ok();
         host
     }
 
     pub fn blank_host(&self) -> Host {
-        let root = Tree::new(self.scratch.join(&format!("host{}", self.hosts.fetch_add(1, Ordering::Relaxed))));
+        let root = Tree::new(self.scratch.join(&format!(
+            "host{}",
+            self.hosts.fetch_add(1, Ordering::Relaxed)
+        )));
         std::fs::create_dir(root.path()).expect("a scratch folder");
-        Host { root, folder: self.folder.clone() }
+        Host {
+            root,
+            folder: self.folder.clone(),
+        }
     }
 }
 
@@ -85,7 +108,11 @@ pub struct Host {
 impl Host {
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = clean_command("fetch", &Tree::new(self.folder.path()));
-        command.arg("--root").arg(self.root.path()).arg("--no-chroot").args(args);
+        command
+            .arg("--root")
+            .arg(self.root.path())
+            .arg("--no-chroot")
+            .args(args);
         command
     }
 
@@ -102,7 +129,10 @@ impl Host {
 /// Nothing of the caller's keys, proxies or colours reaches the binary.
 fn clean_command(name: &str, home: &Tree) -> Command {
     let mut command = Command::new(binary(name));
-    command.env_clear().env("HOME", home.path()).envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+    command
+        .env_clear()
+        .env("HOME", home.path())
+        .envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
     command.current_dir(home.path());
     command
 }

@@ -21,7 +21,8 @@ impl Nginx {
         let home = Tree::new(folder.path());
         make_certificate(&home);
         let (http, https) = (free_port(), free_port());
-        let temp_paths = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|it| format!("{it}_temp_path {it};"));
+        let temp_paths = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+            .map(|it| format!("{it}_temp_path {it};"));
         home.write(
             "nginx.conf",
             format!(
@@ -39,10 +40,25 @@ impl Nginx {
             ),
         );
         let mut nginx = Command::new("nginx");
-        nginx.env("PATH", format!("{}:/usr/sbin", std::env::var("PATH").unwrap_or_default()));
-        let process = nginx.args(["-p", home.as_str(), "-c", "nginx.conf", "-e", "stderr"]).spawn().expect("nginx");
-        let (http_url, https_url) = (format!("http://127.0.0.1:{http}"), format!("https://localhost:{https}"));
-        let server = Self { http: http_url, https: https_url, home, process, _folder: folder };
+        nginx.env(
+            "PATH",
+            format!("{}:/usr/sbin", std::env::var("PATH").unwrap_or_default()),
+        );
+        let process = nginx
+            .args(["-p", home.as_str(), "-c", "nginx.conf", "-e", "stderr"])
+            .spawn()
+            .expect("nginx");
+        let (http_url, https_url) = (
+            format!("http://127.0.0.1:{http}"),
+            format!("https://localhost:{https}"),
+        );
+        let server = Self {
+            http: http_url,
+            https: https_url,
+            home,
+            process,
+            _folder: folder,
+        };
         for _ in 0..1000 {
             if TcpStream::connect(("127.0.0.1", http)).is_ok() {
                 return server;
@@ -61,12 +77,20 @@ impl Nginx {
     pub fn take_requests(&self) -> Vec<String> {
         // nginx logs after it answers. It is one process, so once it answers this, the rest is logged.
         let marker = "/end-of-requests";
-        let mut socket = TcpStream::connect(self.http.trim_start_matches("http://")).expect("nginx is up");
-        std::io::Write::write_all(&mut socket, format!("GET {marker} HTTP/1.0\r\n\r\n").as_bytes()).expect("a request");
+        let mut socket =
+            TcpStream::connect(self.http.trim_start_matches("http://")).expect("nginx is up");
+        std::io::Write::write_all(
+            &mut socket,
+            format!("GET {marker} HTTP/1.0\r\n\r\n").as_bytes(),
+        )
+        .expect("a request");
         std::io::copy(&mut socket, &mut std::io::sink()).expect("an answer");
         let log = self.home.read("access.log");
         self.home.write("access.log", "");
-        log.lines().filter(|line| !line.contains(marker)).map(str::to_owned).collect()
+        log.lines()
+            .filter(|line| !line.contains(marker))
+            .map(str::to_owned)
+            .collect()
     }
 }
 
@@ -84,6 +108,11 @@ fn make_certificate(home: &Tree) {
                   -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE";
     for options in [authority, server] {
         let arguments = request.split_whitespace().chain(options.split_whitespace());
-        Run::of(Command::new("openssl").args(arguments).current_dir(home.path())).ok();
+        Run::of(
+            Command::new("openssl")
+                .args(arguments)
+                .current_dir(home.path()),
+        )
+        .ok();
     }
 }

@@ -49,7 +49,12 @@ pub struct Scope {
 impl Assembler {
     pub fn new(site: &Arc<Site>, revealer: Revealer) -> Self {
         let (packer, cluster, fetchers) = Default::default();
-        Self { renderer: Renderer::new(site, revealer), packer, cluster, fetchers }
+        Self {
+            renderer: Renderer::new(site, revealer),
+            packer,
+            cluster,
+            fetchers,
+        }
     }
 
     pub fn site(&self) -> &Arc<Site> {
@@ -66,17 +71,25 @@ impl Assembler {
         };
         for position in 0..classified.scopes.len() {
             let mut problems = Diagnostics::new();
-            match self.scope(&classified, position, &mut problems).filter(|_| !problems.has_errors()) {
+            match self
+                .scope(&classified, position, &mut problems)
+                .filter(|_| !problems.has_errors())
+            {
                 Some(scope) => host.scopes.push(scope),
-                None => host.broken.push(classified.scopes[position].environment_name().to_owned()),
+                None => host
+                    .broken
+                    .push(classified.scopes[position].environment_name().to_owned()),
             }
             host.problems.append(problems);
         }
         host.broken.sort();
         host.broken.dedup();
         // A host that seems to be in no environment may only seem so because its own is unreadable.
-        let is_sound = |name: &String| !host.broken.contains(name) && (!name.is_empty() || host.broken.is_empty());
-        host.scopes.retain(|scope| is_sound(&scope.actions.environment));
+        let is_sound = |name: &String| {
+            !host.broken.contains(name) && (!name.is_empty() || host.broken.is_empty())
+        };
+        host.scopes
+            .retain(|scope| is_sound(&scope.actions.environment));
         let clashes = share::clashes(&host.scopes);
         if clashes.has_errors() || classified.problems.has_errors() {
             host.scopes.clear();
@@ -90,7 +103,12 @@ impl Assembler {
         host
     }
 
-    fn scope(&self, host: &Arc<Classified>, position: usize, problems: &mut Diagnostics) -> Option<Scope> {
+    fn scope(
+        &self,
+        host: &Arc<Classified>,
+        position: usize,
+        problems: &mut Diagnostics,
+    ) -> Option<Scope> {
         let classified = &host.scopes[position];
         problems.append(classified.problems.clone());
         for layer in &classified.layers {
@@ -106,11 +124,25 @@ impl Assembler {
         let context = Context::new(host, position, values);
         let mut consulted = Consulted::default();
         let lowered = lower(&self.renderer, &context, &mut consulted, problems);
-        let mut files = self.renderer.render(&context, &lowered.statements, &mut consulted, problems);
+        let mut files =
+            self.renderer
+                .render(&context, &lowered.statements, &mut consulted, problems);
         files.varying.extend(lowered.programs);
         let mut actions = lowered.scope;
-        let waits = self.cluster.waits(self.site(), &context, &lowered.awaited, &mut actions.steps, problems);
-        actions.secrets = consulted.secrets.values.iter().filter(|value| !value.trim().is_empty()).cloned().collect();
+        let waits = self.cluster.waits(
+            self.site(),
+            &context,
+            &lowered.awaited,
+            &mut actions.steps,
+            problems,
+        );
+        actions.secrets = consulted
+            .secrets
+            .values
+            .iter()
+            .filter(|value| !value.trim().is_empty())
+            .cloned()
+            .collect();
         Some(Scope {
             actions,
             files,
@@ -124,11 +156,17 @@ impl Assembler {
     pub fn bundle(&self, fleet: &str, host: &Host, sink: &dyn Sink) -> Result<Bundle, Diagnostic> {
         let pack_scope = |scope: &Scope| {
             let packed = self.packer.pack(&scope.files, sink)?;
-            Ok(bundle::Scope { packs: packed.packs, pieces: packed.pieces, ..scope.actions.clone() })
+            Ok(bundle::Scope {
+                packs: packed.packs,
+                pieces: packed.pieces,
+                ..scope.actions.clone()
+            })
         };
         let mut settings = self.site().settings.for_hosts();
         for (platform, file) in self.fetchers()? {
-            settings.fetchers.insert(platform.clone(), pack_file(file, sink)?);
+            settings
+                .fetchers
+                .insert(platform.clone(), pack_file(file, sink)?);
         }
         let identity = &host.classified.identity;
         Ok(Bundle {
@@ -136,7 +174,11 @@ impl Assembler {
             host: identity.name.to_string(),
             os: identity.os.as_deref().map(str::to_owned),
             settings,
-            scopes: host.scopes.iter().map(pack_scope).collect::<Result<_, Diagnostic>>()?,
+            scopes: host
+                .scopes
+                .iter()
+                .map(pack_scope)
+                .collect::<Result<_, Diagnostic>>()?,
         })
     }
 
@@ -144,7 +186,10 @@ impl Assembler {
     pub fn fetchers(&self) -> Result<&BTreeMap<String, Arc<SiteFile>>, Diagnostic> {
         let open = |(platform, path): (&String, &crate::typed::Spanned<String>)| {
             let file = SiteFile::open(&self.site().root, path);
-            Ok((platform.clone(), file.map_err(|problem| problem.at(&path.span))?))
+            Ok((
+                platform.clone(),
+                file.map_err(|problem| problem.at(&path.span))?,
+            ))
         };
         self.fetchers
             .get_or_init(|| self.site().settings.fetchers.iter().map(open).collect())

@@ -30,23 +30,48 @@ impl NewHost {
 
     pub fn text(&self) -> String {
         let scalars = [("os", &self.os), ("environment", &self.environment)];
-        let scalars = scalars.into_iter().filter_map(|(key, text)| Some((key, text.as_deref()?.into())));
-        let lists = [("roles", &self.roles), ("with", &self.with)].into_iter().filter(|(_, names)| !names.is_empty());
+        let scalars = scalars
+            .into_iter()
+            .filter_map(|(key, text)| Some((key, text.as_deref()?.into())));
+        let lists = [("roles", &self.roles), ("with", &self.with)]
+            .into_iter()
+            .filter(|(_, names)| !names.is_empty());
         let lists = lists.map(|(key, names)| (key, names.iter().map(String::as_str).collect()));
-        let maps =
-            [("facts", &self.facts), ("parameters", &self.parameters)].into_iter().filter(|(_, map)| !map.is_empty());
-        block(&scalars.chain(lists).chain(maps.map(|(key, map)| (key, map.clone().into()))).collect(), "")
+        let maps = [("facts", &self.facts), ("parameters", &self.parameters)]
+            .into_iter()
+            .filter(|(_, map)| !map.is_empty());
+        block(
+            &scalars
+                .chain(lists)
+                .chain(maps.map(|(key, map)| (key, map.clone().into())))
+                .collect(),
+            "",
+        )
     }
 
     /// As it would be with its file as it now stands.
     pub fn classify(&self, site: &Site) -> Result<Classified, Diagnostics> {
         let source = Source::new(self.file_name(), self.text());
-        let layer = Layer::read(&format!("hosts/{}", self.name), LayerKind::Host, Ok(Some(source)), None);
-        let refusal =
-            || Diagnostic::error("hosts can be added only to a native site; in this layout, add it as you always have");
-        let host = site.layout.as_native().ok_or_else(refusal)?.classify_new(&self.name, layer);
+        let layer = Layer::read(
+            &format!("hosts/{}", self.name),
+            LayerKind::Host,
+            Ok(Some(source)),
+            None,
+        );
+        let refusal = || {
+            Diagnostic::error(
+                "hosts can be added only to a native site; in this layout, add it as you always have",
+            )
+        };
+        let host = site
+            .layout
+            .as_native()
+            .ok_or_else(refusal)?
+            .classify_new(&self.name, layer);
         let mut problems = host.problems.clone();
-        host.scopes.iter().for_each(|scope| problems.append(scope.all_problems()));
+        host.scopes
+            .iter()
+            .for_each(|scope| problems.append(scope.all_problems()));
         problems.into_result(host)
     }
 
@@ -59,11 +84,21 @@ impl NewHost {
 pub fn offered(site: &Site, host: &Classified) -> IndexMap<Arc<str>, Option<String>> {
     let layers = site.layout.shared_layers();
     let describe = |role: &Arc<str>| {
-        layers.iter().filter(|it| it.role() == Some(role)).find_map(|it| it.declared.description.clone())
+        layers
+            .iter()
+            .filter(|it| it.role() == Some(role))
+            .find_map(|it| it.declared.description.clone())
     };
-    let of_scopes =
-        host.scopes.iter().flat_map(|scope| scope.verdicts.iter().filter(|it| scope.role(&it.role).is_none()));
-    of_scopes.filter(|it| it.ruling == Ruling::Offered).map(|it| (it.role.clone(), describe(&it.role))).collect()
+    let of_scopes = host.scopes.iter().flat_map(|scope| {
+        scope
+            .verdicts
+            .iter()
+            .filter(|it| scope.role(&it.role).is_none())
+    });
+    of_scopes
+        .filter(|it| it.ruling == Ruling::Offered)
+        .map(|it| (it.role.clone(), describe(&it.role)))
+        .collect()
 }
 
 /// The most specific declaration of each.
@@ -81,7 +116,11 @@ pub fn typed_value(text: &str, variable: Option<&Variable>) -> Value {
         _ if variable.is_some_and(Variable::is_text) => text.into(),
         Some(flag) if variable.is_some_and(Variable::is_bool) => flag.into(),
         _ => {
-            let scalar = yaml::Scalar { text: text.into(), plain: true, tag: None };
+            let scalar = yaml::Scalar {
+                text: text.into(),
+                plain: true,
+                tag: None,
+            };
             Dialect::Native
                 .scalar(&scalar, &Source::new("", text).span(0..0))
                 .ok()
@@ -92,15 +131,26 @@ pub fn typed_value(text: &str, variable: Option<&Variable>) -> Value {
     if !variable.is_some_and(Variable::is_list) {
         return item(text);
     }
-    text.trim_matches(['[', ']']).split(',').map(str::trim).filter(|text| !text.is_empty()).map(item).collect()
+    text.trim_matches(['[', ']'])
+        .split(',')
+        .map(str::trim)
+        .filter(|text| !text.is_empty())
+        .map(item)
+        .collect()
 }
 
 /// `map` with `value` at `key`, such as `web:port`.
 pub fn with_value(map: &Map, key: &str, value: Value) -> Result<Map, Diagnostic> {
     fn set(map: &Map, path: &[String], value: Value) -> Option<Map> {
         let (name, rest) = path.split_first()?;
-        let inner = map.get(name).map_or(Some(Map::default()), |inner| inner.as_map().cloned());
-        let value = if rest.is_empty() { value } else { set(&inner?, rest, value)?.into() };
+        let inner = map
+            .get(name)
+            .map_or(Some(Map::default()), |inner| inner.as_map().cloned());
+        let value = if rest.is_empty() {
+            value
+        } else {
+            set(&inner?, rest, value)?.into()
+        };
         Some(map.overlaid(&Map::from_iter([(name.as_str(), value)])))
     }
     set(map, &key_path(key), value)
@@ -109,7 +159,11 @@ pub fn with_value(map: &Map, key: &str, value: Value) -> Result<Map, Diagnostic>
 
 fn block(map: &Map, indent: &str) -> String {
     let line = |(key, value): (&Arc<str>, &Value)| match value {
-        Value::Map(inner) => format!("{indent}{}:\n{}", yaml_text(key), block(inner, &format!("{indent}  "))),
+        Value::Map(inner) => format!(
+            "{indent}{}:\n{}",
+            yaml_text(key),
+            block(inner, &format!("{indent}  "))
+        ),
         other => format!("{indent}{}: {}\n", yaml_text(key), inline(other)),
     };
     map.iter().map(line).collect()
@@ -118,7 +172,10 @@ fn block(map: &Map, indent: &str) -> String {
 fn inline(value: &Value) -> String {
     match value {
         Value::String(text) => yaml_text(text),
-        Value::List(items) => format!("[{}]", items.iter().map(inline).collect::<Vec<_>>().join(", ")),
+        Value::List(items) => format!(
+            "[{}]",
+            items.iter().map(inline).collect::<Vec<_>>().join(", ")
+        ),
         other => other.to_string(),
     }
 }

@@ -64,11 +64,26 @@ pub fn scaffold(root: &Path, name: &str) -> Result<Vec<&'static str>> {
     );
     let is_foreign = recognise::layout(root, &Settings::default()).is_ok();
     let example = if is_foreign { &[][..] } else { &FILES };
-    let files: Vec<(&str, &str)> = example.iter().copied().chain([("imprint.yml", settings.as_str())]).collect();
+    let files: Vec<(&str, &str)> = example
+        .iter()
+        .copied()
+        .chain([("imprint.yml", settings.as_str())])
+        .collect();
     let names = files.iter().map(|(path, _)| *path).chain(["imprint.yaml"]);
-    if let Some(path) = names.rev().find(|path| root.join(path).symlink_metadata().is_ok()) {
-        bail!("{} exists already, so nothing was written", root.join(path).display());
+    if let Some(path) = names
+        .rev()
+        .find(|path| root.join(path).symlink_metadata().is_ok())
+    {
+        bail!(
+            "{} exists already, so nothing was written",
+            root.join(path).display()
+        );
     }
-    files.iter().try_for_each(|(path, text)| write_new(&root.join(path), text.as_bytes()))?;
-    Ok(["imprint.yml"].into_iter().chain(example.iter().map(|(path, _)| *path)).collect())
+    files
+        .iter()
+        .try_for_each(|(path, text)| write_new(&root.join(path), text.as_bytes()))?;
+    Ok(["imprint.yml"]
+        .into_iter()
+        .chain(example.iter().map(|(path, _)| *path))
+        .collect())
 }

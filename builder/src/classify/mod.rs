@@ -33,7 +33,12 @@ impl Identity {
     /// Takes the domain from the name.
     pub fn named(name: &Arc<str>) -> Self {
         let domain = name.split_once('.').map(|(_, domain)| domain.into());
-        Self { name: name.clone(), domain, os: None, facts: Map::default() }
+        Self {
+            name: name.clone(),
+            domain,
+            os: None,
+            facts: Map::default(),
+        }
     }
 
     pub fn short(&self) -> &str {
@@ -106,7 +111,9 @@ impl Scope {
     /// The layers that give files and actions. An environment that is being wiped still has its parameters.
     pub fn active_layers(&self) -> impl DoubleEndedIterator<Item = &Arc<Layer>> + Clone {
         let wiped = self.is_wiped();
-        self.layers.iter().filter(move |layer| !(wiped && layer.environmental))
+        self.layers
+            .iter()
+            .filter(move |layer| !(wiped && layer.environmental))
     }
 
     /// Whether two roles are the same, or one includes the other at any depth.

@@ -44,26 +44,59 @@ pub struct Claims<'a> {
 }
 
 impl<'a> Claims<'a> {
-    pub fn new(host: &'a Subject<'a>, source: &'a dyn RoleLayers, opted_in: &'a [Spanned<String>]) -> Self {
-        Self { host, source, opted_in, given: IndexMap::new(), excluded: IndexMap::new(), scope: Scope::default() }
+    pub fn new(
+        host: &'a Subject<'a>,
+        source: &'a dyn RoleLayers,
+        opted_in: &'a [Spanned<String>],
+    ) -> Self {
+        Self {
+            host,
+            source,
+            opted_in,
+            given: IndexMap::new(),
+            excluded: IndexMap::new(),
+            scope: Scope::default(),
+        }
     }
 
     /// Gives a role outright.
     pub fn give(&mut self, role: &str, span: Option<&Span>, rank: usize) {
-        self.claim(role, Claim { span: span.cloned(), rank, environmental: false, by_name: true });
+        self.claim(
+            role,
+            Claim {
+                span: span.cloned(),
+                rank,
+                environmental: false,
+                by_name: true,
+            },
+        );
     }
 
     /// Applies a layer's `roles`, `assign` and `exclude`, in that order.
     pub fn apply(&mut self, layer: &Layer, rank: usize, environmental: bool, with_roles: bool) {
         let own = layer.kind == crate::layer::LayerKind::Host;
-        let claim = |span: &Span, by_name| Claim { span: Some(span.clone()), rank, environmental, by_name };
+        let claim = |span: &Span, by_name| Claim {
+            span: Some(span.clone()),
+            rank,
+            environmental,
+            by_name,
+        };
         for role in layer.declared.roles.iter().filter(|_| with_roles) {
             self.claim(role, claim(&role.span, own));
         }
         for rule in &layer.declared.assign.all {
-            let Some(found) = rule.matches(self.host) else { continue };
+            let Some(found) = rule.matches(self.host) else {
+                continue;
+            };
             let role: &str = &rule.role;
-            let optional = || rule.optional || self.source.layers(role).iter().any(|layer| layer.declared.optional);
+            let optional = || {
+                rule.optional
+                    || self
+                        .source
+                        .layers(role)
+                        .iter()
+                        .any(|layer| layer.declared.optional)
+            };
             if let Some(exception) = rule.exception(self.host) {
                 self.record(role, Ruling::Excepted, Some(exception));
             } else if optional() && !self.opted_in.iter().any(|wanted| wanted.value == role) {
@@ -79,11 +112,21 @@ impl<'a> Claims<'a> {
     pub fn settle(mut self, role_rank: usize) -> Scope {
         let verdicts = self.scope.verdicts.len();
         self.expand_all();
-        let layers: Vec<_> = self.scope.roles.iter().flat_map(|role| self.source.layers(&role.name)).collect();
-        if layers.iter().any(|layer| !layer.declared.exclude.all.is_empty()) {
+        let layers: Vec<_> = self
+            .scope
+            .roles
+            .iter()
+            .flat_map(|role| self.source.layers(&role.name))
+            .collect();
+        if layers
+            .iter()
+            .any(|layer| !layer.declared.exclude.all.is_empty())
+        {
             self.scope.roles.clear();
             self.scope.verdicts.truncate(verdicts);
-            layers.iter().for_each(|layer| self.exclude(layer, role_rank));
+            layers
+                .iter()
+                .for_each(|layer| self.exclude(layer, role_rank));
             self.expand_all();
         }
         self.check_wipe();
@@ -92,7 +135,10 @@ impl<'a> Claims<'a> {
 
     fn claim(&mut self, role: &str, claim: Claim) {
         self.record(role, Ruling::Given, claim.span.as_ref());
-        let known = self.given.entry(role.into()).or_insert_with(|| claim.clone());
+        let known = self
+            .given
+            .entry(role.into())
+            .or_insert_with(|| claim.clone());
         *known = Claim {
             environmental: known.environmental && claim.environmental,
             by_name: known.by_name || claim.by_name,
@@ -102,7 +148,9 @@ impl<'a> Claims<'a> {
 
     fn exclude(&mut self, layer: &Layer, rank: usize) {
         for rule in &layer.declared.exclude.all {
-            if let Some(found) = rule.matches(self.host).filter(|_| rule.exception(self.host).is_none())
+            if let Some(found) = rule
+                .matches(self.host)
+                .filter(|_| rule.exception(self.host).is_none())
                 && self.is_known(&rule.role, Some(&rule.role.span))
             {
                 self.record(&rule.role, Ruling::Excluded, Some(found.span));
@@ -120,7 +168,11 @@ impl<'a> Claims<'a> {
 
     /// Whether the host holds `role` afterwards. `chain` is the roles that led here.
     fn expand(&mut self, role: &Arc<str>, claim: &Claim, chain: &mut Vec<Arc<str>>) -> bool {
-        if self.excluded.get(role).is_some_and(|rank| *rank >= claim.rank) {
+        if self
+            .excluded
+            .get(role)
+            .is_some_and(|rank| *rank >= claim.rank)
+        {
             return false;
         }
         if let Some(by) = chain.last() {
@@ -134,38 +186,67 @@ impl<'a> Claims<'a> {
         }
         if chain.contains(role) || chain.len() >= MAX_ROLE_DEPTH {
             let message = match chain.iter().position(|name| name == role) {
-                Some(start) => format!("roles include each other: {} -> {role}", chain[start..].join(" -> ")),
+                Some(start) => format!(
+                    "roles include each other: {} -> {role}",
+                    chain[start..].join(" -> ")
+                ),
                 None => format!("roles nest deeper than the limit of {MAX_ROLE_DEPTH}"),
             };
             self.fail(Diagnostic::error(message).at(claim.span.as_ref()));
             return false;
         }
         // `a::b` makes sense without anything for `a`.
-        let implied = chain.last().is_some_and(|by| self.source.parent(by) == Some(role));
+        let implied = chain
+            .last()
+            .is_some_and(|by| self.source.parent(by) == Some(role));
         if !implied && !self.is_known(role, claim.span.as_ref()) {
             return false;
         }
         let layers = self.source.layers(role);
-        let parent = self.source.parent(role).map(|parent| (parent, claim.span.as_ref()));
-        let stated = layers.iter().flat_map(|layer| &layer.declared.has).map(|has| (has.as_str(), Some(&has.span)));
+        let parent = self
+            .source
+            .parent(role)
+            .map(|parent| (parent, claim.span.as_ref()));
+        let stated = layers
+            .iter()
+            .flat_map(|layer| &layer.declared.has)
+            .map(|has| (has.as_str(), Some(&has.span)));
         chain.push(role.clone());
         let mut includes = Vec::new();
         for (inner, span) in parent.into_iter().chain(stated) {
             let inner = Arc::from(inner);
-            if self.expand(&inner, &Claim { span: span.cloned(), ..*claim }, chain) {
+            if self.expand(
+                &inner,
+                &Claim {
+                    span: span.cloned(),
+                    ..*claim
+                },
+                chain,
+            ) {
                 includes.push(inner);
             }
         }
         chain.pop();
-        self.scope.roles.push(Role { name: role.clone(), includes, environmental: claim.environmental });
+        self.scope.roles.push(Role {
+            name: role.clone(),
+            includes,
+            environmental: claim.environmental,
+        });
         true
     }
 
     fn make_general(&mut self, name: &str) {
-        let role = self.scope.roles.iter_mut().find(|role| &*role.name == name && role.environmental);
+        let role = self
+            .scope
+            .roles
+            .iter_mut()
+            .find(|role| &*role.name == name && role.environmental);
         let Some(role) = role else { return };
         role.environmental = false;
-        role.includes.clone().iter().for_each(|inner| self.make_general(inner));
+        role.includes
+            .clone()
+            .iter()
+            .for_each(|inner| self.make_general(inner));
     }
 
     /// Wiping must not happen by accident.
@@ -173,8 +254,13 @@ impl<'a> Claims<'a> {
         if !self.scope.is_wiped() {
             return;
         }
-        let rule =
-            |role: &str| self.scope.verdicts.iter().rfind(|it| &*it.role == role).and_then(|it| it.span.as_ref());
+        let rule = |role: &str| {
+            self.scope
+                .verdicts
+                .iter()
+                .rfind(|it| &*it.role == role)
+                .and_then(|it| it.span.as_ref())
+        };
         let problem = match self.scope.roles.iter().rfind(|role| &*role.name != WIPE_ROLE) {
             _ if !self.given.get(WIPE_ROLE).is_some_and(|claim| claim.by_name) => {
                 Diagnostic::error(format!("`{WIPE_ROLE}` must be given to a host by its exact name"))
@@ -198,6 +284,10 @@ impl<'a> Claims<'a> {
     }
 
     fn record(&mut self, role: &str, ruling: Ruling, span: Option<&Span>) {
-        self.scope.verdicts.push(Verdict { role: role.into(), ruling, span: span.cloned() });
+        self.scope.verdicts.push(Verdict {
+            role: role.into(),
+            ruling,
+            span: span.cloned(),
+        });
     }
 }

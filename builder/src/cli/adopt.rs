@@ -39,21 +39,34 @@ impl Args {
         let mut adoption = Adoption::new(&site, &self.root, &layer_name(&site, &self.to)?)?;
         for path in &self.paths {
             let path: PathBuf = std::path::absolute(path)?.components().collect();
-            adoption.add(&path.to_str().context("a name is not UTF-8")?.parse::<HostPath>()?, self.plain)?;
+            adoption.add(
+                &path
+                    .to_str()
+                    .context("a name is not UTF-8")?
+                    .parse::<HostPath>()?,
+                self.plain,
+            )?;
         }
         let recipients = match adoption.copies.iter().find(|copy| copy.encrypted) {
-            Some(copy) => {
-                Operator::new(context)?.public_keys().and_then(|keys| keys.recipients()).with_context(|| {
-                    format!("{} is not readable by all, so it is to be encrypted (--plain would not)", copy.path)
-                })?
-            }
+            Some(copy) => Operator::new(context)?
+                .public_keys()
+                .and_then(|keys| keys.recipients())
+                .with_context(|| {
+                    format!(
+                        "{} is not readable by all, so it is to be encrypted (--plain would not)",
+                        copy.path
+                    )
+                })?,
             None => Vec::new(),
         };
         adoption.save(&recipients)?;
         if self.json {
             output::json(&adoption.copies)?;
         } else {
-            adoption.copies.iter().for_each(|copy| anstream::println!("adopted {} as {}", copy.path, copy.file));
+            adoption
+                .copies
+                .iter()
+                .for_each(|copy| anstream::println!("adopted {} as {}", copy.path, copy.file));
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -61,16 +74,25 @@ impl Args {
 
 /// A slip here would put the file where no host gets it.
 fn layer_name(site: &Site, typed: &str) -> Result<String> {
-    let name = typed.trim_start_matches("./").trim_end_matches('/').replace("::", "/");
+    let name = typed
+        .trim_start_matches("./")
+        .trim_end_matches('/')
+        .replace("::", "/");
     if let Some(host) = name.strip_prefix("hosts/") {
         return Ok(format!("hosts/{}", site.find_host(host)?));
     }
-    let stated = site.settings.hierarchy.as_ref().map(|patterns| patterns.iter().map(|it| it.as_str()).collect());
+    let stated = site
+        .settings
+        .hierarchy
+        .as_ref()
+        .map(|patterns| patterns.iter().map(|it| it.as_str()).collect());
     let patterns: Vec<&str> = stated.unwrap_or_else(|| DEFAULT_HIERARCHY.to_vec());
     let fits = |pattern: &&str| {
         pattern
             .split_once("${")
-            .map_or(name == *pattern, |(start, _)| name.len() > start.len() && name.starts_with(start))
+            .map_or(name == *pattern, |(start, _)| {
+                name.len() > start.len() && name.starts_with(start)
+            })
     };
     let is_tidy = format!("/{name}").parse::<HostPath>().is_ok();
     ensure!(

@@ -21,7 +21,10 @@ pub struct Args {
 impl Args {
     pub fn run(self, context: &Context) -> Result<ExitCode> {
         let (hosts, problems): (usize, Diagnostics) = match context.open_site() {
-            Ok(site) => (site.hosts().len(), check_all(&Assembler::new(&site, Revealer(None)))),
+            Ok(site) => (
+                site.hosts().len(),
+                check_all(&Assembler::new(&site, Revealer(None))),
+            ),
             Err(problems) => (0, problems),
         };
         let ok = !problems.has_errors();
@@ -33,6 +36,10 @@ impl Args {
                 anstream::println!("{} checked, no errors", count(hosts, "host"));
             }
         }
-        Ok(if ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        Ok(if ok {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::FAILURE
+        })
     }
 }

@@ -39,7 +39,11 @@ pub struct Args {
 impl Args {
     pub fn run(self, context: &Context) -> Result<ExitCode> {
         let site = context.open_site()?;
-        let only = self.hosts.iter().map(|host| site.find_host(host).cloned()).collect::<Result<Vec<_>, _>>()?;
+        let only = self
+            .hosts
+            .iter()
+            .map(|host| site.find_host(host).cloned())
+            .collect::<Result<Vec<_>, _>>()?;
         let (diff, problems) = match &self.mirror {
             Some(mirror) => with_release(context, &site, mirror, &only)?,
             None => with_revision(context, &site, &self.revision, &only)?,
@@ -48,7 +52,14 @@ impl Args {
         if self.json {
             output::json(&diff)?;
         } else {
-            anstream::print!("{}", if self.markdown { report::markdown(&diff) } else { report::text(&diff) });
+            anstream::print!(
+                "{}",
+                if self.markdown {
+                    report::markdown(&diff)
+                } else {
+                    report::text(&diff)
+                }
+            );
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -62,12 +73,21 @@ fn with_revision(
 ) -> Result<(FleetDiff, Diagnostics)> {
     let checkout = revision::check_out(&site.root, name)?;
     let old = checkout.site.as_ref().and_then(|root| {
-        let unreadable =
-            |_: &_| anstream::eprintln!("warning: the site cannot be read at {name}, so every host is shown as new");
-        Site::open(root, &context.options()).inspect_err(unreadable).ok()
+        let unreadable = |_: &_| {
+            anstream::eprintln!(
+                "warning: the site cannot be read at {name}, so every host is shown as new"
+            )
+        };
+        Site::open(root, &context.options())
+            .inspect_err(unreadable)
+            .ok()
     });
     let old = old.map(|old| Assembler::new(&old, Revealer(None)));
-    Ok(compare(&old.as_ref().map_or(Before::Nothing, Before::Site), &Assembler::new(site, Revealer(None)), only))
+    Ok(compare(
+        &old.as_ref().map_or(Before::Nothing, Before::Site),
+        &Assembler::new(site, Revealer(None)),
+        only,
+    ))
 }
 
 fn with_release(
@@ -77,10 +97,27 @@ fn with_release(
     only: &[Arc<str>],
 ) -> Result<(FleetDiff, Diagnostics)> {
     let operator = Operator::new(context)?;
-    let (mirror, keys) = (operator.mirror(&MirrorOption { mirror: Some(mirror.into()) })?, operator.keyring()?);
+    let (mirror, keys) = (
+        operator.mirror(&MirrorOption {
+            mirror: Some(mirror.into()),
+        })?,
+        operator.keyring()?,
+    );
     let sealer = keys.sealer()?;
-    let records =
-        Ledger::read(&mirror, &sealer, LiveHead::require(&mirror, &keys)?.release()?)?.records(&mirror, &sealer)?;
-    let before = Before::Release { records: &records, read: &|link| mirror.object(link), sealer: &sealer };
-    Ok(compare(&before, &Assembler::new(site, Revealer(Some(keys.vault().into()))), only))
+    let records = Ledger::read(
+        &mirror,
+        &sealer,
+        LiveHead::require(&mirror, &keys)?.release()?,
+    )?
+    .records(&mirror, &sealer)?;
+    let before = Before::Release {
+        records: &records,
+        read: &|link| mirror.object(link),
+        sealer: &sealer,
+    };
+    Ok(compare(
+        &before,
+        &Assembler::new(site, Revealer(Some(keys.vault().into()))),
+        only,
+    ))
 }

@@ -25,7 +25,11 @@ enum File {
 impl Schema {
     pub fn run(self, _: &Context) -> Result<ExitCode> {
         let mut settings = schemars::generate::SchemaSettings::draft07();
-        settings.transforms.push(Box::new(schemars::transform::RecursiveTransform(as_forgiving_as_the_reader)));
+        settings
+            .transforms
+            .push(Box::new(schemars::transform::RecursiveTransform(
+                as_forgiving_as_the_reader,
+            )));
         let generator = settings.into_generator();
         let schema = match self.file {
             File::Layer => generator.into_root_schema_for::<LayerFile>(),
@@ -37,7 +41,9 @@ impl Schema {
 
 /// One item may stand for a list of it, nothing for an empty list or map, and a number for its text.
 fn as_forgiving_as_the_reader(schema: &mut schemars::Schema) {
-    let Some(types) = schema.get("type").filter(|_| schema.get("enum").is_none() && schema.get("pattern").is_none())
+    let Some(types) = schema
+        .get("type")
+        .filter(|_| schema.get("enum").is_none() && schema.get("pattern").is_none())
     else {
         return;
     };
@@ -47,7 +53,12 @@ fn as_forgiving_as_the_reader(schema: &mut schemars::Schema) {
         .iter()
         .filter_map(|it| Some(it.as_str()?.into()))
         .collect();
-    for (stated, also) in [("array", "string"), ("array", "null"), ("object", "null"), ("string", "number")] {
+    for (stated, also) in [
+        ("array", "string"),
+        ("array", "null"),
+        ("object", "null"),
+        ("string", "number"),
+    ] {
         if types.iter().any(|it| it == stated) && !types.iter().any(|it| it == also) {
             types.push(also.into());
         }
@@ -57,7 +68,9 @@ fn as_forgiving_as_the_reader(schema: &mut schemars::Schema) {
 
 /// Print a script that makes a shell complete imprint's commands
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  imprint completions bash > ~/.local/share/bash-completion/completions/imprint")]
+#[command(
+    after_help = "Example:\n  imprint completions bash > ~/.local/share/bash-completion/completions/imprint"
+)]
 pub struct Completions {
     /// The shell that is to read the script
     shell: clap_complete::Shell,

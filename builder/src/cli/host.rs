@@ -21,8 +21,7 @@ pub struct Args {
     command: Command,
 }
 
-const EXAMPLE: &str =
-    "Example:\n  imprint host add web5.ny.example.com --role web --os debian/12 --set web:port=8080 --with debug_tools";
+const EXAMPLE: &str = "Example:\n  imprint host add web5.ny.example.com --role web --os debian/12 --set web:port=8080 --with debug_tools";
 
 #[derive(clap::Subcommand)]
 enum Command {
@@ -39,7 +38,12 @@ struct Add {
     /// The host's name, which is also its file's
     name: String,
     /// A role to give it; may be repeated
-    #[arg(long = "role", visible_alias = "roles", value_name = "ROLE", value_delimiter = ',')]
+    #[arg(
+        long = "role",
+        visible_alias = "roles",
+        value_name = "ROLE",
+        value_delimiter = ','
+    )]
     roles: Vec<String>,
     /// An optional role to opt in to; may be repeated
     #[arg(long, value_name = "ROLE", value_delimiter = ',')]
@@ -65,7 +69,9 @@ struct Add {
 }
 
 fn assignment(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or("expected KEY=VALUE")
+    text.split_once('=')
+        .map(|(key, value)| (key.into(), value.into()))
+        .ok_or("expected KEY=VALUE")
 }
 
 impl Args {
@@ -80,9 +86,11 @@ impl Add {
         let site = context.open_site()?;
         let mut new = self.start(&site)?;
         // A script that gives its values as options must not hang on a standard input that it left open.
-        let asks = !self.no_input && (std::io::stdin().is_terminal() || (self.set.is_empty() && self.with.is_empty()));
-        for (role, description) in
-            offered(&site, &new.classify(&site)?).into_iter().filter(|_| asks && self.with.is_empty())
+        let asks = !self.no_input
+            && (std::io::stdin().is_terminal() || (self.set.is_empty() && self.with.is_empty()));
+        for (role, description) in offered(&site, &new.classify(&site)?)
+            .into_iter()
+            .filter(|_| asks && self.with.is_empty())
         {
             let about = description.map(|it| format!(" ({it})")).unwrap_or_default();
             if ask(&format!("Add the optional role {role}{about}? [y/N]"))?
@@ -93,8 +101,11 @@ impl Add {
         }
         let host = new.classify(&site)?;
         for (key, text) in &self.set {
-            new.parameters =
-                with_value(&new.parameters, key, typed_value(text, variables(&host).get(key.as_str()).copied()))?;
+            new.parameters = with_value(
+                &new.parameters,
+                key,
+                typed_value(text, variables(&host).get(key.as_str()).copied()),
+            )?;
         }
         if asks {
             ask_for_variables(&site, &host, &mut new)?;
@@ -103,15 +114,33 @@ impl Add {
         // Hosts that need each other can only be added one at a time, so the fleet's own errors do not stop this.
         for scope in &host.classified.scopes {
             let mut problems = crate::diagnostic::Diagnostics::new();
-            crate::resolve::check_variables(scope, &resolve(&site, &host.classified.identity, scope)?, &mut problems);
+            crate::resolve::check_variables(
+                scope,
+                &resolve(&site, &host.classified.identity, scope)?,
+                &mut problems,
+            );
             problems.into_result(())?;
         }
         new.write(&site)?;
-        output::problems(&host.problems.iter().cloned().map(|problem| problem.into_warning()).collect());
+        output::problems(
+            &host
+                .problems
+                .iter()
+                .cloned()
+                .map(|problem| problem.into_warning())
+                .collect(),
+        );
         if self.json {
-            let roles: Vec<_> =
-                host.classified.scopes.iter().flat_map(|scope| &scope.roles).map(|role| &role.name).collect();
-            output::json(&serde_json::json!({"name": new.name, "file": new.file_name(), "roles": roles}))?;
+            let roles: Vec<_> = host
+                .classified
+                .scopes
+                .iter()
+                .flat_map(|scope| &scope.roles)
+                .map(|role| &role.name)
+                .collect();
+            output::json(
+                &serde_json::json!({"name": new.name, "file": new.file_name(), "roles": roles}),
+            )?;
         } else {
             println!("wrote {}", new.file_name());
         }
@@ -124,9 +153,20 @@ impl Add {
         if site.hosts().iter().any(|host| **host == name) {
             bail!("the site has a host {name} already");
         }
-        let (os, environment, roles, with) =
-            (self.os.clone(), self.environment.clone(), self.roles.clone(), self.with.clone());
-        let mut new = NewHost { name: name.into(), os, environment, roles, with, ..NewHost::default() };
+        let (os, environment, roles, with) = (
+            self.os.clone(),
+            self.environment.clone(),
+            self.roles.clone(),
+            self.with.clone(),
+        );
+        let mut new = NewHost {
+            name: name.into(),
+            os,
+            environment,
+            roles,
+            with,
+            ..NewHost::default()
+        };
         for (key, text) in &self.facts {
             new.facts = with_value(&new.facts, key, typed_value(text, None))?;
         }
@@ -135,11 +175,16 @@ impl Add {
 }
 
 fn ask_for_variables(site: &Site, host: &Classified, new: &mut NewHost) -> Result<()> {
-    let values = host.scopes.first().and_then(|scope| resolve(site, &host.identity, scope).ok());
+    let values = host
+        .scopes
+        .first()
+        .and_then(|scope| resolve(site, &host.identity, scope).ok());
     for (key, variable) in variables(host) {
         let mut described = Described::new(variable);
-        described.default =
-            values.as_ref().and_then(|it| it.parameters.get_path(&key_path(key)).cloned()).or(described.default);
+        described.default = values
+            .as_ref()
+            .and_then(|it| it.parameters.get_path(&key_path(key)).cloned())
+            .or(described.default);
         let needed = variable.required && described.default.as_ref().is_none_or(|it| it.is_null());
         if !(variable.ask || needed) || new.parameters.get_path(&key_path(key)).is_some() {
             continue;

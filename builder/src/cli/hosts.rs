@@ -53,7 +53,12 @@ impl Args {
             hosts.push(host);
             Ok(())
         };
-        view::for_each_host(&site, self.environment.as_deref(), |host, problems| self.list(host, problems), keep)?;
+        view::for_each_host(
+            &site,
+            self.environment.as_deref(),
+            |host, problems| self.list(host, problems),
+            keep,
+        )?;
         // A slip in a role's name must not look like a role that nobody holds.
         for role in self.role.iter().filter(|_| hosts.is_empty()) {
             site.census().holders("", role)?;
@@ -67,24 +72,48 @@ impl Args {
 
     fn list(&self, host: &Classified, problems: &mut Diagnostics) -> Option<Listed> {
         problems.append(host.problems.clone());
-        let scopes = host.scopes.iter().filter(|scope| view::is_in(scope, self.environment.as_deref()));
-        scopes.clone().filter(|scope| scope.unsure).for_each(|scope| problems.append(scope.all_problems()));
-        let roles: IndexSet<_> = scopes.clone().flat_map(|scope| &scope.roles).map(|role| role.name.clone()).collect();
+        let scopes = host
+            .scopes
+            .iter()
+            .filter(|scope| view::is_in(scope, self.environment.as_deref()));
+        scopes
+            .clone()
+            .filter(|scope| scope.unsure)
+            .for_each(|scope| problems.append(scope.all_problems()));
+        let roles: IndexSet<_> = scopes
+            .clone()
+            .flat_map(|scope| &scope.roles)
+            .map(|role| role.name.clone())
+            .collect();
         let passes = self.role.iter().all(|role| roles.contains(role.as_str()))
             && self.fact.iter().all(|fact| has_fact(&host.identity, fact));
         passes.then(|| Listed {
             name: host.identity.name.clone(),
-            environments: scopes.filter_map(|scope| scope.environment.clone()).collect(),
+            environments: scopes
+                .filter_map(|scope| scope.environment.clone())
+                .collect(),
             os: host.identity.os.clone(),
             roles: roles.into_iter().collect(),
         })
     }
 
     fn print(&self, hosts: &[Listed]) {
-        let or_dash = |text: String| if text.is_empty() { "-".to_owned() } else { text };
+        let or_dash = |text: String| {
+            if text.is_empty() {
+                "-".to_owned()
+            } else {
+                text
+            }
+        };
         let columns = |host: &Listed| {
             let os = host.os.as_deref().unwrap_or_default().to_owned();
-            [host.name.to_string(), host.environments.join(","), os, host.roles.join(",")].map(or_dash)
+            [
+                host.name.to_string(),
+                host.environments.join(","),
+                os,
+                host.roles.join(","),
+            ]
+            .map(or_dash)
         };
         let text = match self.long {
             true => table(&Vec::from_iter(hosts.iter().map(columns))),
@@ -101,10 +130,17 @@ fn has_fact(host: &Identity, fact: &Fact) -> bool {
     let stated = host.facts.get_path(&fact.path);
     let built_in = match fact.path.join(":").as_str() {
         // `debian` takes in `debian/12`.
-        "os" => host.os.as_deref().is_some_and(|os| std::path::Path::new(os).starts_with(&fact.value)),
+        "os" => host
+            .os
+            .as_deref()
+            .is_some_and(|os| std::path::Path::new(os).starts_with(&fact.value)),
         "domain" => host.domain.as_deref() == Some(&fact.value),
         _ => false,
     };
     built_in
-        || stated.is_some_and(|value| value.as_list().map_or_else(|| is_it(value), |items| items.iter().any(is_it)))
+        || stated.is_some_and(|value| {
+            value
+                .as_list()
+                .map_or_else(|| is_it(value), |items| items.iter().any(is_it))
+        })
 }

@@ -18,12 +18,21 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, context: &Context) -> Result<ExitCode> {
-        let root: PathBuf = context.site.join(self.dir.unwrap_or_default()).components().collect();
-        let of_folder = std::path::absolute(&root)?.file_name().map(|name| name.to_string_lossy().into_owned());
+        let root: PathBuf = context
+            .site
+            .join(self.dir.unwrap_or_default())
+            .components()
+            .collect();
+        let of_folder = std::path::absolute(&root)?
+            .file_name()
+            .map(|name| name.to_string_lossy().into_owned());
         let name = self.name.or(of_folder).unwrap_or_else(|| "fleet".into());
         for path in scaffold(&root, &name)? {
             let path = root.join(path);
-            println!("wrote {}", path.strip_prefix(".").unwrap_or(&path).display());
+            println!(
+                "wrote {}",
+                path.strip_prefix(".").unwrap_or(&path).display()
+            );
         }
         eprintln!("next, in that folder: `imprint keys new`, then `imprint build --to DIR`");
         Ok(ExitCode::SUCCESS)

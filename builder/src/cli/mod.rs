@@ -82,7 +82,13 @@ const EXAMPLE: &str = "Example:
 #[command(next_help_heading = "Site options")]
 pub struct Context {
     /// The site's folder
-    #[arg(short = 'C', long = "site", value_name = "SITE", default_value = ".", global = true)]
+    #[arg(
+        short = 'C',
+        long = "site",
+        value_name = "SITE",
+        default_value = ".",
+        global = true
+    )]
     pub site: PathBuf,
     /// The file of private keys [default: $IMPRINT_KEY, else one in your configuration folder]
     #[arg(long, value_name = "FILE", global = true)]
@@ -94,7 +100,10 @@ pub struct Context {
 
 impl Context {
     pub fn options(&self) -> SiteOptions {
-        SiteOptions { facts: self.facts.clone(), supposed: None }
+        SiteOptions {
+            facts: self.facts.clone(),
+            supposed: None,
+        }
     }
 
     pub fn open_site(&self) -> Result<Arc<Site>, Diagnostics> {
@@ -119,7 +128,10 @@ fn report(error: &anyhow::Error) -> ExitCode {
     if let Some(usage) = error.downcast_ref::<clap::Error>() {
         usage.exit();
     }
-    match (error.downcast_ref::<Diagnostics>(), error.downcast_ref::<Diagnostic>()) {
+    match (
+        error.downcast_ref::<Diagnostics>(),
+        error.downcast_ref::<Diagnostic>(),
+    ) {
         (Some(problems), _) => output::problems(problems),
         (_, Some(problem)) => output::problems(&problem.clone().into()),
         _ => eprintln!("{}error{:#}: {error:#}", output::ERROR, output::ERROR),

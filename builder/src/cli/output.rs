@@ -31,7 +31,14 @@ pub fn json(value: &impl serde::Serialize) -> anyhow::Result<()> {
 /// Only for an error that came straight from a write: a broken connection to a mirror has context.
 pub(super) fn is_closed_pipe(error: &anyhow::Error) -> bool {
     let outermost = error.chain().next();
-    let of_json = || outermost?.downcast_ref::<serde_json::Error>()?.io_error_kind();
-    outermost.and_then(|it| it.downcast_ref::<std::io::Error>()).map(std::io::Error::kind).or_else(of_json)
+    let of_json = || {
+        outermost?
+            .downcast_ref::<serde_json::Error>()?
+            .io_error_kind()
+    };
+    outermost
+        .and_then(|it| it.downcast_ref::<std::io::Error>())
+        .map(std::io::Error::kind)
+        .or_else(of_json)
         == Some(ErrorKind::BrokenPipe)
 }

@@ -35,26 +35,54 @@ pub struct Args {
 impl Args {
     pub fn run(self, context: &Context) -> Result<ExitCode> {
         let site = context.open_site()?;
-        let host = Assembler::new(&site, Revealer(None)).host(site.classify(site.find_host(&self.host)?), &[]);
+        let host = Assembler::new(&site, Revealer(None))
+            .host(site.classify(site.find_host(&self.host)?), &[]);
         output::warn_or_fail(host.problems.clone())?;
         if let Some(wanted) = &self.environment
-            && !host.scopes.iter().any(|scope| scope.actions.environment == *wanted)
+            && !host
+                .scopes
+                .iter()
+                .any(|scope| scope.actions.environment == *wanted)
         {
-            bail!("{} is not in environment {wanted}", host.classified.identity.name);
+            bail!(
+                "{} is not in environment {wanted}",
+                host.classified.identity.name
+            );
         }
-        if self.dir.canonicalize().is_ok_and(|dir| dir.parent().is_none()) {
+        if self
+            .dir
+            .canonicalize()
+            .is_ok_and(|dir| dir.parent().is_none())
+        {
             bail!("render is for looking at files; a machine gets them with `fetch switch`");
         }
-        let wanted = |name: &String| name.is_empty() || self.environment.as_ref().is_none_or(|it| it == name);
+        let wanted = |name: &String| {
+            name.is_empty() || self.environment.as_ref().is_none_or(|it| it == name)
+        };
         let mut entries: BTreeMap<_, (&Entry, Body)> = BTreeMap::new();
-        for item in host.scopes.iter().filter(|it| wanted(&it.actions.environment)).flat_map(|it| it.files.iter()) {
+        for item in host
+            .scopes
+            .iter()
+            .filter(|it| wanted(&it.actions.environment))
+            .flat_map(|it| it.files.iter())
+        {
             let Some(entry) = item.entry() else { continue };
             let appends = |(_, body): &mut (_, Body)| {
-                body.chunks.extend(item.body.chunks.iter().filter(|_| entry.kind == EntryKind::Append).cloned())
+                body.chunks.extend(
+                    item.body
+                        .chunks
+                        .iter()
+                        .filter(|_| entry.kind == EntryKind::Append)
+                        .cloned(),
+                )
             };
-            entries.entry(&entry.path).and_modify(appends).or_insert((entry, item.body.clone()));
+            entries
+                .entry(&entry.path)
+                .and_modify(appends)
+                .or_insert((entry, item.body.clone()));
         }
-        fs::create_dir_all(&self.dir).with_context(|| format!("cannot create {}", self.dir.display()))?;
+        fs::create_dir_all(&self.dir)
+            .with_context(|| format!("cannot create {}", self.dir.display()))?;
         for (entry, body) in entries.values() {
             write(&self.dir, entry, body)
                 .with_context(|| format!("cannot write {}{}", self.dir.display(), entry.path))?;
@@ -62,8 +90,15 @@ impl Args {
         if self.json {
             output::json(&entries.values().map(|(entry, _)| entry).collect::<Vec<_>>())?;
         } else {
-            let written = entries.values().filter(|(entry, _)| entry.kind != EntryKind::Absent).count();
-            anstream::println!("wrote {} under {}", count(written, "path"), self.dir.display());
+            let written = entries
+                .values()
+                .filter(|(entry, _)| entry.kind != EntryKind::Absent)
+                .count();
+            anstream::println!(
+                "wrote {} under {}",
+                count(written, "path"),
+                self.dir.display()
+            );
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -74,7 +109,11 @@ fn write(dir: &Path, entry: &Entry, body: &Body) -> Result<()> {
         return Ok(());
     }
     // A link from an earlier render may point anywhere.
-    if let Some(link) = entry.path.ancestors().find(|folder| dir.join(&folder[1..]).is_symlink()) {
+    if let Some(link) = entry
+        .path
+        .ancestors()
+        .find(|folder| dir.join(&folder[1..]).is_symlink())
+    {
         bail!("{link} is a symlink there; render into an empty folder");
     }
     let path = dir.join(entry.path.relative());
@@ -91,11 +130,17 @@ fn write(dir: &Path, entry: &Entry, body: &Body) -> Result<()> {
             fs::set_permissions(&path, Permissions::from_mode(mode | 0o700))?;
         }
         _ => {
-            let mut file = File::options().write(true).create_new(true).mode(0o600).open(&path)?;
+            let mut file = File::options()
+                .write(true)
+                .create_new(true)
+                .mode(0o600)
+                .open(&path)?;
             match body.plain_file() {
                 Some(source) => (0..source.size())
                     .step_by(COPY_BYTES as usize)
-                    .try_for_each(|at| anyhow::Ok(file.write_all(&source.read(at, COPY_BYTES)?)?))?,
+                    .try_for_each(|at| {
+                        anyhow::Ok(file.write_all(&source.read(at, COPY_BYTES)?)?)
+                    })?,
                 None => file.write_all(&body.read()?)?,
             }
             file.set_permissions(Permissions::from_mode(mode))?;

@@ -46,7 +46,13 @@ pub struct Described<'a> {
 
 impl<'a> Described<'a> {
     pub fn new(variable: &'a Variable) -> Self {
-        Self { variable, default: variable.default.as_ref().and_then(|raw| raw.0.to_value(Dialect::Native).ok()) }
+        Self {
+            variable,
+            default: variable
+                .default
+                .as_ref()
+                .and_then(|raw| raw.0.to_value(Dialect::Native).ok()),
+        }
     }
 }
 
@@ -55,15 +61,22 @@ impl std::fmt::Display for Described<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let variable = self.variable;
         let traits = [
-            serde_json::json!(variable.r#type).as_str().map(str::to_owned),
+            serde_json::json!(variable.r#type)
+                .as_str()
+                .map(str::to_owned),
             (!variable.one_of.is_empty()).then(|| format!("one of {}", variable.one_of.join("|"))),
             variable.min.map(|min| format!("at least {min}")),
             variable.max.map(|max| format!("at most {max}")),
             variable.required.then(|| "required".into()),
-            self.default.as_ref().map(|default| format!("default {default}")),
+            self.default
+                .as_ref()
+                .map(|default| format!("default {default}")),
         ];
         f.write_str(&traits.into_iter().flatten().collect::<Vec<_>>().join(", "))?;
-        variable.description.iter().try_for_each(|description| write!(f, ": {description}"))
+        variable
+            .description
+            .iter()
+            .try_for_each(|description| write!(f, ": {description}"))
     }
 }
 
@@ -73,9 +86,12 @@ impl<'a> Role<'a> {
         self.owner = self.owner.or(declared.owner.as_deref());
         self.description = self.description.or(declared.description.as_deref());
         self.optional |= declared.optional;
-        self.has.extend(declared.has.iter().map(|role| role.as_str()));
+        self.has
+            .extend(declared.has.iter().map(|role| role.as_str()));
         for (key, variable) in &declared.variables.by_key {
-            self.variables.entry(key).or_insert_with(|| Described::new(variable));
+            self.variables
+                .entry(key)
+                .or_insert_with(|| Described::new(variable));
         }
     }
 
@@ -85,15 +101,28 @@ impl<'a> Role<'a> {
         println!(
             "{bold}{}{bold:#}{optional}{}",
             self.name,
-            self.description.map(|it| format!(": {it}")).unwrap_or_default()
+            self.description
+                .map(|it| format!(": {it}"))
+                .unwrap_or_default()
         );
-        self.owner.iter().for_each(|owner| println!("  owner: {owner}"));
+        self.owner
+            .iter()
+            .for_each(|owner| println!("  owner: {owner}"));
         if !self.has.is_empty() {
-            println!("  has: {}", Vec::from_iter(self.has.iter().copied()).join(", "));
+            println!(
+                "  has: {}",
+                Vec::from_iter(self.has.iter().copied()).join(", ")
+            );
         }
-        self.variables.iter().for_each(|(key, variable)| println!("  variable {key} ({variable})"));
+        self.variables
+            .iter()
+            .for_each(|(key, variable)| println!("  variable {key} ({variable})"));
         let named: Vec<&str> = self.hosts.iter().copied().take(hosts_named).collect();
-        let more = if named.len() < self.hosts.len() { ", ..." } else { "" };
+        let more = if named.len() < self.hosts.len() {
+            ", ..."
+        } else {
+            ""
+        };
         println!(
             "  {}{} {}{more}",
             count(self.hosts.len(), "host"),
@@ -108,17 +137,44 @@ impl Args {
         let site = context.open_site()?;
         let (census, layers) = (site.census(), site.layout.shared_layers());
         let known: &BTreeSet<Arc<str>> = census.roles();
-        if let Some(role) = self.roles.iter().find(|role| !known.contains(role.as_str())) {
+        if let Some(role) = self
+            .roles
+            .iter()
+            .find(|role| !known.contains(role.as_str()))
+        {
             return Err(crate::diagnostic::Diagnostic::unknown_role(role, known).into());
         }
-        let wanted = known.iter().filter(|name| self.roles.is_empty() || self.roles.iter().any(|it| **it == ***name));
-        let mut roles: BTreeMap<&str, Role<'_>> =
-            wanted.map(|name| (&**name, Role { name, ..Role::default() })).collect();
+        let wanted = known
+            .iter()
+            .filter(|name| self.roles.is_empty() || self.roles.iter().any(|it| **it == ***name));
+        let mut roles: BTreeMap<&str, Role<'_>> = wanted
+            .map(|name| {
+                (
+                    &**name,
+                    Role {
+                        name,
+                        ..Role::default()
+                    },
+                )
+            })
+            .collect();
         let mut problems = crate::diagnostic::Diagnostics::new();
         for layer in &layers {
-            layer.role().and_then(|name| roles.get_mut(&**name)).into_iter().for_each(|role| role.add(layer));
-            for rule in layer.declared.assign.all.iter().filter(|rule| rule.optional) {
-                roles.entry(&rule.role).and_modify(|role| role.optional = true);
+            layer
+                .role()
+                .and_then(|name| roles.get_mut(&**name))
+                .into_iter()
+                .for_each(|role| role.add(layer));
+            for rule in layer
+                .declared
+                .assign
+                .all
+                .iter()
+                .filter(|rule| rule.optional)
+            {
+                roles
+                    .entry(&rule.role)
+                    .and_modify(|role| role.optional = true);
             }
         }
         for host in census.hosts() {
@@ -128,7 +184,9 @@ impl Args {
                     problems.append(scope.all_problems().for_host(&host.identity.name));
                 }
                 for held in &scope.roles {
-                    roles.entry(&held.name).and_modify(|role| _ = role.hosts.insert(&host.identity.name));
+                    roles
+                        .entry(&held.name)
+                        .and_modify(|role| _ = role.hosts.insert(&host.identity.name));
                 }
             }
         }
@@ -136,7 +194,13 @@ impl Args {
         if self.json {
             output::json(&serde_json::json!({"roles": Vec::from_iter(roles.values())}))?;
         } else {
-            roles.values().for_each(|role| role.print(if self.roles.is_empty() { HOSTS_NAMED } else { usize::MAX }));
+            roles.values().for_each(|role| {
+                role.print(if self.roles.is_empty() {
+                    HOSTS_NAMED
+                } else {
+                    usize::MAX
+                })
+            });
         }
         Ok(ExitCode::SUCCESS)
     }

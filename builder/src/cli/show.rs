@@ -57,8 +57,12 @@ impl Args {
         let mut out = BufWriter::with_capacity(OUTPUT_BUFFER_BYTES, std::io::stdout().lock());
         if self.all {
             let site = context.open_site()?;
-            let make = |host: &Classified, problems: &mut Diagnostics| self.one_of_all(&site, host, problems);
-            view::for_each_host(&site, self.selection.environment(), make, |text| Ok(out.write_all(&text?)?))?;
+            let make = |host: &Classified, problems: &mut Diagnostics| {
+                self.one_of_all(&site, host, problems)
+            };
+            view::for_each_host(&site, self.selection.environment(), make, |text| {
+                Ok(out.write_all(&text?)?)
+            })?;
         } else {
             out.write_all(&self.one(context)?)?;
         }
@@ -69,7 +73,9 @@ impl Args {
     fn one(&self, context: &Context) -> Result<Vec<u8>> {
         let (site, host) = self.selection.open_host(context, self.host.as_deref())?;
         let view = HostView::reported(&site, &host, self.selection.environment());
-        let Some(key) = &self.key else { return self.encode(&view?) };
+        let Some(key) = &self.key else {
+            return self.encode(&view?);
+        };
         let value = match view {
             Ok(view) => select(&view, key)?,
             Err(problems) => view::lone_parameter(&site, &host, key).ok_or(problems)?.1,
@@ -80,15 +86,28 @@ impl Args {
             // As it is, for `$(imprint show ...)`.
             scalar => {
                 let text = scalar.to_string();
-                Ok(if text.ends_with('\n') { text } else { text + "\n" }.into())
+                Ok(if text.ends_with('\n') {
+                    text
+                } else {
+                    text + "\n"
+                }
+                .into())
             }
         }
     }
 
-    fn one_of_all(&self, site: &Site, host: &Classified, problems: &mut Diagnostics) -> Option<Result<Vec<u8>>> {
+    fn one_of_all(
+        &self,
+        site: &Site,
+        host: &Classified,
+        problems: &mut Diagnostics,
+    ) -> Option<Result<Vec<u8>>> {
         let view = HostView::of(site, host, self.selection.environment(), problems)?;
         Some(match &self.key {
-            Some(key) => self.encode(&HostValue { name: &view.name, value: select(&view, key).unwrap_or_default() }),
+            Some(key) => self.encode(&HostValue {
+                name: &view.name,
+                value: select(&view, key).unwrap_or_default(),
+            }),
             None => self.encode(&view),
         })
     }
@@ -96,11 +115,14 @@ impl Args {
     fn encode(&self, value: &impl Serialize) -> Result<Vec<u8>> {
         if !self.json {
             let separator = if self.all { "---\n" } else { "" };
-            return Ok([separator, &serde_saphyr::to_string(value)?].concat().into());
+            return Ok([separator, &serde_saphyr::to_string(value)?]
+                .concat()
+                .into());
         }
         let mut line = Vec::with_capacity(self.usual_length.load(Ordering::Relaxed));
         serde_json::to_writer(&mut line, value)?;
-        self.usual_length.store(line.len() + line.len() / 8, Ordering::Relaxed);
+        self.usual_length
+            .store(line.len() + line.len() / 8, Ordering::Relaxed);
         line.push(b'\n');
         Ok(line)
     }
@@ -108,12 +130,21 @@ impl Args {
 
 fn select(view: &HostView, key: &str) -> Result<Value, Diagnostic> {
     let scopes = view.each_scope();
-    let path = view::typed_path(key, |path| scopes.iter().any(|scope| scope.parameters.get_path(path).is_some()));
+    let path = view::typed_path(key, |path| {
+        scopes
+            .iter()
+            .any(|scope| scope.parameters.get_path(path).is_some())
+    });
     let mut values = scopes.iter().map(|scope| scope.parameters.get_path(&path));
     let first = values.next().flatten();
     if values.any(|other| other != first) {
-        let problem = Diagnostic::error(format!("`{key}` differs between the environments that share {}", view.name));
+        let problem = Diagnostic::error(format!(
+            "`{key}` differs between the environments that share {}",
+            view.name
+        ));
         return Err(problem.help("pick one with `--environment`"));
     }
-    first.cloned().ok_or_else(|| view::no_parameter(&view.whole.parameters, &path))
+    first
+        .cloned()
+        .ok_or_else(|| view::no_parameter(&view.whole.parameters, &path))
 }

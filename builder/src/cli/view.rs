@@ -30,11 +30,18 @@ impl std::str::FromStr for Fact {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         const MAX_KEYS: usize = 32;
         let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
-        let path: Vec<String> = key_path(name).iter().flat_map(|key| key.split('.')).map(str::to_owned).collect();
+        let path: Vec<String> = key_path(name)
+            .iter()
+            .flat_map(|key| key.split('.'))
+            .map(str::to_owned)
+            .collect();
         if path.len() > MAX_KEYS {
             return Err("the name has too many parts");
         }
-        Ok(Self { path, value: value.to_owned() })
+        Ok(Self {
+            path,
+            value: value.to_owned(),
+        })
     }
 }
 
@@ -42,13 +49,19 @@ impl std::str::FromStr for Fact {
 fn nested(facts: &[&Fact], depth: usize) -> Map {
     let mut by_key: BTreeMap<&str, Vec<&Fact>> = BTreeMap::new();
     for fact in facts {
-        fact.path.get(depth).into_iter().for_each(|key| by_key.entry(key).or_default().push(fact));
+        fact.path
+            .get(depth)
+            .into_iter()
+            .for_each(|key| by_key.entry(key).or_default().push(fact));
     }
     let value = |facts: &[&Fact]| match facts.last() {
         Some(last) if last.path.len() == depth + 1 => last.value.as_str().into(),
         _ => nested(facts, depth + 1).into(),
     };
-    by_key.iter().map(|(key, facts)| (*key, value(facts))).collect()
+    by_key
+        .iter()
+        .map(|(key, facts)| (*key, value(facts)))
+        .collect()
 }
 
 /// What narrows a question down, besides the host's name.
@@ -68,10 +81,20 @@ impl Selection {
     }
 
     /// Opens the site and classifies `host`, or without one a host that has just the facts.
-    pub fn open_host(&self, context: &Context, host: Option<&str>) -> Result<(Arc<Site>, Arc<Classified>)> {
-        let environment = self.environment.clone().map(|value| Fact { path: vec!["environment".into()], value });
+    pub fn open_host(
+        &self,
+        context: &Context,
+        host: Option<&str>,
+    ) -> Result<(Arc<Site>, Arc<Classified>)> {
+        let environment = self.environment.clone().map(|value| Fact {
+            path: vec!["environment".into()],
+            value,
+        });
         let facts = nested(&self.fact.iter().chain(&environment).collect::<Vec<_>>(), 0);
-        let options = SiteOptions { supposed: host.is_none().then(|| facts.clone()), ..context.options() };
+        let options = SiteOptions {
+            supposed: host.is_none().then(|| facts.clone()),
+            ..context.options()
+        };
         let site = Site::open(&context.site, &options)?;
         let host = match host {
             Some(host) => site.classify(site.find_host(host)?),
@@ -84,19 +107,42 @@ impl Selection {
 /// Prints warnings, and fails on errors.
 pub fn report(host: &Classified, problems: Diagnostics) -> Result<(), Diagnostics> {
     let name = &host.identity.name;
-    output::warn_or_fail(if name.is_empty() { problems } else { problems.for_host(name) })
+    output::warn_or_fail(if name.is_empty() {
+        problems
+    } else {
+        problems.for_host(name)
+    })
 }
 
 /// The host's scope in `environment`, or all of its scopes. What is wrong with them goes to `problems`.
-pub fn scopes<'a>(host: &'a Classified, environment: Option<&str>, problems: &mut Diagnostics) -> Vec<&'a Scope> {
+pub fn scopes<'a>(
+    host: &'a Classified,
+    environment: Option<&str>,
+    problems: &mut Diagnostics,
+) -> Vec<&'a Scope> {
     problems.append(host.problems.clone());
-    let picked: Vec<&Scope> = host.scopes.iter().filter(|scope| is_in(scope, environment)).collect();
-    picked.iter().for_each(|scope| problems.append(scope.all_problems()));
+    let picked: Vec<&Scope> = host
+        .scopes
+        .iter()
+        .filter(|scope| is_in(scope, environment))
+        .collect();
+    picked
+        .iter()
+        .for_each(|scope| problems.append(scope.all_problems()));
     if let Some(environment) = environment.filter(|_| picked.is_empty() && !problems.has_errors()) {
-        let known: Vec<&str> = host.scopes.iter().filter_map(|scope| scope.environment.as_deref()).collect();
-        let known = if known.is_empty() { "none".to_owned() } else { known.join(", ") };
+        let known: Vec<&str> = host
+            .scopes
+            .iter()
+            .filter_map(|scope| scope.environment.as_deref())
+            .collect();
+        let known = if known.is_empty() {
+            "none".to_owned()
+        } else {
+            known.join(", ")
+        };
         problems.push(
-            Diagnostic::error(format!("it is not in environment `{environment}`")).note(format!("it is in: {known}")),
+            Diagnostic::error(format!("it is not in environment `{environment}`"))
+                .note(format!("it is in: {known}")),
         );
     }
     picked
@@ -109,7 +155,10 @@ pub fn is_in(scope: &Scope, environment: Option<&str>) -> bool {
 /// The path that a person means by `key`: `web:port`, or with dots as Hiera writes it.
 pub fn typed_path(key: &str, exists: impl Fn(&[String]) -> bool) -> Vec<String> {
     let dotted = key.split('.').map(str::to_owned).collect();
-    [key_path(key), vec![key.to_owned()], dotted].into_iter().find(|path| exists(path)).unwrap_or_else(|| key_path(key))
+    [key_path(key), vec![key.to_owned()], dotted]
+        .into_iter()
+        .find(|path| exists(path))
+        .unwrap_or_else(|| key_path(key))
 }
 
 /// `key` and its value, if the inventory can give it in spite of errors in the host's other keys.
@@ -119,19 +168,31 @@ pub fn lone_parameter(site: &Site, host: &Classified, key: &str) -> Option<(Vec<
 }
 
 pub fn lone_value(site: &Site, host: &Classified, path: &[String]) -> Option<Value> {
-    let inventory = site.layout.inventory().filter(|_| !host.problems.has_errors())?;
+    let inventory = site
+        .layout
+        .inventory()
+        .filter(|_| !host.problems.has_errors())?;
     let (first, below) = path.split_first()?;
-    inventory.parameter(&host.identity.name, first)?.get_path(below).cloned()
+    inventory
+        .parameter(&host.identity.name, first)?
+        .get_path(below)
+        .cloned()
 }
 
 pub fn no_parameter(parameters: &Map, path: &[String]) -> Diagnostic {
     let problem = Diagnostic::error(format!("there is no parameter `{}`", path.join(":")));
     let root = Value::from(parameters.clone());
-    let Some((found, parent)) = (0..path.len()).rev().find_map(|n| Some((n, root.get_path(&path[..n])?))) else {
+    let Some((found, parent)) = (0..path.len())
+        .rev()
+        .find_map(|n| Some((n, root.get_path(&path[..n])?)))
+    else {
         return problem;
     };
     let keys = parent.as_map().into_iter().flat_map(Map::keys);
-    match path.get(found).and_then(|key| crate::diagnostic::nearest(key, keys)) {
+    match path
+        .get(found)
+        .and_then(|key| crate::diagnostic::nearest(key, keys))
+    {
         Some(meant) => {
             let meant = [&path[..found], &[meant.to_string()], &path[found + 1..]].concat();
             problem.help(format!("did you mean `{}`?", meant.join(":")))
@@ -162,22 +223,38 @@ pub struct ScopeView {
 
 impl HostView {
     /// Gives nothing exactly when it adds an error to `problems`.
-    pub fn of(site: &Site, host: &Classified, environment: Option<&str>, problems: &mut Diagnostics) -> Option<Self> {
+    pub fn of(
+        site: &Site,
+        host: &Classified,
+        environment: Option<&str>,
+        problems: &mut Diagnostics,
+    ) -> Option<Self> {
         let picked = scopes(host, environment, problems);
         if problems.has_errors() {
             return None;
         }
         let view = |scope: &Scope| {
-            let parameters = problems.keep(resolve(site, &host.identity, scope))?.parameters;
+            let parameters = problems
+                .keep(resolve(site, &host.identity, scope))?
+                .parameters;
             let roles = scope.roles.iter().map(|role| role.name.clone()).collect();
-            Some(ScopeView { environment: scope.environment.clone(), roles, parameters })
+            Some(ScopeView {
+                environment: scope.environment.clone(),
+                roles,
+                parameters,
+            })
         };
         let mut scopes: Vec<ScopeView> = picked.into_iter().map(view).collect::<Option<_>>()?;
         let whole = match scopes.len() {
             1 => scopes.pop()?,
             _ => ScopeView {
                 environment: None,
-                roles: scopes.iter().flat_map(|it| it.roles.clone()).collect::<IndexSet<_>>().into_iter().collect(),
+                roles: scopes
+                    .iter()
+                    .flat_map(|it| it.roles.clone())
+                    .collect::<IndexSet<_>>()
+                    .into_iter()
+                    .collect(),
                 parameters: scopes
                     .iter()
                     .map(|it| it.parameters.clone())
@@ -196,7 +273,11 @@ impl HostView {
     }
 
     /// Prints the host's warnings, and fails on its errors.
-    pub fn reported(site: &Site, host: &Classified, environment: Option<&str>) -> Result<Self, Diagnostics> {
+    pub fn reported(
+        site: &Site,
+        host: &Classified,
+        environment: Option<&str>,
+    ) -> Result<Self, Diagnostics> {
         let mut problems = Diagnostics::new();
         let view = Self::of(site, host, environment, &mut problems);
         report(host, problems)?;
@@ -205,15 +286,21 @@ impl HostView {
 
     /// One for each environment.
     pub fn each_scope(&self) -> &[ScopeView] {
-        if self.scopes.is_empty() { std::slice::from_ref(&self.whole) } else { &self.scopes }
+        if self.scopes.is_empty() {
+            std::slice::from_ref(&self.whole)
+        } else {
+            &self.scopes
+        }
     }
 }
 
 fn agreed(one: &Map, other: &Map) -> Map {
-    let common = one.iter().filter_map(|(key, value)| match (value, other.get(key)?) {
-        (Value::Map(one), Value::Map(other)) => Some((key.clone(), agreed(one, other).into())),
-        (one, other) => (one == other).then(|| (key.clone(), one.clone())),
-    });
+    let common = one
+        .iter()
+        .filter_map(|(key, value)| match (value, other.get(key)?) {
+            (Value::Map(one), Value::Map(other)) => Some((key.clone(), agreed(one, other).into())),
+            (one, other) => (one == other).then(|| (key.clone(), one.clone())),
+        });
     common.collect()
 }
 
@@ -230,7 +317,8 @@ pub fn for_each_host<T: Send>(
     for batch in site.hosts().chunks(BATCH) {
         let one = |name: &Arc<str>| {
             let (host, mut problems) = (site.classify(name), Diagnostics::new());
-            let wanted = host.problems.has_errors() || host.scopes.iter().any(|scope| is_in(scope, environment));
+            let wanted = host.problems.has_errors()
+                || host.scopes.iter().any(|scope| is_in(scope, environment));
             wanted.then(|| (make(&host, &mut problems), problems.for_host(name)))
         };
         for (made, problems) in batch.par_iter().filter_map(one).collect::<Vec<_>>() {
@@ -240,7 +328,9 @@ pub fn for_each_host<T: Send>(
         }
     }
     if let Some(environment) = environment.filter(|_| !in_environment) {
-        all.push(Diagnostic::warning(format!("no host is in environment `{environment}`")));
+        all.push(Diagnostic::warning(format!(
+            "no host is in environment `{environment}`"
+        )));
     }
     Ok(output::warn_or_fail(all)?)
 }

@@ -45,7 +45,11 @@ impl<'a> Courier<'a> {
     }
 
     pub fn parcel(&'a self, previous: Option<&'a OpenBundle>) -> Parcel<'a> {
-        Parcel { courier: self, previous, deliveries: Mutex::default() }
+        Parcel {
+            courier: self,
+            previous,
+            deliveries: Mutex::default(),
+        }
     }
 
     pub fn write(&self, object: Object) {
@@ -63,8 +67,16 @@ impl<'a> Courier<'a> {
 
 pub type ReadObject<'a> = dyn Fn(&Link) -> anyhow::Result<Object> + Sync + 'a;
 
-pub fn open_pack(read: &ReadObject<'_>, fleet: &str, id: PackId, delivery: &Delivery) -> anyhow::Result<Pack> {
-    let frame = delivery.whole.key.open(Kind::Pack, fleet, read(&delivery.whole.link)?)?;
+pub fn open_pack(
+    read: &ReadObject<'_>,
+    fleet: &str,
+    id: PackId,
+    delivery: &Delivery,
+) -> anyhow::Result<Pack> {
+    let frame = delivery
+        .whole
+        .key
+        .open(Kind::Pack, fleet, read(&delivery.whole.link)?)?;
     Ok(Pack::decompress(id, &frame)?)
 }
 
@@ -75,18 +87,29 @@ impl Parcel<'_> {
 
     fn store(&self, pack: &Pack) -> (PackId, Sealed) {
         // A full build writes everything, so that it can mend a mirror.
-        let published = self.previous.filter(|_| !self.courier.job.full).and_then(|it| it.deliveries.get(&pack.id()));
+        let published = self
+            .previous
+            .filter(|_| !self.courier.job.full)
+            .and_then(|it| it.deliveries.get(&pack.id()));
         (
             pack.id(),
-            published.map_or_else(|| self.courier.seal(Kind::Pack, compress(pack.tar())), |it| it.whole.clone()),
+            published.map_or_else(
+                || self.courier.seal(Kind::Pack, compress(pack.tar())),
+                |it| it.whole.clone(),
+            ),
         )
     }
 
     /// A patch only saves bytes, so whatever stands in its way is passed over.
     fn patch(&self, cut: &Cut, id: PackId, whole: &Sealed, made: Option<Pack>) -> Option<Patch> {
-        let earlier = &self.previous.filter(|_| cut.slot != 0 && whole.link.size >= MIN_PATCHED_BYTES)?.deliveries;
-        let (&from, delivery) =
-            earlier.iter().find(|(_, it)| it.slot == cut.slot).filter(|_| !earlier.contains_key(&id))?;
+        let earlier = &self
+            .previous
+            .filter(|_| cut.slot != 0 && whole.link.size >= MIN_PATCHED_BYTES)?
+            .deliveries;
+        let (&from, delivery) = earlier
+            .iter()
+            .find(|(_, it)| it.slot == cut.slot)
+            .filter(|_| !earlier.contains_key(&id))?;
         let Courier { job, patches, .. } = self.courier;
         let make = || {
             let old = job.old_pack(from, delivery)?;
@@ -98,7 +121,11 @@ impl Parcel<'_> {
             };
             Some(Patch { from, body })
         };
-        if cut.identity.is_some() { patches.get_or_make(&(from, id), make) } else { make() }
+        if cut.identity.is_some() {
+            patches.get_or_make(&(from, id), make)
+        } else {
+            make()
+        }
     }
 }
 
@@ -110,7 +137,11 @@ impl Sink for Parcel<'_> {
             Some(identity) => self.courier.packs.get_or_make(identity, make)?,
             None => make()?,
         };
-        let delivery = Delivery { patch: self.patch(cut, id, &whole, made), whole, slot: cut.slot };
+        let delivery = Delivery {
+            patch: self.patch(cut, id, &whole, made),
+            whole,
+            slot: cut.slot,
+        };
         self.deliveries.lock().insert(id, delivery);
         Ok(id)
     }

@@ -63,7 +63,10 @@ pub fn compile_fleet(site: &Arc<Site>, job: &Job<'_>) -> anyhow::Result<Compiled
     let mut hosts = site.hosts().to_vec();
     if site.layout.empties_departed_hosts() {
         hosts.extend(
-            job.previous.values().filter(|it| it.epoch == job.epoch(&it.name)).map(|it| it.name.as_str().into()),
+            job.previous
+                .values()
+                .filter(|it| it.epoch == job.epoch(&it.name))
+                .map(|it| it.name.as_str().into()),
         );
         hosts.sort();
         hosts.dedup();
@@ -75,8 +78,17 @@ pub fn compile_fleet(site: &Arc<Site>, job: &Job<'_>) -> anyhow::Result<Compiled
     }
     // An error outside any host may be what hides a host, so none leaves the fleet until it is mended.
     if job.keep_going && site.layout.check().has_errors() {
-        let is_listed = |record: &&HostRecord| hosts.binary_search_by(|host| (**host).cmp(&record.name)).is_ok();
-        records.extend(job.previous.values().filter(|it| !is_listed(it) && it.epoch == job.epoch(&it.name)).cloned());
+        let is_listed = |record: &&HostRecord| {
+            hosts
+                .binary_search_by(|host| (**host).cmp(&record.name))
+                .is_ok()
+        };
+        records.extend(
+            job.previous
+                .values()
+                .filter(|it| !is_listed(it) && it.epoch == job.epoch(&it.name))
+                .cloned(),
+        );
         records.sort_by(|one, other| one.name.cmp(&other.name));
     }
     Ok(Compiled { records, problems })
@@ -88,7 +100,13 @@ impl Job<'_> {
     }
 
     fn old_pack(&self, id: PackId, delivery: &Delivery) -> Option<Pack> {
-        open_pack(&|link| self.objects.read(link), self.sealer.fleet(), id, delivery).ok()
+        open_pack(
+            &|link| self.objects.read(link),
+            self.sealer.fleet(),
+            id,
+            delivery,
+        )
+        .ok()
     }
 
     fn host_key(&self, host: &str) -> HostKey {
@@ -114,67 +132,107 @@ struct PeerView {
 impl Compiler<'_> {
     fn record(&self, name: &Arc<str>) -> (Option<HostRecord>, Diagnostics) {
         // A bundle for an earlier epoch would open with the revoked key.
-        let previous = self.job.previous.get(&**name).filter(|record| record.epoch == self.job.epoch(name));
+        let previous = self
+            .job
+            .previous
+            .get(&**name)
+            .filter(|record| record.epoch == self.job.epoch(name));
         let classified = self.assembler.site().classify(name);
         let fingerprint = self.fingerprinter.host(&classified);
         let inputs = |asked| self.fingerprinter.inputs(fingerprint?, asked);
         if let Some(record) = previous.filter(|_| !self.job.full)
-            && record.inputs.as_ref().is_some_and(|old| inputs(old.asked.clone()).as_ref() == Some(old))
+            && record
+                .inputs
+                .as_ref()
+                .is_some_and(|old| inputs(old.asked.clone()).as_ref() == Some(old))
         {
-            return (Some(record.clone()), classified.problems.clone().for_host(name));
+            return (
+                Some(record.clone()),
+                classified.problems.clone().for_host(name),
+            );
         }
-        let environments = previous.iter().flat_map(|record| &record.scopes).map(|scope| scope.environment.clone());
-        let unreadable: Vec<String> =
-            environments.filter(|name| self.unreadable.iter().any(|it| **it == **name)).collect();
+        let environments = previous
+            .iter()
+            .flat_map(|record| &record.scopes)
+            .map(|scope| scope.environment.clone());
+        let unreadable: Vec<String> = environments
+            .filter(|name| self.unreadable.iter().any(|it| **it == **name))
+            .collect();
         let host = self.assembler.host(classified, &unreadable);
         let mut problems = host.problems.clone();
-        let publishable = !host.scopes.is_empty() && (host.broken.is_empty() || self.job.keep_going);
-        let record = publishable.then(|| self.publish(&host, previous)).transpose().unwrap_or_else(|problem| {
-            problems.push_for(name, problem);
-            None
-        });
+        let publishable =
+            !host.scopes.is_empty() && (host.broken.is_empty() || self.job.keep_going);
+        let record = publishable
+            .then(|| self.publish(&host, previous))
+            .transpose()
+            .unwrap_or_else(|problem| {
+                problems.push_for(name, problem);
+                None
+            });
         let Some(mut record) = record.flatten() else {
-            return (previous.map(|record| HostRecord { inputs: None, ..record.clone() }), problems);
+            return (
+                previous.map(|record| HostRecord {
+                    inputs: None,
+                    ..record.clone()
+                }),
+                problems,
+            );
         };
         let mut consulted = Consulted::default();
-        host.scopes.iter().for_each(|scope| consulted.add(&scope.consulted));
+        host.scopes
+            .iter()
+            .for_each(|scope| consulted.add(&scope.consulted));
         if host.broken.is_empty() && !host.scopes.iter().any(|scope| scope.entangled) {
             record.inputs = inputs(consulted.questions.into_iter().collect());
         }
-        let carried =
-            previous.filter(|_| !host.broken.is_empty()).into_iter().flat_map(|it| it.secrets.iter().cloned());
+        let carried = previous
+            .filter(|_| !host.broken.is_empty())
+            .into_iter()
+            .flat_map(|it| it.secrets.iter().cloned());
         consulted.secrets.places.extend(carried);
         record.secrets = consulted.secrets.places.into_iter().collect();
         (Some(record), problems)
     }
 
     /// There is none if the host's broken environments cannot be carried over beside its sound ones.
-    fn publish(&self, host: &Host, previous: Option<&HostRecord>) -> Result<Option<HostRecord>, Diagnostic> {
+    fn publish(
+        &self,
+        host: &Host,
+        previous: Option<&HostRecord>,
+    ) -> Result<Option<HostRecord>, Diagnostic> {
         let (name, fleet) = (&host.classified.identity.name, self.job.sealer.fleet());
         let key = self.job.host_key(name);
-        let opened = previous.and_then(|it| it.open(self.job.sealer, self.job.objects.read(&it.bundle).ok()?).ok());
+        let opened = previous.and_then(|it| {
+            it.open(self.job.sealer, self.job.objects.read(&it.bundle).ok()?)
+                .ok()
+        });
         let (mut bundle, mut deliveries) = self.bundle(host, &key, opened.as_ref())?;
         for (scope, assembled) in bundle.scopes.iter_mut().zip(&host.scopes) {
-            let waits =
-                assembled.waits.iter().map(|(name, wait)| Ok((name.clone(), self.wait(wait, &scope.environment)?)));
+            let waits = assembled
+                .waits
+                .iter()
+                .map(|(name, wait)| Ok((name.clone(), self.wait(wait, &scope.environment)?)));
             scope.waits = waits.collect::<Result<_, Diagnostic>>()?;
         }
         if previous.is_some() && !host.broken.is_empty() {
-            let carried =
-                opened.as_ref().and_then(|it| carry::carry_over(self.job, host, it, &mut bundle, &mut deliveries));
+            let carried = opened
+                .as_ref()
+                .and_then(|it| carry::carry_over(self.job, host, it, &mut bundle, &mut deliveries));
             let Some(()) = carried else { return Ok(None) };
         }
         let encoded = bundle.encode(&key);
-        let link = match previous.filter(|it| it.id == encoded.id && opened.is_some() && !self.job.full) {
-            Some(unchanged) => unchanged.bundle,
-            None => {
-                let object =
-                    encoded.seal(fleet, &key, &deliveries).map_err(|why| Diagnostic::error(why.to_string()))?;
-                let link = object.link();
-                self.courier.write(object);
-                link
-            }
-        };
+        let link =
+            match previous.filter(|it| it.id == encoded.id && opened.is_some() && !self.job.full) {
+                Some(unchanged) => unchanged.bundle,
+                None => {
+                    let object = encoded
+                        .seal(fleet, &key, &deliveries)
+                        .map_err(|why| Diagnostic::error(why.to_string()))?;
+                    let link = object.link();
+                    self.courier.write(object);
+                    link
+                }
+            };
         Ok(Some(HostRecord {
             name: name.to_string(),
             epoch: self.job.epoch(name),
@@ -183,10 +241,14 @@ impl Compiler<'_> {
             scopes: bundle
                 .scopes
                 .into_iter()
-                .map(|it| ScopeRecord { environment: it.environment, roles: it.roles })
+                .map(|it| ScopeRecord {
+                    environment: it.environment,
+                    roles: it.roles,
+                })
                 .collect(),
             secrets: Vec::new(),
-            checkin: previous.map_or_else(|| CheckinReader::of(&key), |record| record.checkin.clone()),
+            checkin: previous
+                .map_or_else(|| CheckinReader::of(&key), |record| record.checkin.clone()),
             inputs: None,
         }))
     }
@@ -198,35 +260,69 @@ impl Compiler<'_> {
         previous: Option<&OpenBundle>,
     ) -> Result<(Bundle, Deliveries), Diagnostic> {
         let parcel = self.courier.parcel(previous);
-        let mut bundle = self.assembler.bundle(self.job.sealer.fleet(), host, &parcel)?;
-        bundle.scopes.iter_mut().for_each(|scope| scope.name_content(key));
+        let mut bundle = self
+            .assembler
+            .bundle(self.job.sealer.fleet(), host, &parcel)?;
+        bundle
+            .scopes
+            .iter_mut()
+            .for_each(|scope| scope.name_content(key));
         Ok((bundle, parcel.into_deliveries()))
     }
 
     fn wait(&self, wait: &PeerWait, environment: &str) -> Result<Wait, Diagnostic> {
-        let has_step =
-            |scope: &bundle::Scope| wait.step.as_ref().is_none_or(|name| scope.steps.iter().any(|it| it.name == *name));
+        let has_step = |scope: &bundle::Scope| {
+            wait.step
+                .as_ref()
+                .is_none_or(|name| scope.steps.iter().any(|it| it.name == *name))
+        };
         let peer = |host: &Arc<str>| {
             let view = self.peer(host)?;
             // On a shared host, the step may have moved to the common scope.
-            let mut scopes =
-                view.scopes.iter().rev().filter(|it| it.environment == environment || it.environment.is_empty());
+            let mut scopes = view
+                .scopes
+                .iter()
+                .rev()
+                .filter(|it| it.environment == environment || it.environment.is_empty());
             Some(Peer {
                 host: host.to_string(),
                 checkin: view.checkin.clone(),
                 content: scopes.find(|it| has_step(it))?.content?,
             })
         };
-        let unknown = |host: &Arc<str>| Diagnostic::error(format!("cannot wait for host {host}, since it has errors"));
-        let peers = wait.peers.iter().map(|host| peer(host).ok_or_else(|| unknown(host))).collect::<Result<_, _>>()?;
-        Ok(Wait { step: wait.step.clone(), min: wait.min, peers })
+        let unknown = |host: &Arc<str>| {
+            Diagnostic::error(format!("cannot wait for host {host}, since it has errors"))
+        };
+        let peers = wait
+            .peers
+            .iter()
+            .map(|host| peer(host).ok_or_else(|| unknown(host)))
+            .collect::<Result<_, _>>()?;
+        Ok(Wait {
+            step: wait.step.clone(),
+            min: wait.min,
+            peers,
+        })
     }
 
     fn peer(&self, name: &Arc<str>) -> Option<Arc<PeerView>> {
         self.peers.get_or_race(name, || {
-            let (host, key) = (self.assembler.host(self.assembler.site().classify(name), &[]), self.job.host_key(name));
-            let bundle = host.broken.is_empty().then(|| self.bundle(&host, &key, None).ok()).flatten();
-            bundle.map(|(bundle, _)| Arc::new(PeerView { checkin: CheckinReader::of(&key), scopes: bundle.scopes }))
+            let (host, key) = (
+                self.assembler
+                    .host(self.assembler.site().classify(name), &[]),
+                self.job.host_key(name),
+            );
+            let bundle = host
+                .broken
+                .is_empty()
+                .then(|| self.bundle(&host, &key, None).ok())
+                .flatten();
+            bundle.map(|(bundle, _)| {
+                Arc::new(PeerView {
+                    checkin: CheckinReader::of(&key),
+                    scopes: bundle.scopes,
+                })
+            })
         })
     }
 }

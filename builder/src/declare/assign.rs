@@ -42,7 +42,10 @@ impl Rule {
     pub fn matches(&self, host: &Subject<'_>) -> Option<Match<'_>> {
         match &self.hosts {
             Some(hosts) => hosts.matches(host),
-            None => Some(Match { span: &self.role.span, by_name: false }),
+            None => Some(Match {
+                span: &self.role.span,
+                by_name: false,
+            }),
         }
     }
 
@@ -52,7 +55,10 @@ impl Rule {
 
     /// The hosts that it names outright, in lower case.
     pub fn names(&self) -> impl Iterator<Item = (&String, &Span)> {
-        self.hosts.iter().chain([&self.except]).flat_map(|selectors| &selectors.names)
+        self.hosts
+            .iter()
+            .chain([&self.except])
+            .flat_map(|selectors| &selectors.names)
     }
 
     fn parse(role: &Node, body: Option<&Node>) -> Result<Self, Diagnostics> {
@@ -64,13 +70,25 @@ impl Rule {
             optional: bool,
         }
 
-        let role = Spanned { value: role.text()?.to_string(), span: role.span.clone() };
-        let mut rule = Self { role, hosts: None, except: Selectors::default(), optional: false };
+        let role = Spanned {
+            value: role.text()?.to_string(),
+            span: role.span.clone(),
+        };
+        let mut rule = Self {
+            role,
+            hosts: None,
+            except: Selectors::default(),
+            optional: false,
+        };
         match body {
             Some(body) if body.get("hosts").is_some() => {
                 let long: LongForm = typed::from_node(body)?;
                 rule.hosts = Some(Selectors::parse(&long.hosts.0)?);
-                rule.except = long.except.map(|raw| Selectors::parse(&raw.0)).transpose()?.unwrap_or_default();
+                rule.except = long
+                    .except
+                    .map(|raw| Selectors::parse(&raw.0))
+                    .transpose()?
+                    .unwrap_or_default();
                 rule.optional = long.optional;
             }
             Some(body) => rule.hosts = Some(Selectors::parse(body)?),
@@ -108,12 +126,31 @@ impl Selectors {
     }
 
     fn matches(&self, host: &Subject<'_>) -> Option<Match<'_>> {
-        if let Some(span) = self.names.get(host.name).or_else(|| self.names.get(host.short)) {
-            return Some(Match { span, by_name: true });
+        if let Some(span) = self
+            .names
+            .get(host.name)
+            .or_else(|| self.names.get(host.short))
+        {
+            return Some(Match {
+                span,
+                by_name: true,
+            });
         }
-        let glob = self.globs.iter().find(|glob| glob.matches(host.name) || glob.matches(host.short));
-        let facts = || self.facts.iter().find(|tests| tests.iter().all(|test| test.holds(host)));
-        glob.map(|it| &it.span).or_else(|| facts().map(|it| &it.span)).map(|span| Match { span, by_name: false })
+        let glob = self
+            .globs
+            .iter()
+            .find(|glob| glob.matches(host.name) || glob.matches(host.short));
+        let facts = || {
+            self.facts
+                .iter()
+                .find(|tests| tests.iter().all(|test| test.holds(host)))
+        };
+        glob.map(|it| &it.span)
+            .or_else(|| facts().map(|it| &it.span))
+            .map(|span| Match {
+                span,
+                by_name: false,
+            })
     }
 }
 
@@ -129,7 +166,9 @@ impl Pattern {
             return Ok(Self::Exact(text.to_string()));
         }
         let glob = GlobBuilder::new(text).case_insensitive(true).build();
-        let glob = glob.map_err(|why| Diagnostic::error(format!("not a valid glob: {}", why.kind())).at(&node.span))?;
+        let glob = glob.map_err(|why| {
+            Diagnostic::error(format!("not a valid glob: {}", why.kind())).at(&node.span)
+        })?;
         Ok(Self::Glob(glob.compile_matcher()))
     }
 
@@ -152,14 +191,21 @@ impl FactTest {
             if above.is_empty() && matches!(&*entry.name, "optional" | "except") {
                 return Err(Diagnostic::error(format!("`{}` is not a fact", entry.name))
                     .at(&entry.key.span)
-                    .help("write the rule as `ROLE: {hosts: [...], except: [...], optional: true}`"));
+                    .help(
+                        "write the rule as `ROLE: {hosts: [...], except: [...], optional: true}`",
+                    ));
             }
             let path = [above, &key_path(&entry.name)].concat();
             match entry.value.kind {
                 Kind::Map(_) => Self::parse(&entry.value, &path, tests)?,
                 _ => tests.push(Self {
                     path,
-                    any_of: entry.value.items().iter().map(Pattern::parse).collect::<Result<_, _>>()?,
+                    any_of: entry
+                        .value
+                        .items()
+                        .iter()
+                        .map(Pattern::parse)
+                        .collect::<Result<_, _>>()?,
                 }),
             }
         }
@@ -174,7 +220,9 @@ impl FactTest {
             // `os: debian` holds for `debian/12`.
             None => host.traits.iter().any(|(name, value)| {
                 self.path == [*name]
-                    && value.is_some_and(|it| wanted(it) || it.split_once('/').is_some_and(|it| wanted(it.0)))
+                    && value.is_some_and(|it| {
+                        wanted(it) || it.split_once('/').is_some_and(|it| wanted(it.0))
+                    })
             }),
         }
     }
@@ -184,11 +232,21 @@ impl<'de> Deserialize<'de> for Rules {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let Raw(node) = Raw::deserialize(deserializer)?;
         let parsed: Vec<_> = match &node.kind {
-            Kind::Map(entries) => entries.iter().map(|entry| Rule::parse(&entry.key, Some(&entry.value))).collect(),
-            _ => node.items().iter().map(|role| Rule::parse(role, None)).collect(),
+            Kind::Map(entries) => entries
+                .iter()
+                .map(|entry| Rule::parse(&entry.key, Some(&entry.value)))
+                .collect(),
+            _ => node
+                .items()
+                .iter()
+                .map(|role| Rule::parse(role, None))
+                .collect(),
         };
         let mut problems = Diagnostics::new();
-        let all = parsed.into_iter().filter_map(|rule| problems.keep(rule)).collect();
+        let all = parsed
+            .into_iter()
+            .filter_map(|rule| problems.keep(rule))
+            .collect();
         Ok(Self { all, problems })
     }
 }

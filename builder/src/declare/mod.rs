@@ -84,7 +84,9 @@ impl LayerFile {
             &mut self.steps.problems,
             &mut self.checks.problems,
         ];
-        sections.into_iter().for_each(|problems| all.append(std::mem::take(problems)));
+        sections
+            .into_iter()
+            .for_each(|problems| all.append(std::mem::take(problems)));
         all
     }
 }

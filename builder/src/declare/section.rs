@@ -43,47 +43,84 @@ pub struct Named<T> {
 
 impl<T> Default for Section<T> {
     fn default() -> Self {
-        Self { declared: Vec::new(), problems: Diagnostics::new() }
+        Self {
+            declared: Vec::new(),
+            problems: Diagnostics::new(),
+        }
     }
 }
 
 impl<T> Section<T> {
     /// For layouts that have a syntax of their own.
     pub fn push(&mut self, name: impl Into<Arc<str>>, body: T, span: Span) {
-        let named =
-            Named { name: name.into(), body: Arc::new(body), span, replaces: false, item: None, per_host: false };
+        let named = Named {
+            name: name.into(),
+            body: Arc::new(body),
+            span,
+            replaces: false,
+            item: None,
+            per_host: false,
+        };
         self.declared.push(Declared::Fixed(named));
     }
 }
 
 impl<T: DeserializeOwned + Clone> Section<T> {
     pub fn evaluate(&self, scope: &dyn Evaluate, problems: &mut Diagnostics) -> Vec<Named<T>> {
-        let mut reading = Reading { found: Vec::with_capacity(self.declared.len()), problems };
+        let mut reading = Reading {
+            found: Vec::with_capacity(self.declared.len()),
+            problems,
+        };
         for declared in &self.declared {
             match declared {
                 Declared::Fixed(named) => reading.found.push(named.clone()),
-                Declared::PerHost(written) => reading.read(written.clone(), References::Evaluate(scope)),
+                Declared::PerHost(written) => {
+                    reading.read(written.clone(), References::Evaluate(scope))
+                }
             }
         }
         reading.found
     }
 
     fn parse(node: &Node) -> Self {
-        let keyed = |key: &Node, value: &Node| Written::Keyed(Input::Node(key.clone()), Input::Node(value.clone()));
+        let keyed = |key: &Node, value: &Node| {
+            Written::Keyed(Input::Node(key.clone()), Input::Node(value.clone()))
+        };
         let all: Vec<(Written, bool)> = match &node.kind {
             Kind::Map(entries) => {
-                let varies = |key, body: &Node| has_reference(key) || has_reference(body) || body.get("each").is_some();
-                entries.iter().map(|it| (keyed(&it.key, &it.value), varies(&it.key, &it.value))).collect()
+                let varies = |key, body: &Node| {
+                    has_reference(key) || has_reference(body) || body.get("each").is_some()
+                };
+                entries
+                    .iter()
+                    .map(|it| (keyed(&it.key, &it.value), varies(&it.key, &it.value)))
+                    .collect()
             }
-            _ => node.items().iter().map(|it| (Written::Listed(Input::Node(it.clone())), has_reference(it))).collect(),
+            _ => node
+                .items()
+                .iter()
+                .map(|it| (Written::Listed(Input::Node(it.clone())), has_reference(it)))
+                .collect(),
         };
         let mut section = Self::default();
         for (written, per_host) in all {
             let mut problems = Diagnostics::new();
-            let mut reading = Reading { found: Vec::new(), problems: &mut problems };
-            reading.read(written.clone(), if per_host { References::Skip } else { References::Literal });
+            let mut reading = Reading {
+                found: Vec::new(),
+                problems: &mut problems,
+            };
+            reading.read(
+                written.clone(),
+                if per_host {
+                    References::Skip
+                } else {
+                    References::Literal
+                },
+            );
             if !per_host {
-                section.declared.extend(reading.found.into_iter().map(Declared::Fixed));
+                section
+                    .declared
+                    .extend(reading.found.into_iter().map(Declared::Fixed));
             } else if problems.is_empty() {
                 section.declared.push(Declared::PerHost(written));
             }
@@ -109,44 +146,81 @@ impl<T: DeserializeOwned> Reading<'_, T> {
         match written {
             Written::Keyed(name, body) => self.each(&name, &body, &["each"], references),
             // A reference may stand for one name, or for a whole section.
-            Written::Listed(item) if item.is_reference() && matches!(references, References::Evaluate(_)) => {
+            Written::Listed(item)
+                if item.is_reference() && matches!(references, References::Evaluate(_)) =>
+            {
                 let given = item.evaluated(references)?;
                 let parts: Vec<Written> = match given.shape() {
-                    Shape::Map(entries) => entries.into_iter().map(|(name, body)| Written::Keyed(name, body)).collect(),
-                    _ => given.items(references)?.into_iter().map(Written::Listed).collect(),
+                    Shape::Map(entries) => entries
+                        .into_iter()
+                        .map(|(name, body)| Written::Keyed(name, body))
+                        .collect(),
+                    _ => given
+                        .items(references)?
+                        .into_iter()
+                        .map(Written::Listed)
+                        .collect(),
                 };
-                parts.into_iter().for_each(|part| self.read(part, references));
+                parts
+                    .into_iter()
+                    .for_each(|part| self.read(part, references));
                 Ok(())
             }
             Written::Listed(item) => match (item.shape(), item.get("name")) {
                 (_, Some(name)) => self.each(&name, &item, &["each", "name"], references),
-                (Shape::Scalar(_), _) => {
-                    self.one(&item, &Input::Value(Value::Null, item.span().clone()), &[], references, None)
-                }
+                (Shape::Scalar(_), _) => self.one(
+                    &item,
+                    &Input::Value(Value::Null, item.span().clone()),
+                    &[],
+                    references,
+                    None,
+                ),
                 _ => Err(item.expected("a name, or a map with a `name`")),
             },
         }
     }
 
-    fn each(&mut self, name: &Input, body: &Input, own: &[&str], references: References<'_>) -> Result<(), Diagnostic> {
+    fn each(
+        &mut self,
+        name: &Input,
+        body: &Input,
+        own: &[&str],
+        references: References<'_>,
+    ) -> Result<(), Diagnostic> {
         let (Some(each), References::Evaluate(scope)) = (body.get("each"), references) else {
             return self.one(name, body, own, references, None);
         };
         let items: Vec<Value> = match each.to_value(references)? {
             Value::Null => Vec::new(),
             Value::List(items) => items.to_vec(),
-            Value::Map(map) => map.iter().map(|(key, value)| item_of_map(key, value)).collect(),
-            other => return Err(Input::Value(other, each.span().clone()).expected("a list or a map")),
+            Value::Map(map) => map
+                .iter()
+                .map(|(key, value)| item_of_map(key, value))
+                .collect(),
+            other => {
+                return Err(Input::Value(other, each.span().clone()).expected("a list or a map"));
+            }
         };
         let first = self.found.len();
         for item in items {
-            self.one(name, body, own, References::Evaluate(&*scope.with_item(item.clone())), Some(item))?;
+            self.one(
+                name,
+                body,
+                own,
+                References::Evaluate(&*scope.with_item(item.clone())),
+                Some(item),
+            )?;
         }
         let mut names = std::collections::HashSet::new();
-        match self.found[first..].iter().find(|named| !names.insert(&named.name)) {
-            Some(twice) => Err(Diagnostic::error(format!("`each` gives `{}` twice", twice.name))
-                .at(name.span())
-                .help("make the name differ for each item, as `${item:name}` does")),
+        match self.found[first..]
+            .iter()
+            .find(|named| !names.insert(&named.name))
+        {
+            Some(twice) => Err(
+                Diagnostic::error(format!("`each` gives `{}` twice", twice.name))
+                    .at(name.span())
+                    .help("make the name differ for each item, as `${item:name}` does"),
+            ),
             None => Ok(()),
         }
     }
@@ -170,7 +244,9 @@ impl<T: DeserializeOwned> Reading<'_, T> {
         if let Some(body) = body {
             let replaces = text.starts_with('~');
             self.found.push(Named {
-                name: text.strip_prefix('~').map_or_else(|| text.clone(), Arc::from),
+                name: text
+                    .strip_prefix('~')
+                    .map_or_else(|| text.clone(), Arc::from),
                 body: Arc::new(body),
                 span: name.span().clone(),
                 replaces,
@@ -185,7 +261,10 @@ impl<T: DeserializeOwned> Reading<'_, T> {
 /// An entry of a map has `name` and `value`, besides its own keys if it is a map itself.
 fn item_of_map(key: &Arc<str>, value: &Value) -> Value {
     let entry = Map::from_iter([("name", key.clone().into()), ("value", value.clone())]);
-    value.as_map().map_or_else(|| entry.clone(), |own| entry.overlaid(own)).into()
+    value
+        .as_map()
+        .map_or_else(|| entry.clone(), |own| entry.overlaid(own))
+        .into()
 }
 
 impl<'de, T: DeserializeOwned + Clone> Deserialize<'de> for Section<T> {
@@ -207,11 +286,15 @@ impl<T: JsonSchema> JsonSchema for Section<T> {
         let mut body = T::json_schema(generator);
         if let Some(properties) = body.get_mut("properties").and_then(|it| it.as_object_mut()) {
             for property in properties.values_mut() {
-                let description = property.get("description").cloned().unwrap_or_else(|| "".into());
+                let description = property
+                    .get("description")
+                    .cloned()
+                    .unwrap_or_else(|| "".into());
                 let reference = serde_json::json!({"type": "string", "pattern": r"\$\{"});
                 *property = serde_json::json!({"description": description, "anyOf": [property.take(), reference]});
             }
-            let each = "A list or map. The declaration is made once for each element, as `${item}`.";
+            let each =
+                "A list or map. The declaration is made once for each element, as `${item}`.";
             properties.insert("each".into(), serde_json::json!({"description": each}));
             properties.insert("name".into(), serde_json::json!({"type": "string"}));
         }

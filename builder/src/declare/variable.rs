@@ -49,7 +49,10 @@ pub enum Type {
 
 impl Variable {
     pub fn is_list(&self) -> bool {
-        matches!(self.r#type, Some(Type::List | Type::ListOfInt | Type::ListOfString))
+        matches!(
+            self.r#type,
+            Some(Type::List | Type::ListOfInt | Type::ListOfString)
+        )
     }
 
     pub fn is_bool(&self) -> bool {
@@ -74,7 +77,8 @@ impl Variable {
 
     fn item_objection(&self, value: &Value) -> Option<String> {
         match (self.r#type, value) {
-            (Some(Type::Int | Type::ListOfInt), Value::Int(_)) | (Some(Type::Bool), Value::Bool(_)) => {}
+            (Some(Type::Int | Type::ListOfInt), Value::Int(_))
+            | (Some(Type::Bool), Value::Bool(_)) => {}
             (Some(Type::String | Type::ListOfString), Value::String(_) | Value::Secret(_)) => {}
             (Some(Type::Int | Type::ListOfInt), _) => return Some("an integer".into()),
             (Some(Type::String | Type::ListOfString), _) => return Some("a string".into()),
@@ -105,9 +109,23 @@ impl<'de> Deserialize<'de> for Variables {
         let mut problems = Diagnostics::new();
         let entries = problems.keep(node.entries()).unwrap_or_default();
         let by_key = entries.iter().filter_map(|entry| {
-            let value = salvage(&Input::Node(entry.value.clone()), References::Literal, &[], &mut problems)?;
-            Some((entry.name.to_string(), Spanned { value, span: entry.key.span.clone() }))
+            let value = salvage(
+                &Input::Node(entry.value.clone()),
+                References::Literal,
+                &[],
+                &mut problems,
+            )?;
+            Some((
+                entry.name.to_string(),
+                Spanned {
+                    value,
+                    span: entry.key.span.clone(),
+                },
+            ))
         });
-        Ok(Self { by_key: by_key.collect(), problems })
+        Ok(Self {
+            by_key: by_key.collect(),
+            problems,
+        })
     }
 }

@@ -59,16 +59,28 @@ impl Diagnostics {
     }
 
     pub fn push(&mut self, diagnostic: Diagnostic) {
-        self.insert(Problem { diagnostic, hosts: BTreeSet::new(), unnamed_hosts: 0 });
+        self.insert(Problem {
+            diagnostic,
+            hosts: BTreeSet::new(),
+            unnamed_hosts: 0,
+        });
     }
 
     pub fn push_for(&mut self, host: &str, diagnostic: Diagnostic) {
-        self.insert(Problem { diagnostic, hosts: [host.to_owned()].into(), unnamed_hosts: 0 });
+        self.insert(Problem {
+            diagnostic,
+            hosts: [host.to_owned()].into(),
+            unnamed_hosts: 0,
+        });
     }
 
     /// Attributes to `host` every problem that has no host yet.
     pub fn for_host(mut self, host: &str) -> Self {
-        for problem in self.problems.values_mut().filter(|problem| problem.hosts.is_empty()) {
+        for problem in self
+            .problems
+            .values_mut()
+            .filter(|problem| problem.hosts.is_empty())
+        {
             problem.hosts.insert(host.to_owned());
         }
         self
@@ -77,7 +89,10 @@ impl Diagnostics {
     pub fn append(&mut self, other: impl Into<Diagnostics>) {
         let other = other.into();
         self.left_out += other.left_out;
-        other.problems.into_values().for_each(|problem| self.insert(problem));
+        other
+            .problems
+            .into_values()
+            .for_each(|problem| self.insert(problem));
     }
 
     /// The value of `result`, or `None` once its problems are recorded.
@@ -87,7 +102,11 @@ impl Diagnostics {
 
     /// `value`, unless there is an error. Warnings alone are dropped.
     pub fn into_result<T>(self, value: T) -> Result<T, Self> {
-        if self.has_errors() { Err(self) } else { Ok(value) }
+        if self.has_errors() {
+            Err(self)
+        } else {
+            Ok(value)
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -140,7 +159,9 @@ impl From<Diagnostic> for Diagnostics {
 
 impl Extend<Diagnostic> for Diagnostics {
     fn extend<I: IntoIterator<Item = Diagnostic>>(&mut self, diagnostics: I) {
-        diagnostics.into_iter().for_each(|diagnostic| self.push(diagnostic));
+        diagnostics
+            .into_iter()
+            .for_each(|diagnostic| self.push(diagnostic));
     }
 }
 
@@ -176,7 +197,10 @@ impl Serialize for Diagnostics {
         serializer.collect_seq(self.problems.values().map(|problem| {
             let diagnostic = &problem.diagnostic;
             let details = &diagnostic.0;
-            let related = details.related.iter().map(|(span, label)| format!("{span}: {label}"));
+            let related = details
+                .related
+                .iter()
+                .map(|(span, label)| format!("{span}: {label}"));
             let advice = details.notes.iter().chain(&details.help).cloned();
             Entry {
                 severity: details.severity,
@@ -184,7 +208,13 @@ impl Serialize for Diagnostics {
                 file: diagnostic.path(),
                 line: diagnostic.span().map(Span::line),
                 column: diagnostic.span().map(Span::column),
-                notes: details.label.iter().cloned().chain(related).chain(advice).collect(),
+                notes: details
+                    .label
+                    .iter()
+                    .cloned()
+                    .chain(related)
+                    .chain(advice)
+                    .collect(),
                 hosts: &problem.hosts,
                 host_count: problem.host_count(),
             }

@@ -82,7 +82,9 @@ impl Diagnostic {
 
     /// Shows a further place that has a part in the problem.
     pub fn also<'a>(mut self, span: impl Into<Option<&'a Span>>, label: impl Into<String>) -> Self {
-        self.0.related.extend(span.into().map(|span| (span.clone(), label.into())));
+        self.0
+            .related
+            .extend(span.into().map(|span| (span.clone(), label.into())));
         self
     }
 
@@ -98,7 +100,11 @@ impl Diagnostic {
     }
 
     /// Labels the cause with the nearest of `candidates`, if one is near.
-    pub fn suggest<S: AsRef<str>>(self, name: &str, candidates: impl IntoIterator<Item = S>) -> Self {
+    pub fn suggest<S: AsRef<str>>(
+        self,
+        name: &str,
+        candidates: impl IntoIterator<Item = S>,
+    ) -> Self {
         match nearest(name, candidates) {
             Some(meant) => self.label(format!("did you mean `{}`?", meant.as_ref())),
             None => self,
@@ -162,7 +168,12 @@ pub fn nearest<S: AsRef<str>>(name: &str, candidates: impl IntoIterator<Item = S
     candidates
         .into_iter()
         .filter(|candidate| candidate.as_ref().len().abs_diff(name.len()) <= tolerance)
-        .map(|candidate| (strsim::osa_distance(&name, &candidate.as_ref().to_lowercase()), candidate))
+        .map(|candidate| {
+            (
+                strsim::osa_distance(&name, &candidate.as_ref().to_lowercase()),
+                candidate,
+            )
+        })
         .filter(|(distance, _)| *distance <= tolerance)
         .min_by(|a, b| (a.0, a.1.as_ref()).cmp(&(b.0, b.1.as_ref())))
         .map(|(_, candidate)| candidate)
@@ -189,7 +200,12 @@ mod tests {
         }
         let text = all.to_string();
         assert_eq!(text.matches("error:").count(), 1, "{text}");
-        for expected in ["host web000", "web.yml:2:4", "did you mean `port`?", "on 499 more hosts"] {
+        for expected in [
+            "host web000",
+            "web.yml:2:4",
+            "did you mean `port`?",
+            "on 499 more hosts",
+        ] {
             assert!(text.contains(expected), "{text}");
         }
     }

@@ -20,13 +20,20 @@ pub(super) fn problem(problem: &Problem) -> String {
     match &details.place {
         Place::Nowhere => {}
         Place::File(path) => group = group.element(Origin::path(path)),
-        Place::Span(span) => group = group.element(snippet(span, AnnotationKind::Primary, label.take())),
+        Place::Span(span) => {
+            group = group.element(snippet(span, AnnotationKind::Primary, label.take()))
+        }
     }
     let related = details.related.iter();
     group = group
         .elements(related.map(|(span, label)| snippet(span, AnnotationKind::Context, Some(label))))
         .elements(details.notes.iter().map(|note| Level::NOTE.message(note)))
-        .elements(label.into_iter().chain(details.help.as_deref()).map(|help| Level::HELP.message(help)));
+        .elements(
+            label
+                .into_iter()
+                .chain(details.help.as_deref())
+                .map(|help| Level::HELP.message(help)),
+        );
     if let others @ 1.. = problem.host_count().saturating_sub(1) {
         let hosts = if others == 1 { "host" } else { "hosts" };
         let text = format!("the same {noun} on {others} more {hosts}");
@@ -36,7 +43,11 @@ pub(super) fn problem(problem: &Problem) -> String {
 }
 
 /// Only the span's first line is drawn: a whole block says no more, and may be huge.
-fn snippet<'a>(span: &'a Span, kind: AnnotationKind, label: Option<&'a str>) -> Snippet<'a, Annotation<'a>> {
+fn snippet<'a>(
+    span: &'a Span,
+    kind: AnnotationKind,
+    label: Option<&'a str>,
+) -> Snippet<'a, Annotation<'a>> {
     let (before, rest) = span.source().text().split_at(span.range().start);
     let line_start = before.rfind('\n').map_or(0, |newline| newline + 1);
     let on_line = rest.lines().next().unwrap_or_default().len();
@@ -45,5 +56,8 @@ fn snippet<'a>(span: &'a Span, kind: AnnotationKind, label: Option<&'a str>) -> 
     Snippet::source(line)
         .path(span.path())
         .line_start(span.line())
-        .annotation(kind.span(start..start + span.range().len().min(on_line)).label(label))
+        .annotation(
+            kind.span(start..start + span.range().len().min(on_line))
+                .label(label),
+        )
 }

@@ -22,7 +22,11 @@ pub struct Source {
 impl Source {
     /// `path` is what messages call the file, so it is relative to the site.
     pub fn new(path: impl Into<String>, text: impl Into<String>) -> Arc<Self> {
-        Arc::new(Self { path: path.into(), text: text.into(), line_ends: OnceLock::new() })
+        Arc::new(Self {
+            path: path.into(),
+            text: text.into(),
+            line_ends: OnceLock::new(),
+        })
     }
 
     /// Reads `root/path` as UTF-8, without its byte-order mark.
@@ -35,7 +39,9 @@ impl Source {
             .map_err(|error| refuse(format!("cannot read the file: {error}")))?;
         if text.len() as u64 > MAX_SOURCE_BYTES {
             let limit = MAX_SOURCE_BYTES >> 20;
-            return Err(refuse(format!("the file is larger than the limit of {limit} MiB")));
+            return Err(refuse(format!(
+                "the file is larger than the limit of {limit} MiB"
+            )));
         }
         Ok(Self::new(name, text.trim_start_matches('\u{feff}')))
     }
@@ -51,14 +57,24 @@ impl Source {
     /// The given bytes, narrowed to the text and widened to whole characters.
     pub fn span(self: &Arc<Self>, range: Range<usize>) -> Span {
         let start = self.text.floor_char_boundary(range.start);
-        let end = self.text.ceil_char_boundary(range.end.clamp(start, self.text.len()));
-        Span { source: self.clone(), start: start as u32, end: end as u32 }
+        let end = self
+            .text
+            .ceil_char_boundary(range.end.clamp(start, self.text.len()));
+        Span {
+            source: self.clone(),
+            start: start as u32,
+            end: end as u32,
+        }
     }
 
     /// The whole of a line, counting from 1.
     pub fn line_span(self: &Arc<Self>, line: usize) -> Span {
         let mut lines = self.text.split_inclusive('\n');
-        let start: usize = lines.by_ref().take(line.saturating_sub(1)).map(str::len).sum();
+        let start: usize = lines
+            .by_ref()
+            .take(line.saturating_sub(1))
+            .map(str::len)
+            .sum();
         self.span(start..start + lines.next().map_or(0, |text| text.trim_end().len()))
     }
 }
@@ -97,7 +113,9 @@ impl Span {
     /// Counts from 1.
     pub fn line(&self) -> usize {
         // Every host that reads a secret asks for its line.
-        let Source { text, line_ends, .. } = &*self.source;
+        let Source {
+            text, line_ends, ..
+        } = &*self.source;
         let ends = line_ends.get_or_init(|| text.match_indices('\n').map(|(at, _)| at).collect());
         ends.partition_point(|end| *end < self.start as usize) + 1
     }
@@ -109,7 +127,12 @@ impl Span {
 
     /// Counts characters from 1.
     pub fn column(&self) -> usize {
-        self.before().chars().rev().take_while(|&c| c != '\n').count() + 1
+        self.before()
+            .chars()
+            .rev()
+            .take_while(|&c| c != '\n')
+            .count()
+            + 1
     }
 
     /// The first place inside this span that reads `text`, or else the whole span.
@@ -127,13 +150,19 @@ impl Span {
     pub fn extended_on_line(&self, later: &Span) -> Span {
         let both = self.start as usize..later.end as usize;
         match self.source.text.get(both) {
-            Some(text) if later.start >= self.end && !text.contains('\n') => Span { end: later.end, ..self.clone() },
+            Some(text) if later.start >= self.end && !text.contains('\n') => Span {
+                end: later.end,
+                ..self.clone()
+            },
             _ => self.clone(),
         }
     }
 
     fn before(&self) -> &str {
-        self.source.text.get(..self.start as usize).unwrap_or_default()
+        self.source
+            .text
+            .get(..self.start as usize)
+            .unwrap_or_default()
     }
 }
 

@@ -26,26 +26,52 @@ struct Content<'a> {
     secret: bool,
 }
 
-pub fn compare(old: &View<'_>, new: &View<'_>, changes: &mut Vec<Change>) -> Result<Touched, Diagnostic> {
+pub fn compare(
+    old: &View<'_>,
+    new: &View<'_>,
+    changes: &mut Vec<Change>,
+) -> Result<Touched, Diagnostic> {
     let (before, after) = (only_in(old, new)?, only_in(new, old)?);
     let mut touched = Touched::default();
-    for (path, (was, is)) in pair(&before, &after, |pack| &pack.entries, |it| it.0.path.clone()) {
+    for (path, (was, is)) in pair(
+        &before,
+        &after,
+        |pack| &pack.entries,
+        |it| it.0.path.clone(),
+    ) {
         let mut change = Change::new(Kind::File, &path, action(was, is));
         change.details = details(was.map(|it| &it.0), is.map(|it| &it.0));
-        let [from, to] = [was, is]
-            .map(|side| side.map(|(entry, bytes)| Content { bytes, pieces: &entry.pieces, secret: entry.secret }));
+        let [from, to] = [was, is].map(|side| {
+            side.map(|(entry, bytes)| Content {
+                bytes,
+                pieces: &entry.pieces,
+                secret: entry.secret,
+            })
+        });
         describe_content(new, from, to, &mut change);
         if change.action != Action::Changed || !change.details.is_empty() || change.diff.is_some() {
-            touched.layers.extend(was.iter().chain(&is).flat_map(|it| it.0.layers.iter().cloned()));
+            touched.layers.extend(
+                was.iter()
+                    .chain(&is)
+                    .flat_map(|it| it.0.layers.iter().cloned()),
+            );
             touched.paths.insert(path);
             changes.push(change);
         }
     }
-    for ((layer, name), (was, is)) in
-        pair(&before, &after, |pack| &pack.scripts, |it| (it.0.layer.clone(), it.0.name.clone()))
-    {
-        let [from, to] = [was, is]
-            .map(|side| side.map(|(script, bytes)| Content { bytes, pieces: &script.pieces, secret: script.secret }));
+    for ((layer, name), (was, is)) in pair(
+        &before,
+        &after,
+        |pack| &pack.scripts,
+        |it| (it.0.layer.clone(), it.0.name.clone()),
+    ) {
+        let [from, to] = [was, is].map(|side| {
+            side.map(|(script, bytes)| Content {
+                bytes,
+                pieces: &script.pieces,
+                secret: script.secret,
+            })
+        });
         if from != to {
             let mut change = Change::new(Kind::Script, format!("{layer}: {name}"), action(was, is));
             describe_content(new, from, to, &mut change);
@@ -60,7 +86,10 @@ fn only_in(one: &View<'_>, other: &View<'_>) -> Result<Vec<Arc<Opened>>, Diagnos
     let common: HashSet<&PackId> = other.listing_packs().collect();
     // On a shared host, a path that leaves one scope may live on in another's unchanged pack.
     let shared = one.bundle.scopes.len() > 1 || other.bundle.scopes.len() > 1;
-    one.listing_packs().filter(|id| shared || !common.contains(id)).map(|id| one.open(id)).collect()
+    one.listing_packs()
+        .filter(|id| shared || !common.contains(id))
+        .map(|id| one.open(id))
+        .collect()
 }
 
 type Sides<'a, T> = (Option<&'a T>, Option<&'a T>);
@@ -82,8 +111,8 @@ fn pair<'a, T: PartialEq, K: Ord + Clone>(
     for (key, [old, new]) in by_key {
         let mut gone = old.iter().copied().filter(|item| !new.contains(item));
         let mut come = new.iter().copied().filter(|item| !old.contains(item));
-        let sides =
-            std::iter::repeat_with(|| (gone.next(), come.next())).take_while(|(was, is)| was.is_some() || is.is_some());
+        let sides = std::iter::repeat_with(|| (gone.next(), come.next()))
+            .take_while(|(was, is)| was.is_some() || is.is_some());
         pairs.extend(sides.map(|sides| (key.clone(), sides)));
     }
     pairs
@@ -99,13 +128,26 @@ pub fn action<T>(was: Option<T>, is: Option<T>) -> Action {
 
 fn details(was: Option<&Entry>, is: Option<&Entry>) -> Vec<String> {
     let Some(is) = is else {
-        let fate = was.map(|it| if it.keep { "it stays on the host" } else { "it goes back to what the host had" });
+        let fate = was.map(|it| {
+            if it.keep {
+                "it stays on the host"
+            } else {
+                "it goes back to what the host had"
+            }
+        });
         return fate.into_iter().map(str::to_owned).collect();
     };
     let blank = Entry::new(is.path.clone(), EntryKind::File);
-    let changed = attributes(was.unwrap_or(&blank)).into_iter().zip(attributes(is)).filter(|(from, to)| from != to);
+    let changed = attributes(was.unwrap_or(&blank))
+        .into_iter()
+        .zip(attributes(is))
+        .filter(|(from, to)| from != to);
     let describe = |((name, from), (_, to))| {
-        if was.is_some() { format!("{name}: {from} -> {to}") } else { format!("{name}: {to}") }
+        if was.is_some() {
+            format!("{name}: {from} -> {to}")
+        } else {
+            format!("{name}: {to}")
+        }
     };
     changed.map(describe).collect()
 }
@@ -132,19 +174,34 @@ fn attributes(entry: &Entry) -> [(&'static str, String); 8] {
     ]
 }
 
-fn describe_content(view: &View<'_>, from: Option<Content<'_>>, to: Option<Content<'_>>, change: &mut Change) {
+fn describe_content(
+    view: &View<'_>,
+    from: Option<Content<'_>>,
+    to: Option<Content<'_>>,
+    change: &mut Change,
+) {
     let Some(to) = to else { return };
     let from = from.unwrap_or_default();
     if (from.bytes, from.pieces) == (to.bytes, to.pieces) {
         return;
     }
-    let text = |bytes| str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+    let text = |bytes| {
+        str::from_utf8(bytes)
+            .ok()
+            .filter(|text| !text.contains('\0'))
+    };
     match text(from.bytes).zip(text(to.bytes)) {
-        _ if from.secret || to.secret => change.details.push("the content is secret, and differs".into()),
-        _ if !from.pieces.is_empty() || !to.pieces.is_empty() => {
-            change.details.push("the content is large, and differs".into())
-        }
-        None => change.details.push(format!("binary: {} -> {} bytes", from.bytes.len(), to.bytes.len())),
+        _ if from.secret || to.secret => change
+            .details
+            .push("the content is secret, and differs".into()),
+        _ if !from.pieces.is_empty() || !to.pieces.is_empty() => change
+            .details
+            .push("the content is large, and differs".into()),
+        None => change.details.push(format!(
+            "binary: {} -> {} bytes",
+            from.bytes.len(),
+            to.bytes.len()
+        )),
         Some((old, new)) => {
             let unified = || {
                 similar::TextDiff::configure()
@@ -154,7 +211,11 @@ fn describe_content(view: &View<'_>, from: Option<Content<'_>>, to: Option<Conte
                     .to_string()
                     .into()
             };
-            change.diff = Some(view.packs.diffs.get_or_make(&(Digest::of(from.bytes), Digest::of(to.bytes)), unified));
+            change.diff = Some(
+                view.packs
+                    .diffs
+                    .get_or_make(&(Digest::of(from.bytes), Digest::of(to.bytes)), unified),
+            );
         }
     }
 }

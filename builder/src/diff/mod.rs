@@ -24,7 +24,11 @@ use view::{Packs, View};
 pub enum Before<'a> {
     Nothing,
     Site(&'a Assembler),
-    Release { records: &'a BTreeMap<String, HostRecord>, read: &'a ReadObject<'a>, sealer: &'a Sealer },
+    Release {
+        records: &'a BTreeMap<String, HostRecord>,
+        read: &'a ReadObject<'a>,
+        sealer: &'a Sealer,
+    },
 }
 
 /// In the order in which they are shown.
@@ -69,15 +73,27 @@ pub struct Change {
 
 impl Change {
     fn new(kind: Kind, name: impl ToString, action: Action) -> Self {
-        Self { kind, name: name.to_string(), action, details: Vec::new(), diff: None }
+        Self {
+            kind,
+            name: name.to_string(),
+            action,
+            details: Vec::new(),
+            diff: None,
+        }
     }
 
     /// Two hosts have the same change even if the lines around it, or their numbers, differ.
     fn essence(&self) -> Self {
         let changed_lines = |diff: &Arc<str>| {
-            diff.split_inclusive('\n').filter(|line| line.starts_with(['+', '-'])).collect::<String>().into()
+            diff.split_inclusive('\n')
+                .filter(|line| line.starts_with(['+', '-']))
+                .collect::<String>()
+                .into()
         };
-        Self { diff: self.diff.as_ref().map(changed_lines), ..self.clone() }
+        Self {
+            diff: self.diff.as_ref().map(changed_lines),
+            ..self.clone()
+        }
     }
 }
 
@@ -97,19 +113,41 @@ pub struct FleetDiff {
 }
 
 /// Compares `only`, or else all hosts of both sides. The problems are those of the site as it is now.
-pub fn compare(before: &Before<'_>, after: &Assembler, only: &[Arc<str>]) -> (FleetDiff, Diagnostics) {
+pub fn compare(
+    before: &Before<'_>,
+    after: &Assembler,
+    only: &[Arc<str>],
+) -> (FleetDiff, Diagnostics) {
     let mut names: Vec<Arc<str>> = match before {
         _ if !only.is_empty() => only.to_vec(),
         Before::Nothing => Vec::new(),
         Before::Site(old) => old.site().hosts().to_vec(),
-        Before::Release { records, .. } => records.keys().map(|name| name.as_str().into()).collect(),
+        Before::Release { records, .. } => {
+            records.keys().map(|name| name.as_str().into()).collect()
+        }
     };
-    names.extend(after.site().hosts().iter().filter(|_| only.is_empty()).cloned());
+    names.extend(
+        after
+            .site()
+            .hosts()
+            .iter()
+            .filter(|_| only.is_empty())
+            .cloned(),
+    );
     names.sort();
     names.dedup();
-    let old_prints = if let Before::Site(old) = before { Some(Fingerprinter::new(old)) } else { None };
-    let comparison =
-        Comparison { before, after, old_prints, new_prints: Fingerprinter::new(after), packs: Packs::default() };
+    let old_prints = if let Before::Site(old) = before {
+        Some(Fingerprinter::new(old))
+    } else {
+        None
+    };
+    let comparison = Comparison {
+        before,
+        after,
+        old_prints,
+        new_prints: Fingerprinter::new(after),
+        packs: Packs::default(),
+    };
     let groups: Mutex<BTreeMap<Change, Grouped>> = Mutex::default();
     let (hosts_changed, mut problems) = each_host("comparing", &names, |name| {
         let mut problems = Diagnostics::new();
@@ -117,8 +155,10 @@ pub fn compare(before: &Before<'_>, after: &Assembler, only: &[Arc<str>]) -> (Fl
         let changed = (!changes.is_empty()).then(|| name.clone());
         for (essence, change) in changes.into_iter().map(|change| (change.essence(), change)) {
             let mut groups = groups.lock();
-            let group =
-                groups.entry(essence).or_insert_with(|| Grouped { change: change.clone(), hosts: BTreeSet::new() });
+            let group = groups.entry(essence).or_insert_with(|| Grouped {
+                change: change.clone(),
+                hosts: BTreeSet::new(),
+            });
             group.hosts.insert(name.clone());
             if group.hosts.first() == Some(name) {
                 group.change = change;
@@ -128,7 +168,14 @@ pub fn compare(before: &Before<'_>, after: &Assembler, only: &[Arc<str>]) -> (Fl
     });
     problems.append(check_shared(after));
     let changes = groups.into_inner().into_values().collect();
-    (FleetDiff { hosts_compared: names.len(), hosts_changed, changes }, problems)
+    (
+        FleetDiff {
+            hosts_compared: names.len(),
+            hosts_changed,
+            changes,
+        },
+        problems,
+    )
 }
 
 struct Comparison<'a> {
@@ -144,7 +191,10 @@ impl Comparison<'_> {
         let site = self.after.site();
         if site.hosts().binary_search(name).is_err() && !site.layout.empties_departed_hosts() {
             let details = vec!["it keeps what it has, and gets no more releases".into()];
-            return vec![Change { details, ..Change::new(Kind::Host, "host", Action::Removed) }];
+            return vec![Change {
+                details,
+                ..Change::new(Kind::Host, "host", Action::Removed)
+            }];
         }
         let new = self.after.host(site.classify(name), &[]);
         problems.append(new.problems.clone());
@@ -158,34 +208,57 @@ impl Comparison<'_> {
     }
 
     fn changes(&self, name: &Arc<str>, new: &Host) -> Result<Vec<Change>, Diagnostic> {
-        let asked: BTreeSet<_> = new.scopes.iter().flat_map(|scope| &scope.consulted.questions).cloned().collect();
-        let inputs =
-            |prints: &Fingerprinter<'_>, host| prints.inputs(prints.host(host)?, asked.iter().cloned().collect());
-        let new_inputs =
-            inputs(&self.new_prints, &new.classified).filter(|_| !new.scopes.iter().any(|it| it.entangled));
+        let asked: BTreeSet<_> = new
+            .scopes
+            .iter()
+            .flat_map(|scope| &scope.consulted.questions)
+            .cloned()
+            .collect();
+        let inputs = |prints: &Fingerprinter<'_>, host| {
+            prints.inputs(prints.host(host)?, asked.iter().cloned().collect())
+        };
+        let new_inputs = inputs(&self.new_prints, &new.classified)
+            .filter(|_| !new.scopes.iter().any(|it| it.entangled));
         let is_same = |old_inputs| new_inputs.is_some() && new_inputs == old_inputs;
         let old = match self.before {
             Before::Site(old) if old.site().hosts().binary_search(name).is_ok() => {
                 let classified = old.site().classify(name);
-                if is_same(self.old_prints.as_ref().and_then(|prints| inputs(prints, &classified))) {
+                if is_same(
+                    self.old_prints
+                        .as_ref()
+                        .and_then(|prints| inputs(prints, &classified)),
+                ) {
                     return Ok(Vec::new());
                 }
                 let host = old.host(classified.clone(), &[]);
                 if host.problems.has_errors() {
-                    let details = vec!["it had errors before, so there is nothing to compare it with".into()];
-                    return Ok(vec![Change { details, ..Change::new(Kind::Host, "host", Action::Changed) }]);
+                    let details =
+                        vec!["it had errors before, so there is nothing to compare it with".into()];
+                    return Ok(vec![Change {
+                        details,
+                        ..Change::new(Kind::Host, "host", Action::Changed)
+                    }]);
                 }
                 Some(View::of_site(old, &host, &self.packs)?)
             }
-            Before::Release { records, read, sealer } => match records.get(&**name) {
+            Before::Release {
+                records,
+                read,
+                sealer,
+            } => match records.get(&**name) {
                 Some(record) if is_same(record.inputs.clone()) => return Ok(Vec::new()),
-                record => record.map(|record| View::of_release(record, *read, sealer, &self.packs)).transpose()?,
+                record => record
+                    .map(|record| View::of_release(record, *read, sealer, &self.packs))
+                    .transpose()?,
             },
             _ => None,
         };
         let new = View::of_site(self.after, new, &self.packs)?;
-        let mut changes: Vec<Change> =
-            old.is_none().then(|| Change::new(Kind::Host, "host", Action::Added)).into_iter().collect();
+        let mut changes: Vec<Change> = old
+            .is_none()
+            .then(|| Change::new(Kind::Host, "host", Action::Added))
+            .into_iter()
+            .collect();
         let old = old.unwrap_or_else(|| new.emptied());
         let touched = files::compare(&old, &new, &mut changes)?;
         actions::compare(&old.bundle, &new.bundle, &mut changes);

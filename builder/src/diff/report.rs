@@ -21,14 +21,15 @@ struct Section<'a> {
 fn sections(diff: &FleetDiff) -> (Vec<Section<'_>>, Vec<String>) {
     let mut by_hosts: BTreeMap<&BTreeSet<Arc<str>>, Vec<&Change>> = BTreeMap::new();
     let mut notes = Vec::new();
-    for variants in diff
-        .changes
-        .chunk_by(|one, other| (one.change.kind, &one.change.name) == (other.change.kind, &other.change.name))
-    {
+    for variants in diff.changes.chunk_by(|one, other| {
+        (one.change.kind, &one.change.name) == (other.change.kind, &other.change.name)
+    }) {
         let mut variants: Vec<_> = variants.iter().collect();
         variants.sort_by_key(|it| (std::cmp::Reverse(it.hosts.len()), it.hosts.first()));
         let hidden = variants.split_off(variants.len().min(VARIANTS_SHOWN));
-        variants.iter().for_each(|it| by_hosts.entry(&it.hosts).or_default().push(&it.change));
+        variants
+            .iter()
+            .for_each(|it| by_hosts.entry(&it.hosts).or_default().push(&it.change));
         if let Some(first) = hidden.first() {
             let hosts = count(hidden.iter().map(|it| it.hosts.len()).sum(), "more host");
             notes.push(format!(
@@ -37,17 +38,33 @@ fn sections(diff: &FleetDiff) -> (Vec<Section<'_>>, Vec<String>) {
             ));
         }
     }
-    let mut sections: Vec<_> = by_hosts.into_iter().map(|(hosts, changes)| Section { hosts, changes }).collect();
+    let mut sections: Vec<_> = by_hosts
+        .into_iter()
+        .map(|(hosts, changes)| Section { hosts, changes })
+        .collect();
     sections.sort_by_key(|section| std::cmp::Reverse(section.hosts.len()));
     (sections, notes)
 }
 
 impl Section<'_> {
     fn title(&self) -> String {
-        let named: Vec<&str> = self.hosts.iter().take(HOSTS_NAMED).map(|host| &**host).collect();
+        let named: Vec<&str> = self
+            .hosts
+            .iter()
+            .take(HOSTS_NAMED)
+            .map(|host| &**host)
+            .collect();
         let rest = self.hosts.len() - named.len();
-        let more = if rest > 0 { format!(" and {rest} more") } else { String::new() };
-        escaped(&format!("{}: {}{more}", count(self.hosts.len(), "host"), named.join(", ")))
+        let more = if rest > 0 {
+            format!(" and {rest} more")
+        } else {
+            String::new()
+        };
+        escaped(&format!(
+            "{}: {}{more}",
+            count(self.hosts.len(), "host"),
+            named.join(", ")
+        ))
     }
 
     /// Each starts as a line of a unified diff would, which is what gives it its colour.
@@ -63,9 +80,19 @@ impl Section<'_> {
                 (Kind::Wipe, Action::Added) => format!("- WIPE {name} and all below it"),
                 (kind, _) => format!("{sign} {} {name}", word(kind)),
             });
-            lines.extend(change.details.iter().flat_map(|detail| detail.lines()).map(|line| format!("    {line}")));
+            lines.extend(
+                change
+                    .details
+                    .iter()
+                    .flat_map(|detail| detail.lines())
+                    .map(|line| format!("    {line}")),
+            );
             if let Some(diff) = &change.diff {
-                let old = if change.action == Action::Added { "/dev/null" } else { name };
+                let old = if change.action == Action::Added {
+                    "/dev/null"
+                } else {
+                    name
+                };
                 lines.extend([format!("--- {old}"), format!("+++ {name}")]);
                 lines.extend(diff.split_terminator('\n').map(str::to_owned));
             }
@@ -89,7 +116,10 @@ fn escaped(text: &str) -> String {
 fn summary(diff: &FleetDiff) -> String {
     match diff.hosts_changed.len() {
         0 => format!("No changes on {}", count(diff.hosts_compared, "host")),
-        changed => format!("{changed} of {} would change", count(diff.hosts_compared, "host")),
+        changed => format!(
+            "{changed} of {} would change",
+            count(diff.hosts_compared, "host")
+        ),
     }
 }
 
@@ -112,25 +142,40 @@ pub fn text(diff: &FleetDiff) -> String {
         }
         text.push('\n');
     }
-    notes.iter().chain([&summary(diff)]).fold(text, |text, line| text + line + "\n")
+    notes
+        .iter()
+        .chain([&summary(diff)])
+        .fold(text, |text, line| text + line + "\n")
 }
 
 /// Everything from the site is inside a code fence that it cannot close.
 pub fn markdown(diff: &FleetDiff) -> String {
     let (sections, notes) = sections(diff);
     let mut text = format!("### {}\n", summary(diff));
-    let blocks = sections.iter().map(|it| [vec![format!("# {}", it.title())], it.lines()].concat());
+    let blocks = sections
+        .iter()
+        .map(|it| [vec![format!("# {}", it.title())], it.lines()].concat());
     for lines in blocks.chain((!notes.is_empty()).then_some(notes)) {
-        let longest_run = lines.iter().flat_map(|line| line.split(|c| c != '`')).map(str::len).max().unwrap_or(0);
+        let longest_run = lines
+            .iter()
+            .flat_map(|line| line.split(|c| c != '`'))
+            .map(str::len)
+            .max()
+            .unwrap_or(0);
         let fence = "`".repeat((longest_run + 1).max(3));
         let mut room = MAX_MARKDOWN_BYTES.saturating_sub(text.len() + 2 * fence.len());
-        let fits = |line: &&String| room.checked_sub(line.len() + 1).map(|left| room = left).is_some();
+        let fits = |line: &&String| {
+            room.checked_sub(line.len() + 1)
+                .map(|left| room = left)
+                .is_some()
+        };
         let shown: Vec<&str> = lines.iter().take_while(fits).map(String::as_str).collect();
         if !shown.is_empty() {
             text += &format!("\n{fence}diff\n{}\n{fence}\n", shown.join("\n"));
         }
         if shown.len() < lines.len() {
-            return text + "\nThe rest is too long for a comment. Run `imprint diff` to see it all.\n";
+            return text
+                + "\nThe rest is too long for a comment. Run `imprint diff` to see it all.\n";
         }
     }
     text

@@ -25,7 +25,11 @@ pub struct Packs {
 
 impl Default for Packs {
     fn default() -> Self {
-        Self { ids: Memo::bounded(100_000), opened: Memo::bounded(256), diffs: Memo::bounded(1024) }
+        Self {
+            ids: Memo::bounded(100_000),
+            opened: Memo::bounded(256),
+            diffs: Memo::bounded(1024),
+        }
     }
 }
 
@@ -53,17 +57,30 @@ struct Collector<'a> {
 impl Sink for Collector<'_> {
     fn take(&self, cut: &Arc<Cut>) -> Result<PackId, Diagnostic> {
         let make = || Ok(cut.make()?.id());
-        let id = cut.identity.map_or_else(make, |identity| self.packs.ids.get_or_make(&identity, make))?;
+        let id = cut
+            .identity
+            .map_or_else(make, |identity| self.packs.ids.get_or_make(&identity, make))?;
         self.cuts.lock().insert(id, cut.clone());
         Ok(id)
     }
 }
 
 impl<'a> View<'a> {
-    pub fn of_site(assembler: &Assembler, host: &Host, packs: &'a Packs) -> Result<Self, Diagnostic> {
-        let collector = Collector { packs, cuts: Mutex::default() };
+    pub fn of_site(
+        assembler: &Assembler,
+        host: &Host,
+        packs: &'a Packs,
+    ) -> Result<Self, Diagnostic> {
+        let collector = Collector {
+            packs,
+            cuts: Mutex::default(),
+        };
         let bundle = assembler.bundle("", host, &collector)?;
-        Ok(Self { bundle, packs, origin: Origin::Cuts(collector.cuts.into_inner()) })
+        Ok(Self {
+            bundle,
+            packs,
+            origin: Origin::Cuts(collector.cuts.into_inner()),
+        })
     }
 
     pub fn of_release(
@@ -73,14 +90,23 @@ impl<'a> View<'a> {
         packs: &'a Packs,
     ) -> Result<Self, Diagnostic> {
         let opened = read(&record.bundle).and_then(|object| record.open(sealer, object));
-        let OpenBundle { bundle, deliveries, .. } = opened.map_err(unreadable)?;
-        Ok(Self { bundle, packs, origin: Origin::Mirror(read, deliveries) })
+        let OpenBundle {
+            bundle, deliveries, ..
+        } = opened.map_err(unreadable)?;
+        Ok(Self {
+            bundle,
+            packs,
+            origin: Origin::Mirror(read, deliveries),
+        })
     }
 
     /// The same host before it had anything.
     pub fn emptied(&self) -> Self {
         Self {
-            bundle: Bundle { scopes: Vec::new(), ..self.bundle.clone() },
+            bundle: Bundle {
+                scopes: Vec::new(),
+                ..self.bundle.clone()
+            },
             packs: self.packs,
             origin: Origin::Cuts(HashMap::new()),
         }
@@ -95,18 +121,29 @@ impl<'a> View<'a> {
         let pack = || -> Result<Pack, Diagnostic> {
             match &self.origin {
                 Origin::Cuts(cuts) => cuts.get(id).ok_or_else(missing)?.make(),
-                Origin::Mirror(read, deliveries) => {
-                    open_pack(*read, &self.bundle.fleet, *id, deliveries.get(id).ok_or_else(missing)?)
-                        .map_err(unreadable)
-                }
+                Origin::Mirror(read, deliveries) => open_pack(
+                    *read,
+                    &self.bundle.fleet,
+                    *id,
+                    deliveries.get(id).ok_or_else(missing)?,
+                )
+                .map_err(unreadable),
             }
         };
         self.packs.opened.get_or_make(id, || {
             let pack = pack()?;
             let contents = pack.contents().map_err(|why| unreadable(why.into()))?;
             Ok(Arc::new(Opened {
-                entries: contents.entries.into_iter().map(|(entry, bytes)| (entry, bytes.to_vec())).collect(),
-                scripts: contents.scripts.into_iter().map(|(script, bytes)| (script, bytes.to_vec())).collect(),
+                entries: contents
+                    .entries
+                    .into_iter()
+                    .map(|(entry, bytes)| (entry, bytes.to_vec()))
+                    .collect(),
+                scripts: contents
+                    .scripts
+                    .into_iter()
+                    .map(|(script, bytes)| (script, bytes.to_vec()))
+                    .collect(),
             }))
         })
     }

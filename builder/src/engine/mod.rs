@@ -16,11 +16,16 @@ pub const MAX_REFERENCE_DEPTH: usize = 256;
 pub const MAX_RESOLVED_BYTES: usize = 64 << 20;
 
 fn too_deep() -> Diagnostic {
-    Diagnostic::error(format!("references nest deeper than the limit of {MAX_REFERENCE_DEPTH}"))
+    Diagnostic::error(format!(
+        "references nest deeper than the limit of {MAX_REFERENCE_DEPTH}"
+    ))
 }
 
 fn too_large() -> Diagnostic {
-    Diagnostic::error(format!("references expand past the limit of {} MiB", MAX_RESOLVED_BYTES >> 20))
+    Diagnostic::error(format!(
+        "references expand past the limit of {} MiB",
+        MAX_RESOLVED_BYTES >> 20
+    ))
 }
 
 /// Shared parts make a huge value cheap to build, but whatever prints it would pay in full.

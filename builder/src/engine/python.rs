@@ -59,13 +59,19 @@ pub(super) fn float(number: f64) -> String {
 }
 
 fn write_quoted(text: &str, out: &mut String) {
-    let quote = if text.contains('\'') && !text.contains('"') { '"' } else { '\'' };
+    let quote = if text.contains('\'') && !text.contains('"') {
+        '"'
+    } else {
+        '\''
+    };
     out.push(quote);
     for character in text.chars() {
         match character {
             '\n' | '\r' | '\t' | '\\' => out.extend(character.escape_default()),
             _ if character == quote => out.extend(['\\', quote]),
-            '\0'..'\x20' | '\x7f'..='\u{a0}' | '\u{ad}' => out.push_str(&format!("\\x{:02x}", character as u32)),
+            '\0'..'\x20' | '\x7f'..='\u{a0}' | '\u{ad}' => {
+                out.push_str(&format!("\\x{:02x}", character as u32))
+            }
             '\u{2000}'..='\u{200f}' | '\u{2028}'..='\u{202f}' | '\u{3000}' | '\u{feff}' => {
                 out.push_str(&format!("\\u{:04x}", character as u32));
             }
@@ -82,9 +88,15 @@ pub fn equality_key(value: &Value) -> String {
         Value::Bool(truth) => u8::from(*truth).to_string(),
         Value::Float(number) => (number + 0.0).to_string(),
         Value::String(text) => format!("{text:?}"),
-        Value::List(items) => format!("[{}]", items.iter().map(equality_key).collect::<Vec<_>>().join(",")),
+        Value::List(items) => format!(
+            "[{}]",
+            items.iter().map(equality_key).collect::<Vec<_>>().join(",")
+        ),
         Value::Map(map) => {
-            let mut entries: Vec<_> = map.iter().map(|(key, item)| format!("{key:?}:{}", equality_key(item))).collect();
+            let mut entries: Vec<_> = map
+                .iter()
+                .map(|(key, item)| format!("{key:?}:{}", equality_key(item)))
+                .collect();
             entries.sort();
             format!("{{{}}}", entries.join(","))
         }

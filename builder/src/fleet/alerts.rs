@@ -39,11 +39,17 @@ pub fn notify(status: &FleetStatus<'_>, command: &str, site: &Path, folder: &Pat
     turn.lock()?;
     let path = folder.join(FILE);
     let before: Raised = match read_bounded(&path, MAX_FILE_BYTES)? {
-        Some(json) => serde_json::from_slice(&json).with_context(|| format!("{} is damaged", path.display()))?,
+        Some(json) => serde_json::from_slice(&json)
+            .with_context(|| format!("{} is damaged", path.display()))?,
         None => Raised::default(),
     };
     let mut raised = before.clone();
-    let sent = Alerter { command, site, fleet: status.fleet }.send_changes(status, &mut raised);
+    let sent = Alerter {
+        command,
+        site,
+        fleet: status.fleet,
+    }
+    .send_changes(status, &mut raised);
     if raised != before {
         replace_durably(&path, &serde_json::to_vec(&raised)?, 0o600)?;
     }
@@ -52,17 +58,31 @@ pub fn notify(status: &FleetStatus<'_>, command: &str, site: &Path, folder: &Pat
 
 impl Alerter<'_> {
     fn send_changes(&self, status: &FleetStatus<'_>, raised: &mut Raised) -> Result<()> {
-        let (known, others): (Vec<_>, Vec<_>) = status.hosts.iter().partition(|host| raised.hosts.contains(host.name));
+        let (known, others): (Vec<_>, Vec<_>) = status
+            .hosts
+            .iter()
+            .partition(|host| raised.hosts.contains(host.name));
         // Hosts that were silenced or removed leave without a word.
-        let known: Vec<_> = known.into_iter().filter(|host| host.state != State::Silenced).collect();
+        let known: Vec<_> = known
+            .into_iter()
+            .filter(|host| host.state != State::Silenced)
+            .collect();
         raised.hosts = known.iter().map(|host| host.name.to_owned()).collect();
 
-        let troubled: Vec<_> = others.into_iter().filter(|host| host.state.is_problem()).collect();
+        let troubled: Vec<_> = others
+            .into_iter()
+            .filter(|host| host.state.is_problem())
+            .collect();
         let states: BTreeSet<String> = troubled.iter().map(|host| host.state.to_string()).collect();
         self.send_about("problem", &Vec::from_iter(states).join(" or "), &troubled)?;
-        raised.hosts.extend(troubled.iter().map(|host| host.name.to_owned()));
+        raised
+            .hosts
+            .extend(troubled.iter().map(|host| host.name.to_owned()));
 
-        let recovered: Vec<_> = known.into_iter().filter(|it| !it.state.is_problem() && it.report.is_some()).collect();
+        let recovered: Vec<_> = known
+            .into_iter()
+            .filter(|it| !it.state.is_problem() && it.report.is_some())
+            .collect();
         self.send_about("recovery", "recovered", &recovered)?;
         for host in recovered {
             raised.hosts.remove(host.name);
@@ -82,8 +102,12 @@ impl Alerter<'_> {
             return Ok(());
         }
         let names: Vec<&str> = hosts.iter().map(|host| host.name).collect();
-        let line =
-            |host: &&HostStatus<'_>| format!("{}\n", format!("{} {} {}", host.name, host.state, host.note).trim_end());
+        let line = |host: &&HostStatus<'_>| {
+            format!(
+                "{}\n",
+                format!("{} {} {}", host.name, host.state, host.note).trim_end()
+            )
+        };
         self.send(
             event,
             &format!("{} {verb}", name_some(&names, names.len())),
@@ -93,10 +117,17 @@ impl Alerter<'_> {
 
     fn send(&self, event: &str, subject: &str, details: &str) -> Result<()> {
         let subject = format!("imprint {}: {subject}", self.fleet);
-        let body = if details.is_empty() { format!("{subject}\n") } else { details.to_owned() };
+        let body = if details.is_empty() {
+            format!("{subject}\n")
+        } else {
+            details.to_owned()
+        };
         let mut command = Command::new("sh");
         command.arg("-c").arg(self.command).current_dir(self.site);
-        command.env("IMPRINT_FLEET", self.fleet).env("IMPRINT_EVENT", event).env("IMPRINT_SUBJECT", subject);
+        command
+            .env("IMPRINT_FLEET", self.fleet)
+            .env("IMPRINT_EVENT", event)
+            .env("IMPRINT_SUBJECT", subject);
         let finished = process::run(command, body.into_bytes(), COMMAND_LIMIT)?;
         ensure!(finished.status.success(), finished.complaint());
         Ok(())

@@ -10,7 +10,8 @@ use std::path::PathBuf;
 
 const SCRIPT: &str = include_str!("bootstrap.sh");
 const UPLOAD: &str = r#"file=$(mktemp) && cat >"$file" && echo "$file""#;
-const RUN_ONCE: &str = r#"IMPRINT_BOOTSTRAP_TRIES=1 sh -c "$1" bootstrap "$2" "$3"; code=$?; rm -f "$2"; exit $code"#;
+const RUN_ONCE: &str =
+    r#"IMPRINT_BOOTSTRAP_TRIES=1 sh -c "$1" bootstrap "$2" "$3"; code=$?; rm -f "$2"; exit $code"#;
 
 /// Where the binary for a machine comes from.
 pub enum Fetchers {
@@ -29,12 +30,22 @@ pub fn bootstrap(ssh: &Ssh, address: &str, fetchers: &Fetchers, token: &Token) -
         Fetchers::One(file) => file,
         Fetchers::ByPlatform(files) => {
             let platform = answer(r#"echo "$(uname -m)-$(uname -s)""#, Vec::new())?.to_lowercase();
-            let platform = platform.replace("amd64", "x86_64").replace("arm64", "aarch64").replace("darwin", "macos");
-            files.get(&platform).with_context(|| format!("there is no fetch binary for {platform}; pass --fetch"))?
+            let platform = platform
+                .replace("amd64", "x86_64")
+                .replace("arm64", "aarch64")
+                .replace("darwin", "macos");
+            files
+                .get(&platform)
+                .with_context(|| format!("there is no fetch binary for {platform}; pass --fetch"))?
         }
     };
     let binary = std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
     let hash = hex::encode(Sha256::digest(&binary));
     let uploaded = answer(UPLOAD, binary)?;
-    ssh.run_as_root(address, RUN_ONCE, &[SCRIPT, &uploaded, &hash], format!("{}\n", token.encode()).into_bytes())
+    ssh.run_as_root(
+        address,
+        RUN_ONCE,
+        &[SCRIPT, &uploaded, &hash],
+        format!("{}\n", token.encode()).into_bytes(),
+    )
 }

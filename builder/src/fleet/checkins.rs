@@ -49,7 +49,10 @@ pub struct Checkins {
 
 impl Checkins {
     pub fn open(location: Location, status_key: &Key) -> Result<Self> {
-        Ok(Self { place: Mirror::open(location)?, credential: listing_credential(status_key) })
+        Ok(Self {
+            place: Mirror::open(location)?,
+            credential: listing_credential(status_key),
+        })
     }
 
     pub fn location(&self) -> &Location {
@@ -59,7 +62,9 @@ impl Checkins {
     /// The reports of `wanted`.
     pub fn read(&self, wanted: &Directory<'_>) -> Result<Listing> {
         let mut listing = self.read_matching(wanted, |name| wanted.contains_key(name))?;
-        listing.reports.retain(|envelope| wanted.contains_key(&envelope.name));
+        listing
+            .reports
+            .retain(|envelope| wanted.contains_key(&envelope.name));
         Ok(listing)
     }
 
@@ -68,13 +73,19 @@ impl Checkins {
         self.read_matching(fleet, |_| true)
     }
 
-    fn read_matching(&self, wanted: &Directory<'_>, matches: impl Fn(&Locator) -> bool) -> Result<Listing> {
+    fn read_matching(
+        &self,
+        wanted: &Directory<'_>,
+        matches: impl Fn(&Locator) -> bool,
+    ) -> Result<Listing> {
         let listing = match self.location() {
             Location::Folder(folder) => read_folder(folder, matches).map(Some),
             Location::Web(url) => self.ask_for_listing(&Web::new(url.clone())),
             Location::Bucket(_) => Ok(None),
         };
-        match listing.with_context(|| format!("cannot read the check-ins at {}", self.location()))? {
+        match listing
+            .with_context(|| format!("cannot read the check-ins at {}", self.location()))?
+        {
             Some(listing) => Ok(listing),
             None => self.ask_for_each(wanted),
         }
@@ -86,15 +97,26 @@ impl Checkins {
         if response.body().mime_type() != Some(LISTING_TYPE) {
             return Ok(None);
         }
-        Ok(Some(serde_json::from_reader(BufReader::new(response.into_body().into_reader().take(MAX_LISTING_BYTES)))?))
+        Ok(Some(serde_json::from_reader(BufReader::new(
+            response.into_body().into_reader().take(MAX_LISTING_BYTES),
+        ))?))
     }
 
     fn ask_for_each(&self, wanted: &Directory<'_>) -> Result<Listing> {
-        let reports = self.place.each(&Vec::from_iter(wanted.keys().copied()), |name| {
-            let stored = self.place.read(&name.to_string(), MAX_REPORT_BYTES)?;
-            Ok(stored.map(|stored| Envelope { name: *name, received: None, sealed: stored.bytes }))
-        })?;
-        Ok(Listing { ignored: Ignored::default(), reports: reports.into_iter().flatten().collect() })
+        let reports = self
+            .place
+            .each(&Vec::from_iter(wanted.keys().copied()), |name| {
+                let stored = self.place.read(&name.to_string(), MAX_REPORT_BYTES)?;
+                Ok(stored.map(|stored| Envelope {
+                    name: *name,
+                    received: None,
+                    sealed: stored.bytes,
+                }))
+            })?;
+        Ok(Listing {
+            ignored: Ignored::default(),
+            reports: reports.into_iter().flatten().collect(),
+        })
     }
 }
 
@@ -102,25 +124,42 @@ pub fn read_folder(folder: &Path, wanted: impl Fn(&Locator) -> bool) -> Result<L
     let mut files = Vec::new();
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
-        let name = entry.file_name().to_str().and_then(|name| name.split('.').next()?.parse().ok()).filter(&wanted);
+        let name = entry
+            .file_name()
+            .to_str()
+            .and_then(|name| name.split('.').next()?.parse().ok())
+            .filter(&wanted);
         if let Some(name) = name.filter(|_| entry.file_type().is_ok_and(|kind| kind.is_file())) {
             files.push((name, entry.path()));
         }
     }
-    let read = files.par_iter().filter_map(|(name, path)| match read_file(*name, path) {
-        Err(why) if why.kind() == ErrorKind::NotFound => None,
-        read => Some(read.with_context(|| path.display().to_string())),
-    });
-    let ignored = fs::read(folder.join(IGNORED_FILE)).ok().and_then(|json| serde_json::from_slice(&json).ok());
-    Ok(Listing { ignored: ignored.unwrap_or_default(), reports: read.collect::<Result<_>>()? })
+    let read = files
+        .par_iter()
+        .filter_map(|(name, path)| match read_file(*name, path) {
+            Err(why) if why.kind() == ErrorKind::NotFound => None,
+            read => Some(read.with_context(|| path.display().to_string())),
+        });
+    let ignored = fs::read(folder.join(IGNORED_FILE))
+        .ok()
+        .and_then(|json| serde_json::from_slice(&json).ok());
+    Ok(Listing {
+        ignored: ignored.unwrap_or_default(),
+        reports: read.collect::<Result<_>>()?,
+    })
 }
 
 fn read_file(name: Locator, path: &Path) -> io::Result<Envelope> {
     let mut file = File::open(path)?;
     let metadata = file.metadata()?;
     let mut sealed = Vec::with_capacity(metadata.len().min(MAX_REPORT_BYTES) as usize + 1);
-    (&mut file).take(MAX_REPORT_BYTES + 1).read_to_end(&mut sealed)?;
-    Ok(Envelope { name, received: Some(clock::seconds(metadata.modified()?)), sealed })
+    (&mut file)
+        .take(MAX_REPORT_BYTES + 1)
+        .read_to_end(&mut sealed)?;
+    Ok(Envelope {
+        name,
+        received: Some(clock::seconds(metadata.modified()?)),
+        sealed,
+    })
 }
 
 mod base64_text {
@@ -132,6 +171,8 @@ mod base64_text {
     }
 
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
-        BASE64_STANDARD.decode(String::deserialize(deserializer)?).map_err(D::Error::custom)
+        BASE64_STANDARD
+            .decode(String::deserialize(deserializer)?)
+            .map_err(D::Error::custom)
     }
 }

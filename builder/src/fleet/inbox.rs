@@ -17,7 +17,10 @@ const REPORTS_PER_BATCH: usize = 256;
 pub type Directory<'a> = HashMap<Locator, &'a Member>;
 
 pub fn directory<'a>(members: impl IntoIterator<Item = &'a Member>) -> Directory<'a> {
-    members.into_iter().map(|member| (member.checkin.name, member)).collect()
+    members
+        .into_iter()
+        .map(|member| (member.checkin.name, member))
+        .collect()
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,7 +53,12 @@ impl Ignored {
     }
 
     pub fn by_reason(&self) -> [(&'static str, u64); 4] {
-        [("forged", self.forged), ("replayed", self.replayed), ("oversized", self.oversized), ("unknown", self.unknown)]
+        [
+            ("forged", self.forged),
+            ("replayed", self.replayed),
+            ("oversized", self.oversized),
+            ("unknown", self.unknown),
+        ]
     }
 }
 
@@ -61,18 +69,30 @@ pub struct Verified {
 }
 
 impl Verified {
-    pub fn new(fleet: &str, member: Option<&Member>, envelope: Envelope) -> Result<Self, Rejection> {
+    pub fn new(
+        fleet: &str,
+        member: Option<&Member>,
+        envelope: Envelope,
+    ) -> Result<Self, Rejection> {
         let report = reader_for(member, &envelope)?.open(fleet, envelope.sealed.clone());
-        Ok(Self { report: report.map_err(|_| Rejection::Forged)?, envelope })
+        Ok(Self {
+            report: report.map_err(|_| Rejection::Forged)?,
+            envelope,
+        })
     }
 
     /// Neither a fast clock nor a copy made later can make a report look fresh.
     pub fn time(&self) -> u64 {
-        self.envelope.received.map_or(self.report.time, |received| received.min(self.report.time))
+        self.envelope
+            .received
+            .map_or(self.report.time, |received| received.min(self.report.time))
     }
 }
 
-fn reader_for<'a>(member: Option<&'a Member>, envelope: &Envelope) -> Result<&'a CheckinReader, Rejection> {
+fn reader_for<'a>(
+    member: Option<&'a Member>,
+    envelope: &Envelope,
+) -> Result<&'a CheckinReader, Rejection> {
     if envelope.sealed.len() as u64 > MAX_REPORT_BYTES {
         return Err(Rejection::Oversized);
     }
@@ -92,7 +112,9 @@ impl Inbox {
     }
 
     pub fn newest(&self, name: &Locator) -> Option<&Arc<Verified>> {
-        self.reports(name).iter().max_by_key(|it| (it.time(), it.report.sequence))
+        self.reports(name)
+            .iter()
+            .max_by_key(|it| (it.time(), it.report.sequence))
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Arc<Verified>> {
@@ -100,28 +122,43 @@ impl Inbox {
     }
 
     pub fn sequence(&self, name: &Locator, instance: &str) -> Option<u64> {
-        self.reports(name).iter().find(|it| it.report.instance == instance).map(|it| it.report.sequence)
+        self.reports(name)
+            .iter()
+            .find(|it| it.report.instance == instance)
+            .map(|it| it.report.sequence)
     }
 
     pub fn is_news(&self, new: &Verified) -> bool {
-        self.sequence(&new.envelope.name, &new.report.instance).is_none_or(|held| held < new.report.sequence)
+        self.sequence(&new.envelope.name, &new.report.instance)
+            .is_none_or(|held| held < new.report.sequence)
     }
 
     /// Returns the report of another machine, if one had to make room.
     pub fn insert(&mut self, new: Arc<Verified>) -> Option<Arc<Verified>> {
         let reports = self.hosts.entry(new.envelope.name).or_default();
         reports.retain(|held| held.report.instance != new.report.instance);
-        let stalest = reports.iter().enumerate().min_by_key(|(_, held)| held.time()).map(|(at, _)| at);
-        let evicted = stalest.filter(|_| reports.len() >= MAX_INSTANCES).map(|at| reports.swap_remove(at));
+        let stalest = reports
+            .iter()
+            .enumerate()
+            .min_by_key(|(_, held)| held.time())
+            .map(|(at, _)| at);
+        let evicted = stalest
+            .filter(|_| reports.len() >= MAX_INSTANCES)
+            .map(|at| reports.swap_remove(at));
         reports.push(new);
         evicted
     }
 
     /// Verifies in parallel whatever it does not hold already.
     pub fn absorb(&mut self, fleet: &str, directory: &Directory<'_>, envelopes: Vec<Envelope>) {
-        let is_held = |new: &Envelope| self.reports(&new.name).iter().any(|held| held.envelope.sealed == new.sealed);
+        let is_held = |new: &Envelope| {
+            self.reports(&new.name)
+                .iter()
+                .any(|held| held.envelope.sealed == new.sealed)
+        };
         let mut readable = Vec::new();
-        for envelope in Vec::from_iter(envelopes.into_iter().filter(|envelope| !is_held(envelope))) {
+        for envelope in Vec::from_iter(envelopes.into_iter().filter(|envelope| !is_held(envelope)))
+        {
             match reader_for(directory.get(&envelope.name).copied(), &envelope) {
                 Ok(reader) => readable.push((reader, envelope)),
                 Err(rejection) => self.ignored.count(rejection),
@@ -133,11 +170,18 @@ impl Inbox {
                 &Vec::from_iter(batch.iter().map(|(reader, it)| (*reader, &*it.sealed))),
             );
             let verified = batch.into_iter().zip(reports);
-            Vec::from_iter(
-                verified.map(|((_, envelope), report)| Some(Arc::new(Verified { envelope, report: report.ok()? }))),
-            )
+            Vec::from_iter(verified.map(|((_, envelope), report)| {
+                Some(Arc::new(Verified {
+                    envelope,
+                    report: report.ok()?,
+                }))
+            }))
         };
-        let batches: Vec<_> = readable.into_par_iter().chunks(REPORTS_PER_BATCH).map(verify).collect();
+        let batches: Vec<_> = readable
+            .into_par_iter()
+            .chunks(REPORTS_PER_BATCH)
+            .map(verify)
+            .collect();
         for verified in batches.into_iter().flatten() {
             match verified {
                 Some(new) if self.is_news(&new) => drop(self.insert(new)),

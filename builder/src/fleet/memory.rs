@@ -29,20 +29,34 @@ impl Memory {
     /// A missing or damaged file is an empty memory.
     pub fn load(folder: &Path) -> Self {
         let json = std::fs::read(folder.join(FILE)).ok();
-        Self(json.and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default())
+        Self(
+            json.and_then(|json| serde_json::from_slice(&json).ok())
+                .unwrap_or_default(),
+        )
     }
 
     /// Verifies `listing`, and puts back what was newer. A host whose file was removed is forgotten.
     pub fn reconcile(self, fleet: &str, directory: &Directory<'_>, listing: Listing) -> Inbox {
-        let listed: HashSet<Locator> = listing.reports.iter().map(|envelope| envelope.name).collect();
+        let listed: HashSet<Locator> = listing
+            .reports
+            .iter()
+            .map(|envelope| envelope.name)
+            .collect();
         let mut inbox = Inbox::default();
         inbox.ignored = listing.ignored;
         inbox.absorb(fleet, directory, listing.reports);
-        for old in self.0.into_iter().filter(|old| listed.contains(&old.envelope.name)) {
+        for old in self
+            .0
+            .into_iter()
+            .filter(|old| listed.contains(&old.envelope.name))
+        {
             let found = inbox.sequence(&old.envelope.name, &old.instance);
             if found.is_none_or(|found| found < old.sequence)
-                && let Ok(old) =
-                    Verified::new(fleet, directory.get(&old.envelope.name).copied(), old.envelope.into_owned())
+                && let Ok(old) = Verified::new(
+                    fleet,
+                    directory.get(&old.envelope.name).copied(),
+                    old.envelope.into_owned(),
+                )
             {
                 found.inspect(|_| inbox.ignored.count(Rejection::Replayed));
                 inbox.insert(old.into());

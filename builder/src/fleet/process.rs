@@ -19,7 +19,9 @@ pub struct Finished {
 impl Finished {
     /// The last line on standard error, else on standard output, else the exit status.
     pub fn complaint(&self) -> String {
-        last_line(&self.stderr).or(last_line(&self.stdout)).map_or_else(|| self.status.to_string(), str::to_owned)
+        last_line(&self.stderr)
+            .or(last_line(&self.stdout))
+            .map_or_else(|| self.status.to_string(), str::to_owned)
     }
 }
 
@@ -32,25 +34,40 @@ pub fn last_line(text: &str) -> Option<&str> {
 pub fn run(mut command: Command, input: Vec<u8>, limit: Duration) -> Result<Finished> {
     let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
     let (reader, mut writer) = std::io::pipe()?;
-    command.env_remove(KeySource::VARIABLE).stdin(reader).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
-    let mut child = command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))?;
+    command
+        .env_remove(KeySource::VARIABLE)
+        .stdin(reader)
+        .stdout(stdout.try_clone()?)
+        .stderr(stderr.try_clone()?);
+    let mut child = command
+        .spawn()
+        .with_context(|| format!("cannot run {}", command.get_program().display()))?;
     drop(command);
     std::thread::spawn(move || writer.write_all(&input));
     let started = Instant::now();
     while started.elapsed() < limit {
         if let Some(status) = child.try_wait()? {
-            return Ok(Finished { status, stdout: tail(stdout)?, stderr: tail(stderr)? });
+            return Ok(Finished {
+                status,
+                stdout: tail(stdout)?,
+                stderr: tail(stderr)?,
+            });
         }
         std::thread::sleep(Duration::from_millis(10));
     }
     child.kill()?;
     child.wait()?;
-    bail!("it did not finish within {}", crate::clock::roughly(limit.as_secs()))
+    bail!(
+        "it did not finish within {}",
+        crate::clock::roughly(limit.as_secs())
+    )
 }
 
 fn tail(mut file: File) -> Result<String> {
     let mut bytes = Vec::new();
-    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(MAX_KEPT_OUTPUT)))?;
+    file.seek(SeekFrom::Start(
+        file.metadata()?.len().saturating_sub(MAX_KEPT_OUTPUT),
+    ))?;
     file.take(MAX_KEPT_OUTPUT).read_to_end(&mut bytes)?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

@@ -36,13 +36,19 @@ impl CheckinSettings {
     }
 
     pub fn is_silenced(&self, host: &str, now: u64) -> bool {
-        let until = self.silence.get(host).or_else(|| self.silence.get(short_name(host)));
+        let until = self
+            .silence
+            .get(host)
+            .or_else(|| self.silence.get(short_name(host)));
         until.is_some_and(|until| now < until.0)
     }
 }
 
 pub fn address(url: Option<CheckinUrl>, command: Option<String>) -> Option<Address> {
-    (url.is_some() || command.is_some()).then(|| Address { url: url.map(|url| url.0), command })
+    (url.is_some() || command.is_some()).then(|| Address {
+        url: url.map(|url| url.0),
+        command,
+    })
 }
 
 /// An http:// or https:// URL.
@@ -62,7 +68,9 @@ impl TryFrom<String> for CheckinUrl {
     fn try_from(text: String) -> Result<Self, String> {
         match url::Url::parse(&text) {
             Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(Self(text)),
-            _ => Err(format!("`{text}` is not an http:// or https:// URL; a check-in command reaches other places")),
+            _ => Err(format!(
+                "`{text}` is not an http:// or https:// URL; a check-in command reaches other places"
+            )),
         }
     }
 }
@@ -85,7 +93,9 @@ impl TryFrom<String> for Until {
         };
         match text.parse().or_else(|_| end_of_day()) {
             Ok(time) => Ok(Self(u64::try_from(time.as_second()).unwrap_or_default())),
-            Err(_) => Err(format!("`{text}` is not a date; write one like 2030-01-31, or `forever`")),
+            Err(_) => Err(format!(
+                "`{text}` is not a date; write one like 2030-01-31, or `forever`"
+            )),
         }
     }
 }
@@ -137,11 +147,19 @@ impl TryFrom<String> for Wave {
 
     fn try_from(text: String) -> Result<Self, String> {
         if let Some(digits) = text.strip_suffix('%') {
-            let percent = digits.trim().parse().ok().filter(|percent: &NonZeroUsize| percent.get() <= 100);
-            return percent.map(Self::Percent).ok_or_else(|| format!("`{text}` is not a whole share from 1% to 100%"));
+            let percent = digits
+                .trim()
+                .parse()
+                .ok()
+                .filter(|percent: &NonZeroUsize| percent.get() <= 100);
+            return percent
+                .map(Self::Percent)
+                .ok_or_else(|| format!("`{text}` is not a whole share from 1% to 100%"));
         }
         match text.parse::<usize>() {
-            Ok(count) => NonZeroUsize::new(count).map(Self::Count).ok_or_else(|| "a wave needs a host".into()),
+            Ok(count) => NonZeroUsize::new(count)
+                .map(Self::Count)
+                .ok_or_else(|| "a wave needs a host".into()),
             Err(_) if text == "rest" => Ok(Self::Rest),
             Err(_) => text.parse().map(Self::Hosts),
         }

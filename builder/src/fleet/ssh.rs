@@ -29,19 +29,44 @@ pub struct HostResult {
 
 impl Ssh {
     /// `arguments` reach the script as `$1` and on, whatever is in them.
-    pub fn run(&self, address: &str, script: &str, arguments: &[&str], input: Vec<u8>) -> Result<Finished> {
-        let words = ["sh", "-c", script, "imprint"].into_iter().chain(arguments.iter().copied());
+    pub fn run(
+        &self,
+        address: &str,
+        script: &str,
+        arguments: &[&str],
+        input: Vec<u8>,
+    ) -> Result<Finished> {
+        let words = ["sh", "-c", script, "imprint"]
+            .into_iter()
+            .chain(arguments.iter().copied());
         let mut command = Command::new("sh");
-        command.arg("-c").arg(format!(r#"exec {} "$@""#, self.command)).arg("ssh");
+        command
+            .arg("-c")
+            .arg(format!(r#"exec {} "$@""#, self.command))
+            .arg("ssh");
         command.args(["-o", "BatchMode=yes", "-o", "ConnectTimeout=15"]);
         command.args(self.user.iter().flat_map(|user| ["-l", user]));
-        command.arg("--").arg(address).arg(words.map(single_quoted).collect::<Vec<_>>().join(" "));
+        command
+            .arg("--")
+            .arg(address)
+            .arg(words.map(single_quoted).collect::<Vec<_>>().join(" "));
         process::run(command, input, self.timeout)
     }
 
     /// Uses sudo unless the login is root's.
-    pub fn run_as_root(&self, address: &str, script: &str, arguments: &[&str], input: Vec<u8>) -> Result<Finished> {
-        self.run(address, AS_ROOT, &[&["sh", "-c", script, "imprint"], arguments].concat(), input)
+    pub fn run_as_root(
+        &self,
+        address: &str,
+        script: &str,
+        arguments: &[&str],
+        input: Vec<u8>,
+    ) -> Result<Finished> {
+        self.run(
+            address,
+            AS_ROOT,
+            &[&["sh", "-c", script, "imprint"], arguments].concat(),
+            input,
+        )
     }
 
     pub fn switch(&self, address: &str) -> Result<Finished> {
@@ -57,15 +82,23 @@ impl Ssh {
     ) -> Result<Vec<HostResult>> {
         let visit = |(name, host): &(String, T)| {
             let (ok, message) = match work(host) {
-                Ok(done) if done.status.success() => (true, last_line(&done.stdout).unwrap_or("done").to_owned()),
+                Ok(done) if done.status.success() => {
+                    (true, last_line(&done.stdout).unwrap_or("done").to_owned())
+                }
                 Ok(failed) => (false, failed.complaint()),
                 Err(why) => (false, format!("{why:#}")),
             };
-            let result = HostResult { name: name.clone(), ok, message };
+            let result = HostResult {
+                name: name.clone(),
+                ok,
+                message,
+            };
             announce(&result);
             result
         };
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(self.at_once.get().min(hosts.len())).build()?;
+        let pool = rayon::ThreadPoolBuilder::new()
+            .num_threads(self.at_once.get().min(hosts.len()))
+            .build()?;
         Ok(pool.install(|| hosts.par_iter().with_max_len(1).map(visit).collect()))
     }
 }

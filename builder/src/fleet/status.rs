@@ -14,7 +14,9 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 /// From most to least in need of attention.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum State {
     Degraded,
@@ -107,7 +109,14 @@ impl<'a> FleetStatus<'a> {
             serial: head.map(|head| head.head().serial),
             expires: head.map(|head| head.trusted().expires()),
             warning: head.and_then(|head| head.expiry_warning(now)),
-            summary: states.map(|&state| (state, hosts.iter().filter(|host| host.state == state).count())).collect(),
+            summary: states
+                .map(|&state| {
+                    (
+                        state,
+                        hosts.iter().filter(|host| host.state == state).count(),
+                    )
+                })
+                .collect(),
             ignored: inbox.ignored,
             failures: group_failures(&hosts),
             history: &roster.history,
@@ -118,8 +127,14 @@ impl<'a> FleetStatus<'a> {
     /// Such as `2 failed, 48 current`.
     pub fn describe_summary(&self) -> String {
         let present = self.summary.iter().filter(|(_, count)| **count > 0);
-        let counts: Vec<String> = present.map(|(state, count)| format!("{count} {state}")).collect();
-        if counts.is_empty() { "no hosts".into() } else { counts.join(", ") }
+        let counts: Vec<String> = present
+            .map(|(state, count)| format!("{count} {state}"))
+            .collect();
+        if counts.is_empty() {
+            "no hosts".into()
+        } else {
+            counts.join(", ")
+        }
     }
 }
 
@@ -128,23 +143,45 @@ impl<'a> HostStatus<'a> {
         let judge = |verified: &Verified| judge(verified, member, settings, now);
         let reports = inbox.reports(&member.checkin.name);
         // Machines that have gone quiet are left out, since a reinstalled host comes back as a new one.
-        let active = reports.iter().map(|verified| &**verified).filter(|it| !settings.is_overdue(it.time(), now));
+        let active = reports
+            .iter()
+            .map(|verified| &**verified)
+            .filter(|it| !settings.is_overdue(it.time(), now));
         let worst = active.min_by_key(|verified| judge(verified).0);
-        let deciding = worst.or(inbox.newest(&member.checkin.name).map(|verified| &**verified));
+        let deciding = worst.or(inbox
+            .newest(&member.checkin.name)
+            .map(|verified| &**verified));
         let (state, note) = deciding.map_or((State::NeverSeen, String::new()), judge);
-        let instances = reports.iter().filter(|_| reports.len() > 1).map(|verified| Instance {
-            instance: &verified.report.instance,
-            state: judge(verified).0,
-            last_seen: verified.time(),
-        });
-        let mut roles: Vec<&str> = member.scopes.iter().flat_map(|scope| &scope.roles).map(|role| &**role).collect();
+        let instances = reports
+            .iter()
+            .filter(|_| reports.len() > 1)
+            .map(|verified| Instance {
+                instance: &verified.report.instance,
+                state: judge(verified).0,
+                last_seen: verified.time(),
+            });
+        let mut roles: Vec<&str> = member
+            .scopes
+            .iter()
+            .flat_map(|scope| &scope.roles)
+            .map(|role| &**role)
+            .collect();
         roles.sort_unstable();
         roles.dedup();
         Self {
             name: &member.name,
-            state: if settings.is_silenced(&member.name, now) { State::Silenced } else { state },
+            state: if settings.is_silenced(&member.name, now) {
+                State::Silenced
+            } else {
+                state
+            },
             note: printable(&note),
-            environments: member.scopes.iter().map(|scope| &*scope.environment).filter(|it| !it.is_empty()).collect(),
+            environments: member
+                .scopes
+                .iter()
+                .map(|scope| &*scope.environment)
+                .filter(|it| !it.is_empty())
+                .collect(),
             roles,
             wanted: member.id,
             last_seen: deciding.map(Verified::time),
@@ -154,44 +191,80 @@ impl<'a> HostStatus<'a> {
     }
 }
 
-fn judge(verified: &Verified, member: &Member, settings: &CheckinSettings, now: u64) -> (State, String) {
+fn judge(
+    verified: &Verified,
+    member: &Member,
+    settings: &CheckinSettings,
+    now: u64,
+) -> (State, String) {
     let (report, age) = (&verified.report, now.saturating_sub(verified.time()));
     let error = || report.error.clone().unwrap_or_default();
     match report.outcome {
-        _ if settings.is_overdue(verified.time(), now) => {
-            (State::Overdue, format!("no check-in for {}", clock::roughly(age)))
-        }
+        _ if settings.is_overdue(verified.time(), now) => (
+            State::Overdue,
+            format!("no check-in for {}", clock::roughly(age)),
+        ),
         Outcome::Degraded => (State::Degraded, error()),
         Outcome::Failed => (State::Failed, error()),
         Outcome::Held => (State::Held, report.hold.clone().unwrap_or_default()),
-        _ if report.bundle != Some(member.id) => (State::Behind, format!("last saw release {}", report.serial)),
+        _ if report.bundle != Some(member.id) => {
+            (State::Behind, format!("last saw release {}", report.serial))
+        }
         Outcome::Pending => judge_waiting(report, now),
         Outcome::Healthy if report.drift.is_empty() => (State::Current, String::new()),
-        Outcome::Healthy => (State::Current, format!("drift: {}", report.drift.join(", "))),
+        Outcome::Healthy => (
+            State::Current,
+            format!("drift: {}", report.drift.join(", ")),
+        ),
     }
 }
 
 fn judge_waiting(report: &Report, now: u64) -> (State, String) {
-    let steps = report.scopes.iter().flat_map(|scope| &scope.steps).filter(|step| step.state != StepState::Completed);
+    let steps = report
+        .scopes
+        .iter()
+        .flat_map(|scope| &scope.steps)
+        .filter(|step| step.state != StepState::Completed);
     let is_late = |step: &StepReport| step.overdue_at.is_some_and(|time| time < now);
     let step = steps.max_by_key(|step| (is_late(step), step.waiting_for.is_some()));
-    let note =
-        step.map(|step| format!("{} waits for {}", step.name, step.waiting_for.as_deref().unwrap_or("its turn")));
-    (if step.is_some_and(is_late) { State::Overdue } else { State::Pending }, note.unwrap_or_default())
+    let note = step.map(|step| {
+        format!(
+            "{} waits for {}",
+            step.name,
+            step.waiting_for.as_deref().unwrap_or("its turn")
+        )
+    });
+    (
+        if step.is_some_and(is_late) {
+            State::Overdue
+        } else {
+            State::Pending
+        },
+        note.unwrap_or_default(),
+    )
 }
 
 fn group_failures<'a>(hosts: &[HostStatus<'a>]) -> Vec<Failure<'a>> {
     let mut groups = BTreeMap::<String, Vec<&str>>::new();
-    for host in hosts.iter().filter(|host| matches!(host.state, State::Failed | State::Degraded)) {
+    for host in hosts
+        .iter()
+        .filter(|host| matches!(host.state, State::Failed | State::Degraded))
+    {
         let is_name_part = |c: char| c.is_alphanumeric() || "-_.".contains(c);
         let words = host.note.split_inclusive(|c| !is_name_part(c));
-        let general = words.map(|word| match word.trim_end_matches(|c| !is_name_part(c)) == host.name {
-            true => word.replacen(host.name, "HOST", 1),
-            false => word.to_owned(),
-        });
+        let general =
+            words.map(
+                |word| match word.trim_end_matches(|c| !is_name_part(c)) == host.name {
+                    true => word.replacen(host.name, "HOST", 1),
+                    false => word.to_owned(),
+                },
+            );
         groups.entry(general.collect()).or_default().push(host.name);
     }
-    let mut failures: Vec<Failure<'a>> = groups.into_iter().map(|(error, hosts)| Failure { error, hosts }).collect();
+    let mut failures: Vec<Failure<'a>> = groups
+        .into_iter()
+        .map(|(error, hosts)| Failure { error, hosts })
+        .collect();
     failures.sort_by_key(|failure| std::cmp::Reverse(failure.hosts.len()));
     failures
 }

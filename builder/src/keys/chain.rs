@@ -16,15 +16,28 @@ pub struct Chain {
 impl Chain {
     pub fn start(first: Signed<KeySet>) -> Result<Self> {
         first.unverified().check_threshold(&first)?;
-        ensure!(first.unverified().version == 1, "the first key set is missing");
-        Ok(Self { earlier: Vec::new(), current: first, pending: None })
+        ensure!(
+            first.unverified().version == 1,
+            "the first key set is missing"
+        );
+        Ok(Self {
+            earlier: Vec::new(),
+            current: first,
+            pending: None,
+        })
     }
 
     pub fn parse(texts: &[String]) -> Result<Self> {
-        let mut sets = texts.iter().map(|text| Signed::<KeySet>::parse(format!("{}\n", text.trim()).as_bytes()));
+        let mut sets = texts
+            .iter()
+            .map(|text| Signed::<KeySet>::parse(format!("{}\n", text.trim()).as_bytes()));
         let mut chain = Self::start(sets.next().context("there are none")??)?;
         for set in sets {
-            ensure!(chain.pending.is_none(), "key set {} lacks signatures", chain.keys().version + 1);
+            ensure!(
+                chain.pending.is_none(),
+                "key set {} lacks signatures",
+                chain.keys().version + 1
+            );
             chain.propose(set?)?;
         }
         Ok(chain)
@@ -33,10 +46,15 @@ impl Chain {
     /// Takes the place of any pending set, and comes into force if it has its signatures.
     pub fn propose(&mut self, next: Signed<KeySet>) -> Result<()> {
         let follows = next.unverified().previous == Some(self.current.to_object().link());
-        ensure!(follows, "key set {} does not follow the one before it", next.unverified().version);
+        ensure!(
+            follows,
+            "key set {} does not follow the one before it",
+            next.unverified().version
+        );
         self.pending = match self.keys().check_successor(&next) {
             Ok(()) => {
-                self.earlier.push(std::mem::replace(&mut self.current, next));
+                self.earlier
+                    .push(std::mem::replace(&mut self.current, next));
                 None
             }
             Err(_) => Some(next),
@@ -66,6 +84,9 @@ impl Chain {
     }
 
     pub fn to_texts(&self) -> Vec<String> {
-        self.approved().chain(&self.pending).map(Signed::to_string).collect()
+        self.approved()
+            .chain(&self.pending)
+            .map(Signed::to_string)
+            .collect()
     }
 }

@@ -28,7 +28,11 @@ impl Keyring {
     pub fn new(public: PublicKeys, private: PrivateKeys) -> Result<Self> {
         let chain = public.chain()?;
         public.check_signed(&chain)?;
-        Ok(Self { public, chain, private })
+        Ok(Self {
+            public,
+            chain,
+            private,
+        })
     }
 
     pub fn fleet(&self) -> &str {
@@ -37,14 +41,21 @@ impl Keyring {
 
     /// A wrong sealing secret would give a release that no host can open, so `keys.yml` vouches for it.
     pub fn sealer(&self) -> Result<Sealer> {
-        let mut sealers = self.private.of(Part::Sealing).map(|secret| Sealer::new(self.fleet(), secret.clone()));
+        let mut sealers = self
+            .private
+            .of(Part::Sealing)
+            .map(|secret| Sealer::new(self.fleet(), secret.clone()));
         sealers
             .find(|sealer| self.public.sealing.matches(&sealer.status_key()))
             .ok_or_else(|| self.lacks(Part::Sealing))
     }
 
     pub fn status_key(&self) -> Result<Key> {
-        match self.private.of(Part::Status).find(|key| self.public.sealing.matches(key)) {
+        match self
+            .private
+            .of(Part::Status)
+            .find(|key| self.public.sealing.matches(key))
+        {
             Some(key) => Ok(key.clone()),
             None if self.private.has(Part::Sealing) => Ok(self.sealer()?.status_key()),
             None => Err(self.lacks(Part::Status)),
@@ -57,19 +68,35 @@ impl Keyring {
 
     /// The keys of one kind in `keys.yml` whose private halves the caller has, by name.
     pub fn held(&self, part: Part) -> Vec<(String, PrivateKeys)> {
-        let half = |(name, key): (String, String)| Some((name, self.private.half_of(part, &key, self.fleet())?));
-        self.public.named(part).into_iter().filter_map(half).collect()
+        let half = |(name, key): (String, String)| {
+            Some((name, self.private.half_of(part, &key, self.fleet())?))
+        };
+        self.public
+            .named(part)
+            .into_iter()
+            .filter_map(half)
+            .collect()
     }
 
     /// Fails unless the caller can sign as one of `signers`.
     pub fn require(&self, part: Part, signers: &[PublicKey]) -> Result<()> {
-        self.private.among(signers).next().map(drop).ok_or_else(|| self.lacks(part))
+        self.private
+            .among(signers)
+            .next()
+            .map(drop)
+            .ok_or_else(|| self.lacks(part))
     }
 
     /// Signs as every one of `signers` that the caller can, which must be at least one.
-    pub fn sign<T: Statement>(&self, statement: &mut Signed<T>, signers: &[PublicKey]) -> Result<()> {
+    pub fn sign<T: Statement>(
+        &self,
+        statement: &mut Signed<T>,
+        signers: &[PublicKey],
+    ) -> Result<()> {
         self.require(Part::Signer, signers)?;
-        self.private.among(signers).for_each(|key| statement.sign(&key));
+        self.private
+            .among(signers)
+            .for_each(|key| statement.sign(&key));
         Ok(())
     }
 
@@ -79,6 +106,8 @@ impl Keyring {
                 "the key's `{part}` part is not one that {KEYS_FILE} names: it is another fleet's, or was replaced"
             );
         }
-        anyhow!("this needs a key with a `{part}` part; `imprint keys export` makes one from the full key")
+        anyhow!(
+            "this needs a key with a `{part}` part; `imprint keys export` makes one from the full key"
+        )
     }
 }

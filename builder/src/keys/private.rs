@@ -45,7 +45,8 @@ impl Part {
 
 impl fmt::Display for Part {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.to_possible_value().map_or(Ok(()), |value| f.write_str(value.get_name()))
+        self.to_possible_value()
+            .map_or(Ok(()), |value| f.write_str(value.get_name()))
     }
 }
 
@@ -61,44 +62,78 @@ impl PrivateKeys {
         if part == Part::Secrets {
             let identity = new_identity();
             let public = recipient_of(&identity);
-            return Ok((Self { keys: Vec::new(), identities: vec![identity] }, public));
+            return Ok((
+                Self {
+                    keys: Vec::new(),
+                    identities: vec![identity],
+                },
+                public,
+            ));
         }
         let mut bytes = [0; 32];
         getrandom::fill(&mut bytes)?;
         let key = Key::from_bytes(bytes);
         let public = public_text(part, &key, fleet);
-        Ok((Self { keys: vec![(part, key)], identities: Vec::new() }, public))
+        Ok((
+            Self {
+                keys: vec![(part, key)],
+                identities: Vec::new(),
+            },
+            public,
+        ))
     }
 
     /// Just the key that `public` stands for in `keys.yml`.
     pub fn half_of(&self, part: Part, public: &str, fleet: &str) -> Option<Self> {
         if part == Part::Secrets {
-            let identity = self.identities.iter().find(|identity| recipient_of(identity) == public)?;
-            return Some(Self { keys: Vec::new(), identities: vec![identity.clone()] });
+            let identity = self
+                .identities
+                .iter()
+                .find(|identity| recipient_of(identity) == public)?;
+            return Some(Self {
+                keys: Vec::new(),
+                identities: vec![identity.clone()],
+            });
         }
         let sealing = self.of(Part::Sealing).filter(|_| part == Part::Status);
         let derived = sealing.map(|secret| Sealer::new(fleet, secret.clone()).status_key());
-        let key = self.of(part).cloned().chain(derived).find(|key| public_text(part, key, fleet) == public)?;
-        Some(Self { keys: vec![(part, key)], identities: Vec::new() })
+        let key = self
+            .of(part)
+            .cloned()
+            .chain(derived)
+            .find(|key| public_text(part, key, fleet) == public)?;
+        Some(Self {
+            keys: vec![(part, key)],
+            identities: Vec::new(),
+        })
     }
 
     /// No message quotes the text.
     pub fn parse(text: &str) -> Result<Self> {
         let mut parsed = Self::default();
         for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
-            parsed.parse_line(line).ok_or_else(|| anyhow!("line {number} is not a private key of imprint"))?;
+            parsed
+                .parse_line(line)
+                .ok_or_else(|| anyhow!("line {number} is not a private key of imprint"))?;
         }
-        ensure!(!parsed.keys.is_empty() || !parsed.identities.is_empty(), "it holds no key");
+        ensure!(
+            !parsed.keys.is_empty() || !parsed.identities.is_empty(),
+            "it holds no key"
+        );
         Ok(parsed)
     }
 
     fn parse_line(&mut self, line: &str) -> Option<()> {
-        let mut words = line.split_whitespace().take_while(|word| !word.starts_with('#'));
+        let mut words = line
+            .split_whitespace()
+            .take_while(|word| !word.starts_with('#'));
         while let Some(word) = words.next() {
             if word.starts_with(AGE_PREFIX) {
                 self.identities.push(word.parse().ok()?);
             } else {
-                let part = Part::from_str(word, false).ok().filter(|part| *part != Part::Secrets)?;
+                let part = Part::from_str(word, false)
+                    .ok()
+                    .filter(|part| *part != Part::Secrets)?;
                 self.keys.push((part, Key::parse(words.next()?).ok()?));
             }
         }
@@ -115,7 +150,10 @@ impl PrivateKeys {
     }
 
     pub fn of(&self, part: Part) -> impl Iterator<Item = &Key> {
-        self.keys.iter().filter(move |(kind, _)| *kind == part).map(|(_, key)| key)
+        self.keys
+            .iter()
+            .filter(move |(kind, _)| *kind == part)
+            .map(|(_, key)| key)
     }
 
     pub fn identities(&self) -> &[Identity] {
@@ -125,13 +163,22 @@ impl PrivateKeys {
     /// The signing keys whose public halves are listed.
     pub fn among(&self, wanted: &[PublicKey]) -> impl Iterator<Item = SigningKey> {
         let seeds = self.keys.iter().filter(|(part, _)| part.signs());
-        seeds.map(|(_, seed)| SigningKey::from_seed(seed)).filter(|key| wanted.contains(&key.public()))
+        seeds
+            .map(|(_, seed)| SigningKey::from_seed(seed))
+            .filter(|key| wanted.contains(&key.public()))
     }
 
     pub fn expose(&self) -> String {
-        let keys = self.keys.iter().map(|(part, key)| format!("{part} {}\n", key.expose()));
-        keys.chain(self.identities.iter().map(|identity| format!("{}\n", identity.to_string().expose_secret())))
-            .collect()
+        let keys = self
+            .keys
+            .iter()
+            .map(|(part, key)| format!("{part} {}\n", key.expose()));
+        keys.chain(
+            self.identities
+                .iter()
+                .map(|identity| format!("{}\n", identity.to_string().expose_secret())),
+        )
+        .collect()
     }
 
     /// Never replaces a file, and never writes where the site's repository would pick it up.
@@ -140,14 +187,28 @@ impl PrivateKeys {
         check_outside(&path, site)?;
         let folder = path.with_file_name("");
         let create = || {
-            DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
-            let mut file = File::options().write(true).create_new(true).mode(0o600).open(&path)?;
-            write!(file, "# Private keys of the imprint fleet {fleet:?}. Never commit them.\n{}", self.expose())?;
+            DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(&folder)?;
+            let mut file = File::options()
+                .write(true)
+                .create_new(true)
+                .mode(0o600)
+                .open(&path)?;
+            write!(
+                file,
+                "# Private keys of the imprint fleet {fleet:?}. Never commit them.\n{}",
+                self.expose()
+            )?;
             file.sync_all()?;
             File::open(&folder)?.sync_all()
         };
         create().map_err(|why| match why.kind() {
-            ErrorKind::AlreadyExists => anyhow!("{} exists, and a key file is never overwritten", path.display()),
+            ErrorKind::AlreadyExists => anyhow!(
+                "{} exists, and a key file is never overwritten",
+                path.display()
+            ),
             _ => anyhow!("cannot write {}: {why}", path.display()),
         })
     }
@@ -182,7 +243,10 @@ fn check_outside(path: &Path, site: &Path) -> Result<()> {
         resolved = resolved.canonicalize().unwrap_or(resolved);
     }
     if resolved.starts_with(site.canonicalize()?) {
-        bail!("{} is inside the site, where it could be committed; keep private keys elsewhere", path.display());
+        bail!(
+            "{} is inside the site, where it could be committed; keep private keys elsewhere",
+            path.display()
+        );
     }
     Ok(())
 }

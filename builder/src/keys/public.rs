@@ -65,7 +65,10 @@ impl PublicKeys {
             refreshers: BTreeMap::new(),
             recovery: BTreeMap::new(),
             recipients: BTreeMap::new(),
-            sealing: Sealing { fingerprint, since: 1 },
+            sealing: Sealing {
+                fingerprint,
+                since: 1,
+            },
             revoked: BTreeMap::new(),
             key_sets: Vec::new(),
         };
@@ -85,9 +88,13 @@ impl PublicKeys {
             Part::Refresher => &self.refreshers,
             Part::Recovery => &self.recovery,
             Part::Secrets => return self.recipients.clone(),
-            Part::Sealing | Part::Status => return [(String::new(), self.sealing.fingerprint.clone())].into(),
+            Part::Sealing | Part::Status => {
+                return [(String::new(), self.sealing.fingerprint.clone())].into();
+            }
         };
-        keys.iter().map(|(name, key)| (name.clone(), key.to_string())).collect()
+        keys.iter()
+            .map(|(name, key)| (name.clone(), key.to_string()))
+            .collect()
     }
 
     pub fn insert(&mut self, part: Part, name: &str, key: &str) -> Result<()> {
@@ -95,7 +102,8 @@ impl PublicKeys {
             self.recipients.insert(name.to_owned(), key.to_owned());
             return self.recipients().map(drop);
         }
-        self.signing_keys(part)?.insert(name.to_owned(), key.parse()?);
+        self.signing_keys(part)?
+            .insert(name.to_owned(), key.parse()?);
         Ok(())
     }
 
@@ -104,7 +112,10 @@ impl PublicKeys {
             Part::Secrets => self.recipients.remove(name).is_some(),
             _ => self.signing_keys(part)?.remove(name).is_some(),
         };
-        ensure!(found, "{KEYS_FILE} has no `{part}` key named `{name}`; `imprint keys list` has the names");
+        ensure!(
+            found,
+            "{KEYS_FILE} has no `{part}` key named `{name}`; `imprint keys list` has the names"
+        );
         Ok(())
     }
 
@@ -113,7 +124,9 @@ impl PublicKeys {
             Part::Signer => Ok(&mut self.signers),
             Part::Refresher => Ok(&mut self.refreshers),
             Part::Recovery => Ok(&mut self.recovery),
-            _ => Err(anyhow!("a fleet has just one `{part}` key; `imprint keys export {part}` gives a copy")),
+            _ => Err(anyhow!(
+                "a fleet has just one `{part}` key; `imprint keys export {part}` gives a copy"
+            )),
         }
     }
 
@@ -123,20 +136,29 @@ impl PublicKeys {
     }
 
     pub fn chain(&self) -> Result<Chain> {
-        Chain::parse(&self.key_sets).with_context(|| format!("the `key_sets` of {KEYS_FILE} are damaged"))
+        Chain::parse(&self.key_sets)
+            .with_context(|| format!("the `key_sets` of {KEYS_FILE} are damaged"))
     }
 
     pub fn recipients(&self) -> Result<Vec<Recipient>> {
-        ensure!(!self.recipients.is_empty(), "{KEYS_FILE} has no `recipients` to encrypt to");
+        ensure!(
+            !self.recipients.is_empty(),
+            "{KEYS_FILE} has no `recipients` to encrypt to"
+        );
         let parse = |(name, text): (&String, &String)| {
-            text.parse().map_err(|why| anyhow!("recipient `{name}` of {KEYS_FILE} is not an `age1...` key: {why}"))
+            text.parse().map_err(|why| {
+                anyhow!("recipient `{name}` of {KEYS_FILE} is not an `age1...` key: {why}")
+            })
         };
         self.recipients.iter().map(parse).collect()
     }
 
     pub(super) fn check_signed(&self, chain: &Chain) -> Result<()> {
         let newest = chain.pending().unwrap_or(chain.current()).unverified();
-        ensure!(self.is_met_by(newest), "{KEYS_FILE} has changes that nobody has signed; run `imprint keys sign`");
+        ensure!(
+            self.is_met_by(newest),
+            "{KEYS_FILE} has changes that nobody has signed; run `imprint keys sign`"
+        );
         Ok(())
     }
 
@@ -144,9 +166,16 @@ impl PublicKeys {
     pub fn sign(&mut self, private: &PrivateKeys) -> Result<Chain> {
         let distinct = self.signers.values().collect::<BTreeSet<_>>().len();
         let threshold = self.threshold.get();
-        ensure!(threshold <= distinct, "that would leave {distinct} signer(s) for a threshold of {threshold}");
+        ensure!(
+            threshold <= distinct,
+            "that would leave {distinct} signer(s) for a threshold of {threshold}"
+        );
         let chain = if self.key_sets.is_empty() {
-            Chain::start(countersign(Signed::new(self.wanted(1, None)), None, private))?
+            Chain::start(countersign(
+                Signed::new(self.wanted(1, None)),
+                None,
+                private,
+            ))?
         } else {
             self.extend(self.chain()?, private)?
         };
@@ -155,20 +184,33 @@ impl PublicKeys {
     }
 
     fn extend(&self, mut chain: Chain, private: &PrivateKeys) -> Result<Chain> {
-        ensure!(self.fleet == chain.keys().fleet, "a fleet cannot be renamed, since every token names it");
+        ensure!(
+            self.fleet == chain.keys().fleet,
+            "a fleet cannot be renamed, since every token names it"
+        );
         if self.is_met_by(chain.keys()) {
             chain.withdraw();
             return Ok(chain);
         }
-        let next = chain.pending().filter(|pending| self.is_met_by(pending.unverified())).cloned();
-        let fresh = || Signed::new(self.wanted(chain.keys().version + 1, Some(chain.current().to_object().link())));
+        let next = chain
+            .pending()
+            .filter(|pending| self.is_met_by(pending.unverified()))
+            .cloned();
+        let fresh = || {
+            Signed::new(self.wanted(
+                chain.keys().version + 1,
+                Some(chain.current().to_object().link()),
+            ))
+        };
         let next = countersign(next.unwrap_or_else(fresh), Some(chain.keys()), private);
         chain.propose(next)?;
         Ok(chain)
     }
 
     fn wanted(&self, version: u32, previous: Option<imprint_format::Link>) -> KeySet {
-        let sorted = |keys: &BTreeMap<String, PublicKey>| Vec::from_iter(BTreeSet::from_iter(keys.values().copied()));
+        let sorted = |keys: &BTreeMap<String, PublicKey>| {
+            Vec::from_iter(BTreeSet::from_iter(keys.values().copied()))
+        };
         KeySet {
             fleet: self.fleet.clone(),
             version,
@@ -185,27 +227,50 @@ impl PublicKeys {
     }
 }
 
-fn countersign(mut next: Signed<KeySet>, before: Option<&KeySet>, private: &PrivateKeys) -> Signed<KeySet> {
-    let approvers = before.iter().flat_map(|keys| keys.signers.iter().chain(&keys.recovery));
-    let wanted: Vec<PublicKey> = approvers.chain(&next.unverified().signers).copied().collect();
+fn countersign(
+    mut next: Signed<KeySet>,
+    before: Option<&KeySet>,
+    private: &PrivateKeys,
+) -> Signed<KeySet> {
+    let approvers = before
+        .iter()
+        .flat_map(|keys| keys.signers.iter().chain(&keys.recovery));
+    let wanted: Vec<PublicKey> = approvers
+        .chain(&next.unverified().signers)
+        .copied()
+        .collect();
     private.among(&wanted).for_each(|key| next.sign(&key));
     next
 }
 
 impl Display for PublicKeys {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "# Public keys, written by `imprint keys`. Commit this file.")?;
-        writeln!(f, "fleet: {}\nthreshold: {}", quoted(&self.fleet), self.threshold)?;
+        writeln!(
+            f,
+            "# Public keys, written by `imprint keys`. Commit this file."
+        )?;
+        writeln!(
+            f,
+            "fleet: {}\nthreshold: {}",
+            quoted(&self.fleet),
+            self.threshold
+        )?;
         write_map(f, "signers", &self.signers, quoted)?;
         write_map(f, "refreshers", &self.refreshers, quoted)?;
         write_map(f, "recovery", &self.recovery, quoted)?;
         write_map(f, "recipients", &self.recipients, quoted)?;
-        writeln!(f, "sealing: {{fingerprint: {}, since: {}}}", quoted(&self.sealing.fingerprint), self.sealing.since)?;
+        writeln!(
+            f,
+            "sealing: {{fingerprint: {}, since: {}}}",
+            quoted(&self.sealing.fingerprint),
+            self.sealing.since
+        )?;
         write_map(f, "revoked", &self.revoked, u32::to_string)?;
         writeln!(f, "key_sets:")?;
         for text in &self.key_sets {
             writeln!(f, "  - |")?;
-            text.lines().try_for_each(|line| writeln!(f, "    {line}"))?;
+            text.lines()
+                .try_for_each(|line| writeln!(f, "    {line}"))?;
         }
         Ok(())
     }
@@ -220,7 +285,8 @@ fn write_map<T>(
     if !map.is_empty() {
         writeln!(f, "{title}:")?;
     }
-    map.iter().try_for_each(|(name, value)| writeln!(f, "  {}: {}", quoted(name), show(value)))
+    map.iter()
+        .try_for_each(|(name, value)| writeln!(f, "  {}: {}", quoted(name), show(value)))
 }
 
 /// A JSON string is a YAML string.

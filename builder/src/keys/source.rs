@@ -23,7 +23,8 @@ impl KeySource {
     }
 
     pub fn default_file(fleet: &str) -> Result<PathBuf> {
-        let folder = crate::files::user_folder("XDG_CONFIG_HOME", ".config").context("name a key file with --key")?;
+        let folder = crate::files::user_folder("XDG_CONFIG_HOME", ".config")
+            .context("name a key file with --key")?;
         Ok(folder.join(format!("{}.key", fleet.replace('/', "-"))))
     }
 
@@ -36,7 +37,11 @@ impl KeySource {
             Self::Environment => PrivateKeys::parse(&env::var(Self::VARIABLE).unwrap_or_default())
                 .with_context(|| format!("{} must hold the text of a key file", Self::VARIABLE)),
             Self::File(path) if !self.exists() => {
-                bail!("there is no key file {}; name one with --key, or set {}", path.display(), Self::VARIABLE)
+                bail!(
+                    "there is no key file {}; name one with --key, or set {}",
+                    path.display(),
+                    Self::VARIABLE
+                )
             }
             Self::File(path) => {
                 let read = || PrivateKeys::parse(&fs::read_to_string(path)?);

@@ -15,9 +15,13 @@ pub struct LayerData {
 impl LayerData {
     pub(super) fn compile(declared: &LayerFile, problems: &mut Diagnostics) -> Self {
         let variables = declared.variables.by_key.iter();
-        let defaults = variables.filter_map(|(key, variable)| Some((key_path(key), &variable.default.as_ref()?.0)));
+        let defaults = variables
+            .filter_map(|(key, variable)| Some((key_path(key), &variable.default.as_ref()?.0)));
         let defaults = problems.keep(Tree::defaults(defaults));
-        let parameters = declared.parameters.as_ref().map(|raw| Tree::compile(&raw.0, &Rules::NATIVE));
+        let parameters = declared
+            .parameters
+            .as_ref()
+            .map(|raw| Tree::compile(&raw.0, &Rules::NATIVE));
         let parameters = problems.keep(parameters.transpose());
         Self {
             incomplete: defaults.is_none() || parameters.is_none(),

@@ -40,7 +40,13 @@ impl SiteFile {
     pub fn new(name: impl Into<Arc<str>>, body: Body, executable: bool) -> Arc<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
-        Arc::new(Self { name: name.into(), body, executable, id, digest: OnceLock::new() })
+        Arc::new(Self {
+            name: name.into(),
+            body,
+            executable,
+            id,
+            digest: OnceLock::new(),
+        })
     }
 
     /// The regular file `root/name`, through any links that stay inside the site.
@@ -50,16 +56,30 @@ impl SiteFile {
         Self::regular(name, path, &metadata)
     }
 
-    pub(super) fn regular(name: &str, path: PathBuf, metadata: &fs::Metadata) -> Result<Arc<Self>, Diagnostic> {
+    pub(super) fn regular(
+        name: &str,
+        path: PathBuf,
+        metadata: &fs::Metadata,
+    ) -> Result<Arc<Self>, Diagnostic> {
         if !metadata.is_file() {
             return Err(Diagnostic::error("not a regular file").in_file(name));
         }
         if metadata.len() > MAX_FILE_BYTES {
-            let message = format!("the file is larger than the limit of {} GiB", MAX_FILE_BYTES >> 30);
+            let message = format!(
+                "the file is larger than the limit of {} GiB",
+                MAX_FILE_BYTES >> 30
+            );
             return Err(Diagnostic::error(message).in_file(name));
         }
         let executable = metadata.permissions().mode() & 0o100 != 0;
-        Ok(Self::new(name, Body::Disk { path, size: metadata.len() }, executable))
+        Ok(Self::new(
+            name,
+            Body::Disk {
+                path,
+                size: metadata.len(),
+            },
+            executable,
+        ))
     }
 
     /// For where a symlink stands for its target, as a script or a `source` does.
@@ -85,9 +105,13 @@ impl SiteFile {
             Body::Disk { path, .. } => {
                 let mut bytes = vec![0; length];
                 let read = File::open(path).and_then(|file| file.read_exact_at(&mut bytes, offset));
-                read.map(|()| bytes.into()).map_err(|why| unreadable(&self.name, &why))
+                read.map(|()| bytes.into())
+                    .map_err(|why| unreadable(&self.name, &why))
             }
-            Body::Memory(bytes) => Ok(bytes.get(offset as usize..offset as usize + length).unwrap_or_default().into()),
+            Body::Memory(bytes) => Ok(bytes
+                .get(offset as usize..offset as usize + length)
+                .unwrap_or_default()
+                .into()),
             Body::Symlink(_) | Body::Folder => Ok(Cow::default()),
         }
     }
@@ -97,11 +121,14 @@ impl SiteFile {
             let mut hasher = blake3::Hasher::new();
             match &self.body {
                 Body::Disk { path, .. } => {
-                    let hashed = File::open(path).and_then(|file| hasher.update_reader(file).map(drop));
+                    let hashed =
+                        File::open(path).and_then(|file| hasher.update_reader(file).map(drop));
                     hashed.map_err(|why| unreadable(&self.name, &why))?;
                 }
                 Body::Memory(bytes) => drop(hasher.update(bytes)),
-                Body::Symlink(target) => return Ok(Digest(blake3::derive_key("symlink", target.as_bytes()))),
+                Body::Symlink(target) => {
+                    return Ok(Digest(blake3::derive_key("symlink", target.as_bytes())));
+                }
                 Body::Folder => return Ok(Digest(blake3::derive_key("folder", &[]))),
             }
             Ok(Digest(hasher.finalize().into()))
@@ -113,7 +140,10 @@ impl SiteFile {
 /// The real path of `root/name`, where `root` is one itself. A site must not be able to put the
 /// build machine's files into a bundle, nor the credentials that CI leaves in `.git`.
 pub fn within_site(root: &Path, name: &str) -> Result<PathBuf, Diagnostic> {
-    let real = root.join(name).canonicalize().map_err(|why| unreadable(name, &why))?;
+    let real = root
+        .join(name)
+        .canonicalize()
+        .map_err(|why| unreadable(name, &why))?;
     match real.strip_prefix(root) {
         Ok(inside) if !inside.iter().any(|part| part == ".git") => Ok(real),
         _ => Err(Diagnostic::error("this leads out of the site")
@@ -128,9 +158,14 @@ pub fn unreadable(name: &str, why: &io::Error) -> Diagnostic {
 
 /// What editors, merges and file managers leave behind.
 pub fn is_litter(name: &str) -> bool {
-    let swap_file = name.starts_with('.') && [".swp", ".swo", ".swn"].iter().any(|end| name.ends_with(end));
+    let swap_file = name.starts_with('.')
+        && [".swp", ".swo", ".swn"]
+            .iter()
+            .any(|end| name.ends_with(end));
     swap_file
-        || ["~", ".bak", ".orig", ".rej"].iter().any(|end| name.ends_with(end))
+        || ["~", ".bak", ".orig", ".rej"]
+            .iter()
+            .any(|end| name.ends_with(end))
         || name.starts_with(".#")
         || name.starts_with("._")
         || (name.starts_with('#') && name.ends_with('#'))

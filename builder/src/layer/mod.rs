@@ -73,8 +73,11 @@ impl Layer {
     ) -> Self {
         let mut problems = Diagnostics::new();
         let source = problems.keep(source).flatten();
-        let node = source.as_ref().and_then(|source| problems.keep(yaml::parse(source, Dialect::Native)));
-        let declared = node.and_then(|node| salvage(&Input::Node(node), References::Literal, &[], &mut problems));
+        let node = source
+            .as_ref()
+            .and_then(|source| problems.keep(yaml::parse(source, Dialect::Native)));
+        let declared = node
+            .and_then(|node| salvage(&Input::Node(node), References::Literal, &[], &mut problems));
         let unread = declared.is_none() && problems.has_errors();
         let mut declared: LayerFile = declared.unwrap_or_default();
         problems.append(std::mem::take(&mut declared.assign.problems));
@@ -102,7 +105,13 @@ impl Layer {
 
     /// For a layout with a syntax of its own. `declared` finds its sources in `contents`, and `origin`
     /// changes whenever `declared` does.
-    pub fn assemble(name: &str, kind: LayerKind, declared: LayerFile, contents: Contents, origin: Digest) -> Self {
+    pub fn assemble(
+        name: &str,
+        kind: LayerKind,
+        declared: LayerFile,
+        contents: Contents,
+        origin: Digest,
+    ) -> Self {
         let mut layer = Self::read(name, kind, Ok(None), None);
         layer.data = LayerData::compile(&declared, &mut layer.problems);
         layer.declared = declared;
@@ -124,33 +133,57 @@ impl Layer {
     }
 
     pub fn contents(&self) -> &Contents {
-        self.contents
-            .get_or_init(|| self.folder.as_ref().map(|folder| self.read_folder(folder)).unwrap_or_default().into())
+        self.contents.get_or_init(|| {
+            self.folder
+                .as_ref()
+                .map(|folder| self.read_folder(folder))
+                .unwrap_or_default()
+                .into()
+        })
     }
 
     fn read_folder(&self, folder: &Folder) -> Contents {
         let mut problems = Diagnostics::new();
         // Those hold layers of their own, whose changes must not count as this one's.
-        let skipped: &[&str] = if self.role().is_some() { &[] } else { &["roles", "hosts"] };
+        let skipped: &[&str] = if self.role().is_some() {
+            &[]
+        } else {
+            &["roles", "hosts"]
+        };
         let tree = Tree::read(&folder.site, &folder.path, skipped, &mut problems);
         let root = tree.place("root", "", false, &mut problems);
-        for Placed { file, treatment, .. } in root.iter().filter(|_| folder.endings_required) {
+        for Placed {
+            file, treatment, ..
+        } in root.iter().filter(|_| folder.endings_required)
+        {
             if matches!(file.body, Body::Disk { .. }) && !treatment.whole && !treatment.part {
-                let problem = Diagnostic::error("a file in root/ must end in `.whole` or `.part`").in_file(&*file.name);
-                problems.push(problem.help("`.whole` replaces the file, and `.part` adds to its end"));
+                let problem = Diagnostic::error("a file in root/ must end in `.whole` or `.part`")
+                    .in_file(&*file.name);
+                problems
+                    .push(problem.help("`.whole` replaces the file, and `.part` adds to its end"));
             }
         }
         let scripts = scripts::find(&folder.site, &tree, self.role().is_some(), &mut problems);
-        Contents { tree, root, scripts, problems }
+        Contents {
+            tree,
+            root,
+            scripts,
+            problems,
+        }
     }
 
     /// Covers all that the layer can give to a host.
     pub fn digest(&self) -> Result<Digest, Diagnostic> {
         let compute = || {
             let mut print = Fingerprint::new();
-            print.text(&self.name).text(self.source.as_ref().map_or("", |source| source.text()));
+            print
+                .text(&self.name)
+                .text(self.source.as_ref().map_or("", |source| source.text()));
             for (name, file) in &self.contents().tree.files {
-                print.text(name).digest(file.digest()?).flag(file.executable);
+                print
+                    .text(name)
+                    .digest(file.digest()?)
+                    .flag(file.executable);
                 if let (Body::Symlink(_), Some(folder)) = (&file.body, &self.folder)
                     && !name.starts_with("root/")
                     && let Ok(target) = file.followed(&folder.site)
@@ -167,21 +200,68 @@ impl Layer {
 /// Keys that would be ignored in this kind of layer.
 fn misplaced_keys(declared: &LayerFile, kind: &LayerKind) -> Vec<Diagnostic> {
     let (host, role) = (*kind == LayerKind::Host, matches!(kind, LayerKind::Role(_)));
-    let (hosts_only, use_has) = ("only a host can have it", "a role includes other roles with `has`");
+    let (hosts_only, use_has) = (
+        "only a host can have it",
+        "a role includes other roles with `has`",
+    );
     let keys = [
-        ("os", declared.os.as_ref().map(|it| &it.span), host, hosts_only),
-        ("environment", declared.environment.as_ref().map(|it| &it.span), host, hosts_only),
-        ("domain", declared.domain.as_ref().map(|it| &it.span), host, hosts_only),
-        ("facts", declared.facts.as_ref().map(|it| &it.0.span), host, hosts_only),
-        ("with", declared.with.first().map(|it| &it.span), host, hosts_only),
-        ("roles", declared.roles.first().map(|it| &it.span), !role, use_has),
-        ("assign", declared.assign.all.first().map(|it| &it.role.span), !role, use_has),
-        ("has", declared.has.first().map(|it| &it.span), role || *kind == LayerKind::Os, "give roles with `roles`"),
+        (
+            "os",
+            declared.os.as_ref().map(|it| &it.span),
+            host,
+            hosts_only,
+        ),
+        (
+            "environment",
+            declared.environment.as_ref().map(|it| &it.span),
+            host,
+            hosts_only,
+        ),
+        (
+            "domain",
+            declared.domain.as_ref().map(|it| &it.span),
+            host,
+            hosts_only,
+        ),
+        (
+            "facts",
+            declared.facts.as_ref().map(|it| &it.0.span),
+            host,
+            hosts_only,
+        ),
+        (
+            "with",
+            declared.with.first().map(|it| &it.span),
+            host,
+            hosts_only,
+        ),
+        (
+            "roles",
+            declared.roles.first().map(|it| &it.span),
+            !role,
+            use_has,
+        ),
+        (
+            "assign",
+            declared.assign.all.first().map(|it| &it.role.span),
+            !role,
+            use_has,
+        ),
+        (
+            "has",
+            declared.has.first().map(|it| &it.span),
+            role || *kind == LayerKind::Os,
+            "give roles with `roles`",
+        ),
     ];
-    let misplaced = keys.into_iter().filter(|(_, span, allowed, _)| span.is_some() && !allowed);
+    let misplaced = keys
+        .into_iter()
+        .filter(|(_, span, allowed, _)| span.is_some() && !allowed);
     misplaced
         .map(|(key, span, _, help)| {
-            Diagnostic::error(format!("`{key}` has no meaning in this layer")).at(span).help(help)
+            Diagnostic::error(format!("`{key}` has no meaning in this layer"))
+                .at(span)
+                .help(help)
         })
         .collect()
 }

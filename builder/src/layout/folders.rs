@@ -30,7 +30,11 @@ pub struct Place {
 
 impl Place {
     pub fn folder(path: &str) -> Self {
-        Self { path: path.to_owned(), is_folder: true, ..Self::default() }
+        Self {
+            path: path.to_owned(),
+            is_folder: true,
+            ..Self::default()
+        }
     }
 
     pub fn name(&self) -> &str {
@@ -51,11 +55,14 @@ impl Place {
             *self = other;
         } else if other.is_other_file() {
         } else if self.path != other.path || (self.ending.is_some() && other.ending.is_some()) {
-            let mut both = [&*self, &other].map(|place| place.file().unwrap_or_else(|| place.path.clone()));
+            let mut both =
+                [&*self, &other].map(|place| place.file().unwrap_or_else(|| place.path.clone()));
             both.sort();
             let [first, second] = both;
-            self.problem =
-                Some(Diagnostic::error(format!("{second} has the same name; keep one of them")).in_file(first));
+            self.problem = Some(
+                Diagnostic::error(format!("{second} has the same name; keep one of them"))
+                    .in_file(first),
+            );
         } else {
             self.ending = self.ending.or(other.ending);
             self.is_folder |= other.is_folder;
@@ -66,7 +73,10 @@ impl Place {
 
 impl Folders {
     pub fn new(root: &Arc<Path>) -> Self {
-        Self { root: root.clone(), listings: Memo::default() }
+        Self {
+            root: root.clone(),
+            listings: Memo::default(),
+        }
     }
 
     /// `path` has no ending, and its parts may be in any letter case.
@@ -76,29 +86,43 @@ impl Folders {
             if !place.is_folder {
                 return place.problem.is_some().then_some(place);
             }
-            place = self.list(&place.path).get(&name.to_lowercase()).filter(|it| !it.is_other_file())?.clone();
+            place = self
+                .list(&place.path)
+                .get(&name.to_lowercase())
+                .filter(|it| !it.is_other_file())?
+                .clone();
         }
         Some(place)
     }
 
     /// `folder` is spelled as on disk, and is empty for the site itself. One that is missing is empty.
     pub fn list(&self, folder: &str) -> Arc<Listing> {
-        self.listings.get_or_make(folder, || Arc::new(self.read(folder)))
+        self.listings
+            .get_or_make(folder, || Arc::new(self.read(folder)))
     }
 
     fn read(&self, folder: &str) -> Listing {
-        let entries = std::fs::read_dir(self.root.join(folder)).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+        let entries = std::fs::read_dir(self.root.join(folder))
+            .and_then(Iterator::collect::<Result<Vec<_>, _>>);
         let entries = match entries {
             Ok(entries) => entries,
-            Err(why) if matches!(why.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Vec::new(),
+            Err(why) if matches!(why.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+                Vec::new()
+            }
             // Whoever looks for the folder's own YAML, or lists it, is told.
             Err(why) => {
-                let place =
-                    Place { path: folder.to_owned(), problem: Some(unreadable(folder, &why)), ..Place::default() };
+                let place = Place {
+                    path: folder.to_owned(),
+                    problem: Some(unreadable(folder, &why)),
+                    ..Place::default()
+                };
                 return [("init".to_owned(), place)].into();
             }
         };
-        let mut places: Vec<(String, Place)> = entries.iter().filter_map(|entry| self.place(folder, entry)).collect();
+        let mut places: Vec<(String, Place)> = entries
+            .iter()
+            .filter_map(|entry| self.place(folder, entry))
+            .collect();
         places.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         places.dedup_by(|(name, place), (earlier_name, earlier)| {
             let same = name == earlier_name;
@@ -111,18 +135,39 @@ impl Folders {
     }
 
     fn place(&self, folder: &str, entry: &std::fs::DirEntry) -> Option<(String, Place)> {
-        let name = entry.file_name().into_string().ok().filter(|name| !name.starts_with('.') && !is_litter(name))?;
-        let within = |name: &str| if folder.is_empty() { name.to_owned() } else { [folder, "/", name].concat() };
+        let name = entry
+            .file_name()
+            .into_string()
+            .ok()
+            .filter(|name| !name.starts_with('.') && !is_litter(name))?;
+        let within = |name: &str| {
+            if folder.is_empty() {
+                name.to_owned()
+            } else {
+                [folder, "/", name].concat()
+            }
+        };
         let kind = entry.file_type().ok()?;
-        let target = kind.is_symlink().then(|| within_site(&self.root, &within(&name)));
-        let is_folder = target.as_ref().map_or(kind.is_dir(), |target| target.as_ref().is_ok_and(|path| path.is_dir()));
+        let target = kind
+            .is_symlink()
+            .then(|| within_site(&self.root, &within(&name)));
+        let is_folder = target.as_ref().map_or(kind.is_dir(), |target| {
+            target.as_ref().is_ok_and(|path| path.is_dir())
+        });
         let split = ["yml", "yaml"]
             .into_iter()
             .find_map(|ending| Some((name.strip_suffix(ending)?.strip_suffix('.')?, ending)));
-        let (stem, ending) = split.filter(|_| !is_folder).map_or((&*name, None), |(stem, ending)| (stem, Some(ending)));
+        let (stem, ending) = split
+            .filter(|_| !is_folder)
+            .map_or((&*name, None), |(stem, ending)| (stem, Some(ending)));
         Some((
             stem.to_lowercase(),
-            Place { path: within(stem), ending, is_folder, problem: target.and_then(Result::err) },
+            Place {
+                path: within(stem),
+                ending,
+                is_folder,
+                problem: target.and_then(Result::err),
+            },
         ))
     }
 }

@@ -16,7 +16,12 @@ const MAX_ENTRIES: usize = 2_000_000;
 /// The files below `folder`, down to `depth` levels, by their paths within it. They are sorted folder
 /// by folder. Hidden files and editors' backups are left out, and a folder that is not there is empty.
 pub fn files(root: &Path, folder: &str, depth: usize) -> Result<Vec<String>, Diagnostic> {
-    let mut walk = Walk { root, folder, found: Vec::new(), entries: 0 };
+    let mut walk = Walk {
+        root,
+        folder,
+        found: Vec::new(),
+        entries: 0,
+    };
     if root.join(folder).is_dir() {
         within_site(root, folder)?;
         walk.enter("", depth)?;
@@ -26,13 +31,23 @@ pub fn files(root: &Path, folder: &str, depth: usize) -> Result<Vec<String>, Dia
 
 /// The names of the folders directly in `folder`, sorted.
 pub fn folders(root: &Path, folder: &str) -> Result<Vec<String>, Diagnostic> {
-    let all = if root.join(folder).is_dir() { entries(root, folder)? } else { Vec::new() };
-    Ok(all.into_iter().filter(|(name, _)| root.join(folder).join(name).is_dir()).map(|(name, _)| name).collect())
+    let all = if root.join(folder).is_dir() {
+        entries(root, folder)?
+    } else {
+        Vec::new()
+    };
+    Ok(all
+        .into_iter()
+        .filter(|(name, _)| root.join(folder).join(name).is_dir())
+        .map(|(name, _)| name)
+        .collect())
 }
 
 /// `path` without its extension, if that is one of `extensions`.
 pub fn stem<'a>(path: &'a str, extensions: &[&str]) -> Option<&'a str> {
-    path.rsplit_once('.').filter(|(_, extension)| extensions.contains(extension)).map(|(stem, _)| stem)
+    path.rsplit_once('.')
+        .filter(|(_, extension)| extensions.contains(extension))
+        .map(|(stem, _)| stem)
 }
 
 pub fn file_name(path: &str) -> &str {
@@ -42,7 +57,11 @@ pub fn file_name(path: &str) -> &str {
 /// Joins two paths within the site, in the form that messages show.
 pub fn join(folder: &str, name: &str) -> String {
     let mut parts = Vec::new();
-    for part in folder.split('/').chain(name.split('/')).filter(|part| !matches!(*part, "" | ".")) {
+    for part in folder
+        .split('/')
+        .chain(name.split('/'))
+        .filter(|part| !matches!(*part, "" | "."))
+    {
         if part != ".." || parts.pop_if(|last| *last != "..").is_none() {
             parts.push(part);
         }
@@ -69,7 +88,9 @@ pub fn read_yaml_if_present(root: &Path, stem: &str) -> Result<Option<Arc<Source
 }
 
 pub fn defined_twice(name: &str, first: &str, second: &str) -> Diagnostic {
-    Diagnostic::error(format!("`{name}` is defined here and in {first}")).in_file(second).help("keep one of them")
+    Diagnostic::error(format!("`{name}` is defined here and in {first}"))
+        .in_file(second)
+        .help("keep one of them")
 }
 
 fn entries(root: &Path, folder: &str) -> Result<Vec<(String, fs::FileType)>, Diagnostic> {
@@ -78,7 +99,10 @@ fn entries(root: &Path, folder: &str) -> Result<Vec<(String, fs::FileType)>, Dia
         let entry = entry.map_err(|why| unreadable(folder, &why))?;
         let name = entry.file_name().to_string_lossy().into_owned();
         if !name.starts_with('.') && !is_litter(&name) {
-            found.push((name, entry.file_type().map_err(|why| unreadable(folder, &why))?));
+            found.push((
+                name,
+                entry.file_type().map_err(|why| unreadable(folder, &why))?,
+            ));
         }
     }
     found.sort_unstable_by(|a, b| a.0.cmp(&b.0));
@@ -100,13 +124,17 @@ impl Walk<'_> {
             self.entries += 1;
             if self.entries > MAX_ENTRIES || within.matches('/').count() + 1 >= MAX_DEPTH {
                 let limits = format!("{MAX_DEPTH} levels or {MAX_ENTRIES} files");
-                return Err(Diagnostic::error(format!("the folder passes the limit of {limits}"))
-                    .in_file(here)
-                    .help("look for a symlink to a folder above itself"));
+                return Err(
+                    Diagnostic::error(format!("the folder passes the limit of {limits}"))
+                        .in_file(here)
+                        .help("look for a symlink to a folder above itself"),
+                );
             }
             let kind = if kind.is_symlink() {
                 let link = join(&here, &name);
-                let Ok(target) = fs::metadata(self.root.join(&link)) else { continue };
+                let Ok(target) = fs::metadata(self.root.join(&link)) else {
+                    continue;
+                };
                 within_site(self.root, &link)?;
                 target.file_type()
             } else {

@@ -84,7 +84,12 @@ pub trait Inventory: Send + Sync {
         None
     }
 
-    fn trace(&self, host: &str, environment: Option<&str>, path: &[String]) -> Result<Trace, Diagnostics>;
+    fn trace(
+        &self,
+        host: &str,
+        environment: Option<&str>,
+        path: &[String],
+    ) -> Result<Trace, Diagnostics>;
 
     /// Whether this file or folder of the site is the inventory's own, and so not a native layer.
     fn owns(&self, _path: &str) -> bool {
@@ -110,15 +115,21 @@ pub struct Node {
     pub warnings: Diagnostics,
 }
 
-pub fn open(root: &Arc<Path>, settings: &Settings, options: &SiteOptions) -> Result<Box<dyn Layout>, Diagnostics> {
-    let inventory: Option<Box<dyn Inventory>> =
-        match settings.layout.map_or_else(|| recognise::layout(root, settings), Ok)? {
-            LayoutKind::Native => None,
-            LayoutKind::Reclass => Some(Box::new(reclass::Reclass::open(root, options)?)),
-            LayoutKind::Hiera => Some(Box::new(hiera::Hiera::open(root, settings, options)?)),
-            LayoutKind::Terraform => Some(Box::new(terraform::Terraform::open(root, options)?)),
-            LayoutKind::Flacm => return Ok(Box::new(flacm::Flacm::open(root)?)),
-            LayoutKind::Tuttle => return Ok(Box::new(tuttle::Tuttle::open(root)?)),
-        };
+pub fn open(
+    root: &Arc<Path>,
+    settings: &Settings,
+    options: &SiteOptions,
+) -> Result<Box<dyn Layout>, Diagnostics> {
+    let inventory: Option<Box<dyn Inventory>> = match settings
+        .layout
+        .map_or_else(|| recognise::layout(root, settings), Ok)?
+    {
+        LayoutKind::Native => None,
+        LayoutKind::Reclass => Some(Box::new(reclass::Reclass::open(root, options)?)),
+        LayoutKind::Hiera => Some(Box::new(hiera::Hiera::open(root, settings, options)?)),
+        LayoutKind::Terraform => Some(Box::new(terraform::Terraform::open(root, options)?)),
+        LayoutKind::Flacm => return Ok(Box::new(flacm::Flacm::open(root)?)),
+        LayoutKind::Tuttle => return Ok(Box::new(tuttle::Tuttle::open(root)?)),
+    };
     Ok(Box::new(native::Native::open(root, settings, inventory)?))
 }

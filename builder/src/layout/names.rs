@@ -16,11 +16,19 @@ pub struct HostNames {
 
 impl HostNames {
     pub fn new<'a>(names: impl IntoIterator<Item = &'a str>) -> Self {
-        let mut all: Vec<Arc<str>> = names.into_iter().map(|name| name.to_lowercase().into()).collect();
+        let mut all: Vec<Arc<str>> = names
+            .into_iter()
+            .map(|name| name.to_lowercase().into())
+            .collect();
         all.sort_unstable();
         all.dedup();
         let mut by_short_name: HashMap<String, Vec<Arc<str>>> = HashMap::default();
-        all.iter().for_each(|name| by_short_name.entry(short_name(name).to_owned()).or_default().push(name.clone()));
+        all.iter().for_each(|name| {
+            by_short_name
+                .entry(short_name(name).to_owned())
+                .or_default()
+                .push(name.clone())
+        });
         Self { all, by_short_name }
     }
 
@@ -35,7 +43,12 @@ impl HostNames {
 
     /// The error for a name that could mean more than one host.
     pub fn ambiguity(&self, name: &str) -> Option<Diagnostic> {
-        let [one, other, ..] = self.matching(name) else { return None };
-        Some(Diagnostic::error(format!("`{name}` could mean {one} or {other}")).help("write the full name"))
+        let [one, other, ..] = self.matching(name) else {
+            return None;
+        };
+        Some(
+            Diagnostic::error(format!("`{name}` could mean {one} or {other}"))
+                .help("write the full name"),
+        )
     }
 }

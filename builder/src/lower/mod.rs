@@ -91,14 +91,27 @@ pub fn lower(
     consulted: &mut Consulted,
     problems: &mut Diagnostics,
 ) -> Lowered {
-    let mut lowering =
-        Lowering { renderer, context, consulted, problems, programs: Vec::new(), awaited: BTreeMap::new() };
+    let mut lowering = Lowering {
+        renderer,
+        context,
+        consulted,
+        problems,
+        programs: Vec::new(),
+        awaited: BTreeMap::new(),
+    };
     let classified = context.scope();
     let mut statements = lowering.statements();
     let scope = bundle::Scope {
         environment: classified.environment_name().to_owned(),
-        roles: classified.roles.iter().map(|role| role.name.to_string()).collect(),
-        layers: classified.active_layers().map(|layer| lowering.layer(layer)).collect(),
+        roles: classified
+            .roles
+            .iter()
+            .map(|role| role.name.to_string())
+            .collect(),
+        layers: classified
+            .active_layers()
+            .map(|layer| lowering.layer(layer))
+            .collect(),
         groups: lowering.groups(),
         users: lowering.users(),
         packages: lowering.packages(),
@@ -109,7 +122,12 @@ pub fn lower(
         sweep: classified.sweep.clone(),
         ..bundle::Scope::default()
     };
-    Lowered { scope, statements, programs: lowering.programs, awaited: lowering.awaited }
+    Lowered {
+        scope,
+        statements,
+        programs: lowering.programs,
+        awaited: lowering.awaited,
+    }
 }
 
 /// Lays each layer's declarations over those with the same key in earlier layers.
@@ -129,9 +147,14 @@ fn merge<T: Overlay + DeserializeOwned>(
                     earlier.body.overlay(&named.body);
                     earlier.last = named;
                 }
-                None => {
-                    drop(merged.insert(key, Merged { body: T::clone(&named.body), layer: layer.clone(), last: named }))
-                }
+                None => drop(merged.insert(
+                    key,
+                    Merged {
+                        body: T::clone(&named.body),
+                        layer: layer.clone(),
+                        last: named,
+                    },
+                )),
             }
         }
     }
@@ -140,7 +163,10 @@ fn merge<T: Overlay + DeserializeOwned>(
 
 /// Two roles may each have a step `start`. Another layer reaches one of them as `ROLE/start`.
 fn within_role(layer: &Layer, name: &Arc<str>) -> Arc<str> {
-    layer.role().filter(|_| !name.contains('/')).map_or_else(|| name.clone(), |role| format!("{role}/{name}").into())
+    layer
+        .role()
+        .filter(|_| !name.contains('/'))
+        .map_or_else(|| name.clone(), |role| format!("{role}/{name}").into())
 }
 
 impl Lowering<'_> {
@@ -149,7 +175,13 @@ impl Lowering<'_> {
         section: fn(&LayerFile) -> &Section<T>,
         key: fn(&Layer, &Arc<str>) -> Arc<str>,
     ) -> IndexMap<Arc<str>, Merged<T>> {
-        merge(self.context.scope(), &self.context.values, self.problems, section, key)
+        merge(
+            self.context.scope(),
+            &self.context.values,
+            self.problems,
+            section,
+            key,
+        )
     }
 
     fn lower_each<T: Overlay + DeserializeOwned, Action>(
@@ -168,31 +200,49 @@ impl Lowering<'_> {
     fn layer(&mut self, layer: &Layer) -> bundle::Layer {
         let mut uses = BTreeMap::new();
         for key in &layer.declared.uses {
-            let used =
-                self.used_value(key).and_then(|(variable, value)| match uses.insert(variable.clone(), value.clone()) {
-                    Some(other) if other != value => {
-                        Err(Diagnostic::error(format!("another parameter is passed as {variable} too")))
-                    }
+            let used = self.used_value(key).and_then(|(variable, value)| {
+                match uses.insert(variable.clone(), value.clone()) {
+                    Some(other) if other != value => Err(Diagnostic::error(format!(
+                        "another parameter is passed as {variable} too"
+                    ))),
                     _ => Ok(()),
-                });
-            self.problems.extend(
-                used.err().map(|problem| if problem.path().is_some() { problem } else { problem.at(&key.span) }),
-            );
+                }
+            });
+            self.problems.extend(used.err().map(|problem| {
+                if problem.path().is_some() {
+                    problem
+                } else {
+                    problem.at(&key.span)
+                }
+            }));
         }
-        bundle::Layer { name: layer.name.clone(), role: layer.role().cloned(), uses }
+        bundle::Layer {
+            name: layer.name.clone(),
+            role: layer.role().cloned(),
+            uses,
+        }
     }
 
     /// `web:port` is passed as `IMPRINT_WEB_PORT`.
     fn used_value(&mut self, key: &str) -> Result<(String, String), Diagnostic> {
         let (path, values) = (key_path(key), &self.context.values);
         let value = values.get(&path).ok_or_else(|| {
-            let (name, above) = path.split_last().map_or((key, &[][..]), |(name, above)| (name.as_str(), above));
-            let siblings =
-                if above.is_empty() { Some(&values.parameters) } else { values.get(above).and_then(|it| it.as_map()) };
-            Diagnostic::error(format!("no parameter `{key}`")).suggest(name, siblings.iter().flat_map(|map| map.keys()))
+            let (name, above) = path
+                .split_last()
+                .map_or((key, &[][..]), |(name, above)| (name.as_str(), above));
+            let siblings = if above.is_empty() {
+                Some(&values.parameters)
+            } else {
+                values.get(above).and_then(|it| it.as_map())
+            };
+            Diagnostic::error(format!("no parameter `{key}`"))
+                .suggest(name, siblings.iter().flat_map(|map| map.keys()))
         })?;
-        let name =
-            path.join("_").replace("::", "_").replace(|c: char| !c.is_ascii_alphanumeric(), "_").to_ascii_uppercase();
+        let name = path
+            .join("_")
+            .replace("::", "_")
+            .replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+            .to_ascii_uppercase();
         if RESERVED_VARIABLES.contains(&&*name) {
             return Err(Diagnostic::error(format!(
                 "`{key}` would be passed as IMPRINT_{name}, which scripts get already"
@@ -201,10 +251,14 @@ impl Lowering<'_> {
         let text = if value.is_null() {
             String::new()
         } else {
-            self.renderer.revealer.text(value, &mut self.consulted.secrets)?
+            self.renderer
+                .revealer
+                .text(value, &mut self.consulted.secrets)?
         };
         match text.contains('\0') {
-            true => Err(Diagnostic::error("a value with a NUL cannot be passed to a script")),
+            true => Err(Diagnostic::error(
+                "a value with a NUL cannot be passed to a script",
+            )),
             false => Ok((format!("IMPRINT_{name}"), text)),
         }
     }
@@ -218,9 +272,11 @@ impl Lowering<'_> {
                     builder.text(text);
                     Ok(())
                 }
-                ShellPiece::Value(value) => {
-                    builder.value(self.renderer.revealer.text(value, &mut self.consulted.secrets)?)
-                }
+                ShellPiece::Value(value) => builder.value(
+                    self.renderer
+                        .revealer
+                        .text(value, &mut self.consulted.secrets)?,
+                ),
             };
             added.map_err(|why| Diagnostic::error(why).at(&shell.span))?;
         }

@@ -20,35 +20,66 @@ pub struct OrderedStep {
 }
 
 /// In the order of their declarations, as far as `before`, `after` and `stage` allow.
-pub fn ordered_steps(scope: &Scope, values: &Values, problems: &mut Diagnostics) -> Vec<OrderedStep> {
-    let steps = merge(scope, values, problems, |declared| &declared.steps, within_role);
-    let wanted: Vec<bool> = steps.values().map(|step| problems.keep(is_wanted(&step.body)).unwrap_or(false)).collect();
+pub fn ordered_steps(
+    scope: &Scope,
+    values: &Values,
+    problems: &mut Diagnostics,
+) -> Vec<OrderedStep> {
+    let steps = merge(
+        scope,
+        values,
+        problems,
+        |declared| &declared.steps,
+        within_role,
+    );
+    let wanted: Vec<bool> = steps
+        .values()
+        .map(|step| problems.keep(is_wanted(&step.body)).unwrap_or(false))
+        .collect();
     let mut earlier: Vec<BTreeSet<usize>> = vec![BTreeSet::new(); steps.len()];
     let mut elsewhere: Vec<Vec<Spanned<String>>> = vec![Vec::new(); steps.len()];
-    for (this, (own_name, step)) in steps.iter().enumerate().filter(|(position, _)| wanted[*position]) {
+    for (this, (own_name, step)) in steps
+        .iter()
+        .enumerate()
+        .filter(|(position, _)| wanted[*position])
+    {
         let after = step.body.after.iter().map(|name| (name, true));
         for (name, is_after) in after.chain(step.body.before.iter().map(|name| (name, false))) {
             let remote = is_after && name.contains('/');
             if remote {
                 elsewhere[this].push(name.clone());
             }
-            let other =
-                if remote { steps.get_index_of(name.as_str()) } else { problems.keep(find(&steps, own_name, name)) };
-            let Some(other) = other.filter(|other| wanted[*other]) else { continue };
-            let (first, second) = if is_after { (other, this) } else { (this, other) };
+            let other = if remote {
+                steps.get_index_of(name.as_str())
+            } else {
+                problems.keep(find(&steps, own_name, name))
+            };
+            let Some(other) = other.filter(|other| wanted[*other]) else {
+                continue;
+            };
+            let (first, second) = if is_after {
+                (other, this)
+            } else {
+                (this, other)
+            };
             if is_early(&steps[second].body) && !is_early(&steps[first].body) {
-                problems
-                    .push(Diagnostic::error("a `start_load` step cannot come after a `post_load` one").at(&name.span));
+                problems.push(
+                    Diagnostic::error("a `start_load` step cannot come after a `post_load` one")
+                        .at(&name.span),
+                );
             }
             earlier[second].insert(first);
         }
     }
     let names: Vec<Arc<str>> = steps.keys().cloned().collect();
-    let mut starts: Vec<usize> = (0..steps.len()).filter(|position| wanted[*position]).collect();
+    let mut starts: Vec<usize> = (0..steps.len())
+        .filter(|position| wanted[*position])
+        .collect();
     starts.sort_by_key(|position| !is_early(&steps[*position].body));
     let order = sort(&starts, &earlier).unwrap_or_else(|cycle| {
         let path: Vec<&str> = cycle.iter().map(|position| &*names[*position]).collect();
-        let problem = Diagnostic::error(format!("steps wait for each other: {}", path.join(" -> ")));
+        let problem =
+            Diagnostic::error(format!("steps wait for each other: {}", path.join(" -> ")));
         problems.push(problem.at(cycle.first().map(|position| &steps[*position].last.span)));
         Vec::new()
     });
@@ -57,7 +88,10 @@ pub fn ordered_steps(scope: &Scope, values: &Values, problems: &mut Diagnostics)
         Some(OrderedStep {
             name: names[position].clone(),
             declared: declared[position].take()?,
-            after: earlier[position].iter().map(|other| names[*other].clone()).collect(),
+            after: earlier[position]
+                .iter()
+                .map(|other| names[*other].clone())
+                .collect(),
             elsewhere: std::mem::take(&mut elsewhere[position]),
         })
     };
@@ -69,7 +103,14 @@ fn is_early(step: &Step) -> bool {
 }
 
 fn is_wanted(step: &Step) -> Result<bool, Diagnostic> {
-    Ok(step.absent != Some(true) && step.when.as_ref().map(known_at_build).transpose()?.flatten() != Some(false))
+    Ok(step.absent != Some(true)
+        && step
+            .when
+            .as_ref()
+            .map(known_at_build)
+            .transpose()?
+            .flatten()
+            != Some(false))
 }
 
 /// The answer to a `when`, unless it is a command for the host to run.
@@ -79,22 +120,36 @@ pub(super) fn known_at_build(when: &Shell) -> Result<Option<bool>, Diagnostic> {
         [ShellPiece::Text(text)] => Ok(crate::typed::boolean(text.trim())),
         [ShellPiece::Value(value)] => crate::typed::boolean(&value.to_string())
             .map(Some)
-            .ok_or_else(|| Diagnostic::error("a lone reference in `when` must be true or false").at(&when.span)),
+            .ok_or_else(|| {
+                Diagnostic::error("a lone reference in `when` must be true or false").at(&when.span)
+            }),
         _ => Ok(None),
     }
 }
 
 /// A step of the same role comes first, then one outside roles, then the only one of that name.
-fn find(steps: &IndexMap<Arc<str>, Merged<Step>>, from: &str, name: &Spanned<String>) -> Result<usize, Diagnostic> {
+fn find(
+    steps: &IndexMap<Arc<str>, Merged<Step>>,
+    from: &str,
+    name: &Spanned<String>,
+) -> Result<usize, Diagnostic> {
     let short = |full: &'_ str| full.rsplit('/').next().unwrap_or_default().to_owned();
-    let in_role =
-        from.rsplit_once('/').and_then(|(role, _)| steps.get_index_of(format!("{role}/{}", name.value).as_str()));
+    let in_role = from
+        .rsplit_once('/')
+        .and_then(|(role, _)| steps.get_index_of(format!("{role}/{}", name.value).as_str()));
     if let Some(position) = in_role.or_else(|| steps.get_index_of(name.as_str())) {
         return Ok(position);
     }
-    let problem = match steps.keys().enumerate().filter(|(_, full)| short(full) == name.value).collect::<Vec<_>>()[..] {
+    let problem = match steps
+        .keys()
+        .enumerate()
+        .filter(|(_, full)| short(full) == name.value)
+        .collect::<Vec<_>>()[..]
+    {
         [(position, _)] => return Ok(position),
-        [(_, one), (_, other), ..] => Diagnostic::error(format!("`{}` could mean `{one}` or `{other}`", name.value)),
+        [(_, one), (_, other), ..] => {
+            Diagnostic::error(format!("`{}` could mean `{one}` or `{other}`", name.value))
+        }
         [] => Diagnostic::error(format!("the host has no step `{}`", name.value))
             .suggest(name, steps.keys().map(|full| short(full))),
     };

@@ -78,8 +78,14 @@ impl CommandBuilder {
             Some(Within::Single) => ("'\"", "\"'"),
             _ => ("\"", "\""),
         };
-        let escaped = if std::mem::take(&mut self.escaping) { "\\" } else { "" };
-        self.command.shell.push_str(&format!("{escaped}{open}${{{variable}}}{close}"));
+        let escaped = if std::mem::take(&mut self.escaping) {
+            "\\"
+        } else {
+            ""
+        };
+        self.command
+            .shell
+            .push_str(&format!("{escaped}{open}${{{variable}}}{close}"));
         Ok(())
     }
 
@@ -89,15 +95,27 @@ impl CommandBuilder {
             return 1;
         }
         let so_far = &self.command.shell;
-        let line = || so_far.rsplit('\n').next().unwrap_or_default().trim_start_matches('\t');
-        let starts_word = so_far.chars().next_back().is_none_or(|last| last.is_whitespace() || ";&|(".contains(last));
+        let line = || {
+            so_far
+                .rsplit('\n')
+                .next()
+                .unwrap_or_default()
+                .trim_start_matches('\t')
+        };
+        let starts_word = so_far
+            .chars()
+            .next_back()
+            .is_none_or(|last| last.is_whitespace() || ";&|(".contains(last));
         match (self.within.last(), character) {
             (Some(Within::Document { end, .. }), '\n') if line() == end => self.end_line(true),
             (Some(Within::Comment), '\n') => self.end_line(true),
-            (Some(Within::Single), '\'') | (Some(Within::Double), '"') | (Some(Within::Backticks), '`') => {
-                self.leave(1)
-            }
-            (Some(Within::Single | Within::Comment | Within::Document { literal: true, .. }), _) => 1,
+            (Some(Within::Single), '\'')
+            | (Some(Within::Double), '"')
+            | (Some(Within::Backticks), '`') => self.leave(1),
+            (
+                Some(Within::Single | Within::Comment | Within::Document { literal: true, .. }),
+                _,
+            ) => 1,
             (Some(Within::Arithmetic), ')') if rest.starts_with("))") => self.leave(2),
             (Some(Within::Parentheses), ')') => self.leave(1),
             (_, '\\') => {
@@ -142,9 +160,14 @@ impl CommandBuilder {
 
     fn announce_document(&mut self, rest: &str) -> usize {
         let word = rest.trim_start_matches(['<', '-', ' ', '\t']);
-        let length = word.find(|c: char| c.is_whitespace() || ";&|<>)".contains(c)).unwrap_or(word.len());
+        let length = word
+            .find(|c: char| c.is_whitespace() || ";&|<>)".contains(c))
+            .unwrap_or(word.len());
         let end = word[..length].replace(['\'', '"', '\\'], "");
-        self.announced.push(Within::Document { literal: end.len() < length, end });
+        self.announced.push(Within::Document {
+            literal: end.len() < length,
+            end,
+        });
         rest.len() - word.len() + length
     }
 }
@@ -165,7 +188,12 @@ mod tests {
             builder.text(text);
         }
         let command = builder.finish();
-        let run = std::process::Command::new("sh").arg("-c").arg(&command.shell).envs(&command.env).output().unwrap();
+        let run = std::process::Command::new("sh")
+            .arg("-c")
+            .arg(&command.shell)
+            .envs(&command.env)
+            .output()
+            .unwrap();
         Ok(String::from_utf8(run.stdout).unwrap().replace(HOSTILE, "@"))
     }
 
@@ -173,7 +201,10 @@ mod tests {
     fn a_value_is_one_word_in_any_quoting() {
         for (script, expected) in [
             ("printf '[%s]' @ x@y", "[@][x@y]"),
-            ("printf '[%s]' \"it's @\" 'say \"@\"'", "[it's @][say \"@\"]"),
+            (
+                "printf '[%s]' \"it's @\" 'say \"@\"'",
+                "[it's @][say \"@\"]",
+            ),
             ("printf '[%s]' \"$(printf '%s' @ '@')\" @", "[@@][@]"),
             ("# it's a comment\nprintf '[%s]' \\' @", "['][@]"),
             ("cat <<END\nit's @\nEND\nprintf '[%s]' @", "it's @\n[@]"),

@@ -39,7 +39,13 @@ impl Statement {
         path: &str,
         subject: Subject,
     ) -> Result<Self, Diagnostic> {
-        let Named { span, item, replaces, per_host, .. } = named;
+        let Named {
+            span,
+            item,
+            replaces,
+            per_host,
+            ..
+        } = named;
         let path = host_path(path, span)?;
         Ok(Self {
             layer: layer.clone(),
@@ -68,10 +74,23 @@ impl Statement {
         fn text(source: &Option<Spanned<String>>) -> Option<&String> {
             source.as_deref()
         }
-        (&self.path, self.span.range(), std::mem::discriminant(&self.subject)).hash(print);
+        (
+            &self.path,
+            self.span.range(),
+            std::mem::discriminant(&self.subject),
+        )
+            .hash(print);
         match &self.subject {
             Subject::File(it) | Subject::Crontab(it) | Subject::Program(it) => {
-                (text(&it.source), it.content.is_some(), &it.link, it.append, it.verbatim, it.absent).hash(print);
+                (
+                    text(&it.source),
+                    it.content.is_some(),
+                    &it.link,
+                    it.append,
+                    it.verbatim,
+                    it.absent,
+                )
+                    .hash(print);
                 (it.mode, &it.owner, &it.group, it.early, it.keep).hash(print);
             }
             Subject::Dir(it) => {
@@ -94,8 +113,13 @@ impl Statement {
 
 /// A folder may be written with a slash at its end.
 pub fn host_path(text: &str, span: &Span) -> Result<HostPath, Diagnostic> {
-    let trimmed = text.strip_suffix('/').filter(|it| !it.is_empty()).unwrap_or(text);
-    trimmed.parse().map_err(|why: imprint_format::FormatError| Diagnostic::error(why.to_string()).at(span))
+    let trimmed = text
+        .strip_suffix('/')
+        .filter(|it| !it.is_empty())
+        .unwrap_or(text);
+    trimmed
+        .parse()
+        .map_err(|why: imprint_format::FormatError| Diagnostic::error(why.to_string()).at(span))
 }
 
 /// The `dirs` and then the `files` of one layer.
@@ -106,9 +130,15 @@ pub fn declared_paths(
 ) -> Vec<Statement> {
     let dirs = layer.declared.dirs.evaluate(values, problems);
     let files = layer.declared.files.evaluate(values, problems);
-    let dirs = dirs.iter().map(|it| Statement::new(layer, it, &it.name, Subject::Dir(it.body.clone())));
-    let files = files.iter().map(|it| Statement::new(layer, it, &it.name, Subject::File(it.body.clone())));
-    dirs.chain(files).filter_map(|statement| problems.keep(statement)).collect()
+    let dirs = dirs
+        .iter()
+        .map(|it| Statement::new(layer, it, &it.name, Subject::Dir(it.body.clone())));
+    let files = files
+        .iter()
+        .map(|it| Statement::new(layer, it, &it.name, Subject::File(it.body.clone())));
+    dirs.chain(files)
+        .filter_map(|statement| problems.keep(statement))
+        .collect()
 }
 
 impl Lowering<'_> {
@@ -122,34 +152,64 @@ impl Lowering<'_> {
     }
 
     fn crontabs(&mut self) -> Vec<Statement> {
-        let prefix = self.context.scope().environment.as_deref().unwrap_or("imprint");
+        let prefix = self
+            .context
+            .scope()
+            .environment
+            .as_deref()
+            .unwrap_or("imprint");
         let merged = self.merge(|declared| &declared.crontabs, |_, name| name.clone());
         let present = merged.values().filter(|it| it.body.absent != Some(true));
         let statements = present.map(|it| {
-            let default = || Spanned { value: format!("cron.{}", it.last.name), span: it.last.span.clone() };
-            let file = File { source: it.body.source.clone().or_else(|| Some(default())), ..File::default() };
+            let default = || Spanned {
+                value: format!("cron.{}", it.last.name),
+                span: it.last.span.clone(),
+            };
+            let file = File {
+                source: it.body.source.clone().or_else(|| Some(default())),
+                ..File::default()
+            };
             let name = format!("{prefix}-{}", it.last.name);
             if name.contains('/') {
-                return Err(Diagnostic::error("a crontab's name cannot have a slash").at(&it.last.span));
+                return Err(
+                    Diagnostic::error("a crontab's name cannot have a slash").at(&it.last.span)
+                );
             }
-            Statement::new(&it.layer, &it.last, &format!("/etc/cron.d/{name}"), Subject::Crontab(file.into()))
+            Statement::new(
+                &it.layer,
+                &it.last,
+                &format!("/etc/cron.d/{name}"),
+                Subject::Crontab(file.into()),
+            )
         });
-        statements.filter_map(|statement| self.problems.keep(statement)).collect()
+        statements
+            .filter_map(|statement| self.problems.keep(statement))
+            .collect()
     }
 
     /// The last one declared for each path that is still to be there.
     pub(super) fn validators(&mut self, statements: &[Statement]) -> Vec<Validator> {
         let mut by_path = IndexMap::new();
         for statement in statements {
-            let Some(file) = statement.file() else { continue };
+            let Some(file) = statement.file() else {
+                continue;
+            };
             if statement.replaces || file.absent == Some(true) {
                 by_path.shift_remove(&statement.path);
             }
-            by_path.extend(file.validate.as_ref().map(|run| (&statement.path, (&statement.layer, run))));
+            by_path.extend(
+                file.validate
+                    .as_ref()
+                    .map(|run| (&statement.path, (&statement.layer, run))),
+            );
         }
         let lower = |(path, (layer, run)): (&HostPath, (&Arc<Layer>, _))| {
             let run = self.command(run, true);
-            Some(Validator { layer: layer.name.clone(), path: path.clone(), run: self.problems.keep(run)? })
+            Some(Validator {
+                layer: layer.name.clone(),
+                path: path.clone(),
+                run: self.problems.keep(run)?,
+            })
         };
         by_path.into_iter().filter_map(lower).collect()
     }

@@ -20,15 +20,22 @@ impl Lowering<'_> {
         let ordered = ordered_steps(context.scope(), &context.values, self.problems);
         let lower = |ordered: OrderedStep| {
             let role = ordered.name.rsplit_once('/').map(|(role, _)| role);
-            let mut waits: Vec<String> =
-                needs.iter().filter(|it| it.0.as_deref() == role).map(|it| it.1.clone()).collect();
+            let mut waits: Vec<String> = needs
+                .iter()
+                .filter(|it| it.0.as_deref() == role)
+                .map(|it| it.1.clone())
+                .collect();
             for target in &ordered.elsewhere {
                 let (role, _) = target.rsplit_once('/').unwrap_or_default();
-                let awaited =
-                    Awaited::Step { role: role.to_owned(), step: target.value.clone(), by: ordered.name.clone() };
-                self.awaited
-                    .entry(target.value.clone())
-                    .or_insert(Spanned { value: awaited, span: target.span.clone() });
+                let awaited = Awaited::Step {
+                    role: role.to_owned(),
+                    step: target.value.clone(),
+                    by: ordered.name.clone(),
+                };
+                self.awaited.entry(target.value.clone()).or_insert(Spanned {
+                    value: awaited,
+                    span: target.span.clone(),
+                });
                 waits.push(target.value.clone());
             }
             let step = self.step(ordered, waits);
@@ -40,11 +47,24 @@ impl Lowering<'_> {
     /// For each need, the role that has it and the name of its wait.
     fn needs(&mut self) -> Vec<(Option<std::sync::Arc<str>>, String)> {
         let mut found = Vec::new();
-        for (name, Merged { layer, last, body }) in self.merge(|declared| &declared.needs, within_role) {
+        for (name, Merged { layer, last, body }) in
+            self.merge(|declared| &declared.needs, within_role)
+        {
             let (role, by) = (last.name.to_string(), layer.role().cloned());
-            let awaited = Awaited::Members { role, min: body.min.unwrap_or(1), max: body.max, by: by.clone() };
+            let awaited = Awaited::Members {
+                role,
+                min: body.min.unwrap_or(1),
+                max: body.max,
+                by: by.clone(),
+            };
             let name = format!("needs {name}");
-            self.awaited.insert(name.clone(), Spanned { value: awaited, span: last.span });
+            self.awaited.insert(
+                name.clone(),
+                Spanned {
+                    value: awaited,
+                    span: last.span,
+                },
+            );
             found.push((by, name));
         }
         found
@@ -54,9 +74,16 @@ impl Lowering<'_> {
         let declared = &ordered.declared.body;
         let mut print = Fingerprint::new();
         let work = self.work(&ordered.declared, &mut print)?;
-        let when = declared.when.as_ref().filter(|when| matches!(known_at_build(when), Ok(None)));
+        let when = declared
+            .when
+            .as_ref()
+            .filter(|when| matches!(known_at_build(when), Ok(None)));
         let when = when.map(|when| self.command(when, false)).transpose()?;
-        let directory = declared.directory.as_ref().map(|path| host_path(path, &path.span)).transpose()?;
+        let directory = declared
+            .directory
+            .as_ref()
+            .map(|path| host_path(path, &path.span))
+            .transpose()?;
         print.text(&serde_json::json!([work, when, directory]).to_string());
         Ok(Step {
             name: ordered.name.to_string(),
@@ -78,16 +105,28 @@ impl Lowering<'_> {
         })
     }
 
-    fn work(&mut self, step: &Merged<declare::Step>, print: &mut Fingerprint) -> Result<Work, Diagnostic> {
+    fn work(
+        &mut self,
+        step: &Merged<declare::Step>,
+        print: &mut Fingerprint,
+    ) -> Result<Work, Diagnostic> {
         let (declared, span) = (&step.body, &step.last.span);
         let has_data = declared.data.is_some() || declared.source.is_some();
-        match (declared.r#type.as_ref().filter(|name| name.value != "shell"), &declared.run) {
+        match (
+            declared
+                .r#type
+                .as_ref()
+                .filter(|name| name.value != "shell"),
+            &declared.run,
+        ) {
             (None, Some(run)) if !has_data => self.command(run, false).map(Work::Run),
-            (None, None) if !has_data => Err(Diagnostic::error("a step needs `run`, or a `type`").at(span)),
-            (None, _) => {
-                Err(Diagnostic::error("`data` and `source` are for a step with a `type`; a command goes in `run`")
-                    .at(span))
+            (None, None) if !has_data => {
+                Err(Diagnostic::error("a step needs `run`, or a `type`").at(span))
             }
+            (None, _) => Err(Diagnostic::error(
+                "`data` and `source` are for a step with a `type`; a command goes in `run`",
+            )
+            .at(span)),
             (Some(_), Some(run)) => {
                 Err(Diagnostic::error("a step with a `type` takes `data`, not `run`").at(&run.span))
             }
@@ -96,14 +135,19 @@ impl Lowering<'_> {
                     .data
                     .as_ref()
                     .ok_or_else(|| Diagnostic::error("list the packages under `data`").at(span))?;
-                let names = Input::Value(data.value.clone(), data.span.clone()).items(References::Literal)?;
-                let packages =
-                    names.iter().map(|name| package(&name.text()?, &declare::Package::default(), &data.span));
+                let names = Input::Value(data.value.clone(), data.span.clone())
+                    .items(References::Literal)?;
+                let packages = names
+                    .iter()
+                    .map(|name| package(&name.text()?, &declare::Package::default(), &data.span));
                 packages.collect::<Result<_, _>>().map(Work::Packages)
             }
             (Some(name), None) => {
                 print.digest(self.ship_type(name)?);
-                Ok(Work::Typed { name: name.value.clone(), data: self.data(step)? })
+                Ok(Work::Typed {
+                    name: name.value.clone(),
+                    data: self.data(step)?,
+                })
             }
         }
     }
@@ -112,19 +156,43 @@ impl Lowering<'_> {
         let site = &self.renderer.site;
         let types = &site.step_types().0.files;
         let stem = |file: &str| file.split('.').next().unwrap_or_default().to_owned();
-        let found =
-            types.get(name.as_str()).or_else(|| types.iter().find(|it| stem(it.0) == name.value).map(|it| it.1));
+        let found = types.get(name.as_str()).or_else(|| {
+            types
+                .iter()
+                .find(|it| stem(it.0) == name.value)
+                .map(|it| it.1)
+        });
         let file = found.filter(|_| !name.contains('/')).ok_or_else(|| {
             Diagnostic::error(format!("unknown step type `{}`", name.value))
                 .at(&name.span)
-                .suggest(name, types.keys().map(|file| stem(file)).chain(["shell".into(), "packages".into()]))
-                .help(format!("a type is an executable of the site, such as types/{}", name.value))
+                .suggest(
+                    name,
+                    types
+                        .keys()
+                        .map(|file| stem(file))
+                        .chain(["shell".into(), "packages".into()]),
+                )
+                .help(format!(
+                    "a type is an executable of the site, such as types/{}",
+                    name.value
+                ))
         })?;
         let file = file.followed(&site.root)?;
-        if !self.programs.iter().any(|it| it.script().is_some_and(|script| script.name == name.value)) {
-            let script =
-                Script { layer: TYPES_LAYER.into(), name: name.value.clone(), secret: false, pieces: Vec::new() };
-            let body = Body { chunks: vec![Chunk::File(file.clone())], purpose: Purpose::Hook };
+        if !self
+            .programs
+            .iter()
+            .any(|it| it.script().is_some_and(|script| script.name == name.value))
+        {
+            let script = Script {
+                layer: TYPES_LAYER.into(),
+                name: name.value.clone(),
+                secret: false,
+                pieces: Vec::new(),
+            };
+            let body = Body {
+                chunks: vec![Chunk::File(file.clone())],
+                purpose: Purpose::Hook,
+            };
             self.programs.push(Item {
                 listed: Listed::new(Listing::Script(script)),
                 body,
@@ -136,18 +204,35 @@ impl Lowering<'_> {
 
     fn data(&mut self, step: &Merged<declare::Step>) -> Result<String, Diagnostic> {
         let source = match (&step.body.data, &step.body.source) {
-            (Some(data), None) => return self.renderer.revealer.text(&data.value, &mut self.consulted.secrets),
+            (Some(data), None) => {
+                return self
+                    .renderer
+                    .revealer
+                    .text(&data.value, &mut self.consulted.secrets);
+            }
             (None, None) => return Ok(String::new()),
             (None, Some(source)) => source,
             (Some(_), Some(source)) => {
-                return Err(Diagnostic::error("a step has `data` or `source`, not both").at(&source.span));
+                return Err(
+                    Diagnostic::error("a step has `data` or `source`, not both").at(&source.span)
+                );
             }
         };
         let role = step.layer.role();
         let file = sources::file(&self.renderer.site.root, self.context.scope(), role, source)?;
         let treatment = Treatment::of(&file.name).1;
-        let made = self.renderer.file(self.context, &file, treatment, role, step.last.item.as_ref(), self.consulted)?;
-        let body = Body { chunks: vec![made.chunk], purpose: Purpose::Data };
+        let made = self.renderer.file(
+            self.context,
+            &file,
+            treatment,
+            role,
+            step.last.item.as_ref(),
+            self.consulted,
+        )?;
+        let body = Body {
+            chunks: vec![made.chunk],
+            purpose: Purpose::Data,
+        };
         let text = String::from_utf8(body.read()?.into_owned())
             .map_err(|_| Diagnostic::error("a step's data must be text").in_file(&*file.name))?;
         if treatment.encrypted {
@@ -158,8 +243,14 @@ impl Lowering<'_> {
 
     pub(super) fn checks(&mut self) -> Vec<Check> {
         let merged = self.merge(|declared| &declared.checks, within_role);
-        let lower = |(name, Merged { layer, last, body }): (std::sync::Arc<str>, Merged<declare::Check>)| {
-            let run = body.run.as_ref().ok_or_else(|| Diagnostic::error("a check needs `run`").at(&last.span));
+        let lower = |(name, Merged { layer, last, body }): (
+            std::sync::Arc<str>,
+            Merged<declare::Check>,
+        )| {
+            let run = body
+                .run
+                .as_ref()
+                .ok_or_else(|| Diagnostic::error("a check needs `run`").at(&last.span));
             let run = run.and_then(|run| self.command(run, false));
             Some(Check {
                 name: name.to_string(),
@@ -170,6 +261,10 @@ impl Lowering<'_> {
                 timeout: body.timeout.map_or(60, Duration::seconds),
             })
         };
-        merged.into_iter().filter(|(_, it)| it.body.absent != Some(true)).filter_map(lower).collect()
+        merged
+            .into_iter()
+            .filter(|(_, it)| it.body.absent != Some(true))
+            .filter_map(lower)
+            .collect()
     }
 }

@@ -35,35 +35,80 @@ impl Bucket {
     /// Credentials come from the provider's usual environment variables.
     pub fn open(url: &Url) -> Result<Self> {
         choose_tls_provider();
-        let retry = RetryConfig { max_retries: 6, retry_timeout: Duration::from_secs(60), ..RetryConfig::default() };
+        let retry = RetryConfig {
+            max_retries: 6,
+            retry_timeout: Duration::from_secs(60),
+            ..RetryConfig::default()
+        };
         let store: Box<dyn ObjectStore> = match url.scheme() {
-            "gs" => Box::new(GoogleCloudStorageBuilder::from_env().with_url(url.as_str()).with_retry(retry).build()?),
-            "az" => Box::new(MicrosoftAzureBuilder::from_env().with_url(url.as_str()).with_retry(retry).build()?),
-            _ => Box::new(AmazonS3Builder::from_env().with_url(url.as_str()).with_retry(retry).build()?),
+            "gs" => Box::new(
+                GoogleCloudStorageBuilder::from_env()
+                    .with_url(url.as_str())
+                    .with_retry(retry)
+                    .build()?,
+            ),
+            "az" => Box::new(
+                MicrosoftAzureBuilder::from_env()
+                    .with_url(url.as_str())
+                    .with_retry(retry)
+                    .build()?,
+            ),
+            _ => Box::new(
+                AmazonS3Builder::from_env()
+                    .with_url(url.as_str())
+                    .with_retry(retry)
+                    .build()?,
+            ),
         };
         let store = Arc::new(PrefixStore::new(store, Path::from_url_path(url.path())?));
-        Ok(Self { store, runtime: Arc::new(Runtime::new()?) })
+        Ok(Self {
+            store,
+            runtime: Arc::new(Runtime::new()?),
+        })
     }
 
-    pub fn put(&self, path: &str, bytes: Vec<u8>, mode: PutMode, cache: &'static str) -> Result<(), Error> {
-        let attributes = [(Attribute::CacheControl, cache), (Attribute::ContentType, "application/octet-stream")];
-        let options = PutOptions { mode, attributes: Attributes::from_iter(attributes), ..PutOptions::default() };
-        self.runtime.block_on(self.store.put_opts(&path.into(), bytes.into(), options)).map(drop)
+    pub fn put(
+        &self,
+        path: &str,
+        bytes: Vec<u8>,
+        mode: PutMode,
+        cache: &'static str,
+    ) -> Result<(), Error> {
+        let attributes = [
+            (Attribute::CacheControl, cache),
+            (Attribute::ContentType, "application/octet-stream"),
+        ];
+        let options = PutOptions {
+            mode,
+            attributes: Attributes::from_iter(attributes),
+            ..PutOptions::default()
+        };
+        self.runtime
+            .block_on(self.store.put_opts(&path.into(), bytes.into(), options))
+            .map(drop)
     }
 
     pub fn list(&self, folder: &str) -> Result<Vec<ObjectMeta>> {
-        Ok(self.runtime.block_on(self.store.list(Some(&folder.into())).try_collect())?)
+        Ok(self
+            .runtime
+            .block_on(self.store.list(Some(&folder.into())).try_collect())?)
     }
 
     fn missing(&self, mut links: Vec<Link>) -> Result<Vec<Link>> {
         if links.len() > MAX_ASKED_SINGLY {
-            let sizes: HashMap<_, _> = self.list_objects()?.into_iter().map(|file| (file.path, file.size)).collect();
+            let sizes: HashMap<_, _> = self
+                .list_objects()?
+                .into_iter()
+                .map(|file| (file.path, file.size))
+                .collect();
             links.retain(|link| sizes.get(&link.path()) != Some(&link.size));
             return Ok(links);
         }
         let missing = each_request(&links, |link| {
             let present = found(self.runtime.block_on(self.store.head(&link.path().into())))?;
-            Ok(present.is_none_or(|file| file.size != link.size).then_some(*link))
+            Ok(present
+                .is_none_or(|file| file.size != link.size)
+                .then_some(*link))
         })?;
         Ok(missing.into_iter().flatten().collect())
     }
@@ -72,8 +117,13 @@ impl Bucket {
 impl Reader for Bucket {
     fn read(&self, path: &str, limit: u64) -> Result<Option<Stored>> {
         self.runtime.block_on(async {
-            let Some(file) = found(self.store.get(&path.into()).await)? else { return Ok(None) };
-            let version = Some(UpdateVersion { e_tag: file.meta.e_tag.clone(), version: file.meta.version.clone() });
+            let Some(file) = found(self.store.get(&path.into()).await)? else {
+                return Ok(None);
+            };
+            let version = Some(UpdateVersion {
+                e_tag: file.meta.e_tag.clone(),
+                version: file.meta.version.clone(),
+            });
             let (mut chunks, mut bytes) = (file.into_stream(), Vec::new());
             while bytes.len() as u64 <= limit
                 && let Some(chunk) = chunks.try_next().await?
@@ -97,28 +147,44 @@ impl Writer for Bucket {
 
     fn add(&self, spool: &Spool) -> Result<Amount> {
         let sizes = each_request(&self.missing(spool.links())?, |link| {
-            self.put(&link.path(), spool.read(link)?, PutMode::Overwrite, CACHE_FOR_GOOD)?;
+            self.put(
+                &link.path(),
+                spool.read(link)?,
+                PutMode::Overwrite,
+                CACHE_FOR_GOOD,
+            )?;
             Ok(link.size)
         })?;
         Ok(sizes.into_iter().collect())
     }
 
     fn swap(&self, path: &str, expected: Option<&Stored>, bytes: Vec<u8>) -> Result<bool> {
-        let mode = expected.and_then(|stored| stored.version.clone()).map_or(PutMode::Create, PutMode::Update);
+        let mode = expected
+            .and_then(|stored| stored.version.clone())
+            .map_or(PutMode::Create, PutMode::Update);
         match self.put(path, bytes.clone(), mode, CACHE_BRIEFLY) {
             Ok(()) => Ok(true),
             // A write whose answer was lost is tried again, and then loses to itself.
-            Err(Error::AlreadyExists { .. } | Error::Precondition { .. }) => {
-                Ok(self.read(path, bytes.len() as u64)?.is_some_and(|stored| stored.bytes == bytes))
-            }
+            Err(Error::AlreadyExists { .. } | Error::Precondition { .. }) => Ok(self
+                .read(path, bytes.len() as u64)?
+                .is_some_and(|stored| stored.bytes == bytes)),
             Err(why) => Err(why.into()),
         }
     }
 
     fn list_objects(&self) -> Result<Vec<Listed>> {
-        let folders: Vec<String> = (0..=u8::MAX).map(|byte| format!("{OBJECTS_FOLDER}/{byte:02x}")).collect();
-        let files = each_request(&folders, |folder| self.list(folder))?.into_iter().flatten();
-        Ok(files.map(|file| Listed { path: file.location.into(), size: file.size }).collect())
+        let folders: Vec<String> = (0..=u8::MAX)
+            .map(|byte| format!("{OBJECTS_FOLDER}/{byte:02x}"))
+            .collect();
+        let files = each_request(&folders, |folder| self.list(folder))?
+            .into_iter()
+            .flatten();
+        Ok(files
+            .map(|file| Listed {
+                path: file.location.into(),
+                size: file.size,
+            })
+            .collect())
     }
 
     fn remove(&self, path: &str) -> Result<()> {

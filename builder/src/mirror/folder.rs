@@ -46,14 +46,24 @@ impl Folder {
             return Ok(rustix::fs::syncfs(File::open(objects)?)?);
         }
         let files = links.iter().map(|link| self.root.join(link.path()));
-        let paths: Vec<PathBuf> = files.chain(folders.iter().cloned()).chain([objects]).collect();
-        paths.par_iter().try_for_each(|path| File::open(path)?.sync_all())
+        let paths: Vec<PathBuf> = files
+            .chain(folders.iter().cloned())
+            .chain([objects])
+            .collect();
+        paths
+            .par_iter()
+            .try_for_each(|path| File::open(path)?.sync_all())
     }
 }
 
 impl Reader for Folder {
     fn read(&self, path: &str, limit: u64) -> Result<Option<Stored>> {
-        Ok(read_bounded(&self.root.join(path), limit)?.map(|bytes| Stored { bytes, version: None }))
+        Ok(
+            read_bounded(&self.root.join(path), limit)?.map(|bytes| Stored {
+                bytes,
+                version: None,
+            }),
+        )
     }
 
     fn writer(&self) -> Option<&dyn Writer> {
@@ -79,12 +89,18 @@ impl Writer for Folder {
 
     fn add(&self, spool: &Spool) -> Result<Amount> {
         let links = spool.links();
-        let firsts = links.chunk_by(|a, b| a.hash.0[0] == b.hash.0[0]).filter_map(<[Link]>::first);
-        let folders: BTreeSet<PathBuf> = firsts.map(|link| self.root.join(link.path()).with_file_name("")).collect();
+        let firsts = links
+            .chunk_by(|a, b| a.hash.0[0] == b.hash.0[0])
+            .filter_map(<[Link]>::first);
+        let folders: BTreeSet<PathBuf> = firsts
+            .map(|link| self.root.join(link.path()).with_file_name(""))
+            .collect();
         folders.iter().try_for_each(|folder| make_folder(folder))?;
         let suffix = getrandom::u64()?;
         let add = |link: &Link| {
-            let written = self.add_one(link, spool, suffix).with_context(|| link.path())?;
+            let written = self
+                .add_one(link, spool, suffix)
+                .with_context(|| link.path())?;
             Ok(written.then_some(link.size))
         };
         let sizes: Vec<Option<u64>> = links.par_iter().map(add).collect::<Result<_>>()?;
@@ -98,7 +114,8 @@ impl Writer for Folder {
         let turn = File::open(&self.root)?;
         turn.lock()?;
         let (path, expected) = (self.root.join(path), expected.map(|stored| &stored.bytes));
-        if read_bounded(&path, expected.map_or(0, |bytes| bytes.len() as u64))?.as_ref() != expected {
+        if read_bounded(&path, expected.map_or(0, |bytes| bytes.len() as u64))?.as_ref() != expected
+        {
             return Ok(false);
         }
         remove_staged(&self.root)?;
@@ -108,11 +125,21 @@ impl Writer for Folder {
 
     fn list_objects(&self) -> Result<Vec<Listed>> {
         let mut listed = Vec::new();
-        for entry in walkdir::WalkDir::new(self.root.join(OBJECTS_FOLDER)).min_depth(2).max_depth(2) {
+        for entry in walkdir::WalkDir::new(self.root.join(OBJECTS_FOLDER))
+            .min_depth(2)
+            .max_depth(2)
+        {
             let entry = entry?;
-            if let Some(path) = entry.path().strip_prefix(&self.root)?.to_str().filter(|_| entry.file_type().is_file())
+            if let Some(path) = entry
+                .path()
+                .strip_prefix(&self.root)?
+                .to_str()
+                .filter(|_| entry.file_type().is_file())
             {
-                listed.push(Listed { path: path.to_owned(), size: entry.metadata()?.len() });
+                listed.push(Listed {
+                    path: path.to_owned(),
+                    size: entry.metadata()?.len(),
+                });
             }
         }
         Ok(listed)
@@ -135,16 +162,19 @@ impl Lock for File {
 /// A web server must be able to enter it, whatever the umask.
 fn make_folder(path: &Path) -> io::Result<()> {
     match fs::create_dir(path) {
-        Ok(()) => {
-            fs::set_permissions(path, Permissions::from_mode(path.metadata()?.permissions().mode() | FOLDER_MODE))
-        }
+        Ok(()) => fs::set_permissions(
+            path,
+            Permissions::from_mode(path.metadata()?.permissions().mode() | FOLDER_MODE),
+        ),
         Err(why) if why.kind() == ErrorKind::AlreadyExists => Ok(()),
         Err(why) => Err(why),
     }
 }
 
 fn make_folders_durably(path: &Path) -> io::Result<()> {
-    let Some(parent) = path.parent().filter(|_| !path.is_dir()) else { return Ok(()) };
+    let Some(parent) = path.parent().filter(|_| !path.is_dir()) else {
+        return Ok(());
+    };
     make_folders_durably(parent)?;
     make_folder(path)?;
     File::open(parent)?.sync_all()

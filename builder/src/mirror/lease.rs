@@ -34,12 +34,24 @@ impl Lease {
         };
         let path = format!("{kind}{:016x}", getrandom::u64()?);
         let touched = Arc::new(Mutex::new(touch(bucket, &path)?));
-        let mut lease = Self { bucket: bucket.clone(), path, touched, keeper: None };
+        let mut lease = Self {
+            bucket: bucket.clone(),
+            path,
+            touched,
+            keeper: None,
+        };
         let leases = bucket.list(FOLDER)?;
-        let own = leases.iter().find(|file| file.location.as_ref() == lease.path);
-        let now = own.context("the bucket does not list a file that was just written")?.last_modified;
+        let own = leases
+            .iter()
+            .find(|file| file.location.as_ref() == lease.path);
+        let now = own
+            .context("the bucket does not list a file that was just written")?
+            .last_modified;
         for other in &leases {
-            if (now - other.last_modified).to_std().is_ok_and(|age| age > 2 * TRUSTED_FOR) {
+            if (now - other.last_modified)
+                .to_std()
+                .is_ok_and(|age| age > 2 * TRUSTED_FOR)
+            {
                 // Its holder was killed. It does no harm if it stays.
                 let _ = bucket.remove(other.location.as_ref());
             } else if !other.location.as_ref().starts_with(&kind) {
@@ -52,10 +64,13 @@ impl Lease {
 
     fn keep_alive(&mut self) {
         let (stop, stopped) = mpsc::channel();
-        let (bucket, path, touched) = (self.bucket.clone(), self.path.clone(), self.touched.clone());
+        let (bucket, path, touched) =
+            (self.bucket.clone(), self.path.clone(), self.touched.clone());
         let keeper = std::thread::spawn(move || {
             while stopped.recv_timeout(TOUCH_EVERY) == Err(RecvTimeoutError::Timeout) {
-                let Ok(time) = touch(&bucket, &path) else { continue };
+                let Ok(time) = touch(&bucket, &path) else {
+                    continue;
+                };
                 let mut touched = touched.lock();
                 // A lease that has lapsed stays lapsed: a rival may have come and gone.
                 if is_fresh(*touched) {
@@ -70,7 +85,10 @@ impl Lease {
 impl Lock for Lease {
     fn confirm(&self) -> Result<()> {
         let touched = *self.touched.lock();
-        ensure!(is_fresh(touched), "the lock on the bucket lapsed; run the command again");
+        ensure!(
+            is_fresh(touched),
+            "the lock on the bucket lapsed; run the command again"
+        );
         Ok(())
     }
 }
@@ -88,7 +106,12 @@ impl Drop for Lease {
 
 fn touch(bucket: &Bucket, path: &str) -> Result<SystemTime> {
     let before = SystemTime::now();
-    bucket.put(path, b"imprint is at work here\n".to_vec(), PutMode::Overwrite, CACHE_BRIEFLY)?;
+    bucket.put(
+        path,
+        b"imprint is at work here\n".to_vec(),
+        PutMode::Overwrite,
+        CACHE_BRIEFLY,
+    )?;
     Ok(before)
 }
 

@@ -24,19 +24,28 @@ impl Location {
         }
         let url = Url::parse(text).map_err(|why| anyhow!("`{text}` is not a URL: {why}"))?;
         match url.scheme() {
-            "file" => url.to_file_path().map(Self::Folder).map_err(|()| anyhow!("`{text}` must start with file:///")),
+            "file" => url
+                .to_file_path()
+                .map(Self::Folder)
+                .map_err(|()| anyhow!("`{text}` must start with file:///")),
             "http" | "https" => Ok(Self::Web(url)),
             "s3" | "gs" | "az" => Ok(Self::Bucket(url)),
-            other => bail!("`{other}://` is not known; use a folder, http://, https://, s3://, gs:// or az://"),
+            other => bail!(
+                "`{other}://` is not known; use a folder, http://, https://, s3://, gs:// or az://"
+            ),
         }
     }
 
     /// The URL as a host's token has it.
     pub fn for_hosts(&self) -> Result<String> {
         let url = match self {
-            Self::Folder(path) => Url::from_file_path(path).map_err(|()| anyhow!("{self} cannot be made a URL"))?,
+            Self::Folder(path) => {
+                Url::from_file_path(path).map_err(|()| anyhow!("{self} cannot be made a URL"))?
+            }
             Self::Web(url) => url.clone(),
-            Self::Bucket(_) => bail!("hosts cannot read {self}; give the https:// URL that serves it with --mirror"),
+            Self::Bucket(_) => bail!(
+                "hosts cannot read {self}; give the https:// URL that serves it with --mirror"
+            ),
         };
         Ok(url.as_str().trim_end_matches('/').to_owned())
     }

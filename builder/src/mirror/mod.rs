@@ -44,7 +44,10 @@ pub struct Amount {
 
 impl FromIterator<u64> for Amount {
     fn from_iter<I: IntoIterator<Item = u64>>(sizes: I) -> Self {
-        sizes.into_iter().fold(Self::default(), |sum, size| Self { objects: sum.objects + 1, bytes: sum.bytes + size })
+        sizes.into_iter().fold(Self::default(), |sum, size| Self {
+            objects: sum.objects + 1,
+            bytes: sum.bytes + size,
+        })
     }
 }
 
@@ -94,7 +97,9 @@ impl Mirror {
         let reader: Box<dyn Reader> = match &location {
             Location::Folder(path) => Box::new(folder::Folder::new(path.clone())),
             Location::Web(url) => Box::new(Web::new(url.clone())),
-            Location::Bucket(url) => Box::new(bucket::Bucket::open(url).with_context(|| format!("cannot use {url}"))?),
+            Location::Bucket(url) => {
+                Box::new(bucket::Bucket::open(url).with_context(|| format!("cannot use {url}"))?)
+            }
         };
         Ok(Self { location, reader })
     }
@@ -104,7 +109,9 @@ impl Mirror {
     }
 
     pub fn read(&self, path: &str, limit: u64) -> Result<Option<Stored>> {
-        self.reader.read(path, limit).with_context(|| format!("cannot read {path} from {}", self.location))
+        self.reader
+            .read(path, limit)
+            .with_context(|| format!("cannot read {path} from {}", self.location))
     }
 
     pub fn object(&self, link: &Link) -> Result<Object> {
@@ -114,7 +121,12 @@ impl Mirror {
     }
 
     pub fn writer(&self) -> Result<&dyn Writer> {
-        let why = || anyhow!("{} can only be read; name the folder or bucket that it serves", self.location);
+        let why = || {
+            anyhow!(
+                "{} can only be read; name the folder or bucket that it serves",
+                self.location
+            )
+        };
         self.reader.writer().ok_or_else(why)
     }
 
@@ -126,8 +138,9 @@ impl Mirror {
         let (writer, started) = (self.writer()?, Instant::now());
         let mut announced = false;
         while started.elapsed() < patience {
-            if let Some(lock) =
-                writer.try_lock(purpose).with_context(|| format!("cannot write to {}", self.location))?
+            if let Some(lock) = writer
+                .try_lock(purpose)
+                .with_context(|| format!("cannot write to {}", self.location))?
             {
                 return Ok(lock);
             }
@@ -137,17 +150,27 @@ impl Mirror {
             // Uneven, or two that keep giving way to each other would never stop.
             std::thread::sleep(LOCK_RETRY + LOCK_RETRY * (getrandom::u32()? % 100) / 20);
         }
-        Err(anyhow!("{other} is still using {}; try again when it has finished", self.location))
+        Err(anyhow!(
+            "{other} is still using {}; try again when it has finished",
+            self.location
+        ))
     }
 
     /// Even in a folder this is mostly waiting, for the disk to free each file's blocks.
     pub fn remove_all(&self, files: &[Listed], lock: &dyn Lock) -> Result<()> {
         let writer = self.writer()?;
-        each_request(files, |file| lock.confirm().and_then(|()| writer.remove(&file.path))).map(drop)
+        each_request(files, |file| {
+            lock.confirm().and_then(|()| writer.remove(&file.path))
+        })
+        .map(drop)
     }
 
     /// Does `work` for every item, with as many threads as suit this kind of place.
-    pub fn each<T: Sync, R: Send>(&self, items: &[T], work: impl Fn(&T) -> Result<R> + Sync) -> Result<Vec<R>> {
+    pub fn each<T: Sync, R: Send>(
+        &self,
+        items: &[T],
+        work: impl Fn(&T) -> Result<R> + Sync,
+    ) -> Result<Vec<R>> {
         match self.location {
             Location::Folder(_) => items.par_iter().map(&work).collect(),
             _ => each_request(items, work),
@@ -156,13 +179,24 @@ impl Mirror {
 }
 
 /// For work that mostly waits.
-fn each_request<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> Result<R> + Sync) -> Result<Vec<R>> {
+fn each_request<T: Sync, R: Send>(
+    items: &[T],
+    work: impl Fn(&T) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
     static POOL: LazyLock<Result<rayon::ThreadPool, rayon::ThreadPoolBuildError>> =
-        LazyLock::new(|| rayon::ThreadPoolBuilder::new().num_threads(REQUESTS_AT_ONCE).build());
-    POOL.as_ref()?.install(|| items.par_iter().with_max_len(1).map(&work).collect())
+        LazyLock::new(|| {
+            rayon::ThreadPoolBuilder::new()
+                .num_threads(REQUESTS_AT_ONCE)
+                .build()
+        });
+    POOL.as_ref()?
+        .install(|| items.par_iter().with_max_len(1).map(&work).collect())
 }
 
-#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds with just a C compiler")]
+#[allow(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but builds with just a C compiler"
+)]
 fn choose_tls_provider() {
     // This fails only when one was chosen before.
     let _ = rustls::crypto::ring::default_provider().install_default();

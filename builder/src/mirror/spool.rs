@@ -21,14 +21,19 @@ struct Index {
 
 impl Spool {
     pub fn new() -> Result<Self> {
-        Ok(Self { file: tempfile::tempfile().with_context(trouble)?, index: Mutex::default() })
+        Ok(Self {
+            file: tempfile::tempfile().with_context(trouble)?,
+            index: Mutex::default(),
+        })
     }
 
     pub fn add(&self, object: &Object) -> Result<()> {
         // The write is under the lock, since a second thread with the same object may read it at once.
         let Index { offsets, end } = &mut *self.index.lock();
         if let Entry::Vacant(place) = offsets.entry(object.link()) {
-            self.file.write_all_at(object.bytes(), *end).with_context(trouble)?;
+            self.file
+                .write_all_at(object.bytes(), *end)
+                .with_context(trouble)?;
             place.insert(*end);
             *end += object.link().size;
         }
@@ -40,9 +45,17 @@ impl Spool {
     }
 
     pub fn read(&self, link: &Link) -> Result<Vec<u8>> {
-        let offset = self.index.lock().offsets.get(link).copied().with_context(|| format!("{link} was never made"))?;
+        let offset = self
+            .index
+            .lock()
+            .offsets
+            .get(link)
+            .copied()
+            .with_context(|| format!("{link} was never made"))?;
         let mut bytes = vec![0; usize::try_from(link.size)?];
-        self.file.read_exact_at(&mut bytes, offset).with_context(trouble)?;
+        self.file
+            .read_exact_at(&mut bytes, offset)
+            .with_context(trouble)?;
         Ok(bytes)
     }
 
@@ -59,5 +72,8 @@ impl Spool {
 }
 
 fn trouble() -> String {
-    format!("cannot keep new objects in {}; TMPDIR names another place", std::env::temp_dir().display())
+    format!(
+        "cannot keep new objects in {}; TMPDIR names another place",
+        std::env::temp_dir().display()
+    )
 }

@@ -19,7 +19,11 @@ impl Web {
     pub fn new(base: Url) -> Self {
         choose_tls_provider();
         let config = ureq::Agent::config_builder()
-            .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
+            .tls_config(
+                TlsConfig::builder()
+                    .root_certs(RootCerts::PlatformVerifier)
+                    .build(),
+            )
             .http_status_as_error(false)
             .user_agent(concat!("imprint/", env!("CARGO_PKG_VERSION")))
             .max_idle_connections(REQUESTS_AT_ONCE)
@@ -27,15 +31,24 @@ impl Web {
             .timeout_connect(Some(PATIENCE))
             .timeout_per_read(Some(PATIENCE))
             .timeout_global(Some(20 * PATIENCE));
-        Self { agent: config.build().new_agent(), base }
+        Self {
+            agent: config.build().new_agent(),
+            base,
+        }
     }
 
     /// Any answer is a success here, whatever its status.
     pub fn get(&self, path: &str, headers: &[(&str, &str)]) -> Result<Response<ureq::Body>> {
         let mut url = self.base.clone();
-        url.set_path(&format!("{}/{path}", self.base.path().trim_end_matches('/')));
-        let request =
-            headers.iter().fold(self.agent.get(url.as_str()), |request, (name, value)| request.header(*name, *value));
+        url.set_path(&format!(
+            "{}/{path}",
+            self.base.path().trim_end_matches('/')
+        ));
+        let request = headers
+            .iter()
+            .fold(self.agent.get(url.as_str()), |request, (name, value)| {
+                request.header(*name, *value)
+            });
         Ok(request.call()?)
     }
 }
@@ -43,13 +56,25 @@ impl Web {
 impl Reader for Web {
     fn read(&self, path: &str, limit: u64) -> Result<Option<Stored>> {
         let changing = !path.starts_with(super::OBJECTS_FOLDER);
-        let response = self.get(path, changing.then_some((header::CACHE_CONTROL.as_str(), "no-cache")).as_slice())?;
+        let response = self.get(
+            path,
+            changing
+                .then_some((header::CACHE_CONTROL.as_str(), "no-cache"))
+                .as_slice(),
+        )?;
         let status = response.status();
         // Reading an error page too keeps the connection for the next request.
         let mut bytes = Vec::new();
-        response.into_body().into_reader().take(limit + 1).read_to_end(&mut bytes)?;
+        response
+            .into_body()
+            .into_reader()
+            .take(limit + 1)
+            .read_to_end(&mut bytes)?;
         match status {
-            StatusCode::OK => Ok(Some(Stored { bytes, version: None })),
+            StatusCode::OK => Ok(Some(Stored {
+                bytes,
+                version: None,
+            })),
             StatusCode::NOT_FOUND => Ok(None),
             _ => bail!("the server answered {status}"),
         }

@@ -41,14 +41,19 @@ impl Build {
         let job = Job {
             sealer: &publisher.sealer,
             vault: publisher.keys.vault().into(),
-            previous: if options.repair { &nothing } else { &publisher.records },
+            previous: if options.repair {
+                &nothing
+            } else {
+                &publisher.records
+            },
             epochs: &publisher.journal.epochs,
             objects: publisher,
             keep_going: options.keep_going,
             full: options.full,
         };
         // `git status` reads every file of a fresh checkout.
-        let (commit, compiled) = rayon::join(|| source::read(&site.root), || compile_fleet(site, &job));
+        let (commit, compiled) =
+            rayon::join(|| source::read(&site.root), || compile_fleet(site, &job));
         let (source, position) = commit.unzip();
         if !options.allow_older {
             check_order(&publisher.journal, position.as_ref(), &site.root)?;
@@ -58,16 +63,32 @@ impl Build {
         if problems.has_errors() && !options.keep_going {
             return Err(problems.into());
         }
-        if let Some(last) = publisher.journal.position.as_ref().filter(|_| position.is_none()) {
-            let text =
-                format!("git names no commit for this site, so it may be older than {}, built last", last.commit);
+        if let Some(last) = publisher
+            .journal
+            .position
+            .as_ref()
+            .filter(|_| position.is_none())
+        {
+            let text = format!(
+                "git names no commit for this site, so it may be older than {}, built last",
+                last.commit
+            );
             problems.push(Diagnostic::warning(text));
         }
         let records = by_name(compiled.records);
         if !options.allow_reverted {
-            publisher.journal.reverted.iter().try_for_each(|reverted| reverted.check(publisher, &records))?;
+            publisher
+                .journal
+                .reverted
+                .iter()
+                .try_for_each(|reverted| reverted.check(publisher, &records))?;
         }
-        Ok(Self { records, problems, source, position })
+        Ok(Self {
+            records,
+            problems,
+            source,
+            position,
+        })
     }
 
     /// What a release of this build hands on.
@@ -76,7 +97,9 @@ impl Build {
         journal.position = self.position.clone().or(journal.position);
         journal.rollout = None;
         // A host that was carried over has not shown that it is free of what was reverted.
-        if !self.problems.has_errors() && !changed_hosts(&publisher.records, &self.records).is_empty() {
+        if !self.problems.has_errors()
+            && !changed_hosts(&publisher.records, &self.records).is_empty()
+        {
             journal.reverted.clear();
         }
         journal
@@ -91,22 +114,39 @@ impl Build {
         let current = publisher.journal.history.last().map(|entry| entry.serial);
         publisher.publish(Draft {
             journal: self.journal(publisher),
-            action: if self.problems.has_errors() { Action::PartialBuild } else { Action::Build },
+            action: if self.problems.has_errors() {
+                Action::PartialBuild
+            } else {
+                Action::Build
+            },
             records: self.records,
             source: self.source,
-            undo: if changes_hosts { current } else { publisher.undo() },
+            undo: if changes_hosts {
+                current
+            } else {
+                publisher.undo()
+            },
         })
     }
 
     /// `None` if a release is called for.
-    fn leave_unchanged(&self, publisher: &Publisher, changes_hosts: bool) -> Result<Option<Published>> {
-        let Some((head, ledger)) = publisher.head.as_ref().zip(publisher.ledger.as_ref()) else { return Ok(None) };
+    fn leave_unchanged(
+        &self,
+        publisher: &Publisher,
+        changes_hosts: bool,
+    ) -> Result<Option<Published>> {
+        let Some((head, ledger)) = publisher.head.as_ref().zip(publisher.ledger.as_ref()) else {
+            return Ok(None);
+        };
         let same_keys = head.head().keys_version == publisher.keys.chain.keys().version;
         let same_epochs = ledger.journal.epochs == publisher.journal.epochs;
         if changes_hosts || !same_keys || !same_epochs || ledger.journal.rollout.is_some() {
             return Ok(None);
         }
-        let moved = self.position.as_ref().filter(|position| Some(*position) != publisher.journal.position.as_ref());
+        let moved = self
+            .position
+            .as_ref()
+            .filter(|position| Some(*position) != publisher.journal.position.as_ref());
         let mut expires = head.trusted().expires();
         if moved.is_some() || expires.saturating_sub(clock::now()) <= publisher.lifetime / 2 {
             expires = head.renew(publisher.mirror, publisher.keys, publisher.lifetime, moved)?;
@@ -124,7 +164,11 @@ impl Build {
 }
 
 /// The records that a build would give. No object is kept.
-pub fn rehearse(site: &Arc<Site>, keys: &Keyring, epochs: &BTreeMap<String, u32>) -> Result<Records> {
+pub fn rehearse(
+    site: &Arc<Site>,
+    keys: &Keyring,
+    epochs: &BTreeMap<String, u32>,
+) -> Result<Records> {
     struct Nowhere;
     impl Objects for Nowhere {
         fn read(&self, link: &Link) -> Result<Object> {
@@ -136,7 +180,15 @@ pub fn rehearse(site: &Arc<Site>, keys: &Keyring, epochs: &BTreeMap<String, u32>
         }
     }
     let (sealer, vault, previous) = (&keys.sealer()?, keys.vault().into(), &Records::new());
-    let job = Job { sealer, vault, previous, epochs, objects: &Nowhere, keep_going: false, full: true };
+    let job = Job {
+        sealer,
+        vault,
+        previous,
+        epochs,
+        objects: &Nowhere,
+        keep_going: false,
+        full: true,
+    };
     let compiled = compile_fleet(site, &job)?;
     Ok(compiled.problems.into_result(by_name(compiled.records))?)
 }
@@ -154,8 +206,13 @@ pub fn check_no_rollout(journal: &Journal) -> Result<()> {
 }
 
 fn check_order(journal: &Journal, position: Option<&Position>, root: &Path) -> Result<()> {
-    let Some((position, last)) = position.zip(journal.position.as_ref()) else { return Ok(()) };
-    let published = journal.history.iter().filter_map(|entry| Some(entry.source.as_ref()?.commit.as_str()));
+    let Some((position, last)) = position.zip(journal.position.as_ref()) else {
+        return Ok(());
+    };
+    let published = journal
+        .history
+        .iter()
+        .filter_map(|entry| Some(entry.source.as_ref()?.commit.as_str()));
     ensure!(
         !position.is_older_than(last, root, published),
         "commit {} is older than {}, which was built last; pass --allow-older to publish it anyway",

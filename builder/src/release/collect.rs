@@ -27,35 +27,74 @@ pub struct Collected {
     pub removed: Amount,
 }
 
-pub fn collect(mirror: &Mirror, keys: &Keyring, retention: &Retention, dry_run: bool) -> Result<Collected> {
+pub fn collect(
+    mirror: &Mirror,
+    keys: &Keyring,
+    retention: &Retention,
+    dry_run: bool,
+) -> Result<Collected> {
     let (sealer, writer) = (keys.sealer()?, mirror.writer()?);
     // Taking the lock would make a folder where there is no mirror.
     LiveHead::require(mirror, keys)?;
     let lock = mirror.lock(Purpose::Collect)?;
     let head = LiveHead::require(mirror, keys)?;
-    ensure!(head.head().releases.len() == 1, "the mirror has releases in a format that this imprint does not know");
-    ensure!(head.head().keys_version <= keys.chain.keys().version, "the mirror has newer keys; update the site");
+    ensure!(
+        head.head().releases.len() == 1,
+        "the mirror has releases in a format that this imprint does not know"
+    );
+    ensure!(
+        head.head().keys_version <= keys.chain.keys().version,
+        "the mirror has newer keys; update the site"
+    );
 
     let live = Ledger::read(mirror, &sealer, head.release()?)?;
     let mut roots = retained(&live.journal, retention);
     if let Some(proposal) = Proposal::read(mirror, keys)? {
         let proposed = Ledger::read(mirror, &sealer, proposal.release()?)?;
-        roots.extend(retained(&proposed.journal, &Retention { releases: 1, seconds: 0 }));
+        roots.extend(retained(
+            &proposed.journal,
+            &Retention {
+                releases: 1,
+                seconds: 0,
+            },
+        ));
     }
-    let roots = mirror.each(&Vec::from_iter(roots), |link| Ledger::read_if_kept(mirror, &sealer, *link))?;
+    let roots = mirror.each(&Vec::from_iter(roots), |link| {
+        Ledger::read_if_kept(mirror, &sealer, *link)
+    })?;
     let roots: Vec<Ledger> = roots.into_iter().flatten().collect();
-    let needed = reachable(mirror, &sealer, &roots).context("a retained release is damaged, so nothing was removed")?;
+    let needed = reachable(mirror, &sealer, &roots)
+        .context("a retained release is damaged, so nothing was removed")?;
     let key_sets = keys.chain.approved().map(|set| set.to_object().link());
-    let needed: HashSet<String> = needed.into_iter().chain(key_sets).map(|link| link.path()).collect();
+    let needed: HashSet<String> = needed
+        .into_iter()
+        .chain(key_sets)
+        .map(|link| link.path())
+        .collect();
 
-    let ours = writer.list_objects()?.into_iter().filter(|file| is_ours(&file.path));
-    let (kept, garbage): (Vec<Listed>, Vec<Listed>) = ours.partition(|file| needed.contains(&file.path));
+    let ours = writer
+        .list_objects()?
+        .into_iter()
+        .filter(|file| is_ours(&file.path));
+    let (kept, garbage): (Vec<Listed>, Vec<Listed>) =
+        ours.partition(|file| needed.contains(&file.path));
     let amount = |files: &[Listed]| files.iter().map(|file| file.size).collect();
-    let collected = Collected { releases: roots.len(), kept: amount(&kept), removed: amount(&garbage) };
+    let collected = Collected {
+        releases: roots.len(),
+        kept: amount(&kept),
+        removed: amount(&garbage),
+    };
     if !dry_run {
         // Releases go before their parts, so that one which is there is whole wherever this stops.
-        let releases: HashSet<String> = live.journal.history.iter().filter_map(|it| Some(it.release?.path())).collect();
-        let (first, then): (Vec<Listed>, Vec<Listed>) = garbage.into_iter().partition(|it| releases.contains(&it.path));
+        let releases: HashSet<String> = live
+            .journal
+            .history
+            .iter()
+            .filter_map(|it| Some(it.release?.path()))
+            .collect();
+        let (first, then): (Vec<Listed>, Vec<Listed>) = garbage
+            .into_iter()
+            .partition(|it| releases.contains(&it.path));
         mirror.remove_all(&first, &*lock)?;
         mirror.remove_all(&then, &*lock)?;
     }
@@ -64,10 +103,22 @@ pub fn collect(mirror: &Mirror, keys: &Keyring, retention: &Retention, dry_run: 
 
 fn retained(journal: &Journal, retention: &Retention) -> BTreeSet<Link> {
     let since = clock::now().saturating_sub(retention.seconds);
-    let newer = journal.history.iter().filter(|entry| retention.seconds > 0 && entry.time >= since).count();
+    let newer = journal
+        .history
+        .iter()
+        .filter(|entry| retention.seconds > 0 && entry.time >= since)
+        .count();
     // The release before the first of those was live within the time too.
-    let recent = journal.history.iter().rev().take(retention.releases.max(newer + 1)).filter_map(|entry| entry.release);
-    let reverted = journal.reverted.iter().flat_map(|reverted| [reverted.bad, reverted.good]);
+    let recent = journal
+        .history
+        .iter()
+        .rev()
+        .take(retention.releases.max(newer + 1))
+        .filter_map(|entry| entry.release);
+    let reverted = journal
+        .reverted
+        .iter()
+        .flat_map(|reverted| [reverted.bad, reverted.good]);
     let rollout = journal.rollout.iter().map(|rollout| rollout.base);
     recent.chain(reverted).chain(rollout).collect()
 }
@@ -77,9 +128,17 @@ fn reachable(mirror: &Mirror, sealer: &Sealer, roots: &[Ledger]) -> Result<HashS
     let mut links = HashSet::new();
     let mut shards: Vec<Shard> = Vec::new();
     for root in roots {
-        links.extend([root.link, root.release.ledger, root.release.roster].into_iter().chain(root.release.shards()?));
+        links.extend(
+            [root.link, root.release.ledger, root.release.roster]
+                .into_iter()
+                .chain(root.release.shards()?),
+        );
         links.extend(root.shards.iter().map(|shard| shard.roster));
-        shards.extend(root.shards.iter().filter(|shard| links.insert(shard.records)));
+        shards.extend(
+            root.shards
+                .iter()
+                .filter(|shard| links.insert(shard.records)),
+        );
     }
     let shared = Mutex::new(links);
     mirror.each(&shards, |shard| {
@@ -97,5 +156,8 @@ fn reachable(mirror: &Mirror, sealer: &Sealer, roots: &[Ledger]) -> Result<HashS
 /// An object, or what a killed build left of one. Other files are not ours to remove.
 fn is_ours(path: &str) -> bool {
     let name = path.rsplit('/').next().unwrap_or_default();
-    name.len() >= 62 && name.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'.')
+    name.len() >= 62
+        && name
+            .bytes()
+            .all(|byte| byte.is_ascii_hexdigit() || byte == b'.')
 }

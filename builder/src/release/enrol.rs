@@ -31,7 +31,10 @@ impl Registrar {
         checkin: Option<Address>,
         on_trouble: impl FnOnce(anyhow::Error),
     ) -> Result<Self> {
-        let urls = mirrors.iter().map(Location::for_hosts).collect::<Result<_>>()?;
+        let urls = mirrors
+            .iter()
+            .map(Location::for_hosts)
+            .collect::<Result<_>>()?;
         let (sealer, keys) = (keys.sealer()?, Arc::new(keys));
         let (mut found, mut trouble) = (None, None);
         for location in mirrors {
@@ -45,9 +48,16 @@ impl Registrar {
             }
         }
         trouble.map(on_trouble);
-        let (trust, mut journal) = found.unwrap_or_else(|| (Trust::new(keys.chain.current(), 0), Journal::default()));
+        let (trust, mut journal) =
+            found.unwrap_or_else(|| (Trust::new(keys.chain.current(), 0), Journal::default()));
         journal.raise_epochs(&keys.public.revoked);
-        Ok(Self { sealer, mirrors: urls, checkin, trust, journal })
+        Ok(Self {
+            sealer,
+            mirrors: urls,
+            checkin,
+            trust,
+            journal,
+        })
     }
 
     pub fn token(&self, host: &str) -> Token {
@@ -65,11 +75,15 @@ fn consult_briefly(location: &Location, keys: &Arc<Keyring>) -> Result<Option<(T
     let (sender, receiver) = mpsc::channel();
     let (mirror, keys) = (Mirror::open(location.clone())?, keys.clone());
     std::thread::spawn(move || drop(sender.send(consult(&mirror, &keys))));
-    receiver.recv_timeout(PATIENCE).map_err(|_| anyhow!("{location} does not answer"))?
+    receiver
+        .recv_timeout(PATIENCE)
+        .map_err(|_| anyhow!("{location} does not answer"))?
 }
 
 fn consult(mirror: &Mirror, keys: &Keyring) -> Result<Option<(Trust, Journal)>> {
-    let Some(head) = LiveHead::read(mirror, keys)?.filter(|head| head.is_readable(keys)) else { return Ok(None) };
+    let Some(head) = LiveHead::read(mirror, keys)?.filter(|head| head.is_readable(keys)) else {
+        return Ok(None);
+    };
     let ledger = Ledger::read(mirror, &keys.sealer()?, head.release()?)?;
     Ok(Some((head.trusted().trust().clone(), ledger.journal)))
 }

@@ -12,12 +12,25 @@ use imprint_format::{Link, Object};
 use std::collections::BTreeSet;
 use std::io::Write;
 
-pub fn export(mirror: &Mirror, keys: &Keyring, head: &LiveHead, host: &str, output: impl Write) -> Result<Amount> {
+pub fn export(
+    mirror: &Mirror,
+    keys: &Keyring,
+    head: &LiveHead,
+    host: &str,
+    output: impl Write,
+) -> Result<Amount> {
     let sealer = keys.sealer()?;
     let ledger = Ledger::read(mirror, &sealer, head.release()?)?;
     let epoch = ledger.journal.epoch(host);
-    let revoked = keys.public.revoked.get(host).is_some_and(|floor| *floor > epoch);
-    ensure!(!revoked, "{host} was revoked since the last release; publish first");
+    let revoked = keys
+        .public
+        .revoked
+        .get(host)
+        .is_some_and(|floor| *floor > epoch);
+    ensure!(
+        !revoked,
+        "{host} was revoked since the last release; publish first"
+    );
     let key = sealer.host_key(host, epoch);
 
     let mut links = BTreeSet::from([ledger.link]);
@@ -28,7 +41,9 @@ pub fn export(mirror: &Mirror, keys: &Keyring, head: &LiveHead, host: &str, outp
     // All key sets, for a host that has missed some.
     let mut next = Some(head.head().keys);
     while let Some(link) = next {
-        next = Signed::<KeySet>::parse(visit(&link)?.bytes())?.unverified().previous;
+        next = Signed::<KeySet>::parse(visit(&link)?.bytes())?
+            .unverified()
+            .previous;
     }
     let bundle = ledger.release.find(&key.locator(), &mut visit)?;
     let bundle = bundle.with_context(|| format!("the release has no host `{host}`"))?;

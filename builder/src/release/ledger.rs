@@ -71,14 +71,29 @@ pub struct Ledger {
 impl Ledger {
     pub fn read(mirror: &Mirror, sealer: &Sealer, link: Link) -> Result<Self> {
         let release = Release::parse(&mirror.object(&link)?)?;
-        let Root { mut journal, shards } = Documents::ledger(sealer).read(mirror, &release.ledger)?;
-        journal.history.last_mut().context("the ledger has no history")?.release = Some(link);
-        Ok(Self { link, release, journal, shards })
+        let Root {
+            mut journal,
+            shards,
+        } = Documents::ledger(sealer).read(mirror, &release.ledger)?;
+        journal
+            .history
+            .last_mut()
+            .context("the ledger has no history")?
+            .release = Some(link);
+        Ok(Self {
+            link,
+            release,
+            journal,
+            shards,
+        })
     }
 
     /// `None` for a release that `imprint gc` has removed.
     pub fn read_if_kept(mirror: &Mirror, sealer: &Sealer, link: Link) -> Result<Option<Self>> {
-        mirror.read(&link.path(), link.size)?.map(|_| Self::read(mirror, sealer, link)).transpose()
+        mirror
+            .read(&link.path(), link.size)?
+            .map(|_| Self::read(mirror, sealer, link))
+            .transpose()
     }
 
     pub fn records(&self, mirror: &Mirror, sealer: &Sealer) -> Result<Records> {
@@ -87,10 +102,22 @@ impl Ledger {
     }
 
     /// Reads only the shard that has the host.
-    pub fn record(&self, mirror: &Mirror, sealer: &Sealer, host: &str) -> Result<Option<HostRecord>> {
-        let name = sealer.host_key(host, self.journal.epoch(host)).checkin_name();
-        let Some(shard) = self.shards.get(shard_of(&name, self.shards.len())) else { return Ok(None) };
-        Ok(shard.read(mirror, sealer)?.into_iter().find(|record| record.name == host))
+    pub fn record(
+        &self,
+        mirror: &Mirror,
+        sealer: &Sealer,
+        host: &str,
+    ) -> Result<Option<HostRecord>> {
+        let name = sealer
+            .host_key(host, self.journal.epoch(host))
+            .checkin_name();
+        let Some(shard) = self.shards.get(shard_of(&name, self.shards.len())) else {
+            return Ok(None);
+        };
+        Ok(shard
+            .read(mirror, sealer)?
+            .into_iter()
+            .find(|record| record.name == host))
     }
 }
 
@@ -107,7 +134,8 @@ impl Journal {
 
     pub fn raise_epochs(&mut self, floors: &BTreeMap<String, u32>) {
         for (host, floor) in floors {
-            self.epochs.insert(host.clone(), self.epoch(host).max(*floor));
+            self.epochs
+                .insert(host.clone(), self.epoch(host).max(*floor));
         }
     }
 
@@ -115,7 +143,8 @@ impl Journal {
     pub fn record_revert(&mut self, reverted: Reverted) {
         self.rollout = None;
         self.reverted.retain(|earlier| earlier.bad != reverted.good);
-        self.reverted.drain(..(self.reverted.len() + 1).saturating_sub(MAX_REVERTED));
+        self.reverted
+            .drain(..(self.reverted.len() + 1).saturating_sub(MAX_REVERTED));
         self.reverted.push(reverted);
     }
 
@@ -126,14 +155,26 @@ impl Journal {
 }
 
 pub(super) fn by_name(records: impl IntoIterator<Item = HostRecord>) -> Records {
-    records.into_iter().map(|record| (record.name.clone(), record)).collect()
+    records
+        .into_iter()
+        .map(|record| (record.name.clone(), record))
+        .collect()
 }
 
 /// The hosts that are new, gone or have other content, by name.
 pub fn changed_hosts<'a>(before: &'a Records, after: &'a Records) -> Vec<&'a str> {
-    let differing = after.values().filter(|record| before.get(&record.name).is_none_or(|old| old.id != record.id));
-    let gone = before.values().filter(|record| !after.contains_key(&record.name));
-    let mut names: Vec<&str> = differing.chain(gone).map(|record| record.name.as_str()).collect();
+    let differing = after.values().filter(|record| {
+        before
+            .get(&record.name)
+            .is_none_or(|old| old.id != record.id)
+    });
+    let gone = before
+        .values()
+        .filter(|record| !after.contains_key(&record.name));
+    let mut names: Vec<&str> = differing
+        .chain(gone)
+        .map(|record| record.name.as_str())
+        .collect();
     names.sort_unstable();
     names
 }

@@ -25,34 +25,66 @@ pub struct Proposal {
 
 /// Takes the place of any earlier proposal.
 pub(super) fn offer(mirror: &Mirror, base: Option<&LiveHead>, head: Signed<Head>) -> Result<()> {
-    write(mirror, mirror.read(PATH, MAX_HEAD_BYTES)?.as_ref(), base, &head)
+    write(
+        mirror,
+        mirror.read(PATH, MAX_HEAD_BYTES)?.as_ref(),
+        base,
+        &head,
+    )
 }
 
-fn write(mirror: &Mirror, expected: Option<&Stored>, base: Option<&LiveHead>, head: &Signed<Head>) -> Result<()> {
-    let swapped = mirror.writer()?.swap(PATH, expected, format!("{}{head}", first_line(base)).into_bytes())?;
-    ensure!(swapped, "somebody else changed the proposal meanwhile; run it again");
+fn write(
+    mirror: &Mirror,
+    expected: Option<&Stored>,
+    base: Option<&LiveHead>,
+    head: &Signed<Head>,
+) -> Result<()> {
+    let swapped = mirror.writer()?.swap(
+        PATH,
+        expected,
+        format!("{}{head}", first_line(base)).into_bytes(),
+    )?;
+    ensure!(
+        swapped,
+        "somebody else changed the proposal meanwhile; run it again"
+    );
     Ok(())
 }
 
 fn first_line(base: Option<&LiveHead>) -> String {
     let digest = base.and_then(|head| head.trusted().trust().head);
-    format!("replaces {}\n", digest.map_or("nothing".into(), |digest| digest.to_string()))
+    format!(
+        "replaces {}\n",
+        digest.map_or("nothing".into(), |digest| digest.to_string())
+    )
 }
 
 impl Proposal {
     /// `None` if there is none, or a release has overtaken it.
     pub fn read(mirror: &Mirror, keys: &Keyring) -> Result<Option<Self>> {
-        let Some(stored) = mirror.read(PATH, MAX_HEAD_BYTES)? else { return Ok(None) };
+        let Some(stored) = mirror.read(PATH, MAX_HEAD_BYTES)? else {
+            return Ok(None);
+        };
         let base = LiveHead::read(mirror, keys)?;
-        let Some(text) = stored.bytes.strip_prefix(first_line(base.as_ref()).as_bytes()) else { return Ok(None) };
+        let Some(text) = stored
+            .bytes
+            .strip_prefix(first_line(base.as_ref()).as_bytes())
+        else {
+            return Ok(None);
+        };
         let head = Signed::<Head>::parse(text).context("the proposal is damaged")?;
         ensure!(
             head.unverified().keys == keys.chain.current().to_object().link()
                 && head.count_signers(&keys.chain.keys().signers) > 0,
             "no signer of this site's current key set made the proposal; update the site, or build again"
         );
-        let older = |base: &Head| base.keys == head.unverified().keys && base.serial >= head.unverified().serial;
-        ensure!(!base.as_ref().map(LiveHead::head).is_some_and(older), "the proposal is older than the live release");
+        let older = |base: &Head| {
+            base.keys == head.unverified().keys && base.serial >= head.unverified().serial
+        };
+        ensure!(
+            !base.as_ref().map(LiveHead::head).is_some_and(older),
+            "the proposal is older than the live release"
+        );
         Ok(Some(Self { base, stored, head }))
     }
 
@@ -61,7 +93,11 @@ impl Proposal {
     }
 
     pub fn release(&self) -> Result<Link> {
-        self.head().releases.get(&FORMAT).copied().context("the proposal is in a newer format")
+        self.head()
+            .releases
+            .get(&FORMAT)
+            .copied()
+            .context("the proposal is in a newer format")
     }
 
     /// Fails unless hosts would get from the proposal just what `site` compiles to.
@@ -69,7 +105,10 @@ impl Proposal {
         let sealer = keys.sealer()?;
         let mut ledger = Ledger::read(mirror, &sealer, self.release()?)?;
         ledger.journal.raise_epochs(&keys.public.revoked);
-        let (own, claimed) = (build::rehearse(site, keys, &ledger.journal.epochs)?, ledger.records(mirror, &sealer)?);
+        let (own, claimed) = (
+            build::rehearse(site, keys, &ledger.journal.epochs)?,
+            ledger.records(mirror, &sealer)?,
+        );
         let differing = changed_hosts(&own, &claimed);
         ensure!(
             differing.is_empty(),
@@ -79,9 +118,17 @@ impl Proposal {
         // The ledger is only the proposer's word. Hosts go by the index.
         let check = |record: &&HostRecord| {
             let locator = sealer.host_key(&record.name, record.epoch).locator();
-            let bundle = ledger.release.find(&locator, |shard| mirror.object(shard))?;
-            let open = bundle.map(|link| record.open(&sealer, mirror.object(&link)?)).transpose()?;
-            ensure!(open.is_some_and(|open| open.id == record.id), "the proposal misstates what {} gets", record.name);
+            let bundle = ledger
+                .release
+                .find(&locator, |shard| mirror.object(shard))?;
+            let open = bundle
+                .map(|link| record.open(&sealer, mirror.object(&link)?))
+                .transpose()?;
+            ensure!(
+                open.is_some_and(|open| open.id == record.id),
+                "the proposal misstates what {} gets",
+                record.name
+            );
             Ok(())
         };
         mirror.each(&Vec::from_iter(own.values()), check).map(drop)
@@ -99,7 +146,15 @@ impl Proposal {
         // Had another proposal replaced this one, `gc` could have removed it since.
         mirror.object(&self.release()?)?;
         lock.confirm()?;
-        LiveHead::replace(self.base.as_ref(), mirror, keys, &HeadFile { head: self.head, renewal: None })?;
+        LiveHead::replace(
+            self.base.as_ref(),
+            mirror,
+            keys,
+            &HeadFile {
+                head: self.head,
+                renewal: None,
+            },
+        )?;
         mirror.writer()?.remove(PATH)?;
         Ok(Outcome::Published)
     }

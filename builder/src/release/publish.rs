@@ -75,7 +75,9 @@ pub struct Publisher<'a> {
 impl<'a> Publisher<'a> {
     pub fn open(mirror: &'a Mirror, keys: &'a Keyring, lifetime: u64) -> Result<Self> {
         let mut publisher = Self::without_ledger(mirror, keys, lifetime)?;
-        publisher.read_ledger().context("cannot read the last release; `imprint build --repair` does without it")?;
+        publisher
+            .read_ledger()
+            .context("cannot read the last release; `imprint build --repair` does without it")?;
         Ok(publisher)
     }
 
@@ -88,22 +90,35 @@ impl<'a> Publisher<'a> {
     ) -> Result<Self> {
         let mut publisher = Self::without_ledger(mirror, keys, lifetime)?;
         publisher.read_ledger().unwrap_or_else(on_damage);
-        publisher.journal.reverted.retain(|it| [it.bad, it.good].iter().all(|link| mirror.object(link).is_ok()));
+        publisher.journal.reverted.retain(|it| {
+            [it.bad, it.good]
+                .iter()
+                .all(|link| mirror.object(link).is_ok())
+        });
         publisher.ledger = None;
         Ok(publisher)
     }
 
     fn without_ledger(mirror: &'a Mirror, keys: &'a Keyring, lifetime: u64) -> Result<Self> {
         let (sealer, version) = (keys.sealer()?, keys.chain.keys().version);
-        ensure!(version >= keys.public.sealing.since, "the new sealing secret still waits for `imprint keys sign`");
+        ensure!(
+            version >= keys.public.sealing.since,
+            "the new sealing secret still waits for `imprint keys sign`"
+        );
         keys.require(Part::Signer, &keys.chain.keys().signers)?;
         mirror.writer()?;
         let head = LiveHead::read(mirror, keys)?;
         if let Some(found) = head.as_ref().map(|head| head.head().keys_version) {
-            ensure!(found <= version, "the mirror has key set {found}, but this {KEYS_FILE} is older; update the site");
+            ensure!(
+                found <= version,
+                "the mirror has key set {found}, but this {KEYS_FILE} is older; update the site"
+            );
         }
         let serial = next_serial(head.as_ref().map(LiveHead::head), version)?;
-        let journal = Journal { epochs: keys.public.revoked.clone(), ..Journal::default() };
+        let journal = Journal {
+            epochs: keys.public.revoked.clone(),
+            ..Journal::default()
+        };
         Ok(Self {
             mirror,
             keys,
@@ -119,11 +134,19 @@ impl<'a> Publisher<'a> {
     }
 
     fn read_ledger(&mut self) -> Result<()> {
-        let Some(head) = self.head.as_ref().filter(|head| head.is_readable(self.keys)) else { return Ok(()) };
+        let Some(head) = self
+            .head
+            .as_ref()
+            .filter(|head| head.is_readable(self.keys))
+        else {
+            return Ok(());
+        };
         let ledger = Ledger::read(self.mirror, &self.sealer, head.release()?)?;
         self.journal = ledger.journal.clone();
         self.journal.raise_epochs(&self.keys.public.revoked);
-        self.journal.position = head.noted_position(&self.sealer).or(self.journal.position.take());
+        self.journal.position = head
+            .noted_position(&self.sealer)
+            .or(self.journal.position.take());
         self.records = ledger.records(self.mirror, &self.sealer)?;
         self.ledger = Some(ledger);
         Ok(())
@@ -132,7 +155,8 @@ impl<'a> Publisher<'a> {
     /// The serial and link of the release that the mirror has.
     pub fn current(&self) -> Result<(u64, Link)> {
         let found = self.head.as_ref().zip(self.ledger.as_ref());
-        let (head, ledger) = found.with_context(|| format!("{} has no release yet", self.mirror.location()))?;
+        let (head, ledger) =
+            found.with_context(|| format!("{} has no release yet", self.mirror.location()))?;
         Ok((head.head().serial, ledger.link))
     }
 
@@ -149,9 +173,20 @@ impl<'a> Publisher<'a> {
     pub fn publish(&self, mut draft: Draft) -> Result<Published> {
         revoke::reseal_revoked(self, &mut draft)?;
         let (now, serial, set) = (clock::now(), self.serial, self.keys.chain.keys());
-        let changed: Vec<String> = changed_hosts(&self.records, &draft.records).into_iter().map(Into::into).collect();
-        let Draft { records, mut journal, action, source, undo } = draft;
-        journal.history.drain(..(journal.history.len() + 1).saturating_sub(history::MAX_ENTRIES));
+        let changed: Vec<String> = changed_hosts(&self.records, &draft.records)
+            .into_iter()
+            .map(Into::into)
+            .collect();
+        let Draft {
+            records,
+            mut journal,
+            action,
+            source,
+            undo,
+        } = draft;
+        journal
+            .history
+            .drain(..(journal.history.len() + 1).saturating_sub(history::MAX_ENTRIES));
         journal.history.push(Entry {
             serial,
             time: now,
@@ -179,20 +214,38 @@ impl<'a> Publisher<'a> {
         let (lock, written) = self.upload()?;
         lock.confirm()?;
         let outcome = if set.check_threshold(&head).is_ok() {
-            LiveHead::replace(self.head.as_ref(), self.mirror, self.keys, &HeadFile { head, renewal: None })?;
+            LiveHead::replace(
+                self.head.as_ref(),
+                self.mirror,
+                self.keys,
+                &HeadFile {
+                    head,
+                    renewal: None,
+                },
+            )?;
             Outcome::Published
         } else {
             proposal::offer(self.mirror, self.head.as_ref(), head)?;
             Outcome::Proposed
         };
-        Ok(Published { outcome, serial, expires, hosts: records.len(), changed, written })
+        Ok(Published {
+            outcome,
+            serial,
+            expires,
+            hosts: records.len(),
+            changed,
+            written,
+        })
     }
 
     /// No release links to the objects yet, so they are safe from `gc` only while the lock is held.
     pub fn upload(&self) -> Result<(Box<dyn Lock>, Amount)> {
         let lock = self.mirror.lock(Purpose::Publish)?;
         let written = self.mirror.writer()?.add(&self.spool);
-        Ok((lock, written.with_context(|| format!("cannot write to {}", self.mirror.location()))?))
+        Ok((
+            lock,
+            written.with_context(|| format!("cannot write to {}", self.mirror.location()))?,
+        ))
     }
 
     fn add(&self, object: Object) -> Result<Link> {
@@ -201,8 +254,16 @@ impl<'a> Publisher<'a> {
 
     fn write_key_sets(&self) -> Result<Link> {
         let link = self.keys.chain.current().to_object().link();
-        if self.ledger.is_none() || self.head.as_ref().is_none_or(|head| head.head().keys != link) {
-            self.keys.chain.approved().try_for_each(|set| self.spool.add(&set.to_object()))?;
+        if self.ledger.is_none()
+            || self
+                .head
+                .as_ref()
+                .is_none_or(|head| head.head().keys != link)
+        {
+            self.keys
+                .chain
+                .approved()
+                .try_for_each(|set| self.spool.add(&set.to_object()))?;
         }
         Ok(link)
     }
@@ -215,31 +276,64 @@ impl<'a> Publisher<'a> {
         for record in records.values() {
             shares[shard_of(&record.checkin.name, count)].push(record);
         }
-        let write_shard = |(at, share): (usize, &Vec<&HostRecord>)| match self.unchanged_shard(at, count, share) {
+        let write_shard = |(at, share): (usize, &Vec<&HostRecord>)| match self
+            .unchanged_shard(at, count, share)
+        {
             Some(shard) => Ok(shard),
             None => Ok(Shard {
                 hosts: share.len(),
                 records: self.add(ledgers.seal(share)?)?,
-                roster: self.add(rosters.seal(&Vec::from_iter(share.iter().copied().map(Member::from)))?)?,
+                roster: self
+                    .add(rosters.seal(&Vec::from_iter(share.iter().copied().map(Member::from)))?)?,
             }),
         };
-        let shards: Vec<Shard> = shares.par_iter().enumerate().map(write_shard).collect::<Result<_>>()?;
-        let roster = self.add(rosters.seal(&roster::Root {
-            history: journal.history.iter().rev().take(roster::MAX_ENTRIES).rev().cloned().collect(),
-            shards: shards.iter().map(|shard| shard.roster).collect(),
-        })?)?;
+        let shards: Vec<Shard> = shares
+            .par_iter()
+            .enumerate()
+            .map(write_shard)
+            .collect::<Result<_>>()?;
+        let roster = self.add(
+            rosters.seal(&roster::Root {
+                history: journal
+                    .history
+                    .iter()
+                    .rev()
+                    .take(roster::MAX_ENTRIES)
+                    .rev()
+                    .cloned()
+                    .collect(),
+                shards: shards.iter().map(|shard| shard.roster).collect(),
+            })?,
+        )?;
         let ledger = self.add(ledgers.seal(&ledger::Root { journal, shards })?)?;
 
-        let row = |record: &HostRecord| (self.sealer.host_key(&record.name, record.epoch).locator(), record.bundle);
+        let row = |record: &HostRecord| {
+            (
+                self.sealer.host_key(&record.name, record.epoch).locator(),
+                record.bundle,
+            )
+        };
         let (release, index) = Release::new(records.values().map(row).collect(), ledger, roster);
-        let present = self.ledger.as_ref().map(|ledger| ledger.release.shards()).transpose()?;
+        let present = self
+            .ledger
+            .as_ref()
+            .map(|ledger| ledger.release.shards())
+            .transpose()?;
         let present: HashSet<Link> = present.into_iter().flatten().collect();
-        index.iter().filter(|shard| !present.contains(&shard.link())).try_for_each(|shard| self.spool.add(shard))?;
+        index
+            .iter()
+            .filter(|shard| !present.contains(&shard.link()))
+            .try_for_each(|shard| self.spool.add(shard))?;
         self.add(release.to_object())
     }
 
     fn unchanged_shard(&self, at: usize, count: usize, share: &[&HostRecord]) -> Option<Shard> {
-        let shard = self.ledger.as_ref().filter(|ledger| ledger.shards.len() == count)?.shards.get(at)?;
+        let shard = self
+            .ledger
+            .as_ref()
+            .filter(|ledger| ledger.shards.len() == count)?
+            .shards
+            .get(at)?;
         let same = |record: &&HostRecord| self.records.get(&record.name) == Some(record);
         (shard.hosts == share.len() && share.iter().all(same)).then_some(*shard)
     }
@@ -247,7 +341,11 @@ impl<'a> Publisher<'a> {
 
 impl Objects for Publisher<'_> {
     fn read(&self, link: &Link) -> Result<Object> {
-        if self.spool.has(link) { Ok(Object::new(self.spool.read(link)?)) } else { self.mirror.object(link) }
+        if self.spool.has(link) {
+            Ok(Object::new(self.spool.read(link)?))
+        } else {
+            self.mirror.object(link)
+        }
     }
 
     fn write(&self, object: Object) -> Result<()> {
@@ -259,10 +357,14 @@ impl Objects for Publisher<'_> {
 /// key cannot use up the serials.
 fn next_serial(last: Option<&Head>, keys_version: u32) -> Result<u64> {
     let now = clock::now();
-    match last.filter(|last| last.keys_version == keys_version || last.serial < now + IMPLAUSIBLE_SERIAL_LEAD) {
-        Some(last) => {
-            Ok(last.serial.checked_add(1).context("the serials are used up; run `imprint keys rotate`")?.max(now))
-        }
+    match last.filter(|last| {
+        last.keys_version == keys_version || last.serial < now + IMPLAUSIBLE_SERIAL_LEAD
+    }) {
+        Some(last) => Ok(last
+            .serial
+            .checked_add(1)
+            .context("the serials are used up; run `imprint keys rotate`")?
+            .max(now)),
         None => Ok(now),
     }
 }

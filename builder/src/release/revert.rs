@@ -9,18 +9,26 @@ use anyhow::{Context, Result, ensure};
 /// Without a serial, goes to before the last change; done again, it goes further back.
 pub fn publish(publisher: &Publisher, serial: Option<u64>) -> Result<Published> {
     let (current, bad) = publisher.current()?;
-    let serial = serial.or(publisher.undo()).context("there is no earlier release to go back to")?;
+    let serial = serial
+        .or(publisher.undo())
+        .context("there is no earlier release to go back to")?;
     ensure!(serial != current, "release {serial} is the current one");
     let entry = publisher.journal.entry(serial)?;
 
     // `gc` removes a release before its parts, so one that is there under this lock is whole.
     let _lock = publisher.mirror.lock(Purpose::Publish)?;
     let read = |link| Ledger::read_if_kept(publisher.mirror, &publisher.sealer, link).transpose();
-    let target =
-        entry.release.and_then(read).with_context(|| format!("`imprint gc` has removed release {serial}"))??;
+    let target = entry
+        .release
+        .and_then(read)
+        .with_context(|| format!("`imprint gc` has removed release {serial}"))??;
 
     let mut journal = publisher.journal.clone();
-    journal.record_revert(Reverted { serial: current, bad, good: target.link });
+    journal.record_revert(Reverted {
+        serial: current,
+        bad,
+        good: target.link,
+    });
     publisher.publish(Draft {
         records: target.records(publisher.mirror, &publisher.sealer)?,
         journal,

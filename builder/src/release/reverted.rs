@@ -25,16 +25,24 @@ pub struct Reverted {
 impl Reverted {
     /// Fails if `next` gives some host all of the change that was taken back from it.
     pub fn check(&self, publisher: &Publisher, next: &Records) -> Result<()> {
-        let (bad, good) = (publisher.records_of(self.bad)?, publisher.records_of(self.good)?);
+        let (bad, good) = (
+            publisher.records_of(self.bad)?,
+            publisher.records_of(self.good)?,
+        );
         let id = |records: &Records, host: &str| records.get(host).map(|record| record.id);
         let mut suspects = changed_hosts(&good, &bad);
         suspects.retain(|host| id(next, host) != id(&publisher.records, host));
 
-        let mut guilty: Vec<&str> = suspects.iter().copied().filter(|host| id(next, host) == id(&bad, host)).collect();
+        let mut guilty: Vec<&str> = suspects
+            .iter()
+            .copied()
+            .filter(|host| id(next, host) == id(&bad, host))
+            .collect();
         if guilty.is_empty() {
             let mut kinds = HashSet::new();
-            let versions =
-                suspects.iter().filter_map(|host| Some([good.get(*host)?, bad.get(*host)?, next.get(*host)?]));
+            let versions = suspects
+                .iter()
+                .filter_map(|host| Some([good.get(*host)?, bad.get(*host)?, next.get(*host)?]));
             let unlike = versions.filter(|[_, bad, _]| kinds.insert(json!(bad.scopes).to_string()));
             for [good, bad, next] in unlike.take(MAX_OPENED_HOSTS) {
                 if repeats_change(publisher, [good, bad, next])? {
@@ -55,29 +63,73 @@ impl Reverted {
 
 /// Whether `next` has all that `bad` added to `good`, and none of what it removed.
 fn repeats_change(publisher: &Publisher, versions: [&HostRecord; 3]) -> Result<bool> {
-    let open = |record: &&HostRecord| record.open(&publisher.sealer, publisher.read(&record.bundle)?);
+    let open =
+        |record: &&HostRecord| record.open(&publisher.sealer, publisher.read(&record.bundle)?);
     let bundles = versions.iter().map(open).collect::<Result<Vec<_>>>()?;
-    let in_all = |pack: &PackId| bundles.iter().all(|bundle| bundle.deliveries.contains_key(pack));
-    let items = bundles.iter().map(|bundle| items(publisher, bundle, in_all)).collect::<Result<Vec<_>>>()?;
-    let [good, bad, next] = &items[..] else { return Ok(false) };
-    Ok(good != bad && good.symmetric_difference(bad).all(|item| next.contains(item) == bad.contains(item)))
+    let in_all = |pack: &PackId| {
+        bundles
+            .iter()
+            .all(|bundle| bundle.deliveries.contains_key(pack))
+    };
+    let items = bundles
+        .iter()
+        .map(|bundle| items(publisher, bundle, in_all))
+        .collect::<Result<Vec<_>>>()?;
+    let [good, bad, next] = &items[..] else {
+        return Ok(false);
+    };
+    Ok(good != bad
+        && good
+            .symmetric_difference(bad)
+            .all(|item| next.contains(item) == bad.contains(item)))
 }
 
 /// A digest for each file, script, action and setting of a bundle.
-fn items(publisher: &Publisher, open: &OpenBundle, skip: impl Fn(&PackId) -> bool) -> Result<HashSet<Digest>> {
-    let digest = |item: Value, bytes: &[u8]| Digest::of(&[item.to_string().as_bytes(), bytes].concat());
+fn items(
+    publisher: &Publisher,
+    open: &OpenBundle,
+    skip: impl Fn(&PackId) -> bool,
+) -> Result<HashSet<Digest>> {
+    let digest =
+        |item: Value, bytes: &[u8]| Digest::of(&[item.to_string().as_bytes(), bytes].concat());
     let mut items = HashSet::from([digest(json!([open.bundle.os, open.bundle.settings]), &[])]);
     for scope in &open.bundle.scopes {
         let fields = json!(scope);
-        for (field, list) in fields.as_object().into_iter().flatten().filter(|(field, _)| *field != "packs") {
+        for (field, list) in fields
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(field, _)| *field != "packs")
+        {
             let elements = list.as_array().into_iter().flatten();
-            items.extend(elements.map(|element| digest(json!([scope.environment, field, element]), &[])));
+            items.extend(
+                elements.map(|element| digest(json!([scope.environment, field, element]), &[])),
+            );
         }
-        for (id, delivery) in open.deliveries.iter().filter(|(id, _)| scope.packs.contains(id) && !skip(id)) {
-            let pack = open_pack(&|link| publisher.read(link), publisher.keys.fleet(), *id, delivery)?;
+        for (id, delivery) in open
+            .deliveries
+            .iter()
+            .filter(|(id, _)| scope.packs.contains(id) && !skip(id))
+        {
+            let pack = open_pack(
+                &|link| publisher.read(link),
+                publisher.keys.fleet(),
+                *id,
+                delivery,
+            )?;
             let contents = pack.contents()?;
-            items.extend(contents.entries.iter().map(|(entry, bytes)| digest(json!(entry), bytes)));
-            items.extend(contents.scripts.iter().map(|(script, bytes)| digest(json!(script), bytes)));
+            items.extend(
+                contents
+                    .entries
+                    .iter()
+                    .map(|(entry, bytes)| digest(json!(entry), bytes)),
+            );
+            items.extend(
+                contents
+                    .scripts
+                    .iter()
+                    .map(|(script, bytes)| digest(json!(script), bytes)),
+            );
         }
     }
     Ok(items)

@@ -21,26 +21,46 @@ pub struct Documents<'a> {
 
 impl<'a> Documents<'a> {
     pub fn ledger(sealer: &'a Sealer) -> Self {
-        Self { kind: Kind::Ledger, key: sealer.ledger_key(), fleet: sealer.fleet() }
+        Self {
+            kind: Kind::Ledger,
+            key: sealer.ledger_key(),
+            fleet: sealer.fleet(),
+        }
     }
 
     pub fn roster(status_key: Key, fleet: &'a str) -> Self {
-        Self { kind: Kind::Roster, key: status_key, fleet }
+        Self {
+            kind: Kind::Roster,
+            key: status_key,
+            fleet,
+        }
     }
 
     pub fn seal(&self, document: &impl Serialize) -> Result<Object> {
         let json = serde_json::to_vec(document)?;
-        let object = self.key.seal(self.kind, self.fleet, [&[VERSION], &compress(&json)[..]].concat());
-        let fits = json.len() as u64 <= MAX_DOCUMENT_BYTES && object.link().size <= MAX_OBJECT_BYTES;
-        ensure!(fits, "a part of the {} is too large for one object", self.kind.label());
+        let object = self.key.seal(
+            self.kind,
+            self.fleet,
+            [&[VERSION], &compress(&json)[..]].concat(),
+        );
+        let fits =
+            json.len() as u64 <= MAX_DOCUMENT_BYTES && object.link().size <= MAX_OBJECT_BYTES;
+        ensure!(
+            fits,
+            "a part of the {} is too large for one object",
+            self.kind.label()
+        );
         Ok(object)
     }
 
     pub fn open<T: DeserializeOwned>(&self, object: Object) -> Result<T> {
         let what = self.kind.label();
         let plain = self.key.open(self.kind, self.fleet, object)?;
-        let frame = plain.strip_prefix(&[VERSION]).with_context(|| format!("a newer imprint wrote the {what}"))?;
-        serde_json::from_slice(&decompress(what, frame, MAX_DOCUMENT_BYTES)?).with_context(|| format!("bad {what}"))
+        let frame = plain
+            .strip_prefix(&[VERSION])
+            .with_context(|| format!("a newer imprint wrote the {what}"))?;
+        serde_json::from_slice(&decompress(what, frame, MAX_DOCUMENT_BYTES)?)
+            .with_context(|| format!("bad {what}"))
     }
 
     pub fn read<T: DeserializeOwned>(&self, mirror: &Mirror, link: &Link) -> Result<T> {

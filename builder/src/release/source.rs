@@ -32,25 +32,54 @@ pub fn read(site: &Path) -> Option<(Source, Position)> {
     // Unlike `git log`, this shows the parents that a shallow clone lacks.
     let object = git(&["cat-file", "commit", &commit])?;
     let (headers, message) = object.split_once("\n\n").unwrap_or((&object, ""));
-    let header = |name: &'static str| headers.lines().filter_map(move |line| line.strip_prefix(name));
+    let header = |name: &'static str| {
+        headers
+            .lines()
+            .filter_map(move |line| line.strip_prefix(name))
+    };
     let short = |commit: &str| commit.chars().take(POSITION_DIGITS).collect();
     let position = Position {
         commit: short(&commit),
-        time: header("committer ").next()?.rsplit(' ').nth(1)?.parse().ok()?,
+        time: header("committer ")
+            .next()?
+            .rsplit(' ')
+            .nth(1)?
+            .parse()
+            .ok()?,
         parents: header("parent ").take(2).map(short).collect(),
     };
-    let subject = message.lines().next().unwrap_or_default().chars().take(MAX_SUBJECT_CHARACTERS).collect();
+    let subject = message
+        .lines()
+        .next()
+        .unwrap_or_default()
+        .chars()
+        .take(MAX_SUBJECT_CHARACTERS)
+        .collect();
     let dirty = !git(&["status", "--porcelain", "--", "."])?.is_empty();
-    Some((Source { commit, subject, dirty }, position))
+    Some((
+        Source {
+            commit,
+            subject,
+            dirty,
+        },
+        position,
+    ))
 }
 
 impl Position {
     /// Ancestry decides where the clone has it, then the commits' times, then whether this one is
     /// among those `published` before.
-    pub fn is_older_than<'a>(&self, other: &Self, site: &Path, mut published: impl Iterator<Item = &'a str>) -> bool {
+    pub fn is_older_than<'a>(
+        &self,
+        other: &Self,
+        site: &Path,
+        mut published: impl Iterator<Item = &'a str>,
+    ) -> bool {
         let is_ancestor = |old: &Self, new: &Self| {
             new.parents.contains(&old.commit)
-                || Git::at(site).run(&["merge-base", "--is-ancestor", &old.commit, &new.commit]).is_ok()
+                || Git::at(site)
+                    .run(&["merge-base", "--is-ancestor", &old.commit, &new.commit])
+                    .is_ok()
         };
         if self.commit == other.commit || is_ancestor(other, self) {
             return false;

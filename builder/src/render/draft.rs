@@ -57,8 +57,20 @@ impl Effect {
 }
 
 impl Contribution {
-    pub fn new(layer: &Arc<Layer>, effect: Effect, file: Option<&Arc<SiteFile>>, span: Option<&Span>) -> Self {
-        Self { layer: layer.clone(), effect, file: file.cloned(), span: span.cloned(), replaced: false, stated: None }
+    pub fn new(
+        layer: &Arc<Layer>,
+        effect: Effect,
+        file: Option<&Arc<SiteFile>>,
+        span: Option<&Span>,
+    ) -> Self {
+        Self {
+            layer: layer.clone(),
+            effect,
+            file: file.cloned(),
+            span: span.cloned(),
+            replaced: false,
+            stated: None,
+        }
     }
 
     /// `FILE:LINE` of the declaration, else the file.
@@ -75,8 +87,12 @@ impl Contribution {
     }
 
     fn gives_the_same_as(&self, other: &Self) -> bool {
-        let digest =
-            |it: &Self| it.file.as_ref().filter(|_| it.effect != Effect::Directory).map(|file| file.digest().ok());
+        let digest = |it: &Self| {
+            it.file
+                .as_ref()
+                .filter(|_| it.effect != Effect::Directory)
+                .map(|file| file.digest().ok())
+        };
         self.effect == other.effect && self.stated == other.stated && digest(self) == digest(other)
     }
 }
@@ -84,7 +100,12 @@ impl Contribution {
 impl Draft {
     /// With no whole file beneath them, parts are an edit of the host's own file.
     pub fn new(path: HostPath) -> Self {
-        Self { entry: Entry::new(path, EntryKind::Append), parts: Vec::new(), history: Vec::new(), is_crontab: false }
+        Self {
+            entry: Entry::new(path, EntryKind::Append),
+            parts: Vec::new(),
+            history: Vec::new(),
+            is_crontab: false,
+        }
     }
 
     pub fn record(&mut self, contribution: Contribution) {
@@ -98,8 +119,14 @@ impl Draft {
         if kind.is_directory() && self.entry.kind.is_directory() {
             return self.record(contribution);
         }
-        self.history.iter_mut().filter(|it| it.effect != Effect::Attributes).for_each(|it| it.replaced = true);
-        self.entry.executable = part.iter().flat_map(|part| &part.file).any(|file| file.executable);
+        self.history
+            .iter_mut()
+            .filter(|it| it.effect != Effect::Attributes)
+            .for_each(|it| it.replaced = true);
+        self.entry.executable = part
+            .iter()
+            .flat_map(|part| &part.file)
+            .any(|file| file.executable);
         self.entry.kind = kind;
         self.parts = part.into_iter().collect();
         self.record(contribution);
@@ -110,8 +137,10 @@ impl Draft {
             EntryKind::File | EntryKind::Append => {}
             EntryKind::Absent => self.entry.kind = EntryKind::File,
             _ => {
-                let message =
-                    format!("cannot append to {}, which an earlier layer makes a link or folder", self.entry.path);
+                let message = format!(
+                    "cannot append to {}, which an earlier layer makes a link or folder",
+                    self.entry.path
+                );
                 return Err(contribution.blame(Diagnostic::error(message)));
             }
         }
@@ -122,7 +151,9 @@ impl Draft {
 
     /// The last contribution that says what the path holds.
     pub fn giver(&self) -> Option<&Contribution> {
-        self.history.iter().rfind(|it| it.effect != Effect::Attributes)
+        self.history
+            .iter()
+            .rfind(|it| it.effect != Effect::Attributes)
     }
 
     /// Which of two unrelated roles wins must not depend on the order in which a host lists them.
@@ -130,18 +161,30 @@ impl Draft {
         let wholes = || self.history.iter().filter(|it| it.effect.replaces());
         let winner = wholes().next_back()?;
         let role = winner.layer.role()?;
-        let related =
-            |one: &Arc<str>, other: &Contribution| other.layer.role().is_none_or(|other| scope.related(one, other));
+        let related = |one: &Arc<str>, other: &Contribution| {
+            other
+                .layer
+                .role()
+                .is_none_or(|other| scope.related(one, other))
+        };
         let (other, loser) = wholes().enumerate().find_map(|(position, earlier)| {
             let other = earlier.layer.role()?;
-            let settled = wholes().skip(position + 1).any(|later| related(other, later));
+            let settled = wholes()
+                .skip(position + 1)
+                .any(|later| related(other, later));
             (!settled && !std::ptr::eq(earlier, winner) && !earlier.gives_the_same_as(winner))
                 .then_some((other, earlier))
         })?;
-        let problem =
-            Diagnostic::error(format!("roles `{other}` and `{role}` both give {}, differently", self.entry.path));
-        let help =
-            "make one a `.part`, let one role include the other with `has`, or give the file in a more specific layer";
-        Some(winner.blame(problem).note(format!("the other is {}", loser.place())).help(help))
+        let problem = Diagnostic::error(format!(
+            "roles `{other}` and `{role}` both give {}, differently",
+            self.entry.path
+        ));
+        let help = "make one a `.part`, let one role include the other with `has`, or give the file in a more specific layer";
+        Some(
+            winner
+                .blame(problem)
+                .note(format!("the other is {}", loser.place()))
+                .help(help),
+        )
     }
 }

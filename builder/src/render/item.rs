@@ -44,10 +44,18 @@ impl Listed {
             Listing::Entry(entry) => entry.path.as_str(),
             Listing::Script(script) => &script.name,
         };
-        let place = Digest::of(name.as_bytes()).0.first_chunk().copied().map_or(0, u32::from_be_bytes);
+        let place = Digest::of(name.as_bytes())
+            .0
+            .first_chunk()
+            .copied()
+            .map_or(0, u32::from_be_bytes);
         let mut print = Fingerprint::new();
         listing.hash(&mut print);
-        Arc::new(Self { listing, place, identity: print.finish() })
+        Arc::new(Self {
+            listing,
+            place,
+            identity: print.finish(),
+        })
     }
 }
 
@@ -90,7 +98,10 @@ pub struct Bytes {
 
 impl Bytes {
     pub fn new(bytes: impl Into<Vec<u8>>) -> Arc<Self> {
-        Arc::new(Self { bytes: bytes.into(), digest: std::sync::OnceLock::new() })
+        Arc::new(Self {
+            bytes: bytes.into(),
+            digest: std::sync::OnceLock::new(),
+        })
     }
 
     fn digest(&self) -> Digest {
@@ -124,14 +135,20 @@ impl Body {
     /// The file, if the body is exactly its bytes. Only such a body may be of any size.
     pub fn plain_file(&self) -> Option<&Arc<SiteFile>> {
         match &self.chunks[..] {
-            [Chunk::File(file)] if self.purpose == Purpose::Data || file.size() > MAX_SCRIPT_BYTES => Some(file),
+            [Chunk::File(file)]
+                if self.purpose == Purpose::Data || file.size() > MAX_SCRIPT_BYTES =>
+            {
+                Some(file)
+            }
             _ => None,
         }
     }
 
     /// Equal prints mean equal bytes.
     pub fn identify(&self, print: &mut Fingerprint) {
-        print.tag(self.purpose as u8).number(self.chunks.len() as u64);
+        print
+            .tag(self.purpose as u8)
+            .number(self.chunks.len() as u64);
         for chunk in &self.chunks {
             match chunk {
                 Chunk::File(file) => print.tag(0).number(file.id),
@@ -142,7 +159,8 @@ impl Body {
     }
 
     pub fn digest(&self) -> Result<Digest, Diagnostic> {
-        self.plain_file().map_or_else(|| Ok(Digest::of(&self.read()?)), |file| file.digest())
+        self.plain_file()
+            .map_or_else(|| Ok(Digest::of(&self.read()?)), |file| file.digest())
     }
 
     pub fn read(&self) -> Result<Cow<'_, [u8]>, Diagnostic> {
@@ -166,7 +184,10 @@ impl Body {
     fn made_fit<'a>(&self, mut bytes: Cow<'a, [u8]>) -> Cow<'a, [u8]> {
         let is_text = || bytes.len() as u64 <= MAX_SCRIPT_BYTES && !bytes.contains(&0);
         let has_interpreter = without_mark(&bytes).starts_with(b"#!");
-        let first_line = bytes.split(|&byte| byte == b'\n').next().unwrap_or_default();
+        let first_line = bytes
+            .split(|&byte| byte == b'\n')
+            .next()
+            .unwrap_or_default();
         let badly_saved = bytes.starts_with(BYTE_ORDER_MARK) || first_line.ends_with(b"\r");
         match self.purpose {
             Purpose::Executable | Purpose::Hook if has_interpreter && badly_saved && is_text() => {
@@ -190,7 +211,10 @@ pub fn read_whole(file: &SiteFile) -> Result<Cow<'_, [u8]>, Diagnostic> {
 
 pub fn check_size(file: &SiteFile) -> Result<(), Diagnostic> {
     if file.size() > MAX_TEXT_BYTES {
-        let message = format!("a secret, a part or a file with parts may be at most {} MiB", MAX_TEXT_BYTES >> 20);
+        let message = format!(
+            "a secret, a part or a file with parts may be at most {} MiB",
+            MAX_TEXT_BYTES >> 20
+        );
         return Err(Diagnostic::error(message).in_file(&*file.name));
     }
     Ok(())

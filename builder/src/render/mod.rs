@@ -78,7 +78,12 @@ pub struct Made {
 impl Renderer {
     pub fn new(site: &Arc<Site>, revealer: Revealer) -> Self {
         let templates = Templates::new(site, revealer.clone());
-        Self { site: site.clone(), revealer, templates, plans: Memo::bounded(PLANS_KEPT) }
+        Self {
+            site: site.clone(),
+            revealer,
+            templates,
+            plans: Memo::bounded(PLANS_KEPT),
+        }
     }
 
     pub fn render(
@@ -95,7 +100,10 @@ impl Renderer {
             problems.append(plan.problems.clone());
         }
         let cook = |recipe: &Recipe| {
-            let made = recipe.parts.iter().map(|part| problems.keep(self.part(context, part, statements, consulted)));
+            let made = recipe
+                .parts
+                .iter()
+                .map(|part| problems.keep(self.part(context, part, statements, consulted)));
             let made: Vec<Option<Made>> = made.collect();
             problems.keep(finish(recipe, made.into_iter().collect::<Option<_>>()?))
         };
@@ -120,16 +128,42 @@ impl Renderer {
     ) -> Result<Made, Diagnostic> {
         let statement = part.statement.and_then(|position| statements.get(position));
         let item = statement.and_then(|it| it.item.as_ref());
-        let mut made = match (part.fixed_chunk(), &part.file, statement.and_then(Statement::content)) {
-            (Some(chunk), ..) => return Ok(Made { chunk, secret: false, own: false }),
-            (_, Some(file), _) => self.file(context, file, part.treatment, part.role.as_ref(), item, consulted)?,
-            (_, None, Some(content)) if !matches!(content.value, Value::List(_) | Value::Map(_)) => {
+        let mut made = match (
+            part.fixed_chunk(),
+            &part.file,
+            statement.and_then(Statement::content),
+        ) {
+            (Some(chunk), ..) => {
+                return Ok(Made {
+                    chunk,
+                    secret: false,
+                    own: false,
+                });
+            }
+            (_, Some(file), _) => self.file(
+                context,
+                file,
+                part.treatment,
+                part.role.as_ref(),
+                item,
+                consulted,
+            )?,
+            (_, None, Some(content))
+                if !matches!(content.value, Value::List(_) | Value::Map(_)) =>
+            {
                 let text = self.revealer.text(&content.value, &mut consulted.secrets)?;
-                Made { chunk: Chunk::Bytes(Bytes::new(text)), secret: content.value.contains_secret(), own: false }
+                Made {
+                    chunk: Chunk::Bytes(Bytes::new(text)),
+                    secret: content.value.contains_secret(),
+                    own: false,
+                }
             }
             (_, None, content) => {
-                let problem = Diagnostic::error("`content` must be text").at(content.map(|it| &it.span));
-                return Err(problem.help("to write data out, use a template with `tojson` or `toyaml`"));
+                let problem =
+                    Diagnostic::error("`content` must be text").at(content.map(|it| &it.span));
+                return Err(
+                    problem.help("to write data out, use a template with `tojson` or `toyaml`")
+                );
             }
         };
         made.own |= statement.is_some_and(|it| it.per_host);
@@ -146,15 +180,31 @@ impl Renderer {
         item: Option<&Value>,
         consulted: &mut Consulted,
     ) -> Result<Made, Diagnostic> {
-        let plain = treatment.encrypted.then(|| self.revealer.file(file, &mut consulted.secrets)).transpose()?;
+        let plain = treatment
+            .encrypted
+            .then(|| self.revealer.file(file, &mut consulted.secrets))
+            .transpose()?;
         if !treatment.template {
-            let chunk = plain.map_or_else(|| Chunk::File(file.clone()), |plain| Chunk::Bytes(Bytes::new(&*plain)));
-            return Ok(Made { chunk, secret: treatment.encrypted, own: false });
+            let chunk = plain.map_or_else(
+                || Chunk::File(file.clone()),
+                |plain| Chunk::Bytes(Bytes::new(&*plain)),
+            );
+            return Ok(Made {
+                chunk,
+                secret: treatment.encrypted,
+                own: false,
+            });
         }
-        let (output, own) = self.templates.render(context, file, plain.as_deref(), role, item)?;
+        let (output, own) = self
+            .templates
+            .render(context, file, plain.as_deref(), role, item)?;
         consulted.add(&output.consulted);
         let secret = treatment.encrypted || !output.consulted.secrets.is_empty();
-        Ok(Made { chunk: Chunk::Bytes(output.bytes.clone()), secret, own })
+        Ok(Made {
+            chunk: Chunk::Bytes(output.bytes.clone()),
+            secret,
+            own,
+        })
     }
 }
 
@@ -165,9 +215,13 @@ fn finish(recipe: &Recipe, made: Vec<Made>) -> Result<Item, Diagnostic> {
         let mut listing = item.listed.listing.clone();
         match &mut listing {
             Listing::Entry(entry) if entry.kind == EntryKind::Append && entry.mode.is_none() => {
-                let message =
-                    format!("a secret is appended to the host's own {}, which others may be able to read", entry.path);
-                return Err(Diagnostic::error(message).in_file(&recipe.place).help("state its `mode` under `files:`"));
+                let message = format!(
+                    "a secret is appended to the host's own {}, which others may be able to read",
+                    entry.path
+                );
+                return Err(Diagnostic::error(message)
+                    .in_file(&recipe.place)
+                    .help("state its `mode` under `files:`"));
             }
             Listing::Entry(entry) => entry.secret = true,
             Listing::Script(script) => script.secret = true,

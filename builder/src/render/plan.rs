@@ -39,7 +39,10 @@ impl Plan {
         let scripts = scope.active_layers().flat_map(script_recipes);
         let (mut fixed, mut varying) = (Vec::new(), Vec::new());
         for mut recipe in drafts.into_values().filter_map(file_recipe).chain(scripts) {
-            let joined = recipe.parts.iter().filter(|part| recipe.parts.len() > 1 || part.treatment.part);
+            let joined = recipe
+                .parts
+                .iter()
+                .filter(|part| recipe.parts.len() > 1 || part.treatment.part);
             problems.extend(joined.filter_map(|part| check_size(part.file.as_ref()?).err()));
             match recipe.parts.iter().map(Part::fixed_chunk).collect() {
                 Some(chunks) => {
@@ -49,17 +52,29 @@ impl Plan {
                 None => varying.push(recipe),
             }
         }
-        Self { fixed: fixed.into(), varying, problems }
+        Self {
+            fixed: fixed.into(),
+            varying,
+            problems,
+        }
     }
 
     /// Equal for scopes that would get equal plans. There is none if a host's own layer has a part in it.
     pub fn key(scope: &Scope, statements: &[Statement]) -> Option<Digest> {
         let mut print = Fingerprint::new();
-        for layer in scope.layers.iter().filter(|layer| !layer.contents().tree.files.is_empty()) {
+        for layer in scope
+            .layers
+            .iter()
+            .filter(|layer| !layer.contents().tree.files.is_empty())
+        {
             print.number(address(layer)?);
         }
         for role in &scope.roles {
-            role.includes.iter().fold(print.tag(0).text(&role.name), |print, inner| print.tag(1).text(inner));
+            role.includes
+                .iter()
+                .fold(print.tag(0).text(&role.name), |print, inner| {
+                    print.tag(1).text(inner)
+                });
         }
         for statement in statements {
             statement.identify(print.tag(2).number(address(&statement.layer)?));
@@ -75,8 +90,15 @@ fn address(layer: &Arc<Layer>) -> Option<u64> {
 
 impl Part {
     pub fn fixed_chunk(&self) -> Option<Chunk> {
-        let file = self.file.clone().filter(|_| !self.treatment.template && !self.treatment.encrypted)?;
-        Some(if self.treatment.part { Chunk::Text(file) } else { Chunk::File(file) })
+        let file = self
+            .file
+            .clone()
+            .filter(|_| !self.treatment.template && !self.treatment.encrypted)?;
+        Some(if self.treatment.part {
+            Chunk::Text(file)
+        } else {
+            Chunk::File(file)
+        })
     }
 }
 
@@ -86,35 +108,75 @@ fn pack_of(layer: &Layer) -> Option<Arc<str>> {
 
 fn file_recipe(draft: Draft) -> Option<Recipe> {
     let giver = draft.giver()?;
-    let own = draft.history.iter().any(|it| it.layer.kind == LayerKind::Host);
+    let own = draft
+        .history
+        .iter()
+        .any(|it| it.layer.kind == LayerKind::Host);
     let layer = pack_of(&giver.layer).filter(|_| !own);
-    let place = if draft.parts.iter().all(|part| part.fixed_chunk().is_some()) { String::new() } else { giver.place() };
+    let place = if draft.parts.iter().all(|part| part.fixed_chunk().is_some()) {
+        String::new()
+    } else {
+        giver.place()
+    };
     let mut entry = draft.entry;
     if matches!(entry.kind, EntryKind::Symlink(_) | EntryKind::Absent) {
         entry.mode = None;
     }
-    let purpose = match entry.mode.map_or(entry.executable, |mode| mode & 0o100 != 0) {
+    let purpose = match entry
+        .mode
+        .map_or(entry.executable, |mode| mode & 0o100 != 0)
+    {
         _ if draft.is_crontab => Purpose::Crontab,
         true => Purpose::Executable,
         false => Purpose::Data,
     };
-    let item = Item { listed: Listed::new(Listing::Entry(entry)), body: Body { chunks: Vec::new(), purpose }, layer };
-    Some(Recipe { item, parts: draft.parts, place })
+    let item = Item {
+        listed: Listed::new(Listing::Entry(entry)),
+        body: Body {
+            chunks: Vec::new(),
+            purpose,
+        },
+        layer,
+    };
+    Some(Recipe {
+        item,
+        parts: draft.parts,
+        place,
+    })
 }
 
 fn script_recipes(layer: &Arc<Layer>) -> impl Iterator<Item = Recipe> {
     layer.contents().scripts.iter().map(|script| {
-        let listing =
-            Script { layer: layer.name.clone(), name: script.name.clone(), secret: false, pieces: Vec::new() };
-        let purpose = if HOOKS.contains(&&*script.name) { Purpose::Hook } else { Purpose::Executable };
-        let treatment = Treatment { encrypted: script.encrypted, ..Treatment::default() };
+        let listing = Script {
+            layer: layer.name.clone(),
+            name: script.name.clone(),
+            secret: false,
+            pieces: Vec::new(),
+        };
+        let purpose = if HOOKS.contains(&&*script.name) {
+            Purpose::Hook
+        } else {
+            Purpose::Executable
+        };
+        let treatment = Treatment {
+            encrypted: script.encrypted,
+            ..Treatment::default()
+        };
         Recipe {
             item: Item {
                 listed: Listed::new(Listing::Script(listing)),
-                body: Body { chunks: Vec::new(), purpose },
+                body: Body {
+                    chunks: Vec::new(),
+                    purpose,
+                },
                 layer: pack_of(layer),
             },
-            parts: vec![Part { file: Some(script.file.clone()), treatment, statement: None, role: None }],
+            parts: vec![Part {
+                file: Some(script.file.clone()),
+                treatment,
+                statement: None,
+                role: None,
+            }],
             place: script.file.name.to_string(),
         }
     })

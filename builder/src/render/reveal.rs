@@ -46,12 +46,19 @@ impl Revealer {
             match part {
                 SecretPart::Plain(plain) => text.push_str(plain),
                 SecretPart::Encrypted { armor, span } => {
-                    let bytes = self.open(armor.as_bytes()).map_err(|problem| problem.at(span))?;
-                    let not_text =
-                        || Diagnostic::error("this secret is not text").at(span).help("put it in a `.age` file");
+                    let bytes = self
+                        .open(armor.as_bytes())
+                        .map_err(|problem| problem.at(span))?;
+                    let not_text = || {
+                        Diagnostic::error("this secret is not text")
+                            .at(span)
+                            .help("put it in a `.age` file")
+                    };
                     let plain = str::from_utf8(&bytes).map_err(|_| not_text())?;
                     disclosed.places.insert(span.place());
-                    disclosed.values.extend(self.has_key().then(|| plain.to_owned()));
+                    disclosed
+                        .values
+                        .extend(self.has_key().then(|| plain.to_owned()));
                     text.push_str(plain);
                 }
             }
@@ -67,29 +74,45 @@ impl Revealer {
     fn value(&self, value: &Value, disclosed: &mut Disclosed) -> Result<Value, Diagnostic> {
         match value {
             Value::Secret(secret) => self.secret(secret, disclosed).map(Value::from),
-            Value::List(items) if value.contains_secret() => {
-                items.iter().map(|item| self.value(item, disclosed)).collect()
-            }
+            Value::List(items) if value.contains_secret() => items
+                .iter()
+                .map(|item| self.value(item, disclosed))
+                .collect(),
             Value::Map(map) if value.contains_secret() => {
-                let entries = map.iter().map(|(key, value)| Ok((key.clone(), self.value(value, disclosed)?)));
+                let entries = map
+                    .iter()
+                    .map(|(key, value)| Ok((key.clone(), self.value(value, disclosed)?)));
                 entries.collect::<Result<Map, _>>().map(Value::Map)
             }
             plain => Ok(plain.clone()),
         }
     }
 
-    pub fn file(&self, file: &SiteFile, disclosed: &mut Disclosed) -> Result<Arc<[u8]>, Diagnostic> {
+    pub fn file(
+        &self,
+        file: &SiteFile,
+        disclosed: &mut Disclosed,
+    ) -> Result<Arc<[u8]>, Diagnostic> {
         disclosed.places.insert(file.name.to_string());
-        self.open(&super::item::read_whole(file)?).map_err(|problem| problem.in_file(&*file.name))
+        self.open(&super::item::read_whole(file)?)
+            .map_err(|problem| problem.in_file(&*file.name))
     }
 
     fn open(&self, ciphertext: &[u8]) -> Result<Arc<[u8]>, Diagnostic> {
         match &self.0 {
-            Some(vault) => vault.open(ciphertext).map_err(|why| Diagnostic::error(format!("{why:#}"))),
-            None if Form::of(ciphertext).0 == Form::Binary && !ciphertext.starts_with(b"age-encryption.org/") => {
-                Err(Diagnostic::error("the secret is not age-encrypted; `imprint secret encrypt` makes one"))
+            Some(vault) => vault
+                .open(ciphertext)
+                .map_err(|why| Diagnostic::error(format!("{why:#}"))),
+            None if Form::of(ciphertext).0 == Form::Binary
+                && !ciphertext.starts_with(b"age-encryption.org/") =>
+            {
+                Err(Diagnostic::error(
+                    "the secret is not age-encrypted; `imprint secret encrypt` makes one",
+                ))
             }
-            None => Ok(format!("{PLACEHOLDER}{}>", Digest::of(ciphertext).short()).into_bytes().into()),
+            None => Ok(format!("{PLACEHOLDER}{}>", Digest::of(ciphertext).short())
+                .into_bytes()
+                .into()),
         }
     }
 }

@@ -9,19 +9,37 @@ use std::sync::Arc;
 
 /// The most specific layer first. But a role looks in an unrelated role last, so that two roles can
 /// each have a `vhost.j2`.
-fn search_order<'a>(scope: &'a Scope, role: Option<&'a Arc<str>>) -> impl Iterator<Item = &'a Tree> {
-    let near = move |layer: &&Arc<Layer>| role.zip(layer.role()).is_none_or(|(one, other)| scope.related(one, other));
+fn search_order<'a>(
+    scope: &'a Scope,
+    role: Option<&'a Arc<str>>,
+) -> impl Iterator<Item = &'a Tree> {
+    let near = move |layer: &&Arc<Layer>| {
+        role.zip(layer.role())
+            .is_none_or(|(one, other)| scope.related(one, other))
+    };
     let layers = scope.layers.iter().rev();
-    layers.clone().filter(near).chain(layers.filter(move |layer| !near(layer))).map(|layer| &layer.contents().tree)
+    layers
+        .clone()
+        .filter(near)
+        .chain(layers.filter(move |layer| !near(layer)))
+        .map(|layer| &layer.contents().tree)
 }
 
 fn tidy(name: &str) -> &str {
     name.trim_start_matches("./").trim_end_matches('/')
 }
 
-pub fn find_file<'a>(scope: &'a Scope, role: Option<&'a Arc<str>>, names: &[&str]) -> Option<&'a Arc<SiteFile>> {
+pub fn find_file<'a>(
+    scope: &'a Scope,
+    role: Option<&'a Arc<str>>,
+    names: &[&str],
+) -> Option<&'a Arc<SiteFile>> {
     let is_file = |file: &&Arc<SiteFile>| !matches!(file.body, Body::Folder);
-    search_order(scope, role).find_map(|tree| names.iter().find_map(|name| tree.files.get(tidy(name)).filter(is_file)))
+    search_order(scope, role).find_map(|tree| {
+        names
+            .iter()
+            .find_map(|name| tree.files.get(tidy(name)).filter(is_file))
+    })
 }
 
 /// Also finds the name with `.j2` or `.age` after it.
@@ -34,7 +52,10 @@ pub fn file(
     let longer = [".j2", ".age"].map(|ending| format!("{}{ending}", name.value));
     match find_file(scope, role, &[name, &longer[0], &longer[1]]) {
         Some(file) => file.followed(root),
-        None => Err(missing("file", name).suggest(name, search_order(scope, role).flat_map(|tree| tree.files.keys()))),
+        None => Err(missing("file", name).suggest(
+            name,
+            search_order(scope, role).flat_map(|tree| tree.files.keys()),
+        )),
     }
 }
 
@@ -44,7 +65,8 @@ pub fn folder<'a>(
     name: &'a Spanned<String>,
 ) -> Result<(&'a Tree, &'a str), Diagnostic> {
     let tree = search_order(scope, role).find(|tree| tree.has_folder(tidy(name)));
-    tree.map(|tree| (tree, tidy(name))).ok_or_else(|| missing("folder", name))
+    tree.map(|tree| (tree, tidy(name)))
+        .ok_or_else(|| missing("folder", name))
 }
 
 fn missing(what: &str, name: &Spanned<String>) -> Diagnostic {

@@ -28,36 +28,68 @@ pub fn resolve(site: &Site, host: &Identity, scope: &Scope) -> Result<Values, Di
         return Err(scope.all_problems());
     }
     let built_in = built_in(host, scope);
-    let shared = scope.layers.iter().take_while(|layer| layer.kind != LayerKind::Host).count();
+    let shared = scope
+        .layers
+        .iter()
+        .take_while(|layer| layer.kind != LayerKind::Host)
+        .count();
     let trees = layer_trees(scope);
     // Defaults come first, and those of a host's own layer are rare enough to spoil the cache for it.
-    let cached = if scope.layers[shared..].iter().all(|it| it.data.defaults.is_empty()) {
+    let cached = if scope.layers[shared..]
+        .iter()
+        .all(|it| it.data.defaults.is_empty())
+    {
         scope.layers.len() + shared
     } else {
         shared
     };
-    let tree = trees.clone().skip(cached).fold(site.merges.merge(trees.take(cached)), |tree, later| tree.merged(later));
+    let tree = trees
+        .clone()
+        .skip(cached)
+        .fold(site.merges.merge(trees.take(cached)), |tree, later| {
+            tree.merged(later)
+        });
     let parameters = match site.layout.inventory() {
         None => tree.resolve(&Rules::NATIVE, &built_in)?,
-        Some(inventory) if tree.is_empty() => inventory.parameters(&host.name, scope.environment.as_deref())?,
+        Some(inventory) if tree.is_empty() => {
+            inventory.parameters(&host.name, scope.environment.as_deref())?
+        }
         Some(inventory) => tree
-            .merged(&Tree::from_values(&inventory.parameters(&host.name, scope.environment.as_deref())?))
+            .merged(&Tree::from_values(
+                &inventory.parameters(&host.name, scope.environment.as_deref())?,
+            ))
             .resolve(&Rules::NATIVE, &built_in)?,
     };
-    Ok(Values { parameters, built_in })
+    Ok(Values {
+        parameters,
+        built_in,
+    })
 }
 
 /// What is merged, from the lowest priority up: each layer's defaults, and then each layer's parameters.
 pub fn layer_trees(scope: &Scope) -> impl Iterator<Item = &Tree> + Clone {
     let layers = scope.layers.iter();
-    layers.clone().map(|layer| &layer.data.defaults).chain(layers.map(|layer| &layer.data.parameters))
+    layers
+        .clone()
+        .map(|layer| &layer.data.defaults)
+        .chain(layers.map(|layer| &layer.data.parameters))
 }
 
 /// The value of `host`.
 pub fn describe_host(host: &Identity, scope: &Scope) -> Map {
     static KEYS: LazyLock<Arc<Keys>> = LazyLock::new(|| {
-        let names = ["name", "short", "domain", "os", "environment", "roles", "facts"];
-        Map::from_iter(names.map(|name| (name, Value::Null))).shared_keys().clone()
+        let names = [
+            "name",
+            "short",
+            "domain",
+            "os",
+            "environment",
+            "roles",
+            "facts",
+        ];
+        Map::from_iter(names.map(|name| (name, Value::Null)))
+            .shared_keys()
+            .clone()
     });
     let values = vec![
         host.name.clone().into(),
@@ -84,17 +116,22 @@ impl Values {
     }
 
     pub fn get(&self, path: &[String]) -> Option<&Value> {
-        self.built_in.get_path(path).or_else(|| self.parameters.get_path(path))
+        self.built_in
+            .get_path(path)
+            .or_else(|| self.parameters.get_path(path))
     }
 }
 
 impl Evaluate for Values {
     fn value(&self, node: &Node) -> Result<Value, Diagnostic> {
-        Expression::compile(node).and_then(|it| it.evaluate(&self.parameters, &self.built_in)).map_err(first)
+        Expression::compile(node)
+            .and_then(|it| it.evaluate(&self.parameters, &self.built_in))
+            .map_err(first)
     }
 
     fn pieces(&self, node: &Node) -> Result<Vec<ShellPiece>, Diagnostic> {
-        let parts = Expression::text(node.text()?, &node.span)?.parts(&self.parameters, &self.built_in);
+        let parts =
+            Expression::text(node.text()?, &node.span)?.parts(&self.parameters, &self.built_in);
         let piece = |part: Part| match part {
             Part::Literal(text) => ShellPiece::Text(text),
             Part::Value(value) => ShellPiece::Value(value),
@@ -108,5 +145,9 @@ impl Evaluate for Values {
 }
 
 fn first(problems: Diagnostics) -> Diagnostic {
-    problems.iter().next().cloned().unwrap_or_else(|| Diagnostic::error("the reference cannot be resolved"))
+    problems
+        .iter()
+        .next()
+        .cloned()
+        .unwrap_or_else(|| Diagnostic::error("the reference cannot be resolved"))
 }

@@ -34,10 +34,19 @@ impl Form {
 }
 
 pub fn encrypt(plain: &[u8], recipients: &[Recipient], form: Form) -> Result<Vec<u8>> {
-    let format = if form == Form::Armor { Format::AsciiArmor } else { Format::Binary };
-    let encryptor = age::Encryptor::with_recipients(recipients.iter().map(|recipient| recipient as _))?;
+    let format = if form == Form::Armor {
+        Format::AsciiArmor
+    } else {
+        Format::Binary
+    };
+    let encryptor =
+        age::Encryptor::with_recipients(recipients.iter().map(|recipient| recipient as _))?;
     let mut writer = encryptor.wrap_output(ArmoredWriter::wrap_output(Vec::new(), format)?)?;
     writer.write_all(plain)?;
     let ciphertext = writer.finish()?.finish()?;
-    Ok(if form == Form::Line { BASE64_STANDARD.encode(ciphertext).into_bytes() } else { ciphertext })
+    Ok(if form == Form::Line {
+        BASE64_STANDARD.encode(ciphertext).into_bytes()
+    } else {
+        ciphertext
+    })
 }

@@ -20,18 +20,31 @@ pub struct Vault {
 
 impl Vault {
     pub fn new(identities: Vec<Identity>) -> Self {
-        Self { identities, opened: Memo::default() }
+        Self {
+            identities,
+            opened: Memo::default(),
+        }
     }
 
     /// Remembers the result, since many hosts read one secret.
     pub fn open(&self, ciphertext: &[u8]) -> Result<Arc<[u8]>> {
-        let decrypt = || self.decrypt(ciphertext).map(Arc::from).map_err(|why| format!("{why:#}"));
-        self.opened.get_or_make(&Digest::of(ciphertext), decrypt).map_err(anyhow::Error::msg)
+        let decrypt = || {
+            self.decrypt(ciphertext)
+                .map(Arc::from)
+                .map_err(|why| format!("{why:#}"))
+        };
+        self.opened
+            .get_or_make(&Digest::of(ciphertext), decrypt)
+            .map_err(anyhow::Error::msg)
     }
 
     fn decrypt(&self, ciphertext: &[u8]) -> Result<Vec<u8>> {
         let ciphertext = match Form::of(ciphertext) {
-            (Form::Line, line) => Cow::Owned(BASE64_STANDARD.decode(line).context("the secret is damaged")?),
+            (Form::Line, line) => Cow::Owned(
+                BASE64_STANDARD
+                    .decode(line)
+                    .context("the secret is damaged")?,
+            ),
             (_, bare) => Cow::Borrowed(bare),
         };
         let decryptor = age::Decryptor::new_buffered(ArmoredReader::new(&*ciphertext)).map_err(|_| {
@@ -49,7 +62,9 @@ impl Vault {
             _ => anyhow!("the secret is damaged: {why}"),
         })?;
         let mut plain = Vec::new();
-        reader.read_to_end(&mut plain).context("the secret is damaged")?;
+        reader
+            .read_to_end(&mut plain)
+            .context("the secret is damaged")?;
         Ok(plain)
     }
 }

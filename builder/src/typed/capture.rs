@@ -61,13 +61,23 @@ thread_local! {
     static OFFER: Cell<Option<Offer>> = const { Cell::new(None) };
 }
 
-pub(super) fn offer(name: &str, input: &Input, references: References<'_>) -> Result<(), Diagnostic> {
+pub(super) fn offer(
+    name: &str,
+    input: &Input,
+    references: References<'_>,
+) -> Result<(), Diagnostic> {
     let span = input.span().clone();
     OFFER.set(match (name, input) {
         (SPANNED, _) => Some(Offer::Span(span)),
         (RAW, Input::Node(node)) => Some(Offer::Raw(Raw(node.clone()))),
-        (DATA, _) => Some(Offer::Data(Data { value: input.to_value(references)?, span })),
-        (SHELL, _) => Some(Offer::Shell(Shell { pieces: shell_pieces(input, references)?, span })),
+        (DATA, _) => Some(Offer::Data(Data {
+            value: input.to_value(references)?,
+            span,
+        })),
+        (SHELL, _) => Some(Offer::Shell(Shell {
+            pieces: shell_pieces(input, references)?,
+            span,
+        })),
         _ => None,
     });
     Ok(())
@@ -75,7 +85,9 @@ pub(super) fn offer(name: &str, input: &Input, references: References<'_>) -> Re
 
 fn shell_pieces(input: &Input, references: References<'_>) -> Result<Vec<ShellPiece>, Diagnostic> {
     match (input, references) {
-        (Input::Node(node), References::Evaluate(scope)) if input.is_reference() => scope.pieces(node),
+        (Input::Node(node), References::Evaluate(scope)) if input.is_reference() => {
+            scope.pieces(node)
+        }
         (Input::Node(_), _) => Ok(vec![ShellPiece::Text(input.text()?.to_string())]),
         (Input::Value(value, _), _) => Ok(vec![ShellPiece::Value(value.clone())]),
     }
@@ -91,7 +103,10 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for Taking<T> {
         f.write_str("YAML from a site")
     }
 
-    fn visit_newtype_struct<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
+    fn visit_newtype_struct<D: Deserializer<'de>>(
+        self,
+        deserializer: D,
+    ) -> Result<Self::Value, D::Error> {
         Ok((OFFER.take(), T::deserialize(deserializer)?))
     }
 }
@@ -133,7 +148,10 @@ macro_rules! captured {
     ($type:ident, $name:ident, $like:ty) => {
         impl<'de> Deserialize<'de> for $type {
             fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                match deserializer.deserialize_newtype_struct($name, Taking::<serde::de::IgnoredAny>(PhantomData))? {
+                match deserializer.deserialize_newtype_struct(
+                    $name,
+                    Taking::<serde::de::IgnoredAny>(PhantomData),
+                )? {
                     (Some(Offer::$type(captured)), _) => Ok(captured),
                     _ => Err(D::Error::custom(NOT_OFFERED)),
                 }

@@ -33,7 +33,11 @@ impl Failure {
 
 impl From<Diagnostic> for Failure {
     fn from(diagnostic: Diagnostic) -> Self {
-        Self { diagnostic, entry: None, missing_key: false }
+        Self {
+            diagnostic,
+            entry: None,
+            missing_key: false,
+        }
     }
 }
 
@@ -55,13 +59,22 @@ impl de::Error for Failure {
     }
 
     fn missing_field(name: &'static str) -> Self {
-        Self { missing_key: true, ..Self::custom(format!("`{name}` is missing")) }
+        Self {
+            missing_key: true,
+            ..Self::custom(format!("`{name}` is missing"))
+        }
     }
 }
 
 fn unknown(what: &str, name: &str, known: &[&str]) -> Diagnostic {
-    let list = known.iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ");
-    Diagnostic::error(format!("unknown {what} `{name}`")).suggest(name, known).note(format!("expected one of {list}"))
+    let list = known
+        .iter()
+        .map(|name| format!("`{name}`"))
+        .collect::<Vec<_>>()
+        .join(", ");
+    Diagnostic::error(format!("unknown {what} `{name}`"))
+        .suggest(name, known)
+        .note(format!("expected one of {list}"))
 }
 
 #[derive(Clone, Copy)]
@@ -78,7 +91,11 @@ pub struct Deserializer<'a> {
 
 impl<'a> Deserializer<'a> {
     fn inner(input: Input, rules: Rules<'a>) -> Self {
-        Self { input, rules, ignored: &[] }
+        Self {
+            input,
+            rules,
+            ignored: &[],
+        }
     }
 
     fn evaluated(&self) -> Result<Input, Diagnostic> {
@@ -87,7 +104,11 @@ impl<'a> Deserializer<'a> {
 
     fn scalar<T: std::str::FromStr>(&self, what: &str) -> Result<T, Diagnostic> {
         let input = self.evaluated()?;
-        input.text().ok().and_then(|text| text.parse().ok()).ok_or_else(|| input.expected(what))
+        input
+            .text()
+            .ok()
+            .and_then(|text| text.parse().ok())
+            .ok_or_else(|| input.expected(what))
     }
 
     fn placed<T>(&self, result: Result<T, Failure>) -> Result<T, Failure> {
@@ -101,7 +122,13 @@ impl<'a> Deserializer<'a> {
             Shape::Nothing => Vec::new(),
             _ => return Err(input.expected("a map of `key: value` lines")),
         };
-        Ok(Entries { entries: entries.into_iter(), current: None, fields, rules: self.rules, ignored: self.ignored })
+        Ok(Entries {
+            entries: entries.into_iter(),
+            current: None,
+            fields,
+            rules: self.rules,
+            ignored: self.ignored,
+        })
     }
 }
 
@@ -133,7 +160,11 @@ impl<'de> de::Deserializer<'de> for Deserializer<'_> {
     /// `yes` and `no` are not ambiguous where only a boolean can stand.
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Failure> {
         let input = self.evaluated()?;
-        match input.text().ok().and_then(|text| super::scalars::boolean(&text)) {
+        match input
+            .text()
+            .ok()
+            .and_then(|text| super::scalars::boolean(&text))
+        {
             Some(value) => visitor.visit_bool(value),
             None => Err(input.expected("`true` or `false`").into()),
         }
@@ -162,15 +193,24 @@ impl<'de> de::Deserializer<'de> for Deserializer<'_> {
         }
     }
 
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &'static str, visitor: V) -> Result<V::Value, Failure> {
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        visitor: V,
+    ) -> Result<V::Value, Failure> {
         let span = self.input.span().clone();
         capture::offer(name, &self.input, self.rules.references)?;
-        visitor.visit_newtype_struct(self).map_err(|failure| failure.at(&span))
+        visitor
+            .visit_newtype_struct(self)
+            .map_err(|failure| failure.at(&span))
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Failure> {
         let items = self.input.clone().items(self.rules.references)?.into_iter();
-        self.placed(visitor.visit_seq(Items { items, rules: self.rules }))
+        self.placed(visitor.visit_seq(Items {
+            items,
+            rules: self.rules,
+        }))
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Failure> {
@@ -204,10 +244,17 @@ struct Items<'a> {
 impl<'de> de::SeqAccess<'de> for Items<'_> {
     type Error = Failure;
 
-    fn next_element_seed<T: DeserializeSeed<'de>>(&mut self, seed: T) -> Result<Option<T::Value>, Failure> {
-        let Some(item) = self.items.next() else { return Ok(None) };
+    fn next_element_seed<T: DeserializeSeed<'de>>(
+        &mut self,
+        seed: T,
+    ) -> Result<Option<T::Value>, Failure> {
+        let Some(item) = self.items.next() else {
+            return Ok(None);
+        };
         let span = item.span().clone();
-        seed.deserialize(Deserializer::inner(item, self.rules)).map(Some).map_err(|failure| failure.at(&span))
+        seed.deserialize(Deserializer::inner(item, self.rules))
+            .map(Some)
+            .map_err(|failure| failure.at(&span))
     }
 }
 
@@ -222,7 +269,10 @@ struct Entries<'a> {
 impl<'de> de::MapAccess<'de> for Entries<'_> {
     type Error = Failure;
 
-    fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>, Failure> {
+    fn next_key_seed<K: DeserializeSeed<'de>>(
+        &mut self,
+        seed: K,
+    ) -> Result<Option<K::Value>, Failure> {
         for (key, value) in self.entries.by_ref() {
             let id: EntryId = (key.span().clone(), key.text()?);
             if self.rules.left_out.contains(&id) || self.ignored.contains(&&*id.1) {
@@ -231,10 +281,14 @@ impl<'de> de::MapAccess<'de> for Entries<'_> {
             if let Some(fields) = self.fields.filter(|fields| !fields.contains(&&*id.1)) {
                 return Err(Failure::from(unknown("key", &id.1, fields)).within(&id));
             }
-            if matches!(self.rules.references, References::Skip) && (key.is_reference() || value.is_reference()) {
+            if matches!(self.rules.references, References::Skip)
+                && (key.is_reference() || value.is_reference())
+            {
                 continue;
             }
-            let key = seed.deserialize(Deserializer::inner(key, self.rules)).map_err(|failure| failure.within(&id));
+            let key = seed
+                .deserialize(Deserializer::inner(key, self.rules))
+                .map_err(|failure| failure.within(&id));
             self.current = Some((id, value));
             return key.map(Some);
         }
@@ -242,8 +296,12 @@ impl<'de> de::MapAccess<'de> for Entries<'_> {
     }
 
     fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, Failure> {
-        let (id, value) = self.current.take().ok_or_else(|| Diagnostic::error("a value has no key"))?;
+        let (id, value) = self
+            .current
+            .take()
+            .ok_or_else(|| Diagnostic::error("a value has no key"))?;
         let span = value.span().clone();
-        seed.deserialize(Deserializer::inner(value, self.rules)).map_err(|failure| failure.at(&span).within(&id))
+        seed.deserialize(Deserializer::inner(value, self.rules))
+            .map_err(|failure| failure.at(&span).within(&id))
     }
 }

@@ -37,7 +37,10 @@ impl Input {
                 Kind::Scalar(scalar) => Shape::Scalar(scalar.text.clone()),
                 Kind::List(items) => Shape::List(items.iter().cloned().map(Self::Node).collect()),
                 Kind::Map(entries) => Shape::Map(
-                    entries.iter().map(|it| (Self::Node(it.key.clone()), Self::Node(it.value.clone()))).collect(),
+                    entries
+                        .iter()
+                        .map(|it| (Self::Node(it.key.clone()), Self::Node(it.value.clone())))
+                        .collect(),
                 ),
             },
             Self::Value(value, span) => {
@@ -48,7 +51,9 @@ impl Input {
                     Value::String(text) => Shape::Scalar(text.clone()),
                     Value::List(items) => Shape::List(items.iter().cloned().map(input).collect()),
                     Value::Map(map) => Shape::Map(
-                        map.iter().map(|(key, value)| (input(key.clone().into()), input(value.clone()))).collect(),
+                        map.iter()
+                            .map(|(key, value)| (input(key.clone().into()), input(value.clone())))
+                            .collect(),
                     ),
                     other => Shape::Scalar(other.to_string().into()),
                 }
@@ -90,13 +95,19 @@ impl Input {
     pub fn items(self, references: References<'_>) -> Result<Vec<Input>, Diagnostic> {
         let whole = self.evaluated(references)?;
         let Shape::List(items) = whole.shape() else {
-            return Ok(if matches!(whole.shape(), Shape::Nothing) { Vec::new() } else { vec![whole] });
+            return Ok(if matches!(whole.shape(), Shape::Nothing) {
+                Vec::new()
+            } else {
+                vec![whole]
+            });
         };
         let mut all = Vec::with_capacity(items.len());
         for item in items {
             match references {
                 References::Skip if item.is_reference() => {}
-                References::Evaluate(_) if item.is_reference() => all.extend(item.items(references)?),
+                References::Evaluate(_) if item.is_reference() => {
+                    all.extend(item.items(references)?)
+                }
                 _ => all.push(item),
             }
         }
@@ -107,14 +118,19 @@ impl Input {
     pub fn get(&self, key: &str) -> Option<Input> {
         match self {
             Self::Node(node) => node.get(key).cloned().map(Self::Node),
-            Self::Value(value, span) => Some(Self::Value(value.as_map()?.get(key)?.clone(), span.clone())),
+            Self::Value(value, span) => {
+                Some(Self::Value(value.as_map()?.get(key)?.clone(), span.clone()))
+            }
         }
     }
 
     pub fn expected(&self, what: &str) -> Diagnostic {
         let found = match self.shape() {
             Shape::Nothing => "nothing".to_owned(),
-            Shape::Scalar(text) => format!("`{}`", text.chars().take(60).collect::<String>().escape_debug()),
+            Shape::Scalar(text) => format!(
+                "`{}`",
+                text.chars().take(60).collect::<String>().escape_debug()
+            ),
             Shape::Secret => "a secret, which cannot be used here".to_owned(),
             Shape::List(_) => "a list".to_owned(),
             Shape::Map(_) => "a map".to_owned(),

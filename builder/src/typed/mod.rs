@@ -46,7 +46,9 @@ pub fn has_reference(node: &Node) -> bool {
     match &node.kind {
         yaml::Kind::Scalar(scalar) => scalar.text.contains("${"),
         yaml::Kind::List(items) => items.iter().any(has_reference),
-        yaml::Kind::Map(entries) => entries.iter().any(|it| has_reference(&it.key) || has_reference(&it.value)),
+        yaml::Kind::Map(entries) => entries
+            .iter()
+            .any(|it| has_reference(&it.key) || has_reference(&it.value)),
     }
 }
 
@@ -57,7 +59,12 @@ pub fn read<T: DeserializeOwned>(root: &Path, path: impl AsRef<Path>) -> Result<
 
 pub fn from_node<T: DeserializeOwned>(node: &Node) -> Result<T, Diagnostics> {
     let mut problems = Diagnostics::new();
-    match salvage(&Input::Node(node.clone()), References::Literal, &[], &mut problems) {
+    match salvage(
+        &Input::Node(node.clone()),
+        References::Literal,
+        &[],
+        &mut problems,
+    ) {
         Some(value) => problems.into_result(value),
         None => Err(problems),
     }
@@ -73,8 +80,15 @@ pub fn salvage<T: DeserializeOwned>(
 ) -> Option<T> {
     let mut left_out: Vec<(Span, std::sync::Arc<str>)> = Vec::new();
     while left_out.len() < MAX_ERRORS {
-        let rules = deserializer::Rules { references, left_out: &left_out };
-        let failure = match T::deserialize(deserializer::Deserializer { input: input.clone(), rules, ignored }) {
+        let rules = deserializer::Rules {
+            references,
+            left_out: &left_out,
+        };
+        let failure = match T::deserialize(deserializer::Deserializer {
+            input: input.clone(),
+            rules,
+            ignored,
+        }) {
             Ok(value) => return Some(value),
             Err(failure) => failure,
         };
@@ -115,22 +129,45 @@ mod tests {
     #[test]
     fn a_mode_is_octal_however_it_is_typed() {
         for text in ["644", "0644", "'0644'", "0o644"] {
-            assert_eq!(parse(&format!("mode: {text}")).unwrap().mode, Some(Mode(0o644)));
+            assert_eq!(
+                parse(&format!("mode: {text}")).unwrap().mode,
+                Some(Mode(0o644))
+            );
         }
         assert!(parse("mode: 0648").is_err());
     }
 
     #[test]
     fn durations_take_units_or_seconds() {
-        for (text, seconds) in [("90", 90), ("3s", 3), ("1h30m", 5400), ("30d", 2_592_000), ("200ms", 1)] {
-            assert_eq!(parse(&format!("every: {text}")).unwrap().every.unwrap().seconds(), seconds);
+        for (text, seconds) in [
+            ("90", 90),
+            ("3s", 3),
+            ("1h30m", 5400),
+            ("30d", 2_592_000),
+            ("200ms", 1),
+        ] {
+            assert_eq!(
+                parse(&format!("every: {text}"))
+                    .unwrap()
+                    .every
+                    .unwrap()
+                    .seconds(),
+                seconds
+            );
         }
     }
 
     #[test]
     fn every_error_is_reported_with_its_line() {
-        let report = parse("prot: 1\nport: 70000\nevery: soon\n").unwrap_err().to_string();
-        for expected in ["a.yml:1:1", "did you mean `port`?", "a.yml:2:7", "a.yml:3:8"] {
+        let report = parse("prot: 1\nport: 70000\nevery: soon\n")
+            .unwrap_err()
+            .to_string();
+        for expected in [
+            "a.yml:1:1",
+            "did you mean `port`?",
+            "a.yml:2:7",
+            "a.yml:3:8",
+        ] {
             assert!(report.contains(expected), "{report}");
         }
     }

@@ -26,7 +26,9 @@ impl TryFrom<String> for Mode {
         let digits = text.strip_prefix("0o").unwrap_or(&text);
         match u32::from_str_radix(digits, 8) {
             Ok(mode) if mode <= 0o7777 && !digits.starts_with('+') => Ok(Self(mode)),
-            _ => Err(format!("`{text}` is not a mode; write octal digits, such as 0644")),
+            _ => Err(format!(
+                "`{text}` is not a mode; write octal digits, such as 0644"
+            )),
         }
     }
 }
@@ -54,7 +56,9 @@ impl FromStr for Duration {
             (seconds >= 0.0).then_some(seconds.ceil() as u64)
         };
         let seconds = text.parse::<u32>().ok().map(u64::from).or_else(from_span);
-        seconds.map(Self).ok_or_else(|| format!("`{text}` is not a duration; write one like 30s, 5m, 2h or 7d"))
+        seconds
+            .map(Self)
+            .ok_or_else(|| format!("`{text}` is not a duration; write one like 30s, 5m, 2h or 7d"))
     }
 }
 

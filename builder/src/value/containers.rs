@@ -25,7 +25,10 @@ impl List {
 
 impl From<Vec<Value>> for List {
     fn from(items: Vec<Value>) -> Self {
-        Self(Arc::new(ListData { summary: Summary::container(&items, 0), items }))
+        Self(Arc::new(ListData {
+            summary: Summary::container(&items, 0),
+            items,
+        }))
     }
 }
 
@@ -87,7 +90,11 @@ impl Map {
     /// Pairs `keys` with `values` by position.
     pub fn from_parts(keys: Arc<Keys>, values: Vec<Value>) -> Self {
         debug_assert_eq!(keys.names.len(), values.len());
-        Self(Arc::new(MapData { summary: Summary::container(&values, keys.bytes), keys, values }))
+        Self(Arc::new(MapData {
+            summary: Summary::container(&values, keys.bytes),
+            keys,
+            values,
+        }))
     }
 
     pub fn len(&self) -> usize {
@@ -125,7 +132,10 @@ impl Map {
 
     /// This map with the entries of `other` added or replacing its own.
     pub fn overlaid(&self, other: &Map) -> Map {
-        self.iter().chain(other.iter()).map(|(key, value)| (key.clone(), value.clone())).collect()
+        self.iter()
+            .chain(other.iter())
+            .map(|(key, value)| (key.clone(), value.clone()))
+            .collect()
     }
 
     pub(super) fn summary(&self) -> Summary {

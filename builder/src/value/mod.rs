@@ -67,7 +67,8 @@ impl Value {
     }
 
     pub fn get_path(&self, path: &[impl AsRef<str>]) -> Option<&Value> {
-        path.iter().try_fold(self, |value, key| value.get(key.as_ref()))
+        path.iter()
+            .try_fold(self, |value, key| value.get(key.as_ref()))
     }
 
     /// For messages: "a list".
@@ -102,7 +103,10 @@ impl Value {
     fn summary(&self) -> Summary {
         match self {
             Self::String(text) => Summary::leaf(text.len()),
-            Self::Secret(secret) => Summary { secret: true, ..Summary::leaf(secret.stored_len()) },
+            Self::Secret(secret) => Summary {
+                secret: true,
+                ..Summary::leaf(secret.stored_len())
+            },
             Self::List(list) => list.summary(),
             Self::Map(map) => map.summary(),
             _ => Summary::leaf(0),
@@ -122,16 +126,26 @@ impl Summary {
     const NODE_WEIGHT: usize = 8;
 
     fn leaf(bytes: usize) -> Self {
-        Self { weight: Self::NODE_WEIGHT + bytes, depth: 0, secret: false }
+        Self {
+            weight: Self::NODE_WEIGHT + bytes,
+            depth: 0,
+            secret: false,
+        }
     }
 
     fn container(values: &[Value], key_bytes: usize) -> Self {
-        let empty = Self { depth: 1, ..Self::leaf(key_bytes) };
-        values.iter().map(Value::summary).fold(empty, |all, one| Self {
-            weight: all.weight.saturating_add(one.weight),
-            depth: all.depth.max(one.depth + 1),
-            secret: all.secret || one.secret,
-        })
+        let empty = Self {
+            depth: 1,
+            ..Self::leaf(key_bytes)
+        };
+        values
+            .iter()
+            .map(Value::summary)
+            .fold(empty, |all, one| Self {
+                weight: all.weight.saturating_add(one.weight),
+                depth: all.depth.max(one.depth + 1),
+                secret: all.secret || one.secret,
+            })
     }
 }
 
@@ -191,6 +205,10 @@ impl<T: Into<Value>> From<Option<T>> for Value {
 /// Collects into a list.
 impl<T: Into<Value>> FromIterator<T> for Value {
     fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
-        items.into_iter().map(Into::into).collect::<Vec<Value>>().into()
+        items
+            .into_iter()
+            .map(Into::into)
+            .collect::<Vec<Value>>()
+            .into()
     }
 }

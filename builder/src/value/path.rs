@@ -21,6 +21,9 @@ pub fn key_path(text: &str) -> Vec<String> {
 mod tests {
     #[test]
     fn only_lone_colons_split() {
-        assert_eq!(super::key_path(r"ntp::servers:0:a\:b"), ["ntp::servers", "0", "a:b"]);
+        assert_eq!(
+            super::key_path(r"ntp::servers:0:a\:b"),
+            ["ntp::servers", "0", "a:b"]
+        );
     }
 }

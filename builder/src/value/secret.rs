@@ -30,7 +30,9 @@ impl Secret {
 
     pub(super) fn stored_len(&self) -> usize {
         let length = |part: &SecretPart| match part {
-            SecretPart::Plain(text) | SecretPart::Encrypted { armor: text, .. } => size_of::<SecretPart>() + text.len(),
+            SecretPart::Plain(text) | SecretPart::Encrypted { armor: text, .. } => {
+                size_of::<SecretPart>() + text.len()
+            }
         };
         self.0.iter().map(length).sum()
     }
@@ -51,7 +53,10 @@ pub struct TextBuilder {
 impl Default for TextBuilder {
     fn default() -> Self {
         const USUAL_BYTES: usize = 64;
-        Self { parts: Vec::new(), text: String::with_capacity(USUAL_BYTES) }
+        Self {
+            parts: Vec::new(),
+            text: String::with_capacity(USUAL_BYTES),
+        }
     }
 }
 
@@ -76,7 +81,8 @@ impl TextBuilder {
 
     fn end_plain_part(&mut self) {
         if !self.text.is_empty() {
-            self.parts.push(SecretPart::Plain(std::mem::take(&mut self.text).into()));
+            self.parts
+                .push(SecretPart::Plain(std::mem::take(&mut self.text).into()));
         }
     }
 }

@@ -75,10 +75,16 @@ impl Dialect {
     }
 
     fn tagged(self, tag: Tag, text: &str) -> Result<Option<Value>, Diagnostic> {
-        let dialect = if self == Self::Native { Self::PyYaml } else { self };
+        let dialect = if self == Self::Native {
+            Self::PyYaml
+        } else {
+            self
+        };
         match (tag, dialect.plain(text)?) {
             (Tag::Float, Some(Value::Int(number))) => Ok(Some(Value::Float(number as f64))),
-            (Tag::Float, None) if text.parse::<f64>().is_ok() => Ok(text.parse().ok().map(Value::Float)),
+            (Tag::Float, None) if text.parse::<f64>().is_ok() => {
+                Ok(text.parse().ok().map(Value::Float))
+            }
             (Tag::Int, value @ Some(Value::Int(_) | Value::BigInt(_)))
             | (Tag::Float, value @ Some(Value::Float(_)))
             | (Tag::Bool, value @ Some(Value::Bool(_)))
@@ -92,11 +98,15 @@ impl Dialect {
         if self == Self::Terraform {
             return Ok(Some(packed.into()));
         }
-        let bytes = base64::engine::general_purpose::STANDARD.decode(packed).ok();
+        let bytes = base64::engine::general_purpose::STANDARD
+            .decode(packed)
+            .ok();
         match bytes.and_then(|bytes| String::from_utf8(bytes).ok()) {
             Some(text) => Ok(Some(text.into())),
-            None => Err(Diagnostic::error("`!!binary` must hold UTF-8 text in base64")
-                .help("put other bytes in a file under `root/`")),
+            None => Err(
+                Diagnostic::error("`!!binary` must hold UTF-8 text in base64")
+                    .help("put other bytes in a file under `root/`"),
+            ),
         }
     }
 }
@@ -136,7 +146,11 @@ pub(super) fn prefixed_integer(text: &str) -> Option<Value> {
         _ => (unsigned, 10),
     };
     let magnitude = i128::from_str_radix(digits, radix).ok()?;
-    Some(Value::from(if text.starts_with('-') { -magnitude } else { magnitude }))
+    Some(Value::from(if text.starts_with('-') {
+        -magnitude
+    } else {
+        magnitude
+    }))
 }
 
 /// `.inf`, `-.inf` and `.nan`.
@@ -151,18 +165,29 @@ pub(super) fn special_float(text: &str) -> Option<Value> {
 
 fn native(text: &str) -> Result<Option<Value>, Diagnostic> {
     if starts_like_number(text) {
-        let prints_back = |number: &f64| text.contains('.') && !text.contains('e') && format!("{number:?}") == text;
-        return Ok(canonical_integer(text).or_else(|| text.parse().ok().filter(prints_back).map(Value::Float)));
+        let prints_back = |number: &f64| {
+            text.contains('.') && !text.contains('e') && format!("{number:?}") == text
+        };
+        return Ok(canonical_integer(text)
+            .or_else(|| text.parse().ok().filter(prints_back).map(Value::Float)));
     }
     match boolean(text) {
-        Some(value) if text.len() < "true".len() => Err(Diagnostic::error(format!("a bare `{text}` is ambiguous"))
-            .help(format!("write `{value}` for a boolean, or quote it as \"{text}\" for text"))),
+        Some(value) if text.len() < "true".len() => Err(Diagnostic::error(format!(
+            "a bare `{text}` is ambiguous"
+        ))
+        .help(format!(
+            "write `{value}` for a boolean, or quote it as \"{text}\" for text"
+        ))),
         value => Ok(value.map(Value::Bool)),
     }
 }
 
 fn json(text: &str) -> Result<Value, Diagnostic> {
-    let number = || text.parse::<i128>().map(Value::from).or_else(|_| serde_json::from_str(text).map(Value::Float));
+    let number = || {
+        text.parse::<i128>()
+            .map(Value::from)
+            .or_else(|_| serde_json::from_str(text).map(Value::Float))
+    };
     text.parse()
         .map(Value::Bool)
         .or_else(|_| number())

@@ -103,15 +103,29 @@ impl Node {
 
     /// The value under `name`, if this is a map that has one.
     pub fn get(&self, name: &str) -> Option<&Node> {
-        let Kind::Map(entries) = &self.kind else { return None };
-        entries.iter().find(|entry| &*entry.name == name).map(|entry| &entry.value)
+        let Kind::Map(entries) = &self.kind else {
+            return None;
+        };
+        entries
+            .iter()
+            .find(|entry| &*entry.name == name)
+            .map(|entry| &entry.value)
     }
 
     /// The deepest entry along `path`, and how many keys lead to it.
     pub fn locate(&self, path: &[String]) -> Option<(Span, usize)> {
         let (key, below) = path.split_first()?;
-        let entry = self.entries().ok()?.iter().find(|entry| *entry.name == **key)?;
-        Some(entry.value.locate(below).map_or_else(|| (entry.span(), 1), |(span, depth)| (span, depth + 1)))
+        let entry = self
+            .entries()
+            .ok()?
+            .iter()
+            .find(|entry| *entry.name == **key)?;
+        Some(
+            entry
+                .value
+                .locate(below)
+                .map_or_else(|| (entry.span(), 1), |(span, depth)| (span, depth + 1)),
+        )
     }
 
     /// The entries of a map. Null is an empty one.
@@ -159,7 +173,10 @@ impl Node {
             Kind::List(_) => "a list",
             Kind::Map(_) => "a map",
             Kind::Scalar(_) if self.is_null() => "nothing",
-            Kind::Scalar(Scalar { tag: Some(Tag::Secret), .. }) => "a secret",
+            Kind::Scalar(Scalar {
+                tag: Some(Tag::Secret),
+                ..
+            }) => "a secret",
             Kind::Scalar(_) => "a single value",
         };
         Diagnostic::error(format!("expected {what}, found {found}")).at(&self.span)

@@ -22,7 +22,10 @@ pub fn parse(source: &Arc<Source>, dialect: Dialect) -> Result<Node, Diagnostic>
 }
 
 /// The warnings are for duplicate keys, in the dialects that allow them.
-pub fn parse_with_warnings(source: &Arc<Source>, dialect: Dialect) -> Result<(Node, Vec<Diagnostic>), Diagnostic> {
+pub fn parse_with_warnings(
+    source: &Arc<Source>,
+    dialect: Dialect,
+) -> Result<(Node, Vec<Diagnostic>), Diagnostic> {
     let mut options = Options::default();
     options.block_scalar_eof_without_line_feed = true;
     options.emit_comments = false;
@@ -82,44 +85,90 @@ impl<'a> Reader<'a> {
                 _ => {}
             }
         }
-        let nothing = || Kind::Scalar(Scalar { text: Arc::default(), plain: true, tag: None });
-        Ok(root.unwrap_or_else(|| Node { kind: nothing(), span: self.source.span(0..0) }))
+        let nothing = || {
+            Kind::Scalar(Scalar {
+                text: Arc::default(),
+                plain: true,
+                tag: None,
+            })
+        };
+        Ok(root.unwrap_or_else(|| Node {
+            kind: nothing(),
+            span: self.source.span(0..0),
+        }))
     }
 
     fn next(&mut self) -> Result<(Event<'a>, Span), Diagnostic> {
         let offset = |marker: &Marker| marker.byte_offset().unwrap_or(marker.index());
         match self.events.next_event() {
-            Some(Ok((event, span))) => Ok((event, self.source.span(offset(&span.start)..offset(&span.end)))),
+            Some(Ok((event, span))) => Ok((
+                event,
+                self.source.span(offset(&span.start)..offset(&span.end)),
+            )),
             Some(Err(error)) => {
                 let start = offset(error.marker());
                 let message = format!("invalid YAML: {}", error.info());
                 Err(Diagnostic::error(message).at(&self.source.span(start..start + 1)))
             }
-            None => Err(Diagnostic::error("invalid YAML: the file ends too early").in_file(self.source.path())),
+            None => Err(Diagnostic::error("invalid YAML: the file ends too early")
+                .in_file(self.source.path())),
         }
     }
 
     fn node(&mut self, event: Event<'a>, span: Span, depth: usize) -> Result<Node, Diagnostic> {
         if let Some(id) = event.alias_id() {
             let Some((node, size)) = self.anchors.get(&id).cloned() else {
-                return Err(Diagnostic::error("an alias cannot stand inside its own anchor").at(&span));
+                return Err(
+                    Diagnostic::error("an alias cannot stand inside its own anchor").at(&span),
+                );
             };
-            self.count(Size { depth: depth + size.depth, ..size }, &span)?;
+            self.count(
+                Size {
+                    depth: depth + size.depth,
+                    ..size
+                },
+                &span,
+            )?;
             return Ok(node);
         }
         let before = self.total;
         self.total.depth = depth;
         let bytes = event.scalar().map_or(0, |(text, _)| text.len());
-        self.count(Size { nodes: 1, bytes, depth }, &span)?;
-        let tag = event.tag().map(|tag| self.tag(tag, &span)).transpose()?.flatten();
+        self.count(
+            Size {
+                nodes: 1,
+                bytes,
+                depth,
+            },
+            &span,
+        )?;
+        let tag = event
+            .tag()
+            .map(|tag| self.tag(tag, &span))
+            .transpose()?
+            .flatten();
         let node = match &event {
             Event::Scalar { value, style, .. } => {
                 // The parser spells an absent value `~`.
-                let text = if style.is_omitted() { Arc::default() } else { Arc::from(&**value) };
-                Node { kind: Kind::Scalar(Scalar { text, plain: style.is_plain(), tag }), span }
+                let text = if style.is_omitted() {
+                    Arc::default()
+                } else {
+                    Arc::from(&**value)
+                };
+                Node {
+                    kind: Kind::Scalar(Scalar {
+                        text,
+                        plain: style.is_plain(),
+                        tag,
+                    }),
+                    span,
+                }
             }
             _ if tag.is_some() => {
-                return Err(Diagnostic::error("this tag is for a single value, not a list or map").at(&span));
+                return Err(
+                    Diagnostic::error("this tag is for a single value, not a list or map")
+                        .at(&span),
+                );
             }
             Event::SequenceStart { .. } => self.list(&span, depth + 1)?,
             _ => self.map(&span, depth + 1)?,
@@ -145,7 +194,10 @@ impl<'a> Reader<'a> {
         } else if self.total.nodes > MAX_NODES {
             format!("with its aliases expanded, the file passes the limit of {MAX_NODES} values")
         } else if self.total.bytes > MAX_EXPANDED_BYTES {
-            format!("with its aliases expanded, the file passes the limit of {} MiB", MAX_EXPANDED_BYTES >> 20)
+            format!(
+                "with its aliases expanded, the file passes the limit of {} MiB",
+                MAX_EXPANDED_BYTES >> 20
+            )
         } else {
             return Ok(());
         };
@@ -154,32 +206,46 @@ impl<'a> Reader<'a> {
 
     fn tag(&self, tag: &granit_parser::Tag, span: &Span) -> Result<Option<Tag>, Diagnostic> {
         let written = tag.original();
-        Ok(Some(match tag.suffix_in_namespace("tag:yaml.org,2002:").as_deref().unwrap_or(&written) {
-            "!secret" => Tag::Secret,
-            "str" => Tag::Str,
-            "int" => Tag::Int,
-            "float" => Tag::Float,
-            "bool" => Tag::Bool,
-            "null" => Tag::Null,
-            "timestamp" => Tag::Timestamp,
-            "binary" => Tag::Binary,
-            "map" | "seq" | "merge" | "!" => return Ok(None),
-            "!binary" if self.dialect == Dialect::Psych => Tag::Binary,
-            "!ruby/object:Puppet::Node::Facts" if self.dialect == Dialect::Psych => return Ok(None),
-            // Psych passes over tags that it does not know.
-            other if self.dialect == Dialect::Psych && !other.starts_with("!ruby/") => return Ok(None),
-            _ => {
-                let error = Diagnostic::error(format!("unknown tag `{written}`")).at(span);
-                return Err(error.suggest(&written, ["!secret"]).help("quote text that starts with `!`"));
-            }
-        }))
+        Ok(Some(
+            match tag
+                .suffix_in_namespace("tag:yaml.org,2002:")
+                .as_deref()
+                .unwrap_or(&written)
+            {
+                "!secret" => Tag::Secret,
+                "str" => Tag::Str,
+                "int" => Tag::Int,
+                "float" => Tag::Float,
+                "bool" => Tag::Bool,
+                "null" => Tag::Null,
+                "timestamp" => Tag::Timestamp,
+                "binary" => Tag::Binary,
+                "map" | "seq" | "merge" | "!" => return Ok(None),
+                "!binary" if self.dialect == Dialect::Psych => Tag::Binary,
+                "!ruby/object:Puppet::Node::Facts" if self.dialect == Dialect::Psych => {
+                    return Ok(None);
+                }
+                // Psych passes over tags that it does not know.
+                other if self.dialect == Dialect::Psych && !other.starts_with("!ruby/") => {
+                    return Ok(None);
+                }
+                _ => {
+                    let error = Diagnostic::error(format!("unknown tag `{written}`")).at(span);
+                    return Err(error
+                        .suggest(&written, ["!secret"])
+                        .help("quote text that starts with `!`"));
+                }
+            },
+        ))
     }
 
     fn list(&mut self, start: &Span, depth: usize) -> Result<Node, Diagnostic> {
         let mut items = Vec::new();
         loop {
             match self.next()? {
-                (Event::SequenceEnd { .. }, end) => return Ok(self.container(Kind::List(items.into()), start, &end)),
+                (Event::SequenceEnd { .. }, end) => {
+                    return Ok(self.container(Kind::List(items.into()), start, &end));
+                }
                 (event, span) => items.push(self.node(event, span, depth)?),
             }
         }
@@ -196,13 +262,22 @@ impl<'a> Reader<'a> {
             let (event, span) = self.next()?;
             let value = self.node(event, span, depth)?;
             let Some(scalar) = key.as_scalar() else {
-                return Err(key.expected("a key").help("quote a value that starts with `{` or `[`"));
+                return Err(key
+                    .expected("a key")
+                    .help("quote a value that starts with `{` or `[`"));
             };
             if scalar.plain && scalar.tag.is_none() && &*scalar.text == "<<" {
-                let into = if self.dialect.merges_in_place() { &mut entries } else { &mut inherited };
+                let into = if self.dialect.merges_in_place() {
+                    &mut entries
+                } else {
+                    &mut inherited
+                };
                 for other in value.items().iter().rev() {
                     let merged = other.entries()?.iter();
-                    into.extend(merged.map(|entry| (entry.name.clone(), (entry.clone(), Provenance::Merged))));
+                    into.extend(
+                        merged
+                            .map(|entry| (entry.name.clone(), (entry.clone(), Provenance::Merged))),
+                    );
                 }
             } else {
                 let name = self.dialect.key(scalar, &key.span)?;
@@ -219,7 +294,8 @@ impl<'a> Reader<'a> {
 
     fn insert(&mut self, entries: &mut Entries, entry: Entry) -> Result<(), Diagnostic> {
         let span = entry.key.span.clone();
-        let Some((first, Provenance::Written)) = entries.insert(entry.name.clone(), (entry, Provenance::Written))
+        let Some((first, Provenance::Written)) =
+            entries.insert(entry.name.clone(), (entry, Provenance::Written))
         else {
             return Ok(());
         };
@@ -229,11 +305,15 @@ impl<'a> Reader<'a> {
         if self.dialect == Dialect::Native {
             return Err(problem);
         }
-        self.warnings.push(problem.into_warning().label("this one is used"));
+        self.warnings
+            .push(problem.into_warning().label("this one is used"));
         Ok(())
     }
 
     fn container(&self, kind: Kind, start: &Span, end: &Span) -> Node {
-        Node { kind, span: self.source.span(start.range().start..end.range().end) }
+        Node {
+            kind,
+            span: self.source.span(start.range().start..end.range().end),
+        }
     }
 }

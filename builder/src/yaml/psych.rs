@@ -1,12 +1,20 @@
 //! Plain scalars as Ruby's Psych reads them for Puppet.
 
-use super::dialect::{boolean, canonical_integer, prefixed_integer, special_float, starts_like_number};
+use super::dialect::{
+    boolean, canonical_integer, prefixed_integer, special_float, starts_like_number,
+};
 use crate::diagnostic::Diagnostic;
 use crate::value::Value;
 
-pattern!(INTEGER, r"^[-+]?(0b[01_,]+|0x[0-9a-fA-F_,]+|0[0-7_,]*|[1-9]([_,]?[0-9])*)$");
+pattern!(
+    INTEGER,
+    r"^[-+]?(0b[01_,]+|0x[0-9a-fA-F_,]+|0[0-7_,]*|[1-9]([_,]?[0-9])*)$"
+);
 pattern!(FLOAT, r"^[-+]?([0-9][0-9_,]*)?\.[0-9]*([eE][-+][0-9]+)?$");
-pattern!(BASE_60, r"^[-+]?[0-9][0-9_]*(:[0-5]?[0-9]){1,2}(\.[0-9_]*)?$");
+pattern!(
+    BASE_60,
+    r"^[-+]?[0-9][0-9_]*(:[0-5]?[0-9]){1,2}(\.[0-9_]*)?$"
+);
 pattern!(
     DATE_OR_TIME,
     r"^[0-9]{4}-(1[012]|0?[0-9])-(3[01]|[012]?[0-9])(([Tt]|[ \t]+)[0-9][0-9]?:[0-9]{2}:[0-9]{2}(\.[0-9]*)?[ \t]*(Z|[-+][0-9][0-9]?:?([0-9]{2})?)?)?$"
@@ -15,7 +23,9 @@ pattern!(
 pub(super) fn plain(text: &str) -> Result<Option<Value>, Diagnostic> {
     if text.len() <= "false".len() {
         let lower = text.to_ascii_lowercase();
-        let word = boolean(&lower).map(Value::Bool).or_else(|| special_float(&lower));
+        let word = boolean(&lower)
+            .map(Value::Bool)
+            .or_else(|| special_float(&lower));
         if word.is_some() || lower == "null" {
             return Ok(Some(word.unwrap_or_default()));
         }
@@ -43,9 +53,11 @@ pub(super) fn plain(text: &str) -> Result<Option<Value>, Diagnostic> {
 fn base_60(text: &str) -> Option<Value> {
     let places = text.split(':').zip([3600, 60, 1]);
     if text.contains('.') {
-        let weighted = places.map(|(place, weight)| Some(place.parse::<f64>().ok()? * f64::from(weight)));
+        let weighted =
+            places.map(|(place, weight)| Some(place.parse::<f64>().ok()? * f64::from(weight)));
         return weighted.sum::<Option<f64>>().map(Value::Float);
     }
-    let weighted = places.map(|(place, weight)| Some(i128::from(place.parse::<i64>().ok()?) * i128::from(weight)));
+    let weighted = places
+        .map(|(place, weight)| Some(i128::from(place.parse::<i64>().ok()?) * i128::from(weight)));
     weighted.sum::<Option<i128>>().map(Value::from)
 }

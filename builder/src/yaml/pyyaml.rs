@@ -1,11 +1,22 @@
 //! Plain scalars as PyYAML reads them.
 
-use super::dialect::{boolean, canonical_integer, prefixed_integer, special_float, starts_like_number};
+use super::dialect::{
+    boolean, canonical_integer, prefixed_integer, special_float, starts_like_number,
+};
 use crate::value::Value;
 
-pattern!(INTEGER, r"^[-+]?(0b[01_]+|0x[0-9a-fA-F_]+|0[0-7_]*|[1-9][0-9_]*)$");
-pattern!(FLOAT, r"^([-+]?[0-9][0-9_]*\.|\.[0-9])[0-9_]*([eE][-+][0-9]+)?$");
-pattern!(BASE_60, r"^[-+]?([1-9][0-9_]*(:[0-5]?[0-9])+|[0-9][0-9_]*(:[0-5]?[0-9])+\.[0-9_]*)$");
+pattern!(
+    INTEGER,
+    r"^[-+]?(0b[01_]+|0x[0-9a-fA-F_]+|0[0-7_]*|[1-9][0-9_]*)$"
+);
+pattern!(
+    FLOAT,
+    r"^([-+]?[0-9][0-9_]*\.|\.[0-9])[0-9_]*([eE][-+][0-9]+)?$"
+);
+pattern!(
+    BASE_60,
+    r"^[-+]?([1-9][0-9_]*(:[0-5]?[0-9])+|[0-9][0-9_]*(:[0-5]?[0-9])+\.[0-9_]*)$"
+);
 pattern!(
     TIMESTAMP,
     r"^([0-9]{4})-([0-9][0-9]?)-([0-9][0-9]?)(?:[Tt]|[ \t]+)([0-9][0-9]?)(:[0-9]{2}:[0-9]{2})(?:\.([0-9]*))?(?:[ \t]*(Z|[-+][0-9][0-9]?)(:[0-9]{2})?)?$"
@@ -33,10 +44,17 @@ fn base_60(text: &str) -> Option<Value> {
     let mut places = text.trim_start_matches(['-', '+']).split(':');
     let sign: i8 = if text.starts_with('-') { -1 } else { 1 };
     if text.contains('.') {
-        let weighted = places.rev().zip(0..).map(|(place, n)| Some(place.parse::<f64>().ok()? * 60f64.powi(n)));
-        return Some(Value::Float(f64::from(sign) * weighted.sum::<Option<f64>>()?));
+        let weighted = places
+            .rev()
+            .zip(0..)
+            .map(|(place, n)| Some(place.parse::<f64>().ok()? * 60f64.powi(n)));
+        return Some(Value::Float(
+            f64::from(sign) * weighted.sum::<Option<f64>>()?,
+        ));
     }
-    let sum = places.try_fold(0i128, |sum, place| sum.checked_mul(60)?.checked_add(place.parse().ok()?))?;
+    let sum = places.try_fold(0i128, |sum, place| {
+        sum.checked_mul(60)?.checked_add(place.parse().ok()?)
+    })?;
     Some(Value::from(i128::from(sign) * sum))
 }
 
@@ -44,7 +62,14 @@ fn base_60(text: &str) -> Option<Value> {
 fn timestamp(text: &str) -> Option<Value> {
     let found = TIMESTAMP.captures(text)?;
     let part = |n| found.get(n).map_or("", |part| part.as_str());
-    let mut printed = format!("{}-{:0>2}-{:0>2} {:0>2}{}", part(1), part(2), part(3), part(4), part(5));
+    let mut printed = format!(
+        "{}-{:0>2}-{:0>2} {:0>2}{}",
+        part(1),
+        part(2),
+        part(3),
+        part(4),
+        part(5)
+    );
     let microseconds = format!("{:0<6.6}", part(6));
     if microseconds != "000000" {
         printed = format!("{printed}.{microseconds}");

@@ -3,7 +3,10 @@
 use super::dialect::{boolean, canonical_integer, special_float, starts_like_number};
 use crate::value::Value;
 
-pattern!(DECIMAL, r"^[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?$");
+pattern!(
+    DECIMAL,
+    r"^[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?$"
+);
 pattern!(
     TIMESTAMP,
     r"^([0-9]{4})-([0-9][0-9]?)-([0-9][0-9]?)(?:([Tt ])([0-9][0-9]?):([0-9][0-9]?):([0-9][0-9]?)(?:\.[0-9]+)?(Z|[-+][0-9]{2}:[0-9]{2})?)?$"
@@ -13,7 +16,9 @@ pub(super) fn plain(text: &str) -> Option<Value> {
     match text {
         "y" | "Y" => Some(Value::Bool(true)),
         "n" | "N" => Some(Value::Bool(false)),
-        _ if starts_like_number(text) => canonical_integer(text).or_else(|| number(text)).or_else(|| timestamp(text)),
+        _ if starts_like_number(text) => canonical_integer(text)
+            .or_else(|| number(text))
+            .or_else(|| timestamp(text)),
         _ => boolean(text).map(Value::Bool),
     }
 }
@@ -44,7 +49,23 @@ fn timestamp(text: &str) -> Option<Value> {
     if matches!(part(4), "T" | "t") == part(8).is_empty() {
         return None;
     }
-    let time = format!("{}-{:0>2}-{:0>2}T{:0>2}:{:0>2}:{:0>2}", part(1), part(2), part(3), part(5), part(6), part(7));
+    let time = format!(
+        "{}-{:0>2}-{:0>2}T{:0>2}:{:0>2}:{:0>2}",
+        part(1),
+        part(2),
+        part(3),
+        part(5),
+        part(6),
+        part(7)
+    );
     time.parse::<jiff::civil::DateTime>().ok()?;
-    Some((time + if matches!(part(8), "" | "+00:00" | "-00:00") { "Z" } else { part(8) }).into())
+    Some(
+        (time
+            + if matches!(part(8), "" | "+00:00" | "-00:00") {
+                "Z"
+            } else {
+                part(8)
+            })
+        .into(),
+    )
 }

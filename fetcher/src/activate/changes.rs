@@ -17,8 +17,14 @@ pub struct Changes {
 
 impl Changes {
     pub fn of(plan: &Plan, generation: &Generation) -> Self {
-        let paths = plan.changes.iter().map(|it| (it.declared().clone(), it.path.clone(), it.claims.clone()));
-        Self { paths: paths.collect(), is_shared: generation.is_shared() }
+        let paths = plan
+            .changes
+            .iter()
+            .map(|it| (it.declared().clone(), it.path.clone(), it.claims.clone()));
+        Self {
+            paths: paths.collect(),
+            is_shared: generation.is_shared(),
+        }
     }
 
     /// With those of an earlier commit that nothing has run for yet.
@@ -32,22 +38,29 @@ impl Changes {
     }
 
     pub fn of_layer(&self, environment: &str, layer: &str) -> Changed {
-        self.claimed(|(name, by)| **by == *layer && self.is(name, environment)).collect()
+        self.claimed(|(name, by)| **by == *layer && self.is(name, environment))
+            .collect()
     }
 
     pub fn of_scope(&self, environment: &str) -> Changed {
-        self.claimed(|(name, _)| self.is(name, environment)).collect()
+        self.claimed(|(name, _)| self.is(name, environment))
+            .collect()
     }
 
     /// Whether a path of `environment` changes, or one of the general layers beneath it.
     pub fn concern(&self, environment: &str) -> bool {
-        self.claimed(|(name, _)| name.is_empty() || self.is(name, environment)).next().is_some()
+        self.claimed(|(name, _)| name.is_empty() || self.is(name, environment))
+            .next()
+            .is_some()
     }
 
     /// Those that are one of `watched`, or below one.
     pub fn within(&self, watched: &[HostPath]) -> Changed {
         let is_watched = |path: &HostPath| watched.iter().any(|folder| path.is_within(folder));
-        let found = self.paths.iter().filter(|(declared, real, _)| is_watched(declared) || is_watched(real));
+        let found = self
+            .paths
+            .iter()
+            .filter(|(declared, real, _)| is_watched(declared) || is_watched(real));
         found.map(|(declared, ..)| declared.to_string()).collect()
     }
 

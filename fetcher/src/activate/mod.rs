@@ -31,10 +31,17 @@ pub fn run(session: &mut Session, runners: &[Runner]) -> Result<Vec<Fault>> {
     let programs_run = crate::run::programs_run();
     let service_faults = services::converge(session, &faults)?;
     faults.extend(service_faults);
-    let checks_from =
-        Instant::now() + if programs_run == crate::run::programs_run() { Duration::ZERO } else { SETTLING };
+    let checks_from = Instant::now()
+        + if programs_run == crate::run::programs_run() {
+            Duration::ZERO
+        } else {
+            SETTLING
+        };
     for runner in runners {
-        if faults.iter().all(|fault| fault.environment != runner.scope.environment) {
+        if faults
+            .iter()
+            .all(|fault| fault.environment != runner.scope.environment)
+        {
             faults.extend(Fault::catch(steps_and_checks(session, runner, checks_from))?.err());
         }
     }
@@ -52,7 +59,8 @@ fn label(session: &mut Session) -> Result<()> {
     let paths = std::mem::take(&mut session.state.owed.labels);
     if !paths.is_empty() {
         let list: String = paths.iter().flat_map(|path| [path, "\n"]).collect();
-        let restorecon = Program::tool(session.host.machine, "restorecon", &["-i", "-f", "-"]).input(list);
+        let restorecon =
+            Program::tool(session.host.machine, "restorecon", &["-i", "-f", "-"]).input(list);
         say::warn_if_failed(restorecon.run()?.checked("").map_err(Into::into));
     }
     Ok(())
@@ -65,11 +73,17 @@ fn validate_and_post(session: &mut Session, runner: &Runner) -> Result<()> {
         session.state.owed.validators.remove(environment);
     }
     for layer in &runner.scope.layers {
-        let Some(posts) = session.state.owed.posts.get_mut(environment) else { break };
+        let Some(posts) = session.state.owed.posts.get_mut(environment) else {
+            break;
+        };
         if let Some(changed) = posts.get(&*layer.name) {
             runner.script(&layer.name, "post", changed)?;
             posts.remove(&*layer.name);
-            session.state.owed.posts.retain(|_, posts| !posts.is_empty());
+            session
+                .state
+                .owed
+                .posts
+                .retain(|_, posts| !posts.is_empty());
             session.save()?;
         }
     }
@@ -78,10 +92,16 @@ fn validate_and_post(session: &mut Session, runner: &Runner) -> Result<()> {
 
 fn steps_and_checks(session: &mut Session, runner: &Runner, checks_from: Instant) -> Result<()> {
     let environment = &runner.scope.environment;
-    if steps::run(session, runner, Stage::PostLoad)? && session.state.owed.checks.contains(environment) {
+    if steps::run(session, runner, Stage::PostLoad)?
+        && session.state.owed.checks.contains(environment)
+    {
         session.save()?;
         std::thread::sleep(checks_from.saturating_duration_since(Instant::now()));
-        runner.scope.checks.iter().try_for_each(|it| check(runner, it))?;
+        runner
+            .scope
+            .checks
+            .iter()
+            .try_for_each(|it| check(runner, it))?;
         session.state.owed.checks.remove(environment);
     }
     Ok(())
@@ -91,7 +111,11 @@ fn check(runner: &Runner, check: &Check) -> Result<()> {
     let title = runner.title(&format!("the check {}", check.name));
     say::progress(format!("running {title}"));
     let attempt = || {
-        runner.run(runner.prepare_command(&title, &check.layer, &check.run, &Changed::new())?.timeout(check.timeout))
+        runner.run(
+            runner
+                .prepare_command(&title, &check.layer, &check.run, &Changed::new())?
+                .timeout(check.timeout),
+        )
     };
     let mut finished = attempt()?;
     for _ in 0..check.retries {
@@ -104,5 +128,8 @@ fn check(runner: &Runner, check: &Check) -> Result<()> {
     Ok(finished
         .checked(&runner.scope.environment)
         .map(drop)
-        .map_err(|fault| Fault { weight: Weight::Heavy, ..fault })?)
+        .map_err(|fault| Fault {
+            weight: Weight::Heavy,
+            ..fault
+        })?)
 }

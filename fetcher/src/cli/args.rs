@@ -23,7 +23,13 @@ pub struct Args {
     #[arg(long, global = true)]
     pub json: bool,
     /// Give up on a server that is silent for this long
-    #[arg(long, global = true, value_name = "SECONDS", default_value_t = 20, env = "IMPRINT_TIMEOUT")]
+    #[arg(
+        long,
+        global = true,
+        value_name = "SECONDS",
+        default_value_t = 20,
+        env = "IMPRINT_TIMEOUT"
+    )]
     #[arg(value_parser = clap::value_parser!(u64).range(1..=86_400))]
     pub timeout: u64,
     #[command(subcommand)]
@@ -43,7 +49,9 @@ pub enum Command {
     )]
     Switch(Switch),
     /// Go back to an earlier generation, without the network
-    #[command(after_help = "Examples:\n  fetch rollback\n  fetch rollback 0    # as the host was before imprint")]
+    #[command(
+        after_help = "Examples:\n  fetch rollback\n  fetch rollback 0    # as the host was before imprint"
+    )]
     Rollback(Rollback),
     /// List the generations
     #[command(after_help = "Example:\n  fetch list")]
@@ -92,7 +100,9 @@ pub enum Command {
     #[command(after_help = "Example:\n  fetch resume")]
     Resume,
     /// Remove old generations; the current one, the one before it and generation 0 always stay
-    #[command(after_help = "Examples:\n  fetch gc --keep 20\n  fetch gc --saved    # after a secret has leaked")]
+    #[command(
+        after_help = "Examples:\n  fetch gc --keep 20\n  fetch gc --saved    # after a secret has leaked"
+    )]
     Gc {
         /// Also keep the newest N generations
         #[arg(long, value_name = "N", default_value_t = 0)]
@@ -159,6 +169,10 @@ pub struct Rollback {
 
 impl Switch {
     pub fn options(&self) -> crate::switch::Options {
-        crate::switch::Options { force: self.force, only: self.only.clone(), offline: self.from.is_some() }
+        crate::switch::Options {
+            force: self.force,
+            only: self.only.clone(),
+            offline: self.from.is_some(),
+        }
     }
 }

@@ -34,7 +34,10 @@ pub fn enroll(machine: &Machine, json: bool) -> Result<ExitCode> {
         .context("cannot read a token from standard input")?;
     let token = Token::parse(&text)?;
     crate::enroll::enroll(machine, &token)?;
-    done(&format!("enrolled as {} of {}", token.host, token.fleet()), json)
+    done(
+        &format!("enrolled as {} of {}", token.host, token.fleet()),
+        json,
+    )
 }
 
 pub fn switch<'m>(
@@ -45,7 +48,10 @@ pub fn switch<'m>(
 ) -> Result<ExitCode> {
     if machine.disk.has(&machine.settings_path(IGNORE_FILE))? {
         let Ok(host) = host() else {
-            return done(&format!("/etc/imprint/{IGNORE_FILE} exists; nothing was done"), json);
+            return done(
+                &format!("/etc/imprint/{IGNORE_FILE} exists; nothing was done"),
+                json,
+            );
         };
         let mut session = Session::open_as_is(&host)?;
         let (from, offer) = (session.state.current, Offer::cached(machine, &host.token));
@@ -60,10 +66,16 @@ pub fn switch<'m>(
         let mut offer = None;
         let result = crate::switch::switch(&mut session, &args.options(), &mut offer);
         if session.state.scheduled {
-            say::warn_if_failed(schedule::install(&session, false).context("cannot put the schedule back"));
+            say::warn_if_failed(
+                schedule::install(&session, false).context("cannot put the schedule back"),
+            );
         }
         let offer = offer.or_else(|| Offer::cached(machine, &host.token));
-        let drift = if session.state.hold.is_some() { super::inspect::drift(&session) } else { Vec::new() };
+        let drift = if session.state.hold.is_some() {
+            super::inspect::drift(&session)
+        } else {
+            Vec::new()
+        };
         let report = finish(&mut session, offer.as_ref(), &result, drift)?;
         changes.append(&mut session.changes);
         if report.outcome != Outcome::Pending || started.elapsed().as_secs() >= args.wait {
@@ -77,7 +89,10 @@ pub fn switch<'m>(
 
 pub fn rollback(host: &Host, args: &Rollback, json: bool) -> Result<ExitCode> {
     let mut session = Session::open(host)?;
-    let (from, offer) = (session.state.current, Offer::cached(host.machine, &host.token));
+    let (from, offer) = (
+        session.state.current,
+        Offer::cached(host.machine, &host.token),
+    );
     let none = Deliveries::new();
     let goal = crate::rollback::goal(
         &session,
@@ -95,26 +110,61 @@ pub fn rollback(host: &Host, args: &Rollback, json: bool) -> Result<ExitCode> {
 }
 
 /// Tells the log, the collector and the metrics how a run ended.
-fn finish(session: &mut Session, offer: Option<&Offer>, result: &Result<()>, drift: Vec<String>) -> Result<Report> {
+fn finish(
+    session: &mut Session,
+    offer: Option<&Offer>,
+    result: &Result<()>,
+    drift: Vec<String>,
+) -> Result<Report> {
     let (host, machine) = (session.host, session.host.machine);
     let error = result.as_ref().err().map(say::describe);
-    let mut report =
-        Report { drift, ..checkin::report(host, &session.state, &session.current, offer, error.as_deref())? };
+    let mut report = Report {
+        drift,
+        ..checkin::report(
+            host,
+            &session.state,
+            &session.current,
+            offer,
+            error.as_deref(),
+        )?
+    };
     if let (Err(cause), Some(error)) = (result, &report.error) {
-        let is_repeat =
-            checkin::last_report(machine).and_then(|last| last.error).is_some_and(|last| error.starts_with(&last));
+        let is_repeat = checkin::last_report(machine)
+            .and_then(|last| last.error)
+            .is_some_and(|last| error.starts_with(&last));
         if !is_repeat {
-            let output = cause.downcast_ref::<Fault>().map(|fault| fault.output.clone()).unwrap_or_default();
-            Event { output, ..Event::new("failure", session.state.current, error) }.log(machine);
+            let output = cause
+                .downcast_ref::<Fault>()
+                .map(|fault| fault.output.clone())
+                .unwrap_or_default();
+            Event {
+                output,
+                ..Event::new("failure", session.state.current, error)
+            }
+            .log(machine);
         }
     }
     checkin::file(session, &mut report);
-    let text = || Ok(metrics::text(&report, Believed::load(machine, &host.token)?.expires));
+    let text = || {
+        Ok(metrics::text(
+            &report,
+            Believed::load(machine, &host.token)?.expires,
+        ))
+    };
     say::warn_if_failed(metrics::write_textfile(machine, text));
-    Ok(Report { error: error.or(report.error.clone()), ..report })
+    Ok(Report {
+        error: error.or(report.error.clone()),
+        ..report
+    })
 }
 
-fn conclude(session: &Session, report: &Report, from: u64, verb: &str, json: bool) -> Result<ExitCode> {
+fn conclude(
+    session: &Session,
+    report: &Report,
+    from: u64,
+    verb: &str,
+    json: bool,
+) -> Result<ExitCode> {
     let (changes, number) = (&session.changes, session.state.current);
     let paths = say::count(changes.len(), "path");
     let mut message = match report.outcome {
@@ -135,7 +185,9 @@ fn conclude(session: &Session, report: &Report, from: u64, verb: &str, json: boo
             message += &format!("; held until `fetch resume`: {reason}")
         }
         (Some(reason), _) if reason.contains(IGNORE_FILE) => message += &format!("; {reason}"),
-        (Some(reason), _) => message += &format!("; {reason}, which `fetch switch --force` would take"),
+        (Some(reason), _) => {
+            message += &format!("; {reason}, which `fetch switch --force` would take")
+        }
         (None, Some((step, what))) => message += &format!("; pending: {step} waits for {what}"),
         (None, None) => {}
     }
@@ -147,11 +199,17 @@ fn conclude(session: &Session, report: &Report, from: u64, verb: &str, json: boo
         say::json(
             &json!({"outcome": outcome, "generation": number, "serial": serial, "message": message, "error": error, "changes": changes}),
         )?;
-    } else if report.error.is_none() || number != from || changes.iter().any(|change| change.drift) {
-        let listed = changes.iter().take(MAX_LISTED).map(|change| change.describe(session.host.machine));
-        let more =
-            (changes.len() > MAX_LISTED).then(|| format!("and {} more; see `fetch log`", changes.len() - MAX_LISTED));
-        let listed = listed.chain(more).filter(|_| report.error.is_none() || number != from);
+    } else if report.error.is_none() || number != from || changes.iter().any(|change| change.drift)
+    {
+        let listed = changes
+            .iter()
+            .take(MAX_LISTED)
+            .map(|change| change.describe(session.host.machine));
+        let more = (changes.len() > MAX_LISTED)
+            .then(|| format!("and {} more; see `fetch log`", changes.len() - MAX_LISTED));
+        let listed = listed
+            .chain(more)
+            .filter(|_| report.error.is_none() || number != from);
         say::result(listed.chain([message]).collect::<Vec<_>>().join("\n"));
     }
     Ok(match report.outcome {
@@ -164,17 +222,31 @@ fn conclude(session: &Session, report: &Report, from: u64, verb: &str, json: boo
 /// Without a reason, ends the hold.
 pub fn hold(host: &Host, reason: Option<String>, json: bool) -> Result<ExitCode> {
     let mut session = Session::open(host)?;
-    let reason = reason.map(|reason| if reason.trim().is_empty() { "no reason given".to_owned() } else { reason });
+    let reason = reason.map(|reason| {
+        if reason.trim().is_empty() {
+            "no reason given".to_owned()
+        } else {
+            reason
+        }
+    });
     let (kind, message) = match (&reason, &session.state.hold) {
         (Some(reason), _) => ("hold", format!("held until `fetch resume`: {reason}")),
         (None, Some(_)) => ("resume", "the hold is over".to_owned()),
         (None, None) => return done("there is no hold", json),
     };
-    session.state.hold = reason.map(|reason| Hold { reason, since: clock::now() });
+    session.state.hold = reason.map(|reason| Hold {
+        reason,
+        since: clock::now(),
+    });
     crate::state::reserve::release_if_short(host.machine)?;
     session.save()?;
     Event::new(kind, session.state.current, &message).log(host.machine);
-    finish(&mut session, Offer::cached(host.machine, &host.token).as_ref(), &Ok(()), Vec::new())?;
+    finish(
+        &mut session,
+        Offer::cached(host.machine, &host.token).as_ref(),
+        &Ok(()),
+        Vec::new(),
+    )?;
     done(&message, json)
 }
 
@@ -183,8 +255,10 @@ pub fn gc(host: &Host, keep: usize, saved: bool, dry_run: bool, json: bool) -> R
     if json {
         return say::json(&collected).map(|()| ExitCode::SUCCESS);
     }
-    let (generations, files) =
-        (say::count(collected.generations.len(), "generation"), say::count(collected.files, "file"));
+    let (generations, files) = (
+        say::count(collected.generations.len(), "generation"),
+        say::count(collected.files, "file"),
+    );
     done(
         &format!(
             "{} {generations}: {files}, {} bytes",
@@ -211,6 +285,16 @@ pub fn recover(host: &Host, json: bool) -> Result<ExitCode> {
     let was_unfinished = journal::is_unfinished(host.machine)?;
     let mut session = Session::open(host)?;
     crate::transition::undo_early_files(&mut session)?;
-    let what = if was_unfinished || !session.changes.is_empty() { "recovered" } else { "nothing to finish" };
-    done(&format!("{what}; the host is on generation {}", session.state.current), json)
+    let what = if was_unfinished || !session.changes.is_empty() {
+        "recovered"
+    } else {
+        "nothing to finish"
+    };
+    done(
+        &format!(
+            "{what}; the host is on generation {}",
+            session.state.current
+        ),
+        json,
+    )
 }

@@ -19,7 +19,10 @@ use std::process::ExitCode;
 pub fn dry_run(host: &Host, args: &Switch, json: bool) -> Result<ExitCode> {
     let (session, mut offer) = (Session::open_as_is(host)?, None);
     if let Some(hold) = &session.state.hold {
-        say::progress(format!("the host is held, so a switch would wait for `fetch resume`: {}", hold.reason));
+        say::progress(format!(
+            "the host is held, so a switch would wait for `fetch resume`: {}",
+            hold.reason
+        ));
     }
     let goal = switch::preview(&session, &args.options(), &mut offer)?;
     show(&session, goal, false, json)
@@ -31,16 +34,51 @@ pub fn rollback(host: &Host, args: &Rollback, with_diffs: bool, json: bool) -> R
     show(&session, goal, with_diffs, json)
 }
 
-pub fn diff(host: &Host, generation: Option<u64>, only: Option<String>, local: bool, json: bool) -> Result<ExitCode> {
+pub fn diff(
+    host: &Host,
+    generation: Option<u64>,
+    only: Option<String>,
+    local: bool,
+    json: bool,
+) -> Result<ExitCode> {
     if generation.is_some() {
-        return rollback(host, &Rollback { generation, only, dry_run: true }, true, json);
+        return rollback(
+            host,
+            &Rollback {
+                generation,
+                only,
+                dry_run: true,
+            },
+            true,
+            json,
+        );
     }
     let (session, deliveries, mut offer) = (Session::open_as_is(host)?, Deliveries::new(), None);
-    let offered = (!local).then(|| switch::preview(&session, &Options { only, ..Options::default() }, &mut offer));
-    let offered = offered.transpose().inspect_err(|error| {
-        say::warning(format!("{}; comparing with the current generation", say::describe(error)));
+    let offered = (!local).then(|| {
+        switch::preview(
+            &session,
+            &Options {
+                only,
+                ..Options::default()
+            },
+            &mut offer,
+        )
     });
-    show(&session, offered.ok().flatten().unwrap_or_else(|| repair(&session, &deliveries)), true, json)
+    let offered = offered.transpose().inspect_err(|error| {
+        say::warning(format!(
+            "{}; comparing with the current generation",
+            say::describe(error)
+        ));
+    });
+    show(
+        &session,
+        offered
+            .ok()
+            .flatten()
+            .unwrap_or_else(|| repair(&session, &deliveries)),
+        true,
+        json,
+    )
 }
 
 fn repair<'a>(session: &Session, deliveries: &'a Deliveries) -> Goal<'a> {
@@ -49,20 +87,33 @@ fn repair<'a>(session: &Session, deliveries: &'a Deliveries) -> Goal<'a> {
 
 fn show(session: &Session, goal: Goal, with_diffs: bool, json: bool) -> Result<ExitCode> {
     let (host, stamps) = (session.host, Stamps::load(session.host.machine));
-    Download { host, deliveries: goal.deliveries }.generation(&goal.generation, &stamps)?;
+    Download {
+        host,
+        deliveries: goal.deliveries,
+    }
+    .generation(&goal.generation, &stamps)?;
     let forecast = diff::forecast(session, goal, stamps, with_diffs)?;
     if json {
         return say::json(&forecast).map(|()| ExitCode::SUCCESS);
     }
     let Forecast { changes, actions } = &forecast;
-    let colour = std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    let colour = std::io::stdout().is_terminal()
+        && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     for described in changes {
         say::result(described.change.describe(host.machine));
         if let Some(diff) = described.diff.as_deref().filter(|diff| !diff.is_empty()) {
-            say::verbatim(&say::redact(diff).lines().map(|line| paint(line, colour)).collect::<Vec<_>>().join("\n"));
+            say::verbatim(
+                &say::redact(diff)
+                    .lines()
+                    .map(|line| paint(line, colour))
+                    .collect::<Vec<_>>()
+                    .join("\n"),
+            );
         }
     }
-    actions.iter().for_each(|action| say::result(format!("would {action}")));
+    actions
+        .iter()
+        .for_each(|action| say::result(format!("would {action}")));
     say::result(if changes.is_empty() {
         "no path would change".to_owned()
     } else {
@@ -86,14 +137,28 @@ pub fn drift(session: &Session) -> Vec<String> {
     if stamps.are_settled(machine, session.state.commits) {
         return Vec::new();
     }
-    let forecast = say::warn_if_failed(diff::forecast(session, repair(session, &deliveries), stamps, false));
-    forecast.into_iter().flat_map(|forecast| forecast.changes).map(|described| described.change.path).collect()
+    let forecast = say::warn_if_failed(diff::forecast(
+        session,
+        repair(session, &deliveries),
+        stamps,
+        false,
+    ));
+    forecast
+        .into_iter()
+        .flat_map(|forecast| forecast.changes)
+        .map(|described| described.change.path)
+        .collect()
 }
 
 pub fn verify(host: &Host, json: bool) -> Result<ExitCode> {
     let (session, deliveries) = (Session::open_as_is(host)?, Deliveries::new());
     let damaged = damaged_files(host)?;
-    let drift = match diff::forecast(&session, repair(&session, &deliveries), Stamps::default(), false) {
+    let drift = match diff::forecast(
+        &session,
+        repair(&session, &deliveries),
+        Stamps::default(),
+        false,
+    ) {
         Err(error) if !damaged.is_empty() => {
             say::warn_if_failed(Err(error.context("cannot compare the files"))).unwrap_or_default()
         }
@@ -105,15 +170,29 @@ pub fn verify(host: &Host, json: bool) -> Result<ExitCode> {
             &serde_json::json!({"ok": is_sound, "generation": session.state.current, "drift": drift, "damaged": damaged}),
         )?;
     } else if is_sound {
-        say::result(format!("the host matches generation {}, and its store is whole", session.state.current));
+        say::result(format!(
+            "the host matches generation {}, and its store is whole",
+            session.state.current
+        ));
     } else {
-        drift
+        drift.iter().for_each(|it| {
+            say::result(format!(
+                "drift   {} (a switch would {} it)",
+                it.change.path, it.change.action
+            ))
+        });
+        damaged
             .iter()
-            .for_each(|it| say::result(format!("drift   {} (a switch would {} it)", it.change.path, it.change.action)));
-        damaged.iter().for_each(|path| say::result(format!("damaged {path}")));
-        say::progress("error: the host does not match its generation; `fetch switch --force` mends what it can");
+            .for_each(|path| say::result(format!("damaged {path}")));
+        say::progress(
+            "error: the host does not match its generation; `fetch switch --force` mends what it can",
+        );
     }
-    Ok(if is_sound { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if is_sound {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
 }
 
 /// The files of the store that some generation needs and cannot have.
@@ -124,13 +203,27 @@ fn damaged_files(host: &Host) -> Result<Vec<String>> {
     saved.extend(manifest.values().flat_map(|record| record.saved_files()));
     for number in Generation::numbers(machine)? {
         let generation = Generation::load(machine, number);
-        damaged.extend(generation.is_err().then(|| machine.state_path(&Generation::file(number))));
+        damaged.extend(
+            generation
+                .is_err()
+                .then(|| machine.state_path(&Generation::file(number))),
+        );
         for share in generation.iter().flat_map(|generation| &generation.shares) {
             packs.extend(share.packs.keys().copied());
             saved.extend(share.fixes.iter().flat_map(|fix| fix.saved_files()));
         }
     }
-    damaged.extend(packs.into_iter().filter(|id| store.pack(*id).is_err()).map(|id| store.pack_path(id)));
-    damaged.extend(saved.into_iter().filter(|digest| !store.has_saved(*digest)).map(|digest| store.saved_path(digest)));
+    damaged.extend(
+        packs
+            .into_iter()
+            .filter(|id| store.pack(*id).is_err())
+            .map(|id| store.pack_path(id)),
+    );
+    damaged.extend(
+        saved
+            .into_iter()
+            .filter(|digest| !store.has_saved(*digest))
+            .map(|digest| store.saved_path(digest)),
+    );
     Ok(damaged)
 }

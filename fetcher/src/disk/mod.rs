@@ -23,7 +23,10 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 /// Keeps well within the usual limit of 1,024 descriptors.
 const MAX_OPEN_FOLDERS: usize = 200;
-const READ: OFlags = OFlags::RDONLY.union(OFlags::NOFOLLOW).union(OFlags::NONBLOCK).union(OFlags::CLOEXEC);
+const READ: OFlags = OFlags::RDONLY
+    .union(OFlags::NOFOLLOW)
+    .union(OFlags::NONBLOCK)
+    .union(OFlags::CLOEXEC);
 
 pub struct Disk {
     path: PathBuf,
@@ -63,11 +66,18 @@ impl Stat {
 }
 
 impl From<fs::Stat> for Stat {
-    #[allow(clippy::unnecessary_cast, reason = "the fields' types differ between platforms")]
+    #[allow(
+        clippy::unnecessary_cast,
+        reason = "the fields' types differ between platforms"
+    )]
     fn from(raw: fs::Stat) -> Self {
         Self {
             kind: FileType::from_raw_mode(raw.st_mode),
-            attrs: Attrs { mode: raw.st_mode as u32 & 0o7777, uid: raw.st_uid, gid: raw.st_gid },
+            attrs: Attrs {
+                mode: raw.st_mode as u32 & 0o7777,
+                uid: raw.st_uid,
+                gid: raw.st_gid,
+            },
             size: raw.st_size as u64,
             inode: raw.st_ino as u64,
             links: raw.st_nlink as u64,
@@ -83,20 +93,29 @@ pub fn split(path: &str) -> (&str, &str) {
 }
 
 pub fn is_full(error: &anyhow::Error) -> bool {
-    is_caused_by(error, &[io::ErrorKind::StorageFull, io::ErrorKind::QuotaExceeded])
+    is_caused_by(
+        error,
+        &[io::ErrorKind::StorageFull, io::ErrorKind::QuotaExceeded],
+    )
 }
 
 pub fn is_caused_by(error: &anyhow::Error, kinds: &[io::ErrorKind]) -> bool {
-    error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>()).any(|cause| kinds.contains(&cause.kind()))
+    error
+        .chain()
+        .filter_map(|cause| cause.downcast_ref::<io::Error>())
+        .any(|cause| kinds.contains(&cause.kind()))
 }
 
 impl Disk {
     pub fn open(root: &Path) -> Result<Self> {
         let context = || format!("cannot open the root {}", root.display());
         let path = root.canonicalize().with_context(context)?;
-        let root = fs::open(&path, READ | OFlags::DIRECTORY, Mode::empty()).map_err(io::Error::from);
+        let root =
+            fs::open(&path, READ | OFlags::DIRECTORY, Mode::empty()).map_err(io::Error::from);
         // Once there are threads, Linux takes many milliseconds to grow the table of descriptors.
-        let _ = root.as_ref().map(|root| rustix::io::fcntl_dupfd_cloexec(root, 500));
+        let _ = root
+            .as_ref()
+            .map(|root| rustix::io::fcntl_dupfd_cloexec(root, 500));
         // Every mode is given in full, so the caller's umask must not take from it.
         rustix::process::umask(Mode::empty());
         Ok(Self {
@@ -125,7 +144,11 @@ impl Disk {
 
     /// The attributes of something new that belongs to the caller.
     pub fn own(&self, mode: u32) -> Attrs {
-        Attrs { mode, uid: self.uid, gid: if self.is_privileged() { 0 } else { self.gid } }
+        Attrs {
+            mode,
+            uid: self.uid,
+            gid: if self.is_privileged() { 0 } else { self.gid },
+        }
     }
 
     pub fn set_volatile(&self, folder: &str) {
@@ -138,13 +161,23 @@ impl Disk {
     }
 
     pub fn stat(&self, path: &str) -> Result<Option<Stat>> {
-        let found = self.at(path, |folder, name| Ok(fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)?));
-        Ok(if_present(found).with_context(|| format!("cannot look at {path}"))?.map(Stat::from))
+        let found = self.at(path, |folder, name| {
+            Ok(fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)?)
+        });
+        Ok(if_present(found)
+            .with_context(|| format!("cannot look at {path}"))?
+            .map(Stat::from))
     }
 
     /// One call that may follow links, and so is good only for seeing that a path is as it was.
     pub fn glance(&self, path: &str) -> Option<Stat> {
-        fs::statat(&self.root, path.trim_start_matches('/'), AtFlags::SYMLINK_NOFOLLOW).ok().map(Stat::from)
+        fs::statat(
+            &self.root,
+            path.trim_start_matches('/'),
+            AtFlags::SYMLINK_NOFOLLOW,
+        )
+        .ok()
+        .map(Stat::from)
     }
 
     pub fn has(&self, path: &str) -> Result<bool> {
@@ -159,46 +192,72 @@ impl Disk {
             FileType::Symlink => Body::Symlink(self.read_link(path)?),
             _ => Body::Special,
         };
-        let mode = if stat.is_symlink() { 0o777 } else { stat.attrs.mode };
-        Ok(Node { body, attrs: Attrs { mode, ..stat.attrs } })
+        let mode = if stat.is_symlink() {
+            0o777
+        } else {
+            stat.attrs.mode
+        };
+        Ok(Node {
+            body,
+            attrs: Attrs { mode, ..stat.attrs },
+        })
     }
 
     pub fn open_file(&self, path: &str) -> Result<File> {
-        self.open_if_present(path)?.with_context(|| format!("cannot read {path}: there is no such file"))
+        self.open_if_present(path)?
+            .with_context(|| format!("cannot read {path}: there is no such file"))
     }
 
     pub fn open_if_present(&self, path: &str) -> Result<Option<File>> {
-        let opened = if_present(self.open_with(path, READ)).with_context(|| format!("cannot read {path}"))?;
+        let opened = if_present(self.open_with(path, READ))
+            .with_context(|| format!("cannot read {path}"))?;
         if let Some(file) = &opened {
-            ensure!(Stat::from(fs::fstat(file)?).is_file(), "cannot read {path}: it is not a plain file");
+            ensure!(
+                Stat::from(fs::fstat(file)?).is_file(),
+                "cannot read {path}: it is not a plain file"
+            );
         }
         Ok(opened)
     }
 
     pub fn read(&self, path: &str) -> Result<Option<Vec<u8>>> {
-        let Some(mut file) = self.open_if_present(path)? else { return Ok(None) };
+        let Some(mut file) = self.open_if_present(path)? else {
+            return Ok(None);
+        };
         let mut bytes = Vec::new();
-        file.read_to_end(&mut bytes).with_context(|| format!("cannot read {path}"))?;
+        file.read_to_end(&mut bytes)
+            .with_context(|| format!("cannot read {path}"))?;
         Ok(Some(bytes))
     }
 
     pub fn digest(&self, path: &str) -> Result<Digest> {
         let mut hasher = blake3::Hasher::new();
-        hasher.update_reader(self.open_file(path)?).with_context(|| format!("cannot read {path}"))?;
+        hasher
+            .update_reader(self.open_file(path)?)
+            .with_context(|| format!("cannot read {path}"))?;
         Ok(Digest(hasher.finalize().into()))
     }
 
     pub fn read_link(&self, path: &str) -> Result<String> {
-        let target = self.at(path, |folder, name| Ok(fs::readlinkat(folder, name, Vec::new())?));
+        let target = self.at(path, |folder, name| {
+            Ok(fs::readlinkat(folder, name, Vec::new())?)
+        });
         let target = target.with_context(|| format!("cannot read the link {path}"))?;
-        target.into_string().with_context(|| format!("the link {path} leads to a name that is not UTF-8"))
+        target
+            .into_string()
+            .with_context(|| format!("the link {path} leads to a name that is not UTF-8"))
     }
 
     /// The names in a folder, sorted. A folder that is not there has none.
     pub fn list(&self, path: &str) -> Result<Vec<String>> {
         let names = if_present(self.folder(path).and_then(|folder| names_in(&folder)));
-        let names = names.with_context(|| format!("cannot list {path}"))?.unwrap_or_default();
-        let mut names: Vec<String> = names.iter().map(|name| name.to_string_lossy().into_owned()).collect();
+        let names = names
+            .with_context(|| format!("cannot list {path}"))?
+            .unwrap_or_default();
+        let mut names: Vec<String> = names
+            .iter()
+            .map(|name| name.to_string_lossy().into_owned())
+            .collect();
         names.sort_unstable();
         Ok(names)
     }
@@ -210,7 +269,9 @@ impl Disk {
         while let Some(folder) = folders.pop() {
             for name in self.list(&folder)? {
                 let path = format!("{folder}/{name}");
-                let Some(stat) = self.stat(&path)? else { continue };
+                let Some(stat) = self.stat(&path)? else {
+                    continue;
+                };
                 if stat.is_directory() && !self.obstacles(&path).mount_point {
                     folders.push(path.clone());
                 }
@@ -221,12 +282,15 @@ impl Disk {
     }
 
     pub fn xattrs(&self, path: &str) -> Result<Xattrs> {
-        let read = self.open_with(path, READ).and_then(|file| sys::xattrs(&file));
+        let read = self
+            .open_with(path, READ)
+            .and_then(|file| sys::xattrs(&file));
         read.with_context(|| format!("cannot read the attributes of {path}"))
     }
 
     pub fn obstacles(&self, path: &str) -> Obstacles {
-        self.at(path, |folder, name| Ok(sys::obstacles(folder, name))).unwrap_or_default()
+        self.at(path, |folder, name| Ok(sys::obstacles(folder, name)))
+            .unwrap_or_default()
     }
 
     pub fn free_bytes(&self, folder: &str) -> Result<u64> {
@@ -235,7 +299,9 @@ impl Disk {
     }
 
     fn open_with(&self, path: &str, flags: OFlags) -> io::Result<File> {
-        self.at(path, |folder, name| Ok(fs::openat(folder, name, flags, Mode::empty())?.into()))
+        self.at(path, |folder, name| {
+            Ok(fs::openat(folder, name, flags, Mode::empty())?.into())
+        })
     }
 
     fn at<T>(&self, path: &str, call: impl FnOnce(&File, &str) -> io::Result<T>) -> io::Result<T> {
@@ -262,13 +328,24 @@ impl Disk {
 
 fn names_in(folder: &File) -> io::Result<Vec<CString>> {
     let names = fs::Dir::read_from(folder)?.map(|entry| Ok(entry?.file_name().to_owned()));
-    names.filter(|name| !name.as_ref().is_ok_and(|name: &CString| matches!(name.to_bytes(), b"." | b".."))).collect()
+    names
+        .filter(|name| {
+            !name
+                .as_ref()
+                .is_ok_and(|name: &CString| matches!(name.to_bytes(), b"." | b".."))
+        })
+        .collect()
 }
 
 /// A path below a file or a symlink is as absent as one below nothing.
 fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
-        Err(error) if matches!(Errno::from_io_error(&error), Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP)) => {
+        Err(error)
+            if matches!(
+                Errno::from_io_error(&error),
+                Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP)
+            ) =>
+        {
             Ok(None)
         }
         result => result.map(Some),

@@ -14,7 +14,9 @@ pub fn before() -> std::io::Result<()> {
     static COUNT: AtomicUsize = AtomicUsize::new(1);
     let number = COUNT.fetch_add(1, Ordering::Relaxed);
     let fault = std::env::var("IMPRINT_FAULT").unwrap_or_default();
-    let Some(kind) = fault.strip_suffix(&format!(":{number}")) else { return Ok(()) };
+    let Some(kind) = fault.strip_suffix(&format!(":{number}")) else {
+        return Ok(());
+    };
     crate::say::progress("injected fault");
     match kind {
         "kill" => Ok(kill_process(getpid(), Signal::KILL)?),
@@ -27,7 +29,10 @@ pub fn before() -> std::io::Result<()> {
 pub fn record(event: impl FnOnce() -> Value) {
     use std::io::Write;
     if let Some(path) = std::env::var_os("IMPRINT_TRACE") {
-        let trace = std::fs::File::options().create(true).append(true).open(path);
+        let trace = std::fs::File::options()
+            .create(true)
+            .append(true)
+            .open(path);
         let _ = trace.and_then(|mut trace| trace.write_all(format!("{}\n", event()).as_bytes()));
     }
 }

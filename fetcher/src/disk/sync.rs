@@ -33,7 +33,8 @@ impl Unsynced {
             }
             self.folders.push(folder);
         }
-        self.files.extend(file.filter(|_| !self.too_many || self.needs_fsync));
+        self.files
+            .extend(file.filter(|_| !self.too_many || self.needs_fsync));
         if self.files.len() + self.folders.len() <= MAX_FSYNCS {
             return Ok(());
         }
@@ -48,8 +49,11 @@ impl Unsynced {
 
     fn flush(&mut self) -> io::Result<()> {
         // A debug build keeps to `fsync`, which is the harder case for the tests that replay it.
-        let is_quicker =
-            || !cfg!(debug_assertions) && self.files.len() + self.folders.len() > 2 && sys::is_writeback_idle();
+        let is_quicker = || {
+            !cfg!(debug_assertions)
+                && self.files.len() + self.folders.len() > 2
+                && sys::is_writeback_idle()
+        };
         let is_whole = self.too_many || !self.needs_fsync && is_quicker();
         if is_whole {
             for folder in self.filesystems.values() {
@@ -62,7 +66,9 @@ impl Unsynced {
             for file in self.files.iter().chain(&self.folders) {
                 probe::before()?;
                 file.sync_all()?;
-                probe::record(|| json!({"op": "fsync", "inode": file.metadata().map(|it| it.ino()).ok()}));
+                probe::record(
+                    || json!({"op": "fsync", "inode": file.metadata().map(|it| it.ino()).ok()}),
+                );
             }
         }
         *self = Self::default();
@@ -75,7 +81,9 @@ impl Disk {
     #[cfg_attr(debug_assertions, track_caller)]
     pub fn sync(&self) -> Result<()> {
         let caller = std::panic::Location::caller();
-        locked(&self.unsynced).flush().context("cannot sync the disk")?;
+        locked(&self.unsynced)
+            .flush()
+            .context("cannot sync the disk")?;
         probe::record(|| json!({"op": "barrier", "caller": caller.to_string()}));
         Ok(())
     }
@@ -94,15 +102,25 @@ impl Disk {
 
     /// Has the next sync cover `path`, which a run that was cut short may have written or removed.
     pub fn include_in_sync(&self, path: &str) -> Result<()> {
-        let lasting = self.stat(path)?.filter(|stat| stat.is_file() || stat.is_directory());
-        let file = lasting.map(|_| self.open_with(path, super::READ)).transpose();
+        let lasting = self
+            .stat(path)?
+            .filter(|stat| stat.is_file() || stat.is_directory());
+        let file = lasting
+            .map(|_| self.open_with(path, super::READ))
+            .transpose();
         let included = file.and_then(|file| super::if_present(self.wrote(path, file)));
-        included.map(drop).with_context(|| format!("cannot sync {path}"))
+        included
+            .map(drop)
+            .with_context(|| format!("cannot sync {path}"))
     }
 
     /// Notes a change to the name `path`, and to what it names if `file` is given.
     pub(super) fn wrote(&self, path: &str, file: Option<File>) -> io::Result<()> {
-        if self.volatile.get().is_some_and(|folder| path.starts_with(folder)) {
+        if self
+            .volatile
+            .get()
+            .is_some_and(|folder| path.starts_with(folder))
+        {
             return Ok(());
         }
         let folder = self.folder(split(path).0)?;

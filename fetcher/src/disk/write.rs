@@ -13,7 +13,10 @@ use std::fs::{File, Permissions};
 use std::io::{self, Seek, Write};
 use std::os::unix::fs::{PermissionsExt, fchown};
 
-const WRITE: OFlags = OFlags::WRONLY.union(OFlags::NOFOLLOW).union(OFlags::NONBLOCK).union(OFlags::CLOEXEC);
+const WRITE: OFlags = OFlags::WRONLY
+    .union(OFlags::NOFOLLOW)
+    .union(OFlags::NONBLOCK)
+    .union(OFlags::CLOEXEC);
 
 impl Disk {
     /// Makes a file that is not there yet. Nobody can open it who could not once it has its owner and mode.
@@ -25,8 +28,15 @@ impl Disk {
         fill: impl FnOnce(&mut File) -> Result<()>,
     ) -> Result<Stat> {
         // What anyone may read, and only its owner write, has nothing to hide meanwhile.
-        let mut file =
-            self.open_new(path, OFlags::EXCL, if attrs.mode == 0o644 && xattrs.is_empty() { 0o644 } else { 0o600 })?;
+        let mut file = self.open_new(
+            path,
+            OFlags::EXCL,
+            if attrs.mode == 0o644 && xattrs.is_empty() {
+                0o644
+            } else {
+                0o600
+            },
+        )?;
         probe::before()?;
         fill(&mut file)?;
         self.dress(&file, attrs, xattrs)?;
@@ -35,13 +45,22 @@ impl Disk {
 
     /// Makes a file that only the caller can read.
     pub fn create_private(&self, path: &str, bytes: &[u8]) -> Result<()> {
-        let created = self.create(path, self.own(0o600), &Xattrs::new(), |file| Ok(file.write_all(bytes)?));
-        created.map(drop).with_context(|| format!("cannot write {path}"))
+        let created = self.create(path, self.own(0o600), &Xattrs::new(), |file| {
+            Ok(file.write_all(bytes)?)
+        });
+        created
+            .map(drop)
+            .with_context(|| format!("cannot write {path}"))
     }
 
     /// Puts a file in place in one step, for good.
     pub fn replace(&self, path: &str, mode: u32, bytes: &[u8]) -> Result<()> {
-        self.replace_with(path, mode, |file| Ok(file.write_all(bytes)?), || self.sync())?;
+        self.replace_with(
+            path,
+            mode,
+            |file| Ok(file.write_all(bytes)?),
+            || self.sync(),
+        )?;
         self.sync()
     }
 
@@ -57,7 +76,9 @@ impl Disk {
         self.remove(&sibling)?;
         let written = self.create(&sibling, self.own(mode), &Xattrs::new(), fill);
         let written = written.with_context(|| format!("cannot write {path}"));
-        let placed = written.and_then(|_| approve()).and_then(|()| self.rename(&sibling, path));
+        let placed = written
+            .and_then(|_| approve())
+            .and_then(|()| self.rename(&sibling, path));
         placed.inspect_err(|_| drop(self.remove(&sibling)))
     }
 
@@ -69,13 +90,19 @@ impl Disk {
 
     /// Writes over a file whose reader can tell a torn one. It costs no new blocks and no flush.
     pub fn overwrite(&self, path: &str, bytes: &[u8]) -> Result<()> {
-        let write = |mut file: File| file.write_all(bytes).and_then(|()| file.set_len(bytes.len() as u64));
-        self.open_new(path, OFlags::empty(), 0o600).and_then(write).with_context(|| format!("cannot write {path}"))
+        let write = |mut file: File| {
+            file.write_all(bytes)
+                .and_then(|()| file.set_len(bytes.len() as u64))
+        };
+        self.open_new(path, OFlags::empty(), 0o600)
+            .and_then(write)
+            .with_context(|| format!("cannot write {path}"))
     }
 
     /// Opens a log, a lock or a script's output, none of which is synced.
     pub fn open_to_append(&self, path: &str) -> Result<File> {
-        self.open_new(path, OFlags::APPEND, 0o600).with_context(|| format!("cannot write {path}"))
+        self.open_new(path, OFlags::APPEND, 0o600)
+            .with_context(|| format!("cannot write {path}"))
     }
 
     /// Gives an existing file the bytes of `source`, for one that cannot be renamed over.
@@ -92,12 +119,15 @@ impl Disk {
             self.dress(&file, attrs, &Xattrs::new())?;
             self.finish(path, file)
         };
-        rewrite().map(drop).with_context(|| format!("cannot write {path} in place"))
+        rewrite()
+            .map(drop)
+            .with_context(|| format!("cannot write {path} in place"))
     }
 
     /// Sets blocks aside, so that an existing file can grow to `size` on a full disk.
     pub fn allocate(&self, path: &str, size: u64) -> Result<()> {
-        let allocated = probe::before().and_then(|()| sys::allocate(&self.open_with(path, WRITE)?, size));
+        let allocated =
+            probe::before().and_then(|()| sys::allocate(&self.open_with(path, WRITE)?, size));
         allocated.with_context(|| format!("cannot make room for {path}"))
     }
 
@@ -114,7 +144,8 @@ impl Disk {
         }
         self.make_folders(split(path).0, 0o755)?;
         // Another fetch may have made it meanwhile.
-        self.make_folder(path, mode).or_else(|error| self.folder(path).map(drop).map_err(|_| error))
+        self.make_folder(path, mode)
+            .or_else(|error| self.folder(path).map(drop).map_err(|_| error))
     }
 
     pub fn symlink(&self, path: &str, target: &str, attrs: Attrs) -> Result<()> {
@@ -122,7 +153,13 @@ impl Disk {
             fs::symlinkat(target, folder, name)?;
             if self.is_privileged() {
                 let (uid, gid) = (Uid::from_raw(attrs.uid), Gid::from_raw(attrs.gid));
-                fs::chownat(folder, name, Some(uid), Some(gid), AtFlags::SYMLINK_NOFOLLOW)?;
+                fs::chownat(
+                    folder,
+                    name,
+                    Some(uid),
+                    Some(gid),
+                    AtFlags::SYMLINK_NOFOLLOW,
+                )?;
             }
             Ok(())
         });
@@ -131,11 +168,16 @@ impl Disk {
 
     /// Gives `existing` a second name. Returns false where the filesystem has no hard links.
     pub fn link(&self, existing: &str, path: &str) -> Result<bool> {
-        let linked = self
-            .add(path, |to, new| self.at(existing, |from, old| Ok(fs::linkat(from, old, to, new, AtFlags::empty())?)));
+        let linked = self.add(path, |to, new| {
+            self.at(existing, |from, old| {
+                Ok(fs::linkat(from, old, to, new, AtFlags::empty())?)
+            })
+        });
         match linked.as_ref().map_err(Errno::from_io_error) {
             Err(Some(Errno::PERM | Errno::NOTSUP | Errno::MLINK | Errno::NOSYS)) => Ok(false),
-            _ => linked.map(|()| true).with_context(|| format!("cannot link to {existing}")),
+            _ => linked
+                .map(|()| true)
+                .with_context(|| format!("cannot link to {existing}")),
         }
     }
 
@@ -145,13 +187,19 @@ impl Disk {
             self.dress(&folder, attrs, xattrs)?;
             self.finish(path, folder)
         };
-        set().map(drop).with_context(|| format!("cannot set the owner and mode of {path}"))
+        set()
+            .map(drop)
+            .with_context(|| format!("cannot set the owner and mode of {path}"))
     }
 
     pub fn rename(&self, from: &str, to: &str) -> Result<()> {
         let rename = || {
             probe::before()?;
-            self.at(from, |source, old| self.at(to, |folder, new| Ok(fs::renameat(source, old, folder, new)?)))?;
+            self.at(from, |source, old| {
+                self.at(to, |folder, new| {
+                    Ok(fs::renameat(source, old, folder, new)?)
+                })
+            })?;
             probe::record(|| json!({"op": "rename", "path": from, "to": to}));
             self.moved(from).and_then(|()| self.moved(to))
         };
@@ -162,11 +210,15 @@ impl Disk {
     pub fn exchange(&self, one: &str, other: &str) -> Result<bool> {
         let exchange = || {
             probe::before()?;
-            if !self.at(one, |folder, name| sys::exchange(folder, name, split(other).1))? {
+            if !self.at(one, |folder, name| {
+                sys::exchange(folder, name, split(other).1)
+            })? {
                 return Ok(false);
             }
             probe::record(|| json!({"op": "exchange", "path": one, "to": other}));
-            self.moved(one).and_then(|()| self.moved(other)).map(|()| true)
+            self.moved(one)
+                .and_then(|()| self.moved(other))
+                .map(|()| true)
         };
         exchange().with_context(|| format!("cannot exchange {other}"))
     }
@@ -176,17 +228,27 @@ impl Disk {
         if !self.has(path)? {
             return Ok(());
         }
-        let removed = self.at(path, |folder, name| self.purge(folder, &CString::new(name)?));
-        removed.and_then(|()| self.removed(path)).with_context(|| format!("cannot remove {path}"))
+        let removed = self.at(path, |folder, name| {
+            self.purge(folder, &CString::new(name)?)
+        });
+        removed
+            .and_then(|()| self.removed(path))
+            .with_context(|| format!("cannot remove {path}"))
     }
 
     pub fn remove_folder_if_empty(&self, path: &str) -> Result<()> {
-        let remove = |folder: &File, name: &str| Ok(fs::unlinkat(folder, name, AtFlags::REMOVEDIR)?);
-        let removed =
-            if_present(probe::before().and_then(|()| self.at(path, remove)).and_then(|()| self.removed(path)));
+        let remove =
+            |folder: &File, name: &str| Ok(fs::unlinkat(folder, name, AtFlags::REMOVEDIR)?);
+        let removed = if_present(
+            probe::before()
+                .and_then(|()| self.at(path, remove))
+                .and_then(|()| self.removed(path)),
+        );
         match removed.as_ref().map_err(Errno::from_io_error) {
             Err(Some(Errno::NOTEMPTY | Errno::EXIST | Errno::BUSY)) => Ok(()),
-            _ => removed.map(drop).with_context(|| format!("cannot remove {path}")),
+            _ => removed
+                .map(drop)
+                .with_context(|| format!("cannot remove {path}")),
         }
     }
 
@@ -199,11 +261,18 @@ impl Disk {
         if sys::obstacles(folder, name).mount_point {
             return Err(Errno::BUSY.into());
         }
-        let inner = File::from(fs::openat(folder, name, READ | OFlags::DIRECTORY, Mode::empty())?);
+        let inner = File::from(fs::openat(
+            folder,
+            name,
+            READ | OFlags::DIRECTORY,
+            Mode::empty(),
+        )?);
         if !self.is_privileged() {
             inner.set_permissions(Permissions::from_mode(0o700))?;
         }
-        names_in(&inner)?.iter().try_for_each(|name| self.purge(&inner, name))?;
+        names_in(&inner)?
+            .iter()
+            .try_for_each(|name| self.purge(&inner, name))?;
         Ok(fs::unlinkat(folder, name, AtFlags::REMOVEDIR)?)
     }
 
@@ -227,7 +296,9 @@ impl Disk {
     fn open_new(&self, path: &str, flags: OFlags, mode: fs::RawMode) -> io::Result<File> {
         probe::before()?;
         let flags = flags | OFlags::RDWR | OFlags::CREATE | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-        let file = self.at(path, |folder, name| Ok(fs::openat(folder, name, flags, Mode::from_raw_mode(mode))?))?;
+        let file = self.at(path, |folder, name| {
+            Ok(fs::openat(folder, name, flags, Mode::from_raw_mode(mode))?)
+        })?;
         probe::record(|| self.describe("add", path));
         Ok(file.into())
     }
@@ -239,7 +310,9 @@ impl Disk {
         if self.is_privileged() && (found.uid, found.gid) != (attrs.uid, attrs.gid) {
             fchown(file, Some(attrs.uid), Some(attrs.gid))?;
         }
-        xattrs.iter().try_for_each(|(name, value)| sys::set_xattr(file, name, value))?;
+        xattrs
+            .iter()
+            .try_for_each(|(name, value)| sys::set_xattr(file, name, value))?;
         if found != attrs || !xattrs.is_empty() {
             file.set_permissions(Permissions::from_mode(attrs.mode))?;
         }

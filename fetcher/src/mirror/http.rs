@@ -26,7 +26,11 @@ struct Shared {
 
 impl Client {
     pub fn new(patience: Duration) -> Self {
-        Self(Arc::new(Shared { agent: OnceLock::new(), patience, bypass_caches: AtomicBool::new(false) }))
+        Self(Arc::new(Shared {
+            agent: OnceLock::new(),
+            patience,
+            bypass_caches: AtomicBool::new(false),
+        }))
     }
 
     /// Asks caches on the way not to repeat what they gave before.
@@ -41,20 +45,36 @@ impl Client {
             request = request.header("Cache-Control", "no-cache");
         }
         let allowed = self.0.patience + Duration::from_secs(limit / SLOWEST);
-        let response = request.config().timeout_recv_body(Some(allowed)).build().call();
-        let body = response.and_then(|response| Ok(read_bounded(response.into_body().into_reader(), limit)?));
+        let response = request
+            .config()
+            .timeout_recv_body(Some(allowed))
+            .build()
+            .call();
+        let body = response
+            .and_then(|response| Ok(read_bounded(response.into_body().into_reader(), limit)?));
         match body {
             Ok(bytes) => Ok(Some(bytes)),
             Err(Error::StatusCode(404 | 410)) => Ok(None),
-            Err(error) if may_pass(&error) => Err(Passing(format!("cannot get {name}: {}", explain(&error))).into()),
+            Err(error) if may_pass(&error) => {
+                Err(Passing(format!("cannot get {name}: {}", explain(&error))).into())
+            }
             Err(error) => bail!("cannot get {name}: {}", explain(&error)),
         }
     }
 
     pub fn put(&self, base: &str, name: &str, body: &[u8]) -> Result<()> {
         let patience = Some(self.0.patience);
-        let request = self.agent().put(join(base, name)).config().timeout_send_body(patience).max_redirects(0).build();
-        let status = request.send(body).map_err(|error| anyhow!(explain(&error)))?.status();
+        let request = self
+            .agent()
+            .put(join(base, name))
+            .config()
+            .timeout_send_body(patience)
+            .max_redirects(0)
+            .build();
+        let status = request
+            .send(body)
+            .map_err(|error| anyhow!(explain(&error)))?
+            .status();
         anyhow::ensure!(status.is_success(), "the server answered {status}");
         Ok(())
     }
@@ -94,16 +114,24 @@ fn join(base: &str, name: &str) -> String {
 
 pub fn without_credentials(url: &str) -> String {
     let url = url.split('?').next().unwrap_or_default();
-    let Some((scheme, rest)) = url.split_once("://") else { return url.to_owned() };
+    let Some((scheme, rest)) = url.split_once("://") else {
+        return url.to_owned();
+    };
     let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-    format!("{scheme}://{}{path}", authority.rsplit('@').next().unwrap_or_default())
+    format!(
+        "{scheme}://{}{path}",
+        authority.rsplit('@').next().unwrap_or_default()
+    )
 }
 
 fn may_pass(error: &Error) -> bool {
     match error {
         // A bucket that may not be listed answers 403 for what it lacks.
         Error::StatusCode(status) => matches!(status, 403 | 408 | 429 | 500..),
-        Error::Io(cause) => matches!(cause.kind(), ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset),
+        Error::Io(cause) => matches!(
+            cause.kind(),
+            ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset
+        ),
         _ => false,
     }
 }
@@ -112,7 +140,9 @@ fn explain(error: &Error) -> String {
     match error {
         Error::StatusCode(status) => format!("the server answered {status}"),
         Error::Timeout(_) => "the server is too slow: timed out".to_owned(),
-        Error::Io(cause) if cause.kind() == ErrorKind::UnexpectedEof => "the answer was cut short".to_owned(),
+        Error::Io(cause) if cause.kind() == ErrorKind::UnexpectedEof => {
+            "the answer was cut short".to_owned()
+        }
         Error::Io(cause) => cause.to_string(),
         Error::BadUri(_) => "the address is not an HTTP URL".to_owned(),
         other => other.to_string(),

@@ -40,7 +40,9 @@ impl Mirror {
     fn name(&self) -> String {
         match self {
             Self::Web(url) => http::without_credentials(url),
-            Self::Folder(path) | Self::Archive(archive::Archive { path, .. }) => path.display().to_string(),
+            Self::Folder(path) | Self::Archive(archive::Archive { path, .. }) => {
+                path.display().to_string()
+            }
         }
     }
 }
@@ -48,16 +50,27 @@ impl Mirror {
 impl Mirrors {
     pub fn new(addresses: &[String], client: http::Client) -> Self {
         let mirror = |address: &String| match address.split_once("://") {
-            Some(("file", path)) => Mirror::Folder(OsString::from_vec(percent_decode_str(path).collect()).into()),
+            Some(("file", path)) => {
+                Mirror::Folder(OsString::from_vec(percent_decode_str(path).collect()).into())
+            }
             Some(_) => Mirror::Web(address.clone()),
             None => Mirror::Folder(address.into()),
         };
-        Self { all: addresses.iter().map(mirror).collect(), preferred: AtomicUsize::new(0), client }
+        Self {
+            all: addresses.iter().map(mirror).collect(),
+            preferred: AtomicUsize::new(0),
+            client,
+        }
     }
 
     pub fn from_archive(path: &Path, client: http::Client) -> Result<Self> {
-        let archive = archive::Archive::open(path).with_context(|| format!("cannot read {}", path.display()))?;
-        Ok(Self { all: vec![Mirror::Archive(archive)], preferred: AtomicUsize::new(0), client })
+        let archive = archive::Archive::open(path)
+            .with_context(|| format!("cannot read {}", path.display()))?;
+        Ok(Self {
+            all: vec![Mirror::Archive(archive)],
+            preferred: AtomicUsize::new(0),
+            client,
+        })
     }
 
     /// Reads at most one byte more than `limit`, which is enough to tell that a file is too long.
@@ -67,7 +80,10 @@ impl Mirrors {
             Mirror::Archive(archive) => archive.read(name, limit)?,
             Mirror::Folder(folder) => match File::open(folder.join(name)) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => None,
-                file => Some(file.and_then(|file| read_bounded(file, limit)).context(format!("cannot read {name}"))?),
+                file => Some(
+                    file.and_then(|file| read_bounded(file, limit))
+                        .context(format!("cannot read {name}"))?,
+                ),
             },
         };
         found.ok_or_else(|| Passing(format!("{name} is missing")).into())
@@ -79,14 +95,20 @@ impl Mirrors {
 
     pub fn object_from(&self, mirror: &Mirror, link: &Link) -> Result<Object> {
         let bytes = self.read(mirror, &link.path(), link.size)?;
-        link.verify(bytes).map_err(|error| Passing(error.to_string()).into())
+        link.verify(bytes)
+            .map_err(|error| Passing(error.to_string()).into())
     }
 
     /// What `ask` gets from the first mirror with which it succeeds.
     pub fn first<T>(&self, ask: impl Fn(&Mirror) -> Result<T>) -> Result<T> {
         let mut failures = Vec::new();
         let mut passing = false;
-        let order = self.all.iter().enumerate().cycle().skip(self.preferred.load(Ordering::Relaxed));
+        let order = self
+            .all
+            .iter()
+            .enumerate()
+            .cycle()
+            .skip(self.preferred.load(Ordering::Relaxed));
         for (index, mirror) in order.take(self.all.len()) {
             match ask(mirror) {
                 Ok(answer) => {
@@ -122,5 +144,8 @@ impl Mirrors {
 
 fn read_bounded(source: impl Read, limit: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(usize::try_from(limit).unwrap_or(0).saturating_add(1));
-    source.take(limit.saturating_add(1)).read_to_end(&mut bytes).map(|_| bytes)
+    source
+        .take(limit.saturating_add(1))
+        .read_to_end(&mut bytes)
+        .map(|_| bytes)
 }

@@ -15,8 +15,15 @@ pub fn end_line(bytes: &mut Vec<u8>) -> bool {
 /// text already, that copy is left to the host and none is added.
 pub fn add(file: &mut Vec<u8>, text: &[u8], adopt: bool) -> Appended {
     let counts = count_lines(file);
-    let own_lines = lines(text).iter().map(|line| counts.get(line).copied().unwrap_or(0)).collect();
-    let mut appended = Appended { text: Digest::of(text), own_lines, ended_line: false };
+    let own_lines = lines(text)
+        .iter()
+        .map(|line| counts.get(line).copied().unwrap_or(0))
+        .collect();
+    let mut appended = Appended {
+        text: Digest::of(text),
+        own_lines,
+        ended_line: false,
+    };
     if !(text.is_empty() || adopt && holds(file, text)) {
         appended.ended_line = end_line(file);
         file.extend_from_slice(text);
@@ -33,9 +40,16 @@ pub fn holds(file: &[u8], text: &[u8]) -> bool {
 pub fn remove(file: &[u8], text: &[u8], appended: &Appended) -> Vec<u8> {
     let (mut all, ours) = (lines(file), lines(text));
     let mut surplus = count_lines(file);
-    let (own, added): (HashMap<_, _>, _) = (ours.iter().zip(&appended.own_lines).collect(), count_lines(text));
+    let (own, added): (HashMap<_, _>, _) = (
+        ours.iter().zip(&appended.own_lines).collect(),
+        count_lines(text),
+    );
     surplus.retain(|line, count| {
-        *count = own.get(line).map_or(0, |own| count.saturating_sub(**own).min(added.get(line).copied().unwrap_or(0)));
+        *count = own.get(line).map_or(0, |own| {
+            count
+                .saturating_sub(**own)
+                .min(added.get(line).copied().unwrap_or(0))
+        });
         *count > 0
     });
     let mut was_last = false;
@@ -47,11 +61,21 @@ pub fn remove(file: &[u8], text: &[u8], appended: &Appended) -> Vec<u8> {
         }
         None => {
             all.reverse();
-            all.retain(|line| surplus.get_mut(line).filter(|count| **count > 0).map(|count| *count -= 1).is_none());
+            all.retain(|line| {
+                surplus
+                    .get_mut(line)
+                    .filter(|count| **count > 0)
+                    .map(|count| *count -= 1)
+                    .is_none()
+            });
             all.reverse();
         }
     }
-    let mut rest: Vec<u8> = all.iter().flat_map(|line| line.iter().chain(b"\n")).copied().collect();
+    let mut rest: Vec<u8> = all
+        .iter()
+        .flat_map(|line| line.iter().chain(b"\n"))
+        .copied()
+        .collect();
     if was_last && appended.ended_line || !was_last && !file.ends_with(b"\n") {
         rest.pop();
     }
@@ -60,17 +84,23 @@ pub fn remove(file: &[u8], text: &[u8], appended: &Appended) -> Vec<u8> {
 
 /// Without their ends.
 fn lines(bytes: &[u8]) -> Vec<&[u8]> {
-    bytes.split_inclusive(|&byte| byte == b'\n').map(|line| line.strip_suffix(b"\n").unwrap_or(line)).collect()
+    bytes
+        .split_inclusive(|&byte| byte == b'\n')
+        .map(|line| line.strip_suffix(b"\n").unwrap_or(line))
+        .collect()
 }
 
 fn count_lines(bytes: &[u8]) -> HashMap<&[u8], usize> {
     let mut counts = HashMap::new();
-    lines(bytes).into_iter().for_each(|line| *counts.entry(line).or_default() += 1);
+    lines(bytes)
+        .into_iter()
+        .for_each(|line| *counts.entry(line).or_default() += 1);
     counts
 }
 
 fn find(all: &[&[u8]], block: &[&[u8]]) -> Option<usize> {
-    all.windows(block.len().max(1)).rposition(|window| window == block)
+    all.windows(block.len().max(1))
+        .rposition(|window| window == block)
 }
 
 #[cfg(test)]
@@ -86,7 +116,17 @@ mod tests {
 
     #[test]
     fn removal_gives_back_the_exact_file() {
-        for own in ["", "a\n", "a", "x\n", "a\r\nb\r\n", "y\nx\n", "\n\n", "x\ny\n", "a\nx\ny\nb"] {
+        for own in [
+            "",
+            "a\n",
+            "a",
+            "x\n",
+            "a\r\nb\r\n",
+            "y\nx\n",
+            "\n\n",
+            "x\ny\n",
+            "a\nx\ny\nb",
+        ] {
             assert_eq!(after_edit(own, "x\ny\n", |file| file), own);
         }
     }
@@ -94,11 +134,17 @@ mod tests {
     #[test]
     fn lines_that_others_added_stay() {
         assert_eq!(after_edit("a", "x\ny\n", |file| file + "b\n"), "a\nb\n");
-        assert_eq!(after_edit("a\n", "x\ny\n", |file| file.replace("x\n", "x\nb\n")), "a\nb\n");
+        assert_eq!(
+            after_edit("a\n", "x\ny\n", |file| file.replace("x\n", "x\nb\n")),
+            "a\nb\n"
+        );
     }
 
     #[test]
     fn a_line_of_the_host_stays_when_ours_was_deleted() {
-        assert_eq!(after_edit("}\n", "x\n}\n", |file| file.replace("x\n}\n", "x\n")), "}\n");
+        assert_eq!(
+            after_edit("}\n", "x\n}\n", |file| file.replace("x\n}\n", "x\n")),
+            "}\n"
+        );
     }
 }

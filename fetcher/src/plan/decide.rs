@@ -23,7 +23,11 @@ pub(super) struct Decision {
 
 impl Decision {
     pub fn leave(live: &Live, record: Option<Record>) -> Self {
-        Self { after: live.node.clone(), record, ..Self::default() }
+        Self {
+            after: live.node.clone(),
+            record,
+            ..Self::default()
+        }
     }
 
     pub fn changes_nothing(&self, live: &Live) -> bool {
@@ -49,7 +53,10 @@ impl Inputs<'_> {
                 return Ok(Decision::leave(live, earlier.cloned()));
             }
             Reason::Parent => {
-                ensure!(earlier.is_some() || live.node.is_absent(), "{path} is in the way of a directory")
+                ensure!(
+                    earlier.is_some() || live.node.is_absent(),
+                    "{path} is in the way of a directory"
+                )
             }
             _ => {}
         }
@@ -61,8 +68,13 @@ impl Inputs<'_> {
 
         let original = match earlier {
             Some(record) => record.original.clone(),
-            None if want.reason == Reason::Stray || live.node.body == Body::Special => Original::default(),
-            None => Original { node: live.node.clone(), xattrs: live.xattrs.clone() },
+            None if want.reason == Reason::Stray || live.node.body == Body::Special => {
+                Original::default()
+            }
+            None => Original {
+                node: live.node.clone(),
+                xattrs: live.xattrs.clone(),
+            },
         };
         let mut record = Record {
             original,
@@ -75,14 +87,22 @@ impl Inputs<'_> {
             reshaped: earlier.is_some_and(|record| record.reshaped),
             ..Record::default()
         };
-        let mut decision = Decision { content: want.item.content.clone(), ..Decision::default() };
+        let mut decision = Decision {
+            content: want.item.content.clone(),
+            ..Decision::default()
+        };
         if let (EntryKind::Append, Some(text)) = (&entry.kind, &want.item.content) {
             self.append(live, text, managed, &mut record, &mut decision)?;
-        } else if let Some(managed) = managed.filter(|it| it.appended.is_some() && live.node.digest().is_some()) {
+        } else if let Some(managed) =
+            managed.filter(|it| it.appended.is_some() && live.node.digest().is_some())
+        {
             // The file was the host's until now, so this is what it held before it was managed.
             let own = Content::of(self.own_bytes(live, managed)?);
             if own.size > 0 || !record.original.node.is_absent() {
-                record.original.node = Node { body: Body::File(own.digest), attrs: live.node.attrs };
+                record.original.node = Node {
+                    body: Body::File(own.digest),
+                    attrs: live.node.attrs,
+                };
                 decision.saves.push(own);
             }
         }
@@ -92,11 +112,15 @@ impl Inputs<'_> {
             (kind, _) if kind.is_directory() => Body::Directory,
             _ => Body::Absent,
         };
-        decision.after = Node { attrs: self.attrs(live, want, managed, &body), body };
+        decision.after = Node {
+            attrs: self.attrs(live, want, managed, &body),
+            body,
+        };
         decision.drift |= want.reason == Reason::Stray && managed.is_none()
             || managed.is_some_and(|managed| has_drifted(live, managed, &decision.after));
         record.node = decision.after.clone();
-        decision.record = Some(record).filter(|record| !is_inside || !record.original.node.is_absent());
+        decision.record =
+            Some(record).filter(|record| !is_inside || !record.original.node.is_absent());
         Ok(decision)
     }
 
@@ -104,12 +128,18 @@ impl Inputs<'_> {
     fn attrs(&self, live: &Live, want: &Want, managed: Option<&Record>, body: &Body) -> Attrs {
         let entry = &want.item.entry;
         let present = Some(&live.node).filter(|node| node.is_like(body));
-        let mut base = present.or(managed.map(|it| &it.node).filter(|node| node.is_like(body))).map(|node| node.attrs);
+        let mut base = present
+            .or(managed.map(|it| &it.node).filter(|node| node.is_like(body)))
+            .map(|node| node.attrs);
         let has_changed_since = present.is_none() || managed.is_none_or(|record| record.reshaped);
-        if let Some(retreat) = self.retreat.filter(|it| has_changed_since && it.covers(&want.claims)) {
+        if let Some(retreat) = self
+            .retreat
+            .filter(|it| has_changed_since && it.covers(&want.claims))
+        {
             base = retreat.modes.get(&live.path).copied();
-        } else if let Some(base) =
-            base.as_mut().filter(|_| managed.is_some_and(|it| it.executable) && !entry.executable)
+        } else if let Some(base) = base
+            .as_mut()
+            .filter(|_| managed.is_some_and(|it| it.executable) && !entry.executable)
         {
             base.mode &= if entry.kind.has_bytes() { !0o111 } else { !0 };
         }
@@ -119,12 +149,27 @@ impl Inputs<'_> {
             _ => entry.mode_on_host(base.map(|attrs| attrs.mode)),
         };
         if !self.is_privileged {
-            return Attrs { mode, ..present.map_or(self.own, |node| node.attrs) };
+            return Attrs {
+                mode,
+                ..present.map_or(self.own, |node| node.attrs)
+            };
         }
         let base = base.unwrap_or(self.own);
-        let uid = entry.owner.as_ref().and_then(|name| self.owners.users.get(name)).copied();
-        let gid = entry.group.as_ref().and_then(|name| self.owners.groups.get(name)).copied();
-        Attrs { mode, uid: uid.unwrap_or(base.uid), gid: gid.unwrap_or(base.gid) }
+        let uid = entry
+            .owner
+            .as_ref()
+            .and_then(|name| self.owners.users.get(name))
+            .copied();
+        let gid = entry
+            .group
+            .as_ref()
+            .and_then(|name| self.owners.groups.get(name))
+            .copied();
+        Attrs {
+            mode,
+            uid: uid.unwrap_or(base.uid),
+            gid: gid.unwrap_or(base.gid),
+        }
     }
 
     fn append(
@@ -139,7 +184,9 @@ impl Inputs<'_> {
         append::end_line(&mut text);
         let mut file = self.live_bytes(live)?;
         let saved = Content::of(text.clone());
-        let same = managed.and_then(|it| it.appended.as_ref()).filter(|appended| appended.text == saved.digest);
+        let same = managed
+            .and_then(|it| it.appended.as_ref())
+            .filter(|appended| appended.text == saved.digest);
         if same.is_some() && append::holds(&file, &text) {
             record.appended = same.cloned();
         } else {
@@ -158,14 +205,19 @@ impl Inputs<'_> {
     fn own_bytes(&self, live: &Live, record: &Record) -> Result<Vec<u8>> {
         let saved = |digest| self.store.read(&self.store.saved(digest)?);
         match (&record.appended, record.original.node.digest()) {
-            (Some(appended), _) => Ok(append::remove(&self.live_bytes(live)?, &saved(appended.text)?, appended)),
+            (Some(appended), _) => Ok(append::remove(
+                &self.live_bytes(live)?,
+                &saved(appended.text)?,
+                appended,
+            )),
             _ if ACCOUNT_FILES.contains(&live.path.as_str()) => self.live_bytes(live),
             (None, original) => original.map_or(Ok(Vec::new()), saved),
         }
     }
 
     fn live_bytes(&self, live: &Live) -> Result<Vec<u8>> {
-        live.content().map_or(Ok(Vec::new()), |content| self.store.read(&content))
+        live.content()
+            .map_or(Ok(Vec::new()), |content| self.store.read(&content))
     }
 
     /// Takes a path that is no longer wanted back to generation 0.
@@ -173,30 +225,59 @@ impl Inputs<'_> {
         let (path, original) = (&live.path, &record.original.node);
         let is_account_file = ACCOUNT_FILES.contains(&path.as_str());
         // Going back undoes the overwriting of a kept file, but never deletes one.
-        let is_undone = self.retreat.is_some_and(|it| it.covers(&record.claims)) && !original.is_absent();
+        let is_undone =
+            self.retreat.is_some_and(|it| it.covers(&record.claims)) && !original.is_absent();
         if !has_parent {
             // A folder that the site has replaced may come back, and its files with it.
-            let is_replaced = |folder| self.wants.paths.get(folder).is_some_and(|want| !want.kind().is_directory());
-            let record = Record { node: Node::default(), appended: None, ..record.clone() };
+            let is_replaced = |folder| {
+                self.wants
+                    .paths
+                    .get(folder)
+                    .is_some_and(|want| !want.kind().is_directory())
+            };
+            let record = Record {
+                node: Node::default(),
+                appended: None,
+                ..record.clone()
+            };
             let waits = !original.is_absent() && path.ancestors().any(is_replaced);
             if !record.keep || live.node.is_absent() {
-                return Ok(Decision { record: waits.then_some(record), ..Decision::default() });
+                return Ok(Decision {
+                    record: waits.then_some(record),
+                    ..Decision::default()
+                });
             }
         }
         if record.keep && !is_undone || is_account_file && record.appended.is_none() {
-            return Ok(Decision::leave(live, Some(Record { released: true, ..record.clone() })));
+            return Ok(Decision::leave(
+                live,
+                Some(Record {
+                    released: true,
+                    ..record.clone()
+                }),
+            ));
         }
         let is_foreign = record.node.is_directory() || record.appended.is_some();
         if live.node.body == Body::Special || is_foreign && !live.node.is_like(&record.node.body) {
             return Ok(Decision::leave(live, None));
         }
 
-        let mut decision = Decision { after: original.clone(), ..Decision::default() };
+        let mut decision = Decision {
+            after: original.clone(),
+            ..Decision::default()
+        };
         if record.appended.is_some() {
             let own = Content::of(self.own_bytes(live, record)?);
             if own.size > 0 || !original.is_absent() || is_account_file {
-                let attrs = if original.is_absent() || is_account_file { live.node.attrs } else { original.attrs };
-                decision.after = Node { body: Body::File(own.digest), attrs };
+                let attrs = if original.is_absent() || is_account_file {
+                    live.node.attrs
+                } else {
+                    original.attrs
+                };
+                decision.after = Node {
+                    body: Body::File(own.digest),
+                    attrs,
+                };
                 decision.content = Some(own);
             }
         } else if let Some(digest) = original.digest() {
@@ -207,15 +288,19 @@ impl Inputs<'_> {
         } else if !record.reshaped && record.node.is_like(&original.body) {
             decision.after.attrs = live.node.attrs;
         }
-        decision.drift = record.appended.is_none() && !live.node.is_absent() && live.node.body != record.node.body;
+        decision.drift = record.appended.is_none()
+            && !live.node.is_absent()
+            && live.node.body != record.node.body;
         Ok(decision)
     }
 }
 
 /// Whether something else has changed what imprint is now to change back, or to overwrite.
 fn has_drifted(live: &Live, managed: &Record, after: &Node) -> bool {
-    let [now, left, wanted] = [live.node.attrs, managed.node.attrs, after.attrs].map(<[u32; 3]>::from);
+    let [now, left, wanted] =
+        [live.node.attrs, managed.node.attrs, after.attrs].map(<[u32; 3]>::from);
     let mut attrs = now.iter().zip(left).zip(wanted);
     managed.appended.is_none() && live.node.body != managed.node.body
-        || live.node.is_like(&after.body) && attrs.any(|((now, left), wanted)| *now != left && *now != wanted)
+        || live.node.is_like(&after.body)
+            && attrs.any(|((now, left), wanted)| *now != left && *now != wanted)
 }

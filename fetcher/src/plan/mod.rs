@@ -87,19 +87,30 @@ impl Change {
             _ if self.before.attrs.mode != self.after.attrs.mode => "chmod",
             _ => "chown",
         };
-        Logged { action: action.to_owned(), path: self.path.to_string(), drift: self.drift, saved: self.saved }
+        Logged {
+            action: action.to_owned(),
+            path: self.path.to_string(),
+            drift: self.drift,
+            saved: self.saved,
+        }
     }
 }
 
 impl Retreat {
     fn covers(&self, claims: &[Claim]) -> bool {
-        self.environments.as_ref().is_none_or(|names| claims.iter().any(|(name, _)| names.contains(&**name)))
+        self.environments
+            .as_ref()
+            .is_none_or(|names| claims.iter().any(|(name, _)| names.contains(&**name)))
     }
 }
 
 impl Live<'_> {
     fn content(&self) -> Option<Content> {
-        Some(Content { digest: self.node.digest()?, size: self.size, source: Source::Live(self.path.clone()) })
+        Some(Content {
+            digest: self.node.digest()?,
+            size: self.size,
+            source: Source::Live(self.path.clone()),
+        })
     }
 }
 
@@ -110,7 +121,12 @@ pub fn plan(inputs: &Inputs) -> Result<Plan> {
     let mut plan = Plan::default();
     let (mut decisions, mut folders) = (Decisions::new(), BTreeSet::new());
     for live in inputs.observed {
-        let has_parent = || live.path.ancestors().next().is_none_or(|parent| folders.contains(parent));
+        let has_parent = || {
+            live.path
+                .ancestors()
+                .next()
+                .is_none_or(|parent| folders.contains(parent))
+        };
         let decision = inputs.decide(live, has_parent)?;
         folders.extend(decision.after.is_directory().then_some(live.path.as_str()));
         plan.note_mode(inputs, live);
@@ -121,16 +137,28 @@ pub fn plan(inputs: &Inputs) -> Result<Plan> {
     }
     spare_full_folders(inputs, &mut decisions, &mut plan.warnings)?;
     plan.exchanges = exchanges(inputs, &decisions)?;
-    decisions.into_iter().for_each(|(live, decision)| plan.add(live, decision));
+    decisions
+        .into_iter()
+        .for_each(|(live, decision)| plan.add(live, decision));
     Ok(plan)
 }
 
 /// A folder goes only if all that it holds goes.
-fn spare_full_folders(inputs: &Inputs, decisions: &mut Decisions, warnings: &mut Vec<String>) -> Result<()> {
+fn spare_full_folders(
+    inputs: &Inputs,
+    decisions: &mut Decisions,
+    warnings: &mut Vec<String>,
+) -> Result<()> {
     let mut leaving: HashMap<&str, usize> = HashMap::new();
     for (live, decision) in decisions.iter_mut().rev() {
         let path = &live.path;
-        let is_wiped = |path: &str| inputs.wants.paths.get(path).is_some_and(|want| want.reason == Reason::Wiped);
+        let is_wiped = |path: &str| {
+            inputs
+                .wants
+                .paths
+                .get(path)
+                .is_some_and(|want| want.reason == Reason::Wiped)
+        };
         let goes = live.node.is_directory() && !decision.after.is_directory();
         if goes
             && live.children.unwrap_or(0) > leaving.get(path.as_str()).copied().unwrap_or(0)
@@ -138,16 +166,25 @@ fn spare_full_folders(inputs: &Inputs, decisions: &mut Decisions, warnings: &mut
         {
             match live.want {
                 Some(want) if *want.kind() != EntryKind::Absent => {
-                    let why = format!("{path} cannot be replaced: it is a directory with unmanaged files in it");
+                    let why = format!(
+                        "{path} cannot be replaced: it is a directory with unmanaged files in it"
+                    );
                     bail!(Fault::obstacle(want.environment(), why));
                 }
-                Some(_) => warnings.push(format!("{path} is to be absent, but holds unmanaged files")),
+                Some(_) => {
+                    warnings.push(format!("{path} is to be absent, but holds unmanaged files"))
+                }
                 None => {}
             }
-            let record = live.record.map(|record| Record { released: true, ..record.clone() });
+            let record = live.record.map(|record| Record {
+                released: true,
+                ..record.clone()
+            });
             *decision = Decision::leave(live, record);
         } else if !live.node.is_absent() && decision.after.is_absent() {
-            *leaving.entry(path.ancestors().next().unwrap_or_default()).or_default() += 1;
+            *leaving
+                .entry(path.ancestors().next().unwrap_or_default())
+                .or_default() += 1;
         }
     }
     Ok(())
@@ -156,12 +193,18 @@ fn spare_full_folders(inputs: &Inputs, decisions: &mut Decisions, warnings: &mut
 fn exchanges(inputs: &Inputs, decisions: &Decisions) -> Result<BTreeSet<HostPath>> {
     let mut exchanges = BTreeSet::new();
     for root in inputs.wants.atomic_folders() {
-        let tree = || decisions.iter().filter(|(live, _)| live.path.is_within(root));
+        let tree = || {
+            decisions
+                .iter()
+                .filter(|(live, _)| live.path.is_within(root))
+        };
         let inside = || tree().filter(|(live, _)| live.path != *root);
         if inside().any(|(live, decision)| decision.after != live.node) {
             let names: usize = tree().filter_map(|(live, _)| live.children).sum();
             if names > inside().filter(|(live, _)| !live.node.is_absent()).count() {
-                bail!("{root} holds a file whose name is not UTF-8, and which so cannot be saved; remove it");
+                bail!(
+                    "{root} holds a file whose name is not UTF-8, and which so cannot be saved; remove it"
+                );
             }
             exchanges.insert(root.clone());
         }
@@ -171,7 +214,14 @@ fn exchanges(inputs: &Inputs, decisions: &Decisions) -> Result<BTreeSet<HostPath
 
 impl Plan {
     fn note_mode(&mut self, inputs: &Inputs, live: &Live) {
-        let usual = Attrs { mode: if live.node.is_directory() { 0o755 } else { 0o644 }, ..inputs.own };
+        let usual = Attrs {
+            mode: if live.node.is_directory() {
+                0o755
+            } else {
+                0o644
+            },
+            ..inputs.own
+        };
         let has_mode = matches!(live.node.body, Body::File(_) | Body::Directory);
         if live.record.is_some_and(|it| !it.released) && has_mode && live.node.attrs != usual {
             self.modes.insert(live.path.clone(), live.node.attrs);
@@ -180,14 +230,25 @@ impl Plan {
 
     /// Takes in the decision about one path.
     fn add(&mut self, live: &Live, decision: Decision) {
-        let Decision { after, content, xattrs, mut record, saves, drift } = decision;
+        let Decision {
+            after,
+            content,
+            xattrs,
+            mut record,
+            saves,
+            drift,
+        } = decision;
         let (path, want, earlier) = (&live.path, live.want, live.record);
         let wiped = want.is_some_and(|want| want.reason == Reason::Wiped);
         self.saves.extend(saves);
 
         // Bytes that no generation has would be lost.
-        let is_ours = earlier.is_some_and(|it| it.appended.is_none() && it.node.body == live.node.body);
-        let is_original = earlier.is_none() && record.as_ref().is_some_and(|it| it.original.node == live.node);
+        let is_ours =
+            earlier.is_some_and(|it| it.appended.is_none() && it.node.body == live.node.body);
+        let is_original = earlier.is_none()
+            && record
+                .as_ref()
+                .is_some_and(|it| it.original.node == live.node);
         let to_save = is_original || !is_ours && !wiped && after.body != live.node.body;
         let saved = live.content().filter(|_| to_save);
         self.saves.extend(saved.clone());
@@ -195,18 +256,31 @@ impl Plan {
         if let Some(record) = record.as_mut().filter(|_| live.node.is_like(&after.body)) {
             record.reshaped |= after.attrs != live.node.attrs;
         }
-        let alias = record.as_ref().or(earlier).and_then(|record| record.alias.clone());
+        let alias = record
+            .as_ref()
+            .or(earlier)
+            .and_then(|record| record.alias.clone());
         if record.as_ref() != earlier {
             self.records.push((path.clone(), record));
         }
 
         let is_change = after != live.node;
-        let is_exchanged = || path.ancestors().chain([path.as_str()]).any(|it| self.exchanges.contains(it));
+        let is_exchanged = || {
+            path.ancestors()
+                .chain([path.as_str()])
+                .any(|it| self.exchanges.contains(it))
+        };
         if !is_change && (after.is_absent() || !is_exchanged()) {
             return;
         }
-        let mut claims: Vec<Claim> = want.iter().flat_map(|want| want.claims.iter().cloned()).collect();
-        let former = earlier.iter().flat_map(|it| &it.claims).filter(|claim| !claims.contains(claim));
+        let mut claims: Vec<Claim> = want
+            .iter()
+            .flat_map(|want| want.claims.iter().cloned())
+            .collect();
+        let former = earlier
+            .iter()
+            .flat_map(|it| &it.claims)
+            .filter(|claim| !claims.contains(claim));
         claims.extend(former.cloned().collect::<Vec<_>>());
         let change = Change {
             path: path.clone(),
@@ -217,12 +291,18 @@ impl Plan {
             new: content,
             xattrs,
             claims,
-            secret: want.is_some_and(|it| it.item.entry.secret) || earlier.is_some_and(|it| it.secret),
+            secret: want.is_some_and(|it| it.item.entry.secret)
+                || earlier.is_some_and(|it| it.secret),
             drift,
             wiped,
             is_exclusive: live.is_exclusive,
             saved: saved.map(|content| content.digest),
         };
-        if is_change { &mut self.changes } else { &mut self.carried }.push(change);
+        if is_change {
+            &mut self.changes
+        } else {
+            &mut self.carried
+        }
+        .push(change);
     }
 }

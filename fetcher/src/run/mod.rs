@@ -55,15 +55,34 @@ impl<'a> Program<'a> {
     /// Runs where scripts do: in the tree, unless `--no-chroot` was given.
     pub fn script(machine: &'a Machine, title: String, program: impl AsRef<OsStr>) -> Self {
         let mut command = Command::new(program);
-        for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_bytes().starts_with(b"IMPRINT_")) {
+        for (name, _) in
+            std::env::vars_os().filter(|(name, _)| name.as_bytes().starts_with(b"IMPRINT_"))
+        {
             command.env_remove(name);
         }
         let inherited = std::env::var("PATH").ok().filter(|path| !path.is_empty());
-        command.env("PATH", inherited.map_or(SYSTEM_PATH.to_owned(), |path| format!("{path}:{SYSTEM_PATH}")));
+        command.env(
+            "PATH",
+            inherited.map_or(SYSTEM_PATH.to_owned(), |path| {
+                format!("{path}:{SYSTEM_PATH}")
+            }),
+        );
         command.env(LOCK_VARIABLE, machine.disk.root());
         let chroot = machine.mode == Mode::Chroot;
-        let directory = if chroot { b"/".to_vec() } else { machine.disk.root().as_os_str().as_bytes().to_vec() };
-        Self { machine, title, command, chroot, directory, input: None, timeout: DEFAULT_TIMEOUT }
+        let directory = if chroot {
+            b"/".to_vec()
+        } else {
+            machine.disk.root().as_os_str().as_bytes().to_vec()
+        };
+        Self {
+            machine,
+            title,
+            command,
+            chroot,
+            directory,
+            input: None,
+            timeout: DEFAULT_TIMEOUT,
+        }
     }
 
     /// One of the tree's own tools, which always runs in the tree.
@@ -75,7 +94,11 @@ impl<'a> Program<'a> {
 
     /// One of the running system's tools.
     pub fn outside(machine: &'a Machine, program: &str, args: &[&str]) -> Self {
-        let mut tool = Self::script(machine, format!("`{}`", [&[program], args].concat().join(" ")), program);
+        let mut tool = Self::script(
+            machine,
+            format!("`{}`", [&[program], args].concat().join(" ")),
+            program,
+        );
         (tool.chroot, tool.directory) = (false, b"/".to_vec());
         tool.args(args).env("LC_ALL", "C")
     }
@@ -91,11 +114,17 @@ impl<'a> Program<'a> {
     }
 
     pub fn directory(self, directory: impl AsRef<OsStr>) -> Self {
-        Self { directory: directory.as_ref().as_bytes().to_vec(), ..self }
+        Self {
+            directory: directory.as_ref().as_bytes().to_vec(),
+            ..self
+        }
     }
 
     pub fn input(self, input: impl Into<Vec<u8>>) -> Self {
-        Self { input: Some(input.into()), ..self }
+        Self {
+            input: Some(input.into()),
+            ..self
+        }
     }
 
     pub fn timeout(self, timeout: u64) -> Self {
@@ -130,9 +159,17 @@ impl<'a> Program<'a> {
 
     fn finish(mut self, output: &File, errors: Stdio, kept_bytes: u64) -> Result<Finished> {
         let mut input = sys::memory_file()?;
-        input.write_all(self.input.as_deref().unwrap_or_default()).and_then(|()| input.rewind())?;
-        self.command.stdin(input).stdout(output.try_clone()?).stderr(errors);
-        let root = self.chroot.then(|| CString::new(self.machine.disk.root().as_os_str().as_bytes())).transpose()?;
+        input
+            .write_all(self.input.as_deref().unwrap_or_default())
+            .and_then(|()| input.rewind())?;
+        self.command
+            .stdin(input)
+            .stdout(output.try_clone()?)
+            .stderr(errors);
+        let root = self
+            .chroot
+            .then(|| CString::new(self.machine.disk.root().as_os_str().as_bytes()))
+            .transpose()?;
         let directory = CString::new(self.directory)?;
         let enter = move || {
             rustix::process::setsid()?;
@@ -142,16 +179,25 @@ impl<'a> Program<'a> {
         };
         // SAFETY: `enter` only makes system calls, on strings that were built before the fork.
         let status = match unsafe { self.command.pre_exec(enter) }.spawn() {
-            Ok(child) => {
-                wait(child, output, self.timeout).with_context(|| format!("cannot wait for {}", self.title))?
-            }
+            Ok(child) => wait(child, output, self.timeout)
+                .with_context(|| format!("cannot wait for {}", self.title))?,
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
-                let place = if self.chroot { " in the root; see --no-chroot" } else { "" };
-                Err(format!("cannot start: it, its interpreter or its directory is missing{place}"))
+                let place = if self.chroot {
+                    " in the root; see --no-chroot"
+                } else {
+                    ""
+                };
+                Err(format!(
+                    "cannot start: it, its interpreter or its directory is missing{place}"
+                ))
             }
             Err(error) => Err(format!("cannot start: {error}")),
         };
-        Ok(Finished { title: self.title, status, output: tail(output, kept_bytes)? })
+        Ok(Finished {
+            title: self.title,
+            status,
+            output: tail(output, kept_bytes)?,
+        })
     }
 }
 
@@ -181,7 +227,12 @@ fn tail(output: &File, limit: u64) -> Result<String> {
     output.read_exact_at(&mut bytes, start)?;
     let text = String::from_utf8_lossy(&bytes);
     // Half a line could hold half a secret, which would not be recognised.
-    Ok(if start == 0 { &text } else { text.split_once('\n').map_or("", |(_, rest)| rest) }.to_owned())
+    Ok(if start == 0 {
+        &text
+    } else {
+        text.split_once('\n').map_or("", |(_, rest)| rest)
+    }
+    .to_owned())
 }
 
 impl Finished {
@@ -196,7 +247,12 @@ impl Finished {
     pub fn show(&self) {
         let text = say::redact(&self.output);
         if !text.trim().is_empty() {
-            say::progress(text.lines().map(|line| format!("  | {line}")).collect::<Vec<_>>().join("\n"));
+            say::progress(
+                text.lines()
+                    .map(|line| format!("  | {line}"))
+                    .collect::<Vec<_>>()
+                    .join("\n"),
+            );
         }
     }
 
@@ -206,11 +262,17 @@ impl Finished {
             Ok(status) if status.success() => return Ok(self.output),
             Ok(status) => match status.code() {
                 Some(code) => format!("failed with exit status {code}"),
-                None => format!("was killed by signal {}", status.signal().unwrap_or_default()),
+                None => format!(
+                    "was killed by signal {}",
+                    status.signal().unwrap_or_default()
+                ),
             },
             Err(why) => why.clone(),
         };
         self.show();
-        Err(Fault { output: say::redact(&self.output), ..Fault::new(environment, format!("{} {how}", self.title)) })
+        Err(Fault {
+            output: say::redact(&self.output),
+            ..Fault::new(environment, format!("{} {how}", self.title))
+        })
     }
 }

@@ -33,8 +33,13 @@ pub type Changed = BTreeSet<String>;
 
 /// Refuses before anything has changed, if the generation has something to run that cannot be.
 pub fn check_possible(machine: &Machine, generation: &Generation) -> Result<()> {
-    let runs = |Share { scope, programs, .. }: &Share| {
-        !(programs.is_empty() && scope.steps.is_empty() && scope.checks.is_empty() && scope.validators.is_empty())
+    let runs = |Share {
+                    scope, programs, ..
+                }: &Share| {
+        !(programs.is_empty()
+            && scope.steps.is_empty()
+            && scope.checks.is_empty()
+            && scope.validators.is_empty())
     };
     if machine.mode == Mode::Chroot && generation.shares.iter().any(runs) {
         ensure!(
@@ -52,7 +57,10 @@ impl<'a> Runner<'a> {
             return Ok(());
         }
         let title = self.title(&format!("the {name} script of {layer}"));
-        self.complete(&title, self.prepare_script(&title, layer, layer, name, changed)?)
+        self.complete(
+            &title,
+            self.prepare_script(&title, layer, layer, name, changed)?,
+        )
     }
 
     /// A program for the script `name` among the scripts of `source`, in the setting of `layer`.
@@ -81,9 +89,18 @@ impl<'a> Runner<'a> {
         changed: &Changed,
     ) -> Result<Program<'a>> {
         self.unpack(layer)?;
-        let program = Program::script(self.host.machine, title.to_owned(), "/bin/sh").args(["-c", &command.shell]);
-        let program = self.equip(program, layer, changed, command.shell.contains(STAGE_VARIABLE))?;
-        Ok(command.env.iter().fold(program, |program, (name, value)| program.env(name, value)))
+        let program = Program::script(self.host.machine, title.to_owned(), "/bin/sh")
+            .args(["-c", &command.shell]);
+        let program = self.equip(
+            program,
+            layer,
+            changed,
+            command.shell.contains(STAGE_VARIABLE),
+        )?;
+        Ok(command
+            .env
+            .iter()
+            .fold(program, |program, (name, value)| program.env(name, value)))
     }
 
     /// Runs a prepared program, and clears away what was unpacked for it.
@@ -95,10 +112,15 @@ impl<'a> Runner<'a> {
     /// Runs a program that has to succeed once, and that may stop `fetch` itself.
     pub fn complete(&self, title: &str, program: Program) -> Result<()> {
         let (machine, disk) = (self.host.machine, &self.host.machine.disk);
-        let tally = machine.state_path(&format!("cache/running-{}", digest_of(&(title, self.scope.content)).short()));
+        let tally = machine.state_path(&format!(
+            "cache/running-{}",
+            digest_of(&(title, self.scope.content)).short()
+        ));
         let interruptions = disk.stat(&tally)?.map_or(0, |stat| stat.size);
         if interruptions >= MAX_INTERRUPTIONS {
-            say::warning(format!("fetch was stopped each time it ran {title}; taking it as done"));
+            say::warning(format!(
+                "fetch was stopped each time it ran {title}; taking it as done"
+            ));
             return disk.remove(&tally).and_then(|()| self.clear());
         }
         say::progress(format!("running {title}"));
@@ -137,11 +159,16 @@ impl<'a> Runner<'a> {
     }
 
     pub fn clear(&self) -> Result<()> {
-        self.host.machine.disk.remove(&self.host.machine.state_path(WORK_FOLDER))
+        self.host
+            .machine
+            .disk
+            .remove(&self.host.machine.state_path(WORK_FOLDER))
     }
 
     fn work_path(&self, name: &str) -> String {
-        self.host.machine.state_path(&format!("{WORK_FOLDER}/{name}"))
+        self.host
+            .machine
+            .state_path(&format!("{WORK_FOLDER}/{name}"))
     }
 
     /// Writes out a layer's scripts folder. Returns whether anything in it uses the false root.
@@ -153,14 +180,22 @@ impl<'a> Runner<'a> {
         for (name, (script, content)) in self.files.scripts.get(layer).into_iter().flatten() {
             let path = self.work_path(&format!("scripts/{name}"));
             disk.make_folders(disk::split(&path).0, 0o755)?;
-            disk.create(&path, disk.own(0o700), &Xattrs::new(), |file| store.write(content, file))?;
-            wants_stage |=
-                script.pieces.is_empty() && String::from_utf8_lossy(&store.read(content)?).contains(STAGE_VARIABLE);
+            disk.create(&path, disk.own(0o700), &Xattrs::new(), |file| {
+                store.write(content, file)
+            })?;
+            wants_stage |= script.pieces.is_empty()
+                && String::from_utf8_lossy(&store.read(content)?).contains(STAGE_VARIABLE);
         }
         Ok(wants_stage)
     }
 
-    fn equip(&self, program: Program<'a>, layer: &str, changed: &Changed, wants_stage: bool) -> Result<Program<'a>> {
+    fn equip(
+        &self,
+        program: Program<'a>,
+        layer: &str,
+        changed: &Changed,
+        wants_stage: bool,
+    ) -> Result<Program<'a>> {
         let (machine, disk) = (self.host.machine, &self.host.machine.disk);
         disk.make_folder(&self.stage(), 0o755)?;
         // A layer's files may be gigabytes, so they are copied only for a script that will look.
@@ -173,15 +208,32 @@ impl<'a> Runner<'a> {
         let declared = self.scope.layers.iter().find(|it| *it.name == *layer);
         let uses = declared.into_iter().flat_map(|layer| &layer.uses);
         let program = uses
-            .fold(program.timeout(self.timeout), |program, (name, value)| program.env(name, value))
-            .env("IMPRINT_ROOT", if machine.mode == Mode::Outside { disk.root().as_os_str() } else { "".as_ref() })
+            .fold(program.timeout(self.timeout), |program, (name, value)| {
+                program.env(name, value)
+            })
+            .env(
+                "IMPRINT_ROOT",
+                if machine.mode == Mode::Outside {
+                    disk.root().as_os_str()
+                } else {
+                    "".as_ref()
+                },
+            )
             .env("IMPRINT_HOST", &self.host.token.host)
             .env("IMPRINT_ENVIRONMENT", &self.scope.environment)
-            .env("IMPRINT_ROLE", declared.and_then(|layer| layer.role.as_deref()).unwrap_or_default())
+            .env(
+                "IMPRINT_ROLE",
+                declared
+                    .and_then(|layer| layer.role.as_deref())
+                    .unwrap_or_default(),
+            )
             .env("IMPRINT_LAYER", layer)
             .env("IMPRINT_SCRIPTS", self.visible(&self.work_path("scripts")))
             .env(STAGE_VARIABLE, self.visible(&self.stage()))
-            .env("IMPRINT_CHANGED_FILE", self.visible(&self.work_path("changed")));
+            .env(
+                "IMPRINT_CHANGED_FILE",
+                self.visible(&self.work_path("changed")),
+            );
         Ok(if list.len() <= MAX_CHANGED_BYTES {
             program.env("IMPRINT_CHANGED", list.trim_end_matches('\n'))
         } else {

@@ -13,6 +13,10 @@ pub fn encode(document: &impl Serialize) -> Result<Vec<u8>> {
 }
 
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    let whole = bytes.split_first_chunk().filter(|(digest, body)| Digest::of(body).0 == **digest);
-    Ok(postcard::from_bytes(whole.context("it does not match its digest")?.1)?)
+    let whole = bytes
+        .split_first_chunk()
+        .filter(|(digest, body)| Digest::of(body).0 == **digest);
+    Ok(postcard::from_bytes(
+        whole.context("it does not match its digest")?.1,
+    )?)
 }

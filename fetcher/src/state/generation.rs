@@ -47,7 +47,12 @@ pub type Modes = BTreeMap<HostPath, Attrs>;
 
 /// Stands for all that a scope asks of the host.
 pub fn content_of(scope: &Scope) -> Digest {
-    scope.content.unwrap_or_else(|| digest_of(&Scope { waits: BTreeMap::new(), ..scope.clone() }))
+    scope.content.unwrap_or_else(|| {
+        digest_of(&Scope {
+            waits: BTreeMap::new(),
+            ..scope.clone()
+        })
+    })
 }
 
 /// A generation lists its shares by environment.
@@ -57,7 +62,9 @@ pub fn in_order(mut shares: Vec<Share>) -> Vec<Share> {
 }
 
 pub fn digest_of(value: &impl Serialize) -> Digest {
-    Digest::of(&serde_json::to_vec(value).expect("state types have string keys and no fallible fields"))
+    Digest::of(
+        &serde_json::to_vec(value).expect("state types have string keys and no fallible fields"),
+    )
 }
 
 impl Generation {
@@ -70,19 +77,27 @@ impl Generation {
     }
 
     pub fn find(machine: &Machine, number: u64) -> Result<Option<Self>> {
-        let found = if number == 0 { Some(Self::default()) } else { machine.load(&Self::file(number))? };
+        let found = if number == 0 {
+            Some(Self::default())
+        } else {
+            machine.load(&Self::file(number))?
+        };
         found.iter().flat_map(Self::scopes).for_each(hide_secrets);
         Ok(found)
     }
 
     pub fn load(machine: &Machine, number: u64) -> Result<Self> {
-        Self::find(machine, number)?.with_context(|| format!("there is no generation {number}; see `fetch list`"))
+        Self::find(machine, number)?
+            .with_context(|| format!("there is no generation {number}; see `fetch list`"))
     }
 
     /// Of all generations but 0, in order.
     pub fn numbers(machine: &Machine) -> Result<Vec<u64>> {
         let names = machine.disk.list(&machine.state_path("generations"))?;
-        let mut numbers: Vec<u64> = names.iter().filter_map(|name| name.strip_suffix(".json")?.parse().ok()).collect();
+        let mut numbers: Vec<u64> = names
+            .iter()
+            .filter_map(|name| name.strip_suffix(".json")?.parse().ok())
+            .collect();
         numbers.sort_unstable();
         Ok(numbers)
     }
@@ -92,16 +107,24 @@ impl Generation {
     }
 
     pub fn share(&self, environment: &str) -> Option<&Share> {
-        self.shares.iter().find(|share| share.scope.environment == environment)
+        self.shares
+            .iter()
+            .find(|share| share.scope.environment == environment)
     }
 
     pub fn content(&self, environment: &str) -> Option<Digest> {
-        self.share(environment).map(|share| content_of(&share.scope))
+        self.share(environment)
+            .map(|share| content_of(&share.scope))
     }
 
     /// Equal for generations that ask the same of the host.
     pub fn identity(&self) -> Digest {
-        digest_of(&self.scopes().map(|scope| (&scope.environment, content_of(scope))).collect::<Vec<_>>())
+        digest_of(
+            &self
+                .scopes()
+                .map(|scope| (&scope.environment, content_of(scope)))
+                .collect::<Vec<_>>(),
+        )
     }
 
     /// Whether several environments share the host.
@@ -111,13 +134,22 @@ impl Generation {
 
     /// The environments that one of the two lacks, or has another version of.
     pub fn differences(&self, other: &Self) -> std::collections::BTreeSet<String> {
-        let all = self.scopes().chain(other.scopes()).map(|scope| &scope.environment);
-        all.filter(|name| self.content(name) != other.content(name)).cloned().collect()
+        let all = self
+            .scopes()
+            .chain(other.scopes())
+            .map(|scope| &scope.environment);
+        all.filter(|name| self.content(name) != other.content(name))
+            .cloned()
+            .collect()
     }
 
     /// The scopes of `old` that may have held what `environment` holds now, its namesake first.
     /// A host that changes its only environment, or gains or loses a second, moves things so.
-    pub fn ancestry<'a>(&self, environment: &str, old: &'a Self) -> impl Iterator<Item = &'a Share> {
+    pub fn ancestry<'a>(
+        &self,
+        environment: &str,
+        old: &'a Self,
+    ) -> impl Iterator<Item = &'a Share> {
         let renamed = !self.is_shared() && !old.is_shared();
         let others = old.shares.iter().filter(move |share| {
             let name = &share.scope.environment;
@@ -130,5 +162,8 @@ impl Generation {
 pub fn hide_secrets(scope: &Scope) {
     let passwords = scope.users.iter().filter_map(|user| user.password.as_ref());
     // `!` and `*` lock an account. They are no secret, and are common in output.
-    passwords.filter(|hash| hash.len() > 2).chain(&scope.secrets).for_each(|secret| crate::say::hide(secret));
+    passwords
+        .filter(|hash| hash.len() > 2)
+        .chain(&scope.secrets)
+        .for_each(|secret| crate::say::hide(secret));
 }

@@ -37,7 +37,14 @@ pub struct Logged {
 impl Event {
     pub fn new(kind: &str, generation: u64, message: &str) -> Self {
         let (time, message) = (crate::clock::now(), crate::say::redact(message));
-        Self { time, kind: kind.to_owned(), generation, message, changes: Vec::new(), output: String::new() }
+        Self {
+            time,
+            kind: kind.to_owned(),
+            generation,
+            message,
+            changes: Vec::new(),
+            output: String::new(),
+        }
     }
 
     /// A log that cannot be written must not stop a rollback.
@@ -45,7 +52,10 @@ impl Event {
         let append = || {
             // The line break comes first, to end a line that a crash left torn.
             let line = format!("\n{}", serde_json::to_string(self)?);
-            Ok(machine.disk.open_to_append(&machine.state_path(LOG_FILE))?.write_all(line.as_bytes())?)
+            Ok(machine
+                .disk
+                .open_to_append(&machine.state_path(LOG_FILE))?
+                .write_all(line.as_bytes())?)
         };
         crate::say::warn_if_failed(append());
     }
@@ -54,7 +64,10 @@ impl Event {
 impl Logged {
     pub fn describe(&self, machine: &Machine) -> String {
         let note = match (self.drift, self.saved) {
-            (true, Some(saved)) => format!(" (local edit, saved as {}/saved/{saved})", machine.state_folder),
+            (true, Some(saved)) => format!(
+                " (local edit, saved as {}/saved/{saved})",
+                machine.state_folder
+            ),
             (true, None) => " (changed locally)".to_owned(),
             (false, _) => String::new(),
         };
@@ -64,7 +77,11 @@ impl Logged {
 
 /// Oldest first.
 pub fn read(machine: &Machine) -> Result<impl Iterator<Item = Event>> {
-    let file = machine.disk.open_if_present(&machine.state_path(LOG_FILE))?;
-    let lines = file.into_iter().flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok));
+    let file = machine
+        .disk
+        .open_if_present(&machine.state_path(LOG_FILE))?;
+    let lines = file
+        .into_iter()
+        .flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok));
     Ok(lines.filter_map(|line| serde_json::from_slice(&line).ok()))
 }

@@ -57,13 +57,19 @@ pub struct Appended {
 impl Record {
     /// The saved files that letting go of the path would need.
     pub fn saved_files(&self) -> impl Iterator<Item = Digest> + use<> {
-        self.original.node.digest().into_iter().chain(self.appended.as_ref().map(|appended| appended.text))
+        self.original
+            .node
+            .digest()
+            .into_iter()
+            .chain(self.appended.as_ref().map(|appended| appended.text))
     }
 }
 
 pub fn load(machine: &Machine) -> Result<Manifest> {
     let path = machine.state_path(MANIFEST_FILE);
-    let Some(bytes) = machine.disk.read(&path)? else { return Ok(Manifest::new()) };
+    let Some(bytes) = machine.disk.read(&path)? else {
+        return Ok(Manifest::new());
+    };
     // Rows that are in order make a map without any search.
     let rows: Vec<(HostPath, Record)> = binary::decode(&bytes).with_context(|| damaged(&path))?;
     Ok(rows.into_iter().collect())

@@ -149,16 +149,26 @@ impl State {
         let Some(state) = machine.load::<Self>(STATE_FILE)? else {
             // If the file was lost, no generation's number may be given again.
             let newest = Generation::numbers(machine)?.last().copied().unwrap_or(0);
-            return Ok(Self { version: VERSION, newest, ..Self::default() });
+            return Ok(Self {
+                version: VERSION,
+                newest,
+                ..Self::default()
+            });
         };
         let (folder, found) = (&machine.state_folder, state.version);
-        ensure!(found == VERSION, "{folder} has version {found}, and this fetch reads only version {VERSION}");
+        ensure!(
+            found == VERSION,
+            "{folder} has version {found}, and this fetch reads only version {VERSION}"
+        );
         Ok(state)
     }
 
     /// Whether some step waits for other hosts.
     pub fn is_waiting(&self) -> bool {
-        self.steps.values().flat_map(BTreeMap::values).any(|step| step.waiting_for.is_some())
+        self.steps
+            .values()
+            .flat_map(BTreeMap::values)
+            .any(|step| step.waiting_for.is_some())
     }
 
     /// Whether no earlier run left anything to do.

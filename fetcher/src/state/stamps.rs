@@ -45,8 +45,13 @@ struct Stamp {
 
 impl Stamp {
     fn of(stat: &Stat, with_contents: bool) -> Self {
-        let contents = with_contents.then_some((stat.size, stat.modified as u64, stat.changed as u64));
-        Self { inode: stat.inode, attrs: stat.attrs, contents }
+        let contents =
+            with_contents.then_some((stat.size, stat.modified as u64, stat.changed as u64));
+        Self {
+            inode: stat.inode,
+            attrs: stat.attrs,
+            contents,
+        }
     }
 }
 
@@ -54,50 +59,88 @@ impl Seen {
     /// `clock` is the file clock from before anything else could have changed the path unseen.
     pub fn new(stat: Option<&Stat>, digest: Option<Digest>, clock: i128) -> Self {
         // A time in whole seconds may come from a filesystem that has no finer ones.
-        let latest = |time: i128| if time % 1_000_000_000 == 0 { time + 2_000_000_000 } else { time };
+        let latest = |time: i128| {
+            if time % 1_000_000_000 == 0 {
+                time + 2_000_000_000
+            } else {
+                time
+            }
+        };
         let sure = stat.is_none_or(|stat| latest(stat.changed) < clock);
-        Self { stamp: stat.map(|stat| Stamp::of(stat, true)), digest, sure }
+        Self {
+            stamp: stat.map(|stat| Stamp::of(stat, true)),
+            digest,
+            sure,
+        }
     }
 
     /// Of a folder, but not of what comes and goes in it.
     pub fn folder(stat: &Stat) -> Self {
-        Self { stamp: Some(Stamp::of(stat, false)), digest: None, sure: true }
+        Self {
+            stamp: Some(Stamp::of(stat, false)),
+            digest: None,
+            sure: true,
+        }
     }
 
     /// The digest of a file that has surely not changed since it was read.
     pub fn digest(&self, stat: &Stat) -> Option<Digest> {
-        self.digest.filter(|_| self.sure && self.matches(Some(stat)))
+        self.digest
+            .filter(|_| self.sure && self.matches(Some(stat)))
     }
 
     /// The file that this is surely of, and its size.
     pub fn file(&self) -> Option<(Node, u64)> {
         let stamp = self.stamp.filter(|_| self.sure)?;
-        Some((Node { body: Body::File(self.digest?), attrs: stamp.attrs }, stamp.contents?.0))
+        Some((
+            Node {
+                body: Body::File(self.digest?),
+                attrs: stamp.attrs,
+            },
+            stamp.contents?.0,
+        ))
     }
 
     fn matches(&self, stat: Option<&Stat>) -> bool {
-        let with_contents = |stat: &Stat| !stat.is_directory() || self.stamp.is_some_and(|it| it.contents.is_some());
+        let with_contents = |stat: &Stat| {
+            !stat.is_directory() || self.stamp.is_some_and(|it| it.contents.is_some())
+        };
         self.stamp == stat.map(|stat| Stamp::of(stat, with_contents(stat)))
     }
 
     /// A glance follows links, but a link among the folders above would fail that folder's own stamp.
     fn still_matches(&self, disk: &Disk, path: &str) -> bool {
         self.stamp.is_some() && self.matches(disk.glance(path).as_ref())
-            || disk.stat(path).is_ok_and(|stat| self.matches(stat.as_ref()))
+            || disk
+                .stat(path)
+                .is_ok_and(|stat| self.matches(stat.as_ref()))
     }
 }
 
 impl Stamps {
     /// A cache that is missing or torn is empty.
     pub fn load(machine: &Machine) -> Self {
-        let bytes = machine.disk.read(&machine.state_path(STAMPS_FILE)).ok().flatten().unwrap_or_default();
-        let (settled, seen, packs): (_, Vec<(Arc<str>, Seen)>, _) = binary::decode(&bytes).unwrap_or_default();
-        Self { settled, seen: seen.into_iter().collect(), packs }
+        let bytes = machine
+            .disk
+            .read(&machine.state_path(STAMPS_FILE))
+            .ok()
+            .flatten()
+            .unwrap_or_default();
+        let (settled, seen, packs): (_, Vec<(Arc<str>, Seen)>, _) =
+            binary::decode(&bytes).unwrap_or_default();
+        Self {
+            settled,
+            seen: seen.into_iter().collect(),
+            packs,
+        }
     }
 
     pub fn save(&mut self, machine: &Machine, settled: Option<u64>) -> Result<()> {
         self.settled = settled;
-        machine.disk.overwrite(&machine.state_path(STAMPS_FILE), &binary::encode(&(settled, &self.seen, &self.packs))?)
+        machine.disk.overwrite(
+            &machine.state_path(STAMPS_FILE),
+            &binary::encode(&(settled, &self.seen, &self.packs))?,
+        )
     }
 
     pub fn vouches_for_pack(&self, id: PackId, stat: &Stat) -> bool {
@@ -106,8 +149,10 @@ impl Stamps {
 
     /// Notes a pack that is whole and synced. Any change to it ends the rest of a settled host.
     pub fn note_pack(&mut self, id: PackId, path: &str, stat: Option<&Stat>) {
-        self.packs.extend(stat.map(|stat| (id, Stamp::of(stat, true))));
-        self.seen.insert(path.into(), Seen::new(stat, None, i128::MAX));
+        self.packs
+            .extend(stat.map(|stat| (id, Stamp::of(stat, true))));
+        self.seen
+            .insert(path.into(), Seen::new(stat, None, i128::MAX));
     }
 
     pub fn retain_packs(&mut self, is_kept: impl Fn(PackId) -> bool) {
@@ -118,9 +163,18 @@ impl Stamps {
     pub fn all_match(&self, disk: &Disk) -> bool {
         let all: Vec<_> = self.seen.iter().collect();
         let check = |batch: &&[(&Arc<str>, &Seen)]| {
-            batch.iter().all(|(path, seen)| seen.still_matches(disk, path)).then_some(()).ok_or(())
+            batch
+                .iter()
+                .all(|(path, seen)| seen.still_matches(disk, path))
+                .then_some(())
+                .ok_or(())
         };
-        parallel::try_each(&all.chunks(PATHS_IN_A_BATCH).collect::<Vec<_>>(), THREADS, check).is_ok()
+        parallel::try_each(
+            &all.chunks(PATHS_IN_A_BATCH).collect::<Vec<_>>(),
+            THREADS,
+            check,
+        )
+        .is_ok()
     }
 
     /// Whether everything is still as it was left after commit number `commits`.
@@ -132,7 +186,9 @@ impl Stamps {
         let mut has_read = false;
         for (path, seen) in self.seen.iter_mut().filter(|(_, seen)| !seen.sure) {
             let stat = disk.stat(path).ok().flatten();
-            let holds = seen.digest.is_some_and(|digest| disk.digest(path).is_ok_and(|found| found == digest));
+            let holds = seen
+                .digest
+                .is_some_and(|digest| disk.digest(path).is_ok_and(|found| found == digest));
             if !holds || !seen.matches(stat.as_ref()) {
                 return false;
             }

@@ -68,12 +68,24 @@ pub enum Source {
 
 impl Content {
     pub fn of(bytes: Vec<u8>) -> Self {
-        Self { digest: Digest::of(&bytes), size: bytes.len() as u64, source: Source::Memory(bytes.into()) }
+        Self {
+            digest: Digest::of(&bytes),
+            size: bytes.len() as u64,
+            source: Source::Memory(bytes.into()),
+        }
     }
 
     pub fn packed(pack: PackId, Span(digest, size, start): Span, pieces: &[PackId]) -> Self {
-        let source = if pieces.is_empty() { Source::Packed(pack, start) } else { Source::Pieces(pieces.to_vec()) };
-        Self { digest, size, source }
+        let source = if pieces.is_empty() {
+            Source::Packed(pack, start)
+        } else {
+            Source::Pieces(pieces.to_vec())
+        };
+        Self {
+            digest,
+            size,
+            source,
+        }
     }
 
     /// Sorting by this opens each pack once.
@@ -87,7 +99,12 @@ impl Content {
 
 impl<'m> Store<'m> {
     pub fn new(machine: &'m Machine) -> Self {
-        Self { machine, fresh: Mutex::default(), recent: Mutex::default(), checked: Mutex::default() }
+        Self {
+            machine,
+            fresh: Mutex::default(),
+            recent: Mutex::default(),
+            checked: Mutex::default(),
+        }
     }
 
     fn disk(&self) -> &'m Disk {
@@ -104,17 +121,28 @@ impl<'m> Store<'m> {
 
     /// Adds a pack that lists entries, after any pieces that they name, or else a piece.
     pub fn add(&self, pack: Pack, frame: Option<Vec<u8>>, is_piece: bool) -> Result<()> {
-        let listing = if is_piece { pack.piece().map(|_| Listing::default())? } else { self.list(&pack)? };
+        let listing = if is_piece {
+            pack.piece().map(|_| Listing::default())?
+        } else {
+            self.list(&pack)?
+        };
         let line = serde_json::to_string(&listing)? + "\n";
         let frame = frame.unwrap_or_else(|| lz4_flex::block::compress_prepend_size(pack.tar()));
         let head = format!("{}\n{line}", Digest::of(line.as_bytes()));
-        let fill =
-            |file: &mut std::fs::File| Ok(file.write_all(head.as_bytes()).and_then(|()| file.write_all(&frame))?);
+        let fill = |file: &mut std::fs::File| {
+            Ok(file
+                .write_all(head.as_bytes())
+                .and_then(|()| file.write_all(&frame))?)
+        };
         // It is checked before use until a commit has synced it, so it needs no sync of its own.
-        self.disk().replace_with(&self.pack_path(pack.id()), 0o600, fill, || Ok(()))?;
+        self.disk()
+            .replace_with(&self.pack_path(pack.id()), 0o600, fill, || Ok(()))?;
         locked(&self.checked).insert(pack.id());
         let mut fresh = locked(&self.fresh);
-        if !is_piece && fresh.iter().map(|it| it.tar().len()).sum::<usize>() + pack.tar().len() <= FRESH_BYTES {
+        if !is_piece
+            && fresh.iter().map(|it| it.tar().len()).sum::<usize>() + pack.tar().len()
+                <= FRESH_BYTES
+        {
             fresh.push(Arc::new(pack));
         }
         Ok(())
@@ -125,13 +153,30 @@ impl<'m> Store<'m> {
             let mut hasher = blake3::Hasher::new();
             hasher.update(bytes);
             self.write_pieces(pieces, &mut hasher)?;
-            let start = if bytes.is_empty() { 0 } else { bytes.as_ptr().addr() - pack.tar().as_ptr().addr() };
-            anyhow::Ok(Span(Digest(hasher.finalize().into()), hasher.count(), start))
+            let start = if bytes.is_empty() {
+                0
+            } else {
+                bytes.as_ptr().addr() - pack.tar().as_ptr().addr()
+            };
+            anyhow::Ok(Span(
+                Digest(hasher.finalize().into()),
+                hasher.count(),
+                start,
+            ))
         };
         let contents = pack.contents()?;
-        let entries = contents.entries.into_iter().map(|(it, bytes)| span(bytes, &it.pieces).map(|span| (it, span)));
-        let scripts = contents.scripts.into_iter().map(|(it, bytes)| span(bytes, &it.pieces).map(|span| (it, span)));
-        Ok(Listing { entries: entries.collect::<Result<_>>()?, scripts: scripts.collect::<Result<_>>()? })
+        let entries = contents
+            .entries
+            .into_iter()
+            .map(|(it, bytes)| span(bytes, &it.pieces).map(|span| (it, span)));
+        let scripts = contents
+            .scripts
+            .into_iter()
+            .map(|(it, bytes)| span(bytes, &it.pieces).map(|span| (it, span)));
+        Ok(Listing {
+            entries: entries.collect::<Result<_>>()?,
+            scripts: scripts.collect::<Result<_>>()?,
+        })
     }
 
     pub fn listing(&self, id: PackId) -> Result<Listing> {
@@ -156,12 +201,15 @@ impl<'m> Store<'m> {
     pub fn pack(&self, id: PackId) -> Result<Pack> {
         let (_, mut rest) = self.open_pack(id)?;
         let mut frame = Vec::new();
-        rest.read_to_end(&mut frame).with_context(|| Damaged(self.pack_path(id)))?;
+        rest.read_to_end(&mut frame)
+            .with_context(|| Damaged(self.pack_path(id)))?;
         let pack = match lz4_flex::block::uncompressed_size(&frame) {
             _ if frame.starts_with(&ZSTD_MAGIC) => Pack::decompress(id, &frame).ok(),
             Ok((size, block)) if size as u64 <= MAX_PACK_BYTES => {
                 let mut tar = vec![0; size];
-                lz4_flex::block::decompress_into(block, &mut tar).ok().and_then(|_| Pack::verify(id, tar).ok())
+                lz4_flex::block::decompress_into(block, &mut tar)
+                    .ok()
+                    .and_then(|_| Pack::verify(id, tar).ok())
             }
             _ => None,
         };
@@ -170,10 +218,19 @@ impl<'m> Store<'m> {
 
     fn open_pack(&self, id: PackId) -> Result<(Vec<u8>, impl Read)> {
         let damaged = || Damaged(self.pack_path(id));
-        let mut file = BufReader::new(self.disk().open_if_present(&self.pack_path(id))?.ok_or_else(damaged)?);
+        let mut file = BufReader::new(
+            self.disk()
+                .open_if_present(&self.pack_path(id))?
+                .ok_or_else(damaged)?,
+        );
         let (mut digest, mut line) = (Vec::new(), Vec::new());
-        file.read_until(b'\n', &mut digest).and_then(|_| file.read_until(b'\n', &mut line)).with_context(damaged)?;
-        ensure!(digest == format!("{}\n", Digest::of(&line)).as_bytes(), damaged());
+        file.read_until(b'\n', &mut digest)
+            .and_then(|_| file.read_until(b'\n', &mut line))
+            .with_context(damaged)?;
+        ensure!(
+            digest == format!("{}\n", Digest::of(&line)).as_bytes(),
+            damaged()
+        );
         Ok((line, file))
     }
 
@@ -183,16 +240,26 @@ impl<'m> Store<'m> {
         if self.has_saved(content.digest) {
             return self.disk().include_in_sync(&path);
         }
-        self.disk().replace_with(&path, 0o600, |file| self.write(content, file), || Ok(()))
+        self.disk()
+            .replace_with(&path, 0o600, |file| self.write(content, file), || Ok(()))
     }
 
     pub fn has_saved(&self, digest: Digest) -> bool {
-        self.disk().digest(&self.saved_path(digest)).is_ok_and(|found| found == digest)
+        self.disk()
+            .digest(&self.saved_path(digest))
+            .is_ok_and(|found| found == digest)
     }
 
     pub fn saved(&self, digest: Digest) -> Result<Content> {
-        let size = self.disk().stat(&self.saved_path(digest))?.map_or(0, |stat| stat.size);
-        Ok(Content { digest, size, source: Source::Saved })
+        let size = self
+            .disk()
+            .stat(&self.saved_path(digest))?
+            .map_or(0, |stat| stat.size);
+        Ok(Content {
+            digest,
+            size,
+            source: Source::Saved,
+        })
     }
 
     pub fn read(&self, content: &Content) -> Result<Vec<u8>> {
@@ -207,24 +274,39 @@ impl<'m> Store<'m> {
             Source::Pieces(pieces) => self.write_pieces(pieces, out)?,
             Source::Packed(id, start) => {
                 let pack = self.cached_pack(*id)?;
-                let bytes = pack.tar().get(*start..).and_then(|rest| rest.get(..usize::try_from(content.size).ok()?));
+                let bytes = pack
+                    .tar()
+                    .get(*start..)
+                    .and_then(|rest| rest.get(..usize::try_from(content.size).ok()?));
                 out.write_all(bytes.ok_or_else(|| Damaged(self.pack_path(*id)))?)?;
             }
             Source::Saved => {
                 let path = self.saved_path(content.digest);
-                let digest = self.disk().open_if_present(&path)?.map(|file| copy(file, out)).transpose()?;
-                ensure!(digest == Some(content.digest), "the saved file {path} is missing or damaged");
+                let digest = self
+                    .disk()
+                    .open_if_present(&path)?
+                    .map(|file| copy(file, out))
+                    .transpose()?;
+                ensure!(
+                    digest == Some(content.digest),
+                    "the saved file {path} is missing or damaged"
+                );
             }
             Source::Live(path) => {
                 let digest = copy(self.disk().open_file(path.as_str())?, out)?;
-                ensure!(digest == content.digest, "{path} changed while it was being read");
+                ensure!(
+                    digest == content.digest,
+                    "{path} changed while it was being read"
+                );
             }
         }
         Ok(())
     }
 
     fn write_pieces(&self, pieces: &[PackId], out: &mut impl Write) -> Result<()> {
-        pieces.iter().try_for_each(|id| Ok(out.write_all(self.pack(*id)?.piece()?)?))
+        pieces
+            .iter()
+            .try_for_each(|id| Ok(out.write_all(self.pack(*id)?.piece()?)?))
     }
 }
 

@@ -12,26 +12,35 @@ use anyhow::{Result, anyhow};
 use imprint_format::bundle::Deliveries;
 
 /// Ends on as much of the offer as works. The error is the first fault.
-pub fn attempt(session: &mut Session, mut choice: Choice, deliveries: &Deliveries, mut rerun: bool) -> Result<()> {
+pub fn attempt(
+    session: &mut Session,
+    mut choice: Choice,
+    deliveries: &Deliveries,
+    mut rerun: bool,
+) -> Result<()> {
     let mut first: Option<anyhow::Error> = None;
     let mut has_given_way = false;
     loop {
-        let goal = Goal { rerun: std::mem::take(&mut rerun), ..goal(session, &choice, has_given_way, deliveries) };
-        let faults = match transition::run(session, &goal).map_err(|error| error.downcast::<Fault>()) {
-            Ok(faults) => faults,
-            Err(Ok(fault)) => vec![fault],
-            Err(Err(error)) => match error.downcast_ref::<Waiting>() {
-                Some(Waiting(environment)) => {
-                    let is_alone = choice.set_aside(environment).is_empty()
-                        || choice.wanted().identity() == session.current.identity();
-                    if is_alone {
-                        return first.map_or(Ok(()), Err);
-                    }
-                    continue;
-                }
-                None => return Err(abort(session, &goal, first, error)),
-            },
+        let goal = Goal {
+            rerun: std::mem::take(&mut rerun),
+            ..goal(session, &choice, has_given_way, deliveries)
         };
+        let faults =
+            match transition::run(session, &goal).map_err(|error| error.downcast::<Fault>()) {
+                Ok(faults) => faults,
+                Err(Ok(fault)) => vec![fault],
+                Err(Err(error)) => match error.downcast_ref::<Waiting>() {
+                    Some(Waiting(environment)) => {
+                        let is_alone = choice.set_aside(environment).is_empty()
+                            || choice.wanted().identity() == session.current.identity();
+                        if is_alone {
+                            return first.map_or(Ok(()), Err);
+                        }
+                        continue;
+                    }
+                    None => return Err(abort(session, &goal, first, error)),
+                },
+            };
         session.recover()?;
         let is_committed = session.current.identity() == goal.generation.identity();
         let mut gives_way = false;
@@ -40,7 +49,9 @@ pub fn attempt(session: &mut Session, mut choice: Choice, deliveries: &Deliverie
         }
         if !gives_way {
             // A package that cannot be had stays as it is, which is not a failure to go back.
-            let grave = faults.iter().find(|fault| has_given_way && (fault.weight != Weight::None || !is_committed));
+            let grave = faults
+                .iter()
+                .find(|fault| has_given_way && (fault.weight != Weight::None || !is_committed));
             return conclude(session, first, grave.cloned(), faults);
         }
         session.save()?;
@@ -55,16 +66,30 @@ pub fn attempt(session: &mut Session, mut choice: Choice, deliveries: &Deliverie
     }
 }
 
-fn goal<'a>(session: &Session, choice: &Choice, has_given_way: bool, deliveries: &'a Deliveries) -> Goal<'a> {
+fn goal<'a>(
+    session: &Session,
+    choice: &Choice,
+    has_given_way: bool,
+    deliveries: &'a Deliveries,
+) -> Goal<'a> {
     let wanted = choice.wanted();
-    let purpose = if has_given_way { Purpose::SwitchBack } else { Purpose::Repair };
+    let purpose = if has_given_way {
+        Purpose::SwitchBack
+    } else {
+        Purpose::Repair
+    };
     if wanted.identity() == session.current.identity() {
         Goal::existing(purpose, session.current.clone(), deliveries)
     } else if wanted.identity() == choice.base.identity() {
         Goal::existing(Purpose::SwitchBack, choice.base.clone(), deliveries)
     } else {
         let (base, returning) = (choice.base.number, choice.aside.clone());
-        Goal { is_new: true, base, returning, ..Goal::existing(Purpose::Switch, wanted, deliveries) }
+        Goal {
+            is_new: true,
+            base,
+            returning,
+            ..Goal::existing(Purpose::Switch, wanted, deliveries)
+        }
     }
 }
 
@@ -73,7 +98,9 @@ fn blame(session: &mut Session, choice: &mut Choice, fault: &Fault, is_committed
     let culprits = choice.set_aside(&fault.environment);
     for environment in &culprits {
         let scope = choice.offered.share(environment).map(|share| &share.scope);
-        let steps = scope.map(|scope| steps::reports(&session.state, scope, is_committed)).unwrap_or_default();
+        let steps = scope
+            .map(|scope| steps::reports(&session.state, scope, is_committed))
+            .unwrap_or_default();
         choice.decline(&mut session.state, environment, fault, steps);
         session.state.waiting.remove(environment);
         session.state.prepared = None;
@@ -82,10 +109,22 @@ fn blame(session: &mut Session, choice: &mut Choice, fault: &Fault, is_committed
 }
 
 fn mark_failed(session: &Session, fault: &Fault) {
-    let generation = Generation { failure: Some(say::redact(&fault.message)), ..session.current.clone() };
-    say::warn_if_failed(session.host.machine.save(&Generation::file(generation.number), &generation));
+    let generation = Generation {
+        failure: Some(say::redact(&fault.message)),
+        ..session.current.clone()
+    };
+    say::warn_if_failed(
+        session
+            .host
+            .machine
+            .save(&Generation::file(generation.number), &generation),
+    );
     let event = Event::new("failure", generation.number, &fault.message);
-    Event { output: fault.output.clone(), ..event }.log(session.host.machine);
+    Event {
+        output: fault.output.clone(),
+        ..event
+    }
+    .log(session.host.machine);
 }
 
 /// `remaining` are the faults that nothing more can be taken back for. A `grave` one spoilt the way back.
@@ -104,29 +143,46 @@ fn conclude(
     if state.is_at_rest() || !remaining.is_empty() {
         state.fallback = None;
     }
-    state.declined.retain(|it| it.content != current.content(&it.environment));
+    state
+        .declined
+        .retain(|it| it.content != current.content(&it.environment));
     session.save()?;
     match (first, grave) {
         (Some(first), Some(fault)) => Err(anyhow!("{first:#}; switching back failed too: {fault}")),
-        (first, _) => first.or(remaining.into_iter().next().map(Into::into)).map_or(Ok(()), Err),
+        (first, _) => first
+            .or(remaining.into_iter().next().map(Into::into))
+            .map_or(Ok(()), Err),
     }
 }
 
 /// After an error that is no scope's fault, such as a full disk, undoes what preparing has done.
 /// Once the commit is through, the next run finishes what is owed.
-fn abort(session: &mut Session, goal: &Goal, first: Option<anyhow::Error>, error: anyhow::Error) -> anyhow::Error {
+fn abort(
+    session: &mut Session,
+    goal: &Goal,
+    first: Option<anyhow::Error>,
+    error: anyhow::Error,
+) -> anyhow::Error {
     let left = session.current.number;
     let is_recovered = say::warn_if_failed(session.recover()).is_some();
-    let is_uncommitted = session.current.number == left && session.current.identity() != goal.generation.identity();
+    let is_uncommitted =
+        session.current.number == left && session.current.identity() != goal.generation.identity();
     if is_recovered && is_uncommitted && goal.purpose != Purpose::SwitchBack {
-        let back = Goal::existing(Purpose::SwitchBack, session.current.clone(), goal.deliveries);
+        let back = Goal::existing(
+            Purpose::SwitchBack,
+            session.current.clone(),
+            goal.deliveries,
+        );
         if transition::run(session, &back).is_err() {
             say::warn_if_failed(session.recover());
         }
     }
     let Some(first) = first else { return error };
     if is_recovered && is_uncommitted {
-        session.state.degraded = Some(format!("switching back failed too: {}", say::describe(&error)));
+        session.state.degraded = Some(format!(
+            "switching back failed too: {}",
+            say::describe(&error)
+        ));
         say::warn_if_failed(session.save());
     }
     anyhow!("{first:#}; switching back failed too: {error:#}")
@@ -135,7 +191,14 @@ fn abort(session: &mut Session, goal: &Goal, first: Option<anyhow::Error>, error
 /// Repairs the current generation and does what is owed. One that has yet to pass its checks is
 /// switched back if it fails them.
 pub fn settle(session: &mut Session, deliveries: &Deliveries, rerun: bool) -> Result<()> {
-    let fallback = session.state.fallback.map(|number| Generation::load(session.host.machine, number)).transpose()?;
-    let choice = Choice::new(fallback.unwrap_or_else(|| session.current.clone()), session.current.clone());
+    let fallback = session
+        .state
+        .fallback
+        .map(|number| Generation::load(session.host.machine, number))
+        .transpose()?;
+    let choice = Choice::new(
+        fallback.unwrap_or_else(|| session.current.clone()),
+        session.current.clone(),
+    );
     attempt(session, choice, deliveries, rerun)
 }

@@ -52,9 +52,14 @@ pub fn switch(session: &mut Session, options: &Options, offer: &mut Option<Offer
         }
     };
     let deliveries = &offer.open.deliveries;
-    let is_current = |session: &Session, choice: &Choice| choice.wanted().identity() == session.current.identity();
+    let is_current = |session: &Session, choice: &Choice| {
+        choice.wanted().identity() == session.current.identity()
+    };
     // What a crash left unchecked must not become the generation to fall back on.
-    if session.state.fallback.is_some() && !session.state.is_waiting() && !is_current(session, &choice) {
+    if session.state.fallback.is_some()
+        && !session.state.is_waiting()
+        && !is_current(session, &choice)
+    {
         say::warn_if_failed(attempt::settle(session, deliveries, false));
         session.recover()?;
         choice = choose(session, offer, options)?;
@@ -64,11 +69,21 @@ pub fn switch(session: &mut Session, options: &Options, offer: &mut Option<Offer
         Download { host, deliveries }.mend_all()?;
     }
 
-    let every = offer.open.bundle.settings.rerun_every.filter(|_| session.state.current != 0);
-    let rerun = is_rebooted || every.is_some_and(|every| clock::now().abs_diff(session.state.rerun_at) >= every);
-    let is_asked_for = |name: &String| choice.aside.contains(name) && options.only.as_ref().is_none_or(|it| it == name);
-    let earlier =
-        choice.objections(&session.state).filter(|it| is_asked_for(&it.environment)).find_map(|it| it.failure.clone());
+    let every = offer
+        .open
+        .bundle
+        .settings
+        .rerun_every
+        .filter(|_| session.state.current != 0);
+    let rerun = is_rebooted
+        || every.is_some_and(|every| clock::now().abs_diff(session.state.rerun_at) >= every);
+    let is_asked_for = |name: &String| {
+        choice.aside.contains(name) && options.only.as_ref().is_none_or(|it| it == name)
+    };
+    let earlier = choice
+        .objections(&session.state)
+        .filter(|it| is_asked_for(&it.environment))
+        .find_map(|it| it.failure.clone());
     let result = if is_current(session, &choice) {
         attempt::settle(session, deliveries, rerun)
     } else {
@@ -79,7 +94,11 @@ pub fn switch(session: &mut Session, options: &Options, offer: &mut Option<Offer
     }
     result.and(upgraded)?;
     if let Some(failure) = earlier {
-        bail!("{}; the next try is after {}, or use --force", failure.error, clock::show(failure.retry_at));
+        bail!(
+            "{}; the next try is after {}, or use --force",
+            failure.error,
+            clock::show(failure.retry_at)
+        );
     }
     Ok(())
 }
@@ -89,7 +108,11 @@ fn choose(session: &Session, offer: &Offer, options: &Options) -> Result<Choice>
     let host = session.host;
     let mut choice = Choice::new(session.current.clone(), offer.generation(&session.current));
     if let Some(only) = &options.only {
-        let is_known = choice.offered.share(only).or(choice.base.share(only)).is_some();
+        let is_known = choice
+            .offered
+            .share(only)
+            .or(choice.base.share(only))
+            .is_some();
         ensure!(is_known, "this host is not in the environment `{only}`");
         choice.only(only);
     }
@@ -99,7 +122,11 @@ fn choose(session: &Session, offer: &Offer, options: &Options) -> Result<Choice>
     let wanted = choice.wanted();
     if wanted.identity() != session.current.identity() {
         os::check(host.machine, offer.open.bundle.os.as_deref())?;
-        Download { host, deliveries: &offer.open.deliveries }.generation(&wanted, &Stamps::load(host.machine))?;
+        Download {
+            host,
+            deliveries: &offer.open.deliveries,
+        }
+        .generation(&wanted, &Stamps::load(host.machine))?;
     }
     Ok(choice)
 }
@@ -108,17 +135,28 @@ fn choose(session: &Session, offer: &Offer, options: &Options) -> Result<Choice>
 fn adopt(session: &mut Session, offer: &Offer, choice: &Choice) -> Result<()> {
     let (state, wanted) = (&mut session.state, choice.wanted());
     state.settings = Some(offer.open.bundle.settings.clone());
-    state.declined.retain(|it| it.content == choice.offered.content(&it.environment));
+    state
+        .declined
+        .retain(|it| it.content == choice.offered.content(&it.environment));
     if state.prepared != Some(wanted.identity()) {
         state.prepared = None;
     }
     let differing = choice.base.differences(&choice.offered);
-    state.waiting.retain(|environment| differing.contains(environment));
+    state
+        .waiting
+        .retain(|environment| differing.contains(environment));
     if wanted.identity() == session.current.identity() && session.current.number != 0 {
         let bundle = wanted.bundle.or(session.current.bundle);
-        let amended = Generation { bundle, shares: wanted.shares, ..session.current.clone() };
+        let amended = Generation {
+            bundle,
+            shares: wanted.shares,
+            ..session.current.clone()
+        };
         if amended != session.current {
-            session.host.machine.save(&Generation::file(amended.number), &amended)?;
+            session
+                .host
+                .machine
+                .save(&Generation::file(amended.number), &amended)?;
             session.current = amended;
         }
     }
@@ -126,20 +164,43 @@ fn adopt(session: &mut Session, offer: &Offer, choice: &Choice) -> Result<()> {
 }
 
 /// The goal that a switch would have now. It changes nothing but the store and what the host believes.
-pub fn preview<'a>(session: &Session, options: &Options, offer: &'a mut Option<Offer>) -> Result<Goal<'a>> {
+pub fn preview<'a>(
+    session: &Session,
+    options: &Options,
+    offer: &'a mut Option<Offer>,
+) -> Result<Goal<'a>> {
     let host = session.host;
     let choice = host.mirrors.with_retries(|| {
-        choose(session, offer.insert(poll::poll(host.machine, &host.token, &host.mirrors)?), options)
+        choose(
+            session,
+            offer.insert(poll::poll(host.machine, &host.token, &host.mirrors)?),
+            options,
+        )
     })?;
-    let Some(offer) = offer else { bail!("the mirror offers nothing") };
-    for environment in choice.objections(&session.state).filter(|it| choice.aside.contains(&it.environment)) {
-        let why = if environment.failure.is_some() { "has failed" } else { "was rolled back" };
-        say::progress(format!("the mirror's version {why}, and is left out; --force would take it"));
+    let Some(offer) = offer else {
+        bail!("the mirror offers nothing")
+    };
+    for environment in choice
+        .objections(&session.state)
+        .filter(|it| choice.aside.contains(&it.environment))
+    {
+        let why = if environment.failure.is_some() {
+            "has failed"
+        } else {
+            "was rolled back"
+        };
+        say::progress(format!(
+            "the mirror's version {why}, and is left out; --force would take it"
+        ));
     }
     let (wanted, deliveries) = (choice.wanted(), &offer.open.deliveries);
     Ok(if wanted.identity() == session.current.identity() {
         Goal::existing(Purpose::Repair, session.current.clone(), deliveries)
     } else {
-        Goal { is_new: true, base: session.current.number, ..Goal::existing(Purpose::Switch, wanted, deliveries) }
+        Goal {
+            is_new: true,
+            base: session.current.number,
+            ..Goal::existing(Purpose::Switch, wanted, deliveries)
+        }
     })
 }

@@ -1,6 +1,8 @@
 use super::Obstacles;
 use crate::node::Xattrs;
-use rustix::fs::{self, AtFlags, FallocateFlags, MemfdFlags, RenameFlags, StatxAttributes, StatxFlags, XattrFlags};
+use rustix::fs::{
+    self, AtFlags, FallocateFlags, MemfdFlags, RenameFlags, StatxAttributes, StatxFlags, XattrFlags,
+};
 use rustix::io::Errno;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 use rustix::time::{ClockId, clock_gettime};
@@ -17,10 +19,21 @@ pub fn sync_filesystem(file: &File) -> io::Result<()> {
 /// Whether so little waits to be written, by any program, that `syncfs` is as quick as an `fsync`.
 pub fn is_writeback_idle() -> bool {
     let mut text = [0; 2048];
-    let length = File::open("/proc/meminfo").and_then(|mut file| file.read(&mut text)).unwrap_or(0);
+    let length = File::open("/proc/meminfo")
+        .and_then(|mut file| file.read(&mut text))
+        .unwrap_or(0);
     let text = String::from_utf8_lossy(text.get(..length).unwrap_or_default());
-    let kilobytes = |name: &str| text.split_once(name)?.1.split_whitespace().next()?.parse::<u64>().ok();
-    kilobytes("\nDirty:").zip(kilobytes("\nWriteback:")).is_some_and(|(dirty, underway)| dirty + underway < 2048)
+    let kilobytes = |name: &str| {
+        text.split_once(name)?
+            .1
+            .split_whitespace()
+            .next()?
+            .parse::<u64>()
+            .ok()
+    };
+    kilobytes("\nDirty:")
+        .zip(kilobytes("\nWriteback:"))
+        .is_some_and(|(dirty, underway)| dirty + underway < 2048)
 }
 
 /// FUSE may take `syncfs` and do nothing.
@@ -48,7 +61,9 @@ pub fn allocate(file: &File, size: u64) -> io::Result<()> {
 pub fn obstacles(folder: &File, name: impl rustix::path::Arg) -> Obstacles {
     let found = fs::statx(folder, name, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::empty());
     found.map_or(Obstacles::default(), |found| Obstacles {
-        immutable: found.stx_attributes.intersects(StatxAttributes::IMMUTABLE | StatxAttributes::APPEND),
+        immutable: found
+            .stx_attributes
+            .intersects(StatxAttributes::IMMUTABLE | StatxAttributes::APPEND),
         mount_point: found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT),
     })
 }
@@ -60,14 +75,19 @@ pub fn xattrs(file: &File) -> io::Result<Xattrs> {
     };
     let length = fs::flistxattr(file, &mut names[..])?;
     names.truncate(length);
-    let names = names.split(|&byte| byte == 0).filter_map(|name| str::from_utf8(name).ok());
+    let names = names
+        .split(|&byte| byte == 0)
+        .filter_map(|name| str::from_utf8(name).ok());
     let read = |name: &str| {
         let mut value = vec![0_u8; fs::fgetxattr_query(file, name)?];
         let length = fs::fgetxattr(file, name, &mut value[..])?;
         value.truncate(length);
         Ok((name.to_owned(), value))
     };
-    names.filter(|name| !name.is_empty() && !BOUND_TO_CONTENT.contains(name)).map(read).collect()
+    names
+        .filter(|name| !name.is_empty() && !BOUND_TO_CONTENT.contains(name))
+        .map(read)
+        .collect()
 }
 
 pub fn set_xattr(file: &File, name: &str, value: &[u8]) -> io::Result<()> {
@@ -95,11 +115,18 @@ pub fn processor() -> usize {
 
 /// Moves this thread `steps` on from `first` among the processors that it may use, without binding it there.
 pub fn move_to_processor_after(first: usize, steps: usize) {
-    let Ok(allowed) = sched_getaffinity(None) else { return };
-    let onward =
-        (0..CpuSet::MAX_CPU).map(|offset| (first + offset) % CpuSet::MAX_CPU).filter(|number| allowed.is_set(*number));
+    let Ok(allowed) = sched_getaffinity(None) else {
+        return;
+    };
+    let onward = (0..CpuSet::MAX_CPU)
+        .map(|offset| (first + offset) % CpuSet::MAX_CPU)
+        .filter(|number| allowed.is_set(*number));
     let mut chosen = CpuSet::new();
-    onward.cycle().nth(steps).into_iter().for_each(|number| chosen.set(number));
+    onward
+        .cycle()
+        .nth(steps)
+        .into_iter()
+        .for_each(|number| chosen.set(number));
     let _ = sched_setaffinity(None, &chosen).and_then(|()| sched_setaffinity(None, &allowed));
 }
 

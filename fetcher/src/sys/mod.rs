@@ -22,7 +22,10 @@ pub struct Obstacles {
 }
 
 /// A path as a preview is to show it: with what is at `staged`, or gone.
-#[cfg_attr(any(not(target_os = "linux"), imprint_portable), expect(dead_code, reason = "only Linux has previews"))]
+#[cfg_attr(
+    any(not(target_os = "linux"), imprint_portable),
+    expect(dead_code, reason = "only Linux has previews")
+)]
 pub struct Previewed {
     pub path: PathBuf,
     pub staged: Option<PathBuf>,

@@ -27,8 +27,13 @@ pub fn allocate(_: &File, _: u64) -> io::Result<()> {
 }
 
 pub fn obstacles(folder: &File, name: impl rustix::path::Arg) -> Obstacles {
-    let both = fs::fstat(folder).ok().zip(fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW).ok());
-    Obstacles { immutable: false, mount_point: both.is_some_and(|(folder, found)| folder.st_dev != found.st_dev) }
+    let both = fs::fstat(folder)
+        .ok()
+        .zip(fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW).ok());
+    Obstacles {
+        immutable: false,
+        mount_point: both.is_some_and(|(folder, found)| folder.st_dev != found.st_dev),
+    }
 }
 
 pub fn xattrs(_: &File) -> io::Result<Xattrs> {
@@ -40,8 +45,16 @@ pub fn set_xattr(_: &File, _: &str, _: &[u8]) -> io::Result<()> {
 }
 
 pub fn memory_file() -> io::Result<File> {
-    let path = std::env::temp_dir().join(format!(".imprint-{:x}", getrandom::u64().map_err(io::Error::other)?));
-    let file = File::options().read(true).write(true).create_new(true).mode(0o600).open(&path)?;
+    let path = std::env::temp_dir().join(format!(
+        ".imprint-{:x}",
+        getrandom::u64().map_err(io::Error::other)?
+    ));
+    let file = File::options()
+        .read(true)
+        .write(true)
+        .create_new(true)
+        .mode(0o600)
+        .open(&path)?;
     std::fs::remove_file(path).map(|()| file)
 }
 
@@ -49,7 +62,11 @@ pub fn file_clock() -> i128 {
     crate::clock::since_epoch().as_nanos().cast_signed() - 2_000_000_000
 }
 
-pub fn with_preview<T: Send>(_: &Path, _: &[Previewed], _: impl FnOnce() -> T + Send) -> io::Result<Option<T>> {
+pub fn with_preview<T: Send>(
+    _: &Path,
+    _: &[Previewed],
+    _: impl FnOnce() -> T + Send,
+) -> io::Result<Option<T>> {
     Ok(None)
 }
 

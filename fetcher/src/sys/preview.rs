@@ -2,7 +2,9 @@
 
 use super::Previewed;
 use crate::journal::SIBLING_PREFIX;
-use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_bind_recursive, mount_change, mount_move};
+use rustix::mount::{
+    MountFlags, MountPropagationFlags, mount, mount_bind_recursive, mount_change, mount_move,
+};
 use rustix::thread::{UnshareFlags, unshare_unsafe};
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -26,18 +28,27 @@ pub fn with_preview<T: Send>(
         }
         mount_all(scratch, paths).map(|()| Some(work()))
     };
-    let joined =
-        std::thread::scope(|scope| std::thread::Builder::new().spawn_scoped(scope, inside).map(|it| it.join()));
+    let joined = std::thread::scope(|scope| {
+        std::thread::Builder::new()
+            .spawn_scoped(scope, inside)
+            .map(|it| it.join())
+    });
     joined?.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 fn mount_all(scratch: &Path, paths: &[Previewed]) -> io::Result<()> {
     let mut folders: BTreeMap<&Path, Vec<&Previewed>> = BTreeMap::new();
     for previewed in paths {
-        folders.entry(previewed.path.parent().unwrap_or(Path::new("/"))).or_default().push(previewed);
+        folders
+            .entry(previewed.path.parent().unwrap_or(Path::new("/")))
+            .or_default()
+            .push(previewed);
     }
     // Deepest first: a folder's stand-in carries along what is mounted below it.
-    folders.into_iter().rev().try_for_each(|(folder, changed)| shadow(scratch, folder, &changed))
+    folders
+        .into_iter()
+        .rev()
+        .try_for_each(|(folder, changed)| shadow(scratch, folder, &changed))
 }
 
 /// Covers `folder` with a tmpfs into which each of its names is bound, as it is to be.
@@ -45,11 +56,19 @@ fn shadow(scratch: &Path, folder: &Path, changed: &[&Previewed]) -> io::Result<(
     let mut names: BTreeMap<OsString, Option<PathBuf>> = BTreeMap::new();
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
-        if !entry.file_name().as_encoded_bytes().starts_with(SIBLING_PREFIX.as_bytes()) {
+        if !entry
+            .file_name()
+            .as_encoded_bytes()
+            .starts_with(SIBLING_PREFIX.as_bytes())
+        {
             names.insert(entry.file_name(), Some(entry.path()));
         }
     }
-    names.extend(changed.iter().filter_map(|it| Some((it.path.file_name()?.to_owned(), it.staged.clone()))));
+    names.extend(
+        changed
+            .iter()
+            .filter_map(|it| Some((it.path.file_name()?.to_owned(), it.staged.clone()))),
+    );
 
     let real = fs::metadata(folder)?;
     mount("imprint", scratch, "tmpfs", MountFlags::empty(), None)?;
@@ -73,6 +92,10 @@ fn bind(source: &Path, place: &Path) -> io::Result<()> {
     if kind.is_symlink() {
         return symlink(fs::read_link(source)?, place);
     }
-    if kind.is_dir() { fs::create_dir(place) } else { fs::write(place, "") }?;
+    if kind.is_dir() {
+        fs::create_dir(place)
+    } else {
+        fs::write(place, "")
+    }?;
     Ok(mount_bind_recursive(source, place)?)
 }

@@ -34,15 +34,20 @@ pub struct Owners {
 
 impl Owners {
     pub fn check(&self) -> Result<()> {
-        self.unknown.iter().try_for_each(|fault| bail!(fault.clone()))
+        self.unknown
+            .iter()
+            .try_for_each(|fault| bail!(fault.clone()))
     }
 }
 
 pub(super) fn parse(text: &str) -> impl Iterator<Item = (String, Vec<String>)> {
     // The first line for a name counts, so it has to be the last into a map.
-    text.lines()
-        .rev()
-        .filter_map(|line| Some((line.split_once(':')?.0.to_owned(), line.split(':').map(str::to_owned).collect())))
+    text.lines().rev().filter_map(|line| {
+        Some((
+            line.split_once(':')?.0.to_owned(),
+            line.split(':').map(str::to_owned).collect(),
+        ))
+    })
 }
 
 pub(super) fn read_table(machine: &Machine, path: &str) -> Result<Table> {
@@ -51,7 +56,11 @@ pub(super) fn read_table(machine: &Machine, path: &str) -> Result<Table> {
 
 impl<'a> Accounts<'a> {
     pub fn read(machine: &'a Machine) -> Result<Self> {
-        Ok(Self { machine, users: read_table(machine, "/etc/passwd")?, groups: read_table(machine, "/etc/group")? })
+        Ok(Self {
+            machine,
+            users: read_table(machine, "/etc/passwd")?,
+            groups: read_table(machine, "/etc/group")?,
+        })
     }
 
     /// Without root, or in a tree that has no accounts, everything belongs to the caller.
@@ -67,7 +76,10 @@ impl<'a> Accounts<'a> {
             _ => return,
         };
         let lines: Table = parse(&String::from_utf8_lossy(bytes)).collect();
-        let lines: Vec<_> = lines.into_iter().filter(|(name, _)| is_whole || !table.contains_key(name)).collect();
+        let lines: Vec<_> = lines
+            .into_iter()
+            .filter(|(name, _)| is_whole || !table.contains_key(name))
+            .collect();
         table.extend(lines);
     }
 
@@ -81,7 +93,11 @@ impl<'a> Accounts<'a> {
 
     fn id(&self, table: &Table, database: &str, name: &str) -> Option<u32> {
         let listed = || self.fields(table, database, name)?.get(2)?.parse().ok();
-        name.parse().ok().or_else(listed).or((name == "root").then_some(0)).filter(|id| *id != u32::MAX)
+        name.parse()
+            .ok()
+            .or_else(listed)
+            .or((name == "root").then_some(0))
+            .filter(|id| *id != u32::MAX)
     }
 
     pub(super) fn user(&self, name: &str) -> Option<Vec<String>> {
@@ -91,27 +107,47 @@ impl<'a> Accounts<'a> {
     /// A running system may also know names from a directory service.
     fn fields(&self, table: &Table, database: &str, name: &str) -> Option<Vec<String>> {
         let remote = || {
-            let answer = Program::tool(self.machine, "getent", &["--", database, name]).timeout(30).ask().ok()?;
+            let answer = Program::tool(self.machine, "getent", &["--", database, name])
+                .timeout(30)
+                .ask()
+                .ok()?;
             parse(&answer.output).next().map(|(_, fields)| fields)
         };
-        table.get(name).cloned().or_else(|| (self.machine.mode == Mode::Live).then(remote).flatten())
+        table
+            .get(name)
+            .cloned()
+            .or_else(|| (self.machine.mode == Mode::Live).then(remote).flatten())
     }
 
     pub fn owners(&self, wants: &Wants) -> Owners {
         let mut owners = Owners::default();
         let mut asked = std::collections::HashSet::new();
-        for (path, want) in wants.paths.iter().filter(|(_, want)| *want.kind() != EntryKind::Absent) {
-            for (name, is_user) in [(&want.item.entry.owner, true), (&want.item.entry.group, false)] {
-                let Some(name) = name.as_ref().filter(|name| asked.insert((*name, is_user))) else { continue };
-                let (id, known) =
-                    if is_user { (self.uid(name), &mut owners.users) } else { (self.gid(name), &mut owners.groups) };
+        for (path, want) in wants
+            .paths
+            .iter()
+            .filter(|(_, want)| *want.kind() != EntryKind::Absent)
+        {
+            for (name, is_user) in [
+                (&want.item.entry.owner, true),
+                (&want.item.entry.group, false),
+            ] {
+                let Some(name) = name.as_ref().filter(|name| asked.insert((*name, is_user))) else {
+                    continue;
+                };
+                let (id, known) = if is_user {
+                    (self.uid(name), &mut owners.users)
+                } else {
+                    (self.gid(name), &mut owners.groups)
+                };
                 known.extend(id.map(|id| (name.clone(), id)));
                 if id.is_none() && self.are_manageable() {
                     let why = format!(
                         "{path} is to belong to the {} `{name}`, which this host does not have",
                         if is_user { "user" } else { "group" }
                     );
-                    owners.unknown.get_or_insert(Fault::new(want.environment(), why));
+                    owners
+                        .unknown
+                        .get_or_insert(Fault::new(want.environment(), why));
                 }
             }
         }
@@ -122,24 +158,50 @@ impl<'a> Accounts<'a> {
     pub fn key_files(&self, generation: &Generation) -> Result<Vec<(String, Item)>> {
         let mut items = Vec::new();
         for (environment, user) in super::users::declared_users(generation) {
-            let Some(keys) = user.ssh_keys.as_ref().filter(|_| !user.absent) else { continue };
+            let Some(keys) = user.ssh_keys.as_ref().filter(|_| !user.absent) else {
+                continue;
+            };
             let fields = self.user(&user.name).unwrap_or_default();
-            let usual = if user.name == "root" { "/root".to_owned() } else { format!("/home/{}", user.name) };
-            let home = user.home.as_ref().map(HostPath::to_string).or(fields.get(5).cloned()).unwrap_or(usual);
+            let usual = if user.name == "root" {
+                "/root".to_owned()
+            } else {
+                format!("/home/{}", user.name)
+            };
+            let home = user
+                .home
+                .as_ref()
+                .map(HostPath::to_string)
+                .or(fields.get(5).cloned())
+                .unwrap_or(usual);
             let folder: HostPath = format!("{}/.ssh", home.trim_end_matches('/')).parse()?;
             let entry = |path, kind, mode| {
                 let [owner, group] = [2, 3].map(|at| fields.get(at).map(|id| id.as_str().into()));
-                Entry { mode: Some(mode), owner, group, ..Entry::new(path, kind) }
+                Entry {
+                    mode: Some(mode),
+                    owner,
+                    group,
+                    ..Entry::new(path, kind)
+                }
             };
-            let content =
-                Some(Content::of(keys.iter().flat_map(|key| [key.trim_end(), "\n"]).collect::<String>().into()));
-            items.push((
-                environment.to_owned(),
-                Item { entry: entry(folder.join("authorized_keys")?, EntryKind::File, 0o600), content },
+            let content = Some(Content::of(
+                keys.iter()
+                    .flat_map(|key| [key.trim_end(), "\n"])
+                    .collect::<String>()
+                    .into(),
             ));
             items.push((
                 environment.to_owned(),
-                Item { entry: entry(folder, EntryKind::Directory, 0o700), content: None },
+                Item {
+                    entry: entry(folder.join("authorized_keys")?, EntryKind::File, 0o600),
+                    content,
+                },
+            ));
+            items.push((
+                environment.to_owned(),
+                Item {
+                    entry: entry(folder, EntryKind::Directory, 0o700),
+                    content: None,
+                },
             ));
         }
         Ok(items)

@@ -60,13 +60,29 @@ impl<'a> Init<'a> {
         if self.kind != Kind::Systemd || names.is_empty() {
             return names.iter().map(|name| self.status(name)).collect();
         }
-        let args = [&["show", "--property=LoadState,ActiveState,UnitFileState", "--"], names].concat();
+        let args = [
+            &[
+                "show",
+                "--property=LoadState,ActiveState,UnitFileState",
+                "--",
+            ],
+            names,
+        ]
+        .concat();
         let shown = self.systemctl(&args).ask()?.checked("")?;
         let statuses = shown.split("\n\n").zip(names).map(|(block, name)| {
-            let field = |key: &str| block.lines().find_map(|line| line.strip_prefix(key)).unwrap_or_default();
+            let field = |key: &str| {
+                block
+                    .lines()
+                    .find_map(|line| line.strip_prefix(key))
+                    .unwrap_or_default()
+            };
             Status {
                 exists: field("LoadState=") != "not-found",
-                running: Some(matches!(field("ActiveState="), "active" | "reloading" | "activating")),
+                running: Some(matches!(
+                    field("ActiveState="),
+                    "active" | "reloading" | "activating"
+                )),
                 enabled: self.enabled(name, field("UnitFileState=")),
             }
         });
@@ -76,14 +92,26 @@ impl<'a> Init<'a> {
     fn status(&self, name: &str) -> Result<Status> {
         if self.kind == Kind::Image {
             let state = self.systemctl(&["is-enabled", "--", name]).ask()?.output;
-            return Ok(Status { exists: !state.is_empty(), running: None, enabled: self.enabled(name, state.trim()) });
+            return Ok(Status {
+                exists: !state.is_empty(),
+                running: None,
+                enabled: self.enabled(name, state.trim()),
+            });
         }
-        let running = match Program::tool(self.machine, &script(name), &["status"]).timeout(60).ask()?.code() {
+        let running = match Program::tool(self.machine, &script(name), &["status"])
+            .timeout(60)
+            .ask()?
+            .code()
+        {
             Some(0) => Some(true),
             Some(LSB_STOPPED) | None => Some(false),
             Some(_) => None,
         };
-        Ok(Status { exists: self.machine.has(&script(name)), running, enabled: Some(self.has_start_link(name)) })
+        Ok(Status {
+            exists: self.machine.has(&script(name)),
+            running,
+            enabled: Some(self.has_start_link(name)),
+        })
     }
 
     fn enabled(&self, name: &str, unit_file_state: &str) -> Option<bool> {
@@ -96,9 +124,11 @@ impl<'a> Init<'a> {
     }
 
     fn has_start_link(&self, name: &str) -> bool {
-        let folders =
-            (2..=5).filter_map(|level| crate::locate::follow(&self.machine.disk, &format!("/etc/rc{level}.d")).ok());
-        let mut links = folders.flat_map(|folder| self.machine.disk.list(&folder).unwrap_or_default());
+        let folders = (2..=5).filter_map(|level| {
+            crate::locate::follow(&self.machine.disk, &format!("/etc/rc{level}.d")).ok()
+        });
+        let mut links =
+            folders.flat_map(|folder| self.machine.disk.list(&folder).unwrap_or_default());
         links.any(|link| link.starts_with('S') && link.get(3..) == Some(name))
     }
 
@@ -115,15 +145,28 @@ impl<'a> Init<'a> {
         if self.kind == Kind::SysV {
             let run = |verb| Program::tool(self.machine, &script(name), &[verb]).run();
             // Not every init script can reload.
-            return run(verb).and_then(|it| if verb == "reload" && !it.succeeded() { run("restart") } else { Ok(it) });
+            return run(verb).and_then(|it| {
+                if verb == "reload" && !it.succeeded() {
+                    run("restart")
+                } else {
+                    Ok(it)
+                }
+            });
         }
         // After a few failed starts systemd refuses more, even once the cause is mended.
         self.systemctl(&["reset-failed", "--", name]).ask()?;
-        let verb = if verb == "reload" { "reload-or-restart" } else { verb };
+        let verb = if verb == "reload" {
+            "reload-or-restart"
+        } else {
+            verb
+        };
         let mut finished = self.systemctl(&[verb, "--", name]).run()?;
         if !finished.succeeded() {
-            let journal =
-                Program::tool(self.machine, "journalctl", &["--no-pager", "-ocat", "-n10", &format!("--unit={name}")]);
+            let journal = Program::tool(
+                self.machine,
+                "journalctl",
+                &["--no-pager", "-ocat", "-n10", &format!("--unit={name}")],
+            );
             finished.output += &journal.ask()?.output;
         }
         Ok(finished)
@@ -136,7 +179,8 @@ impl<'a> Init<'a> {
         match self.kind {
             Kind::Systemd | Kind::Image => self.systemctl(&[verb, "--", name]).run(),
             Kind::SysV if self.machine.has_program("update-rc.d") => {
-                run("update-rc.d", &[name, "defaults"]).and_then(|_| run("update-rc.d", &[name, verb]))
+                run("update-rc.d", &[name, "defaults"])
+                    .and_then(|_| run("update-rc.d", &[name, verb]))
             }
             Kind::SysV => run("chkconfig", &["--add", name])
                 .and_then(|_| run("chkconfig", &[name, if enabled { "on" } else { "off" }])),
@@ -146,8 +190,11 @@ impl<'a> Init<'a> {
     /// Removes the links to an init script that is about to go.
     pub fn unlink_script(&self, name: &str) -> Result<()> {
         let debian = self.machine.has_program("update-rc.d");
-        let (program, args) =
-            if debian { ("update-rc.d", vec!["-f", name, "remove"]) } else { ("chkconfig", vec!["--del", name]) };
+        let (program, args) = if debian {
+            ("update-rc.d", vec!["-f", name, "remove"])
+        } else {
+            ("chkconfig", vec!["--del", name])
+        };
         Program::tool(self.machine, program, &args).run().map(drop)
     }
 
@@ -157,7 +204,11 @@ impl<'a> Init<'a> {
 
     fn systemctl(&self, args: &[&str]) -> Program<'a> {
         let program = Program::tool(self.machine, "systemctl", args);
-        if self.kind == Kind::Image { program.env("SYSTEMD_OFFLINE", "1") } else { program }
+        if self.kind == Kind::Image {
+            program.env("SYSTEMD_OFFLINE", "1")
+        } else {
+            program
+        }
     }
 }
 

@@ -32,33 +32,54 @@ fn walk(
     forecast: Option<&mut Vec<String>>,
 ) -> Result<()> {
     let users = declared_users(generation);
-    let groups = generation.scopes().flat_map(|scope| scope.groups.iter().map(|group| (&scope.environment, group)));
+    let groups = generation
+        .scopes()
+        .flat_map(|scope| scope.groups.iter().map(|group| (&scope.environment, group)));
     let (absent_groups, groups): (Vec<_>, Vec<_>) = groups.partition(|(_, group)| group.absent);
     if users.is_empty() && groups.is_empty() && absent_groups.is_empty() {
         return Ok(());
     }
-    let mut tools = Tools { machine, accounts: Accounts::read(machine)?, packages_are_in, forecast };
+    let mut tools = Tools {
+        machine,
+        accounts: Accounts::read(machine)?,
+        packages_are_in,
+        forecast,
+    };
     if !tools.accounts.are_manageable() {
         if packages_are_in {
             say::progress("skipping users and groups, which need root and an /etc/passwd");
         }
         return Ok(());
     }
-    groups.iter().try_for_each(|(environment, group)| tools.group(environment, group))?;
+    groups
+        .iter()
+        .try_for_each(|(environment, group)| tools.group(environment, group))?;
     // Those that go come first, since one that comes may be taking over an id.
     let (absent, present): (Vec<_>, Vec<_>) = users.iter().partition(|(_, user)| user.absent);
-    absent.iter().try_for_each(|(environment, user)| tools.remove_user(environment, user))?;
+    absent
+        .iter()
+        .try_for_each(|(environment, user)| tools.remove_user(environment, user))?;
     for (environment, user) in &present {
         let named = user.group.iter().chain(user.groups.iter().flatten());
-        for name in named.filter(|name| packages_are_in && !absent_groups.iter().any(|(_, it)| it.name == **name)) {
+        for name in named.filter(|name| {
+            packages_are_in && !absent_groups.iter().any(|(_, it)| it.name == **name)
+        }) {
             if tools.accounts.gid(name).is_none() {
-                tools.group(environment, &Group { name: name.clone(), ..Group::default() })?;
+                tools.group(
+                    environment,
+                    &Group {
+                        name: name.clone(),
+                        ..Group::default()
+                    },
+                )?;
             }
         }
         tools.user(environment, user)?;
     }
     tools.passwords(&present)?;
-    absent_groups.iter().try_for_each(|(environment, group)| tools.group(environment, group))
+    absent_groups
+        .iter()
+        .try_for_each(|(environment, group)| tools.group(environment, group))
 }
 
 /// One for each name. Where environments differ, groups and keys add up, and the first to state
@@ -68,7 +89,11 @@ pub(super) fn declared_users(generation: &Generation) -> Vec<(&str, User)> {
     for scope in generation.scopes() {
         let earlier = users.len();
         for user in scope.users.iter().cloned() {
-            match users.iter_mut().take(earlier).find(|(_, first)| first.name == user.name) {
+            match users
+                .iter_mut()
+                .take(earlier)
+                .find(|(_, first)| first.name == user.name)
+            {
                 None => users.push((&scope.environment, user)),
                 Some((_, first)) => *first = merged(std::mem::take(first), user),
             }
@@ -79,9 +104,12 @@ pub(super) fn declared_users(generation: &Generation) -> Vec<(&str, User)> {
 
 fn merged(first: User, second: User) -> User {
     let both = |one: Option<Vec<String>>, other: Option<Vec<String>>| match (one, other) {
-        (Some(one), Some(other)) => {
-            Some(one.iter().chain(other.iter().filter(|it| !one.contains(it))).cloned().collect())
-        }
+        (Some(one), Some(other)) => Some(
+            one.iter()
+                .chain(other.iter().filter(|it| !one.contains(it)))
+                .cloned()
+                .collect(),
+        ),
         (one, other) => one.or(other),
     };
     User {
@@ -109,13 +137,22 @@ struct Tools<'a> {
 impl Tools<'_> {
     fn group(&mut self, environment: &str, group: &Group) -> Result<()> {
         let gid = group.gid.map(|gid| format!("--gid={gid}"));
-        let found = self.accounts.groups.get(&group.name).map(|_| self.accounts.gid(&group.name));
+        let found = self
+            .accounts
+            .groups
+            .get(&group.name)
+            .map(|_| self.accounts.gid(&group.name));
         let (tool, options): (_, Vec<String>) = match found {
             Some(_) if group.absent => ("groupdel", Vec::new()),
-            Some(found) if group.gid.is_some_and(|gid| Some(gid) != found) => ("groupmod", gid.into_iter().collect()),
-            None if !group.absent && self.accounts.gid(&group.name).is_none() => {
-                ("groupadd", gid.into_iter().chain(group.system.then(|| "--system".to_owned())).collect())
+            Some(found) if group.gid.is_some_and(|gid| Some(gid) != found) => {
+                ("groupmod", gid.into_iter().collect())
             }
+            None if !group.absent && self.accounts.gid(&group.name).is_none() => (
+                "groupadd",
+                gid.into_iter()
+                    .chain(group.system.then(|| "--system".to_owned()))
+                    .collect(),
+            ),
             _ => return Ok(()),
         };
         self.change(environment, tool, &options, &group.name)
@@ -126,7 +163,10 @@ impl Tools<'_> {
             return Ok(());
         }
         if user.name == "root" {
-            bail!(Fault::new(environment, "the user root cannot be absent".to_owned()));
+            bail!(Fault::new(
+                environment,
+                "the user root cannot be absent".to_owned()
+            ));
         }
         // Someone who is to lose access must not keep it by staying logged in.
         match self.run("userdel", &["--", &user.name], "", &user.name)? {
@@ -146,11 +186,20 @@ impl Tools<'_> {
             return Ok(());
         }
         // `useradd` would fail to make the user's own group if the site has declared it.
-        let own_group = Some(&user.name).filter(|name| found.is_none() && accounts.groups.contains_key(*name));
+        let own_group =
+            Some(&user.name).filter(|name| found.is_none() && accounts.groups.contains_key(*name));
         let group = user.group.as_ref().or(own_group);
         let stated = [
             ("uid", 2, user.uid.map(|uid| uid.to_string())),
-            ("gid", 3, group.map(|name| accounts.gid(name).map_or_else(|| name.clone(), |gid| gid.to_string()))),
+            (
+                "gid",
+                3,
+                group.map(|name| {
+                    accounts
+                        .gid(name)
+                        .map_or_else(|| name.clone(), |gid| gid.to_string())
+                }),
+            ),
             ("comment", 4, user.comment.clone()),
             ("home", 5, user.home.as_ref().map(ToString::to_string)),
             ("shell", 6, user.shell.as_ref().map(ToString::to_string)),
@@ -162,17 +211,29 @@ impl Tools<'_> {
         });
         let mut options: Vec<String> = differing.collect();
         if let Some(groups) = &user.groups {
-            let is_member =
-                |fields: &Vec<String>| fields.get(3).is_some_and(|list| list.split(',').any(|it| it == user.name));
-            let held =
-                accounts.groups.iter().filter(|(_, fields)| is_member(fields)).map(|(name, _)| accounts.gid(name));
+            let is_member = |fields: &Vec<String>| {
+                fields
+                    .get(3)
+                    .is_some_and(|list| list.split(',').any(|it| it == user.name))
+            };
+            let held = accounts
+                .groups
+                .iter()
+                .filter(|(_, fields)| is_member(fields))
+                .map(|(name, _)| accounts.gid(name));
             let wanted: Vec<&str> = groups.iter().filter(is_known).map(String::as_str).collect();
-            if held.collect::<HashSet<_>>() != wanted.iter().map(|name| accounts.gid(name)).collect() {
+            if held.collect::<HashSet<_>>()
+                != wanted.iter().map(|name| accounts.gid(name)).collect()
+            {
                 options.push(format!("--groups={}", wanted.join(",")));
             }
         }
         if found.is_some() {
-            return if options.is_empty() { Ok(()) } else { self.change(environment, "usermod", &options, &user.name) };
+            return if options.is_empty() {
+                Ok(())
+            } else {
+                self.change(environment, "usermod", &options, &user.name)
+            };
         }
         options.extend(user.system.then(|| "--system".to_owned()));
         options.extend((!user.system || user.home.is_some()).then(|| "--create-home".to_owned()));
@@ -183,39 +244,74 @@ impl Tools<'_> {
     fn passwords(&mut self, users: &[&(&str, User)]) -> Result<()> {
         let shadow = read_table(self.machine, "/etc/shadow")?;
         for (environment, user) in users {
-            let Some((hash, fields)) = user.password.as_ref().zip(self.accounts.users.get(&user.name)) else {
+            let Some((hash, fields)) = user
+                .password
+                .as_ref()
+                .zip(self.accounts.users.get(&user.name))
+            else {
                 continue;
             };
             if hash.contains([':', '\n']) {
-                bail!(Fault::new(environment, format!("the password of {} is not a crypt(3) hash", user.name)));
+                bail!(Fault::new(
+                    environment,
+                    format!("the password of {} is not a crypt(3) hash", user.name)
+                ));
             }
             if shadow.get(&user.name).unwrap_or(fields).get(1) != Some(hash) {
                 let line = format!("{}:{hash}\n", user.name);
-                checked(self.run("chpasswd", &["--encrypted"], &line, &user.name)?, environment)?;
+                checked(
+                    self.run("chpasswd", &["--encrypted"], &line, &user.name)?,
+                    environment,
+                )?;
             }
         }
         Ok(())
     }
 
-    fn change(&mut self, environment: &str, tool: &str, options: &[String], name: &str) -> Result<()> {
-        let args: Vec<&str> = options.iter().map(String::as_str).chain(["--", name]).collect();
+    fn change(
+        &mut self,
+        environment: &str,
+        tool: &str,
+        options: &[String],
+        name: &str,
+    ) -> Result<()> {
+        let args: Vec<&str> = options
+            .iter()
+            .map(String::as_str)
+            .chain(["--", name])
+            .collect();
         checked(self.run(tool, &args, "", name)?, environment)
     }
 
-    fn run(&mut self, tool: &str, args: &[&str], input: &str, name: &str) -> Result<Option<Finished>> {
+    fn run(
+        &mut self,
+        tool: &str,
+        args: &[&str],
+        input: &str,
+        name: &str,
+    ) -> Result<Option<Finished>> {
         if let Some(forecast) = &mut self.forecast {
             forecast.push(format!("run {tool} for {name}"));
             return Ok(None);
         }
         say::progress(format!("running {tool} for {name}"));
         let root = self.machine.disk.root().to_string_lossy();
-        let place = if self.machine.mode == Mode::Live { &[][..] } else { &["--root", &root] };
-        let finished = Program::outside(self.machine, tool, &[place, args].concat()).input(input).run()?;
+        let place = if self.machine.mode == Mode::Live {
+            &[][..]
+        } else {
+            &["--root", &root]
+        };
+        let finished = Program::outside(self.machine, tool, &[place, args].concat())
+            .input(input)
+            .run()?;
         self.accounts = Accounts::read(self.machine)?;
         Ok(Some(finished))
     }
 }
 
 fn checked(finished: Option<Finished>, environment: &str) -> Result<()> {
-    Ok(finished.map(|finished| finished.checked(environment)).transpose().map(drop)?)
+    Ok(finished
+        .map(|finished| finished.checked(environment))
+        .transpose()
+        .map(drop)?)
 }

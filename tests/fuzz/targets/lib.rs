@@ -20,16 +20,23 @@ pub fn check_report(problems: impl Into<Diagnostics>) {
 /// Writes the parts of `input` to `paths` in a scratch site, and resolves each of its hosts.
 pub fn resolve_site(paths: &[&str], input: &str) -> Option<Arc<Site>> {
     static FOLDER: LazyLock<TempDir> = LazyLock::new(|| tempfile::tempdir().unwrap());
-    for (path, text) in paths.iter().zip(input.split(SEPARATOR).chain(std::iter::repeat(""))) {
+    for (path, text) in paths
+        .iter()
+        .zip(input.split(SEPARATOR).chain(std::iter::repeat("")))
+    {
         let path = FOLDER.path().join(path);
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         std::fs::write(path, text).unwrap();
     }
-    let site = Site::open(FOLDER.path(), &SiteOptions::default()).map_err(check_report).ok()?;
+    let site = Site::open(FOLDER.path(), &SiteOptions::default())
+        .map_err(check_report)
+        .ok()?;
     for name in site.hosts() {
         let host = site.classify(name);
         for scope in &host.scopes {
-            resolve(&site, &host.identity, scope).map_err(check_report).ok();
+            resolve(&site, &host.identity, scope)
+                .map_err(check_report)
+                .ok();
         }
     }
     Some(site)

@@ -4,7 +4,10 @@
 use imprint_format::token::Token;
 
 libfuzzer_sys::fuzz_target!(|input: &str| {
-    if let Some(token) = Token::parse(input).ok().or_else(|| serde_json::from_str(input).ok()) {
+    if let Some(token) = Token::parse(input)
+        .ok()
+        .or_else(|| serde_json::from_str(input).ok())
+    {
         assert_eq!(Token::parse(&token.encode()).unwrap(), token);
     }
 });

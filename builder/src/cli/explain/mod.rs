@@ -63,12 +63,19 @@ impl Args {
         let scopes = view::scopes(&host, self.selection.environment(), &mut problems);
         view::report(&host, problems)?;
         let mut failures = Diagnostics::new();
-        let explanations: Vec<_> =
-            scopes.iter().filter_map(|scope| failures.keep(self.explain(&site, &host, scope))).collect();
+        let explanations: Vec<_> = scopes
+            .iter()
+            .filter_map(|scope| failures.keep(self.explain(&site, &host, scope)))
+            .collect();
         if explanations.is_empty() {
             view::report(&host, failures)?;
         } else {
-            output::problems(&failures.iter().map(|problem| problem.clone().into_warning()).collect());
+            output::problems(
+                &failures
+                    .iter()
+                    .map(|problem| problem.clone().into_warning())
+                    .collect(),
+            );
         }
         for explanation in &explanations {
             if self.json {
@@ -76,9 +83,15 @@ impl Args {
                 continue;
             }
             if scopes.len() > 1 {
-                anstream::println!("{BOLD}In environment {}:{BOLD:#}", explanation.environment.unwrap_or_default());
+                anstream::println!(
+                    "{BOLD}In environment {}:{BOLD:#}",
+                    explanation.environment.unwrap_or_default()
+                );
             }
-            explanation.parameter.iter().for_each(parameter::Explained::print);
+            explanation
+                .parameter
+                .iter()
+                .for_each(parameter::Explained::print);
             explanation.path.iter().for_each(path::Explained::print);
             explanation.role.iter().for_each(role::Explained::print);
         }
@@ -91,17 +104,36 @@ impl Args {
         host: &'a Arc<Classified>,
         scope: &'a Scope,
     ) -> Result<Explanation<'a>, Diagnostics> {
-        let blank =
-            Explanation { host: &host.identity.name, environment: scope.environment.as_deref(), ..Default::default() };
+        let blank = Explanation {
+            host: &host.identity.name,
+            environment: scope.environment.as_deref(),
+            ..Default::default()
+        };
         if self.subject.starts_with('/') {
-            let position = host.scopes.iter().position(|other| std::ptr::eq(other, scope)).unwrap_or_default();
-            return Ok(Explanation { path: Some(path::explain(site, host, position, &self.subject)?), ..blank });
+            let position = host
+                .scopes
+                .iter()
+                .position(|other| std::ptr::eq(other, scope))
+                .unwrap_or_default();
+            return Ok(Explanation {
+                path: Some(path::explain(site, host, position, &self.subject)?),
+                ..blank
+            });
         }
         let parameter = parameter::explain(site, host, scope, &self.subject);
-        Ok(match role::explain(site, scope, &self.subject, parameter.is_err()) {
-            Some(role) => Explanation { parameter: parameter.ok(), role: Some(role), ..blank },
-            None => Explanation { parameter: Some(parameter?), ..blank },
-        })
+        Ok(
+            match role::explain(site, scope, &self.subject, parameter.is_err()) {
+                Some(role) => Explanation {
+                    parameter: parameter.ok(),
+                    role: Some(role),
+                    ..blank
+                },
+                None => Explanation {
+                    parameter: Some(parameter?),
+                    ..blank
+                },
+            },
+        )
     }
 }
 
@@ -117,7 +149,11 @@ struct Place {
 impl Place {
     fn of(span: &Span) -> Self {
         let line = span.line();
-        Self { file: span.path().to_owned(), line, quoted: shortened(span.source().line_span(line).text().trim()) }
+        Self {
+            file: span.path().to_owned(),
+            line,
+            quoted: shortened(span.source().line_span(line).text().trim()),
+        }
     }
 
     fn columns(&self) -> [String; 2] {
@@ -140,9 +176,23 @@ struct Row {
 }
 
 fn print_rows(rows: &[Row]) {
-    let widest = |width: fn(&Row) -> usize| rows.iter().map(width).max().unwrap_or(0).min(MAX_QUOTED_CHARACTERS);
-    let (verdicts, places) = (widest(|row| row.verdict.len()), widest(|row| row.columns[0].len()));
-    for Row { counts, verdict, columns: [place, text] } in rows {
+    let widest = |width: fn(&Row) -> usize| {
+        rows.iter()
+            .map(width)
+            .max()
+            .unwrap_or(0)
+            .min(MAX_QUOTED_CHARACTERS)
+    };
+    let (verdicts, places) = (
+        widest(|row| row.verdict.len()),
+        widest(|row| row.columns[0].len()),
+    );
+    for Row {
+        counts,
+        verdict,
+        columns: [place, text],
+    } in rows
+    {
         let style = if *counts { Style::new() } else { DIM };
         let line = format!("  {verdict:verdicts$}  {place:places$}  {text}");
         anstream::println!("{style}{}{style:#}", line.trim_end());

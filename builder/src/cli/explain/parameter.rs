@@ -52,7 +52,12 @@ struct Tracer<'a> {
     values: Values,
 }
 
-pub fn explain(site: &Site, host: &Classified, scope: &Scope, key: &str) -> Result<Explained, Diagnostics> {
+pub fn explain(
+    site: &Site,
+    host: &Classified,
+    scope: &Scope,
+    key: &str,
+) -> Result<Explained, Diagnostics> {
     let (values, path) = match resolve(site, &host.identity, scope) {
         Ok(values) => {
             let path = view::typed_path(key, |path| values.get(path).is_some());
@@ -60,10 +65,21 @@ pub fn explain(site: &Site, host: &Classified, scope: &Scope, key: &str) -> Resu
         }
         Err(problems) => {
             let (path, _) = view::lone_parameter(site, host, key).ok_or(problems)?;
-            (Values { parameters: Map::default(), built_in: Map::default() }, path)
+            (
+                Values {
+                    parameters: Map::default(),
+                    built_in: Map::default(),
+                },
+                path,
+            )
         }
     };
-    let tracer = Tracer { site, host, scope, values };
+    let tracer = Tracer {
+        site,
+        host,
+        scope,
+        values,
+    };
     let (asked, references) = tracer.parameter(&path)?;
     if asked.value.is_none() && !tracer.was_removed(&asked, &path) {
         return Err(view::no_parameter(&tracer.values.parameters, &path).into());
@@ -72,16 +88,27 @@ pub fn explain(site: &Site, host: &Classified, scope: &Scope, key: &str) -> Resu
     let (mut waiting, mut followed) = (VecDeque::from(references), Vec::new());
     while let Some(path) = waiting.pop_front_if(|_| followed.len() < MAX_FOLLOWED) {
         let (parameter, references) = tracer.parameter(&path)?;
-        waiting.extend(references.into_iter().filter(|path| seen.insert(path.clone())));
+        waiting.extend(
+            references
+                .into_iter()
+                .filter(|path| seen.insert(path.clone())),
+        );
         followed.push(parameter);
     }
-    Ok(Explained { asked, references: followed, references_left_out: waiting.len() })
+    Ok(Explained {
+        asked,
+        references: followed,
+        references_left_out: waiting.len(),
+    })
 }
 
 impl Tracer<'_> {
     /// Also gives the paths that it refers to, each once.
     fn parameter(&self, path: &[String]) -> Result<(Parameter, Vec<Vec<String>>), Diagnostics> {
-        let Trace { settings, mut references } = self.trace(path)?;
+        let Trace {
+            settings,
+            mut references,
+        } = self.trace(path)?;
         let mut seen = HashSet::new();
         references.retain(|path| seen.insert(path.clone()));
         let layers = settings.into_iter().map(|it| Setting {
@@ -92,31 +119,65 @@ impl Tracer<'_> {
         });
         let refers_to = references.iter().map(|path| path.join(":")).collect();
         Ok((
-            Parameter { key: path.join(":"), value: self.value(path), layers: layers.collect(), refers_to },
+            Parameter {
+                key: path.join(":"),
+                value: self.value(path),
+                layers: layers.collect(),
+                refers_to,
+            },
             references,
         ))
     }
 
     fn value(&self, path: &[String]) -> Option<Value> {
         let lone = || view::lone_value(self.site, self.host, path);
-        self.values.parameters.get_path(path).or_else(|| self.values.get(path)).cloned().or_else(lone)
+        self.values
+            .parameters
+            .get_path(path)
+            .or_else(|| self.values.get(path))
+            .cloned()
+            .or_else(lone)
     }
 
     /// Whether one layer set it and a later one replaced what was above it.
     fn was_removed(&self, parameter: &Parameter, path: &[String]) -> bool {
-        let spells_it = |setting: &Setting| path.last().is_some_and(|key| setting.place.quoted.contains(key));
-        parameter.layers.iter().any(|setting| !setting.used && spells_it(setting))
+        let spells_it = |setting: &Setting| {
+            path.last()
+                .is_some_and(|key| setting.place.quoted.contains(key))
+        };
+        parameter
+            .layers
+            .iter()
+            .any(|setting| !setting.used && spells_it(setting))
     }
 
     fn trace(&self, path: &[String]) -> Result<Trace, Diagnostics> {
-        let names = self.scope.layers.iter().map(|layer| layer.name.clone()).cycle();
+        let names = self
+            .scope
+            .layers
+            .iter()
+            .map(|layer| layer.name.clone())
+            .cycle();
         let layers: Vec<_> = names.zip(layer_trees(self.scope).cloned()).collect();
-        let mut trace = overlay::trace(&layers, path, &Rules::NATIVE, &self.values.parameters, &self.values.built_in);
+        let mut trace = overlay::trace(
+            &layers,
+            path,
+            &Rules::NATIVE,
+            &self.values.parameters,
+            &self.values.built_in,
+        );
         if let Some(inventory) = self.site.layout.inventory() {
-            let theirs = inventory.trace(&self.host.identity.name, self.scope.environment.as_deref(), path)?;
+            let theirs = inventory.trace(
+                &self.host.identity.name,
+                self.scope.environment.as_deref(),
+                path,
+            )?;
             if !theirs.settings.is_empty() {
                 let adds_up = self.value(path).is_some_and(|value| value.depth() > 0);
-                trace.settings.iter_mut().for_each(|ours| ours.used &= adds_up && ours.action != Action::Default);
+                trace
+                    .settings
+                    .iter_mut()
+                    .for_each(|ours| ours.used &= adds_up && ours.action != Action::Default);
                 trace.references.retain(|_| adds_up);
             }
             trace.settings.extend(theirs.settings);
@@ -134,14 +195,21 @@ impl Explained {
             parameter.print();
         }
         if self.references_left_out > 0 {
-            anstream::println!("\n{} more references are not followed", self.references_left_out);
+            anstream::println!(
+                "\n{} more references are not followed",
+                self.references_left_out
+            );
         }
     }
 }
 
 impl Parameter {
     fn print(&self) {
-        match self.value.as_ref().and_then(|value| serde_json::to_string(value).ok()) {
+        match self
+            .value
+            .as_ref()
+            .and_then(|value| serde_json::to_string(value).ok())
+        {
             Some(value) => anstream::println!("{BOLD}{}{BOLD:#} = {}", self.key, shortened(&value)),
             None => anstream::println!("{BOLD}{}{BOLD:#} is not set", self.key),
         }
@@ -155,7 +223,11 @@ impl Parameter {
                 (true, Action::Constant) => "wins, as a constant",
                 (true, _) => "wins",
             };
-            Row { counts: setting.used, verdict: verdict.to_owned(), columns: setting.place.columns() }
+            Row {
+                counts: setting.used,
+                verdict: verdict.to_owned(),
+                columns: setting.place.columns(),
+            }
         };
         print_rows(&self.layers.iter().map(row).collect::<Vec<_>>());
         if self.layers.is_empty() && self.value.is_some() {

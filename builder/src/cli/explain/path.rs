@@ -40,17 +40,47 @@ struct Part {
 }
 
 /// `scope` is a position among the host's scopes.
-pub fn explain(site: &Arc<Site>, host: &Arc<Classified>, scope: usize, path: &str) -> Result<Explained, Diagnostics> {
-    let context = Context::new(host, scope, resolve(site, &host.identity, &host.scopes[scope])?);
+pub fn explain(
+    site: &Arc<Site>,
+    host: &Arc<Classified>,
+    scope: usize,
+    path: &str,
+) -> Result<Explained, Diagnostics> {
+    let context = Context::new(
+        host,
+        scope,
+        resolve(site, &host.identity, &host.scopes[scope])?,
+    );
     let mut problems = Diagnostics::new();
-    let lowered = lower(&Renderer::new(site, Revealer(None)), &context, &mut Consulted::default(), &mut problems);
-    let drafts = compose(&site.root, context.scope(), &lowered.statements, &mut problems);
-    context.scope().layers.iter().for_each(|layer| problems.append(layer.contents().problems.clone()));
+    let lowered = lower(
+        &Renderer::new(site, Revealer(None)),
+        &context,
+        &mut Consulted::default(),
+        &mut problems,
+    );
+    let drafts = compose(
+        &site.root,
+        context.scope(),
+        &lowered.statements,
+        &mut problems,
+    );
+    context
+        .scope()
+        .layers
+        .iter()
+        .for_each(|layer| problems.append(layer.contents().problems.clone()));
     let path = path.strip_suffix('/').unwrap_or(path);
-    let Some(draft) = problems.into_result(&drafts)?.values().find(|draft| draft.entry.path.as_str() == path) else {
+    let Some(draft) = problems
+        .into_result(&drafts)?
+        .values()
+        .find(|draft| draft.entry.path.as_str() == path)
+    else {
         let paths = drafts.keys().map(HostPath::as_str);
         let problem = Diagnostic::error(format!("no layer gives {path}"));
-        return Err(match paths.clone().find(|it| it.strip_prefix(path).is_some_and(|rest| rest.starts_with('/'))) {
+        return Err(match paths.clone().find(|it| {
+            it.strip_prefix(path)
+                .is_some_and(|rest| rest.starts_with('/'))
+        }) {
             Some(inside) => problem.help(format!("name a file in it, such as {inside}")),
             None => problem.suggest(path, paths),
         }
@@ -73,22 +103,50 @@ pub fn explain(site: &Arc<Site>, host: &Arc<Classified>, scope: usize, path: &st
         used: !it.replaced,
     });
     let mode = entry.mode.map(|mode| format!("{mode:04o}"));
-    Ok(Explained { path: entry.path, summary, mode, owner: entry.owner, group: entry.group, layers: layers.collect() })
+    Ok(Explained {
+        path: entry.path,
+        summary,
+        mode,
+        owner: entry.owner,
+        group: entry.group,
+        layers: layers.collect(),
+    })
 }
 
 impl Explained {
     pub fn print(&self) {
-        let stated =
-            [("mode", self.mode.as_deref()), ("owner", self.owner.as_deref()), ("group", self.group.as_deref())];
-        let stated: String =
-            stated.iter().filter_map(|(name, value)| Some(format!(", {name} {}", (*value)?))).collect();
+        let stated = [
+            ("mode", self.mode.as_deref()),
+            ("owner", self.owner.as_deref()),
+            ("group", self.group.as_deref()),
+        ];
+        let stated: String = stated
+            .iter()
+            .filter_map(|(name, value)| Some(format!(", {name} {}", (*value)?)))
+            .collect();
         anstream::println!("{BOLD}{}{BOLD:#} is {}{stated}", self.path, self.summary);
         let row = |part: &Part| {
             let effect = word(part.effect);
-            let mut places = part.source.as_deref().into_iter().chain(part.declared.as_deref()).map(str::to_owned);
-            let columns = [places.next(), places.next().map(|place| format!("declared at {place}"))];
-            let verdict = if part.used { effect } else { format!("{effect}, overridden") };
-            Row { counts: part.used, verdict, columns: columns.map(Option::unwrap_or_default) }
+            let mut places = part
+                .source
+                .as_deref()
+                .into_iter()
+                .chain(part.declared.as_deref())
+                .map(str::to_owned);
+            let columns = [
+                places.next(),
+                places.next().map(|place| format!("declared at {place}")),
+            ];
+            let verdict = if part.used {
+                effect
+            } else {
+                format!("{effect}, overridden")
+            };
+            Row {
+                counts: part.used,
+                verdict,
+                columns: columns.map(Option::unwrap_or_default),
+            }
         };
         print_rows(&self.layers.iter().map(row).collect::<Vec<_>>());
     }

@@ -32,14 +32,24 @@ pub fn explain(site: &Site, scope: &Scope, name: &str, search_site: bool) -> Opt
     let mut rules: Vec<Rule> = Vec::new();
     let mut next = 0;
     while let Some(role) = roles.get(next).cloned() {
-        for rule in scope.verdicts.iter().filter(|verdict| verdict.role == role).map(Rule::of) {
+        for rule in scope
+            .verdicts
+            .iter()
+            .filter(|verdict| verdict.role == role)
+            .map(Rule::of)
+        {
             roles.extend(rule.by.clone().filter(|outer| !roles.contains(outer)));
             rules.push(rule);
         }
         next += 1;
     }
-    let is_role = !rules.is_empty() || (search_site && site.layout.roles().iter().any(|role| &**role == name));
-    is_role.then(|| Explained { name: name.to_owned(), held: scope.role(name).is_some(), rules })
+    let is_role = !rules.is_empty()
+        || (search_site && site.layout.roles().iter().any(|role| &**role == name));
+    is_role.then(|| Explained {
+        name: name.to_owned(),
+        held: scope.role(name).is_some(),
+        rules,
+    })
 }
 
 impl Rule {
@@ -51,7 +61,12 @@ impl Rule {
             Ruling::Excluded => ("excluded", None),
             Ruling::Excepted => ("excepted", None),
         };
-        Self { role: verdict.role.clone(), ruling, by, place: verdict.span.as_ref().map(Place::of) }
+        Self {
+            role: verdict.role.clone(),
+            ruling,
+            by,
+            place: verdict.span.as_ref().map(Place::of),
+        }
     }
 }
 
@@ -60,15 +75,26 @@ impl Explained {
         let verdict = if self.held { "is held" } else { "is not held" };
         anstream::println!("{BOLD}role {}{BOLD:#} {verdict}", self.name);
         let row = |rule: &Rule| {
-            let by = rule.by.as_ref().map(|outer| format!(" by {outer}")).unwrap_or_default();
+            let by = rule
+                .by
+                .as_ref()
+                .map(|outer| format!(" by {outer}"))
+                .unwrap_or_default();
             let columns = rule.place.as_ref().map(Place::columns).unwrap_or_default();
-            Row { counts: true, verdict: format!("{} {}{by}", rule.role, rule.ruling), columns }
+            Row {
+                counts: true,
+                verdict: format!("{} {}{by}", rule.role, rule.ruling),
+                columns,
+            }
         };
         print_rows(&self.rules.iter().map(row).collect::<Vec<_>>());
         match self.rules.last() {
             None => anstream::println!("  no rule gives it to this host"),
             Some(last) if !self.held && last.ruling == "offered" => {
-                anstream::println!("  it is optional: the host takes it with `with: [{}]`", self.name);
+                anstream::println!(
+                    "  it is optional: the host takes it with `with: [{}]`",
+                    self.name
+                );
             }
             Some(_) => {}
         }

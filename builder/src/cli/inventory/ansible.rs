@@ -32,7 +32,8 @@ impl Args {
         let mut groups: BTreeMap<String, Vec<Value>> = BTreeMap::new();
         let mut variables = Vec::new();
         let resolve = |host: &Classified, problems: &mut Diagnostics| {
-            HostView::of(&site, host, feed.environment, problems).map(|host| without_secrets(host, problems))
+            HostView::of(&site, host, feed.environment, problems)
+                .map(|host| without_secrets(host, problems))
         };
         view::for_each_host(&site, feed.environment, resolve, |host| {
             let name = Value::from(host.name.clone());
@@ -44,17 +45,41 @@ impl Args {
             Ok(())
         })?;
         let one = |key: &str, value: Value| Value::from(Map::from_iter([(key, value)]));
-        let groups = groups.into_iter().map(|(group, hosts)| (group, one("hosts", hosts.into())));
-        Ok(groups.chain([("_meta".to_owned(), one("hostvars", Map::from_iter(variables).into()))]).collect())
+        let groups = groups
+            .into_iter()
+            .map(|(group, hosts)| (group, one("hosts", hosts.into())));
+        Ok(groups
+            .chain([(
+                "_meta".to_owned(),
+                one("hostvars", Map::from_iter(variables).into()),
+            )])
+            .collect())
     }
 
     fn groups_of(&self, host: &HostView) -> Vec<String> {
-        let roles = host.whole.roles.iter().map(|role| format!("{role}{}", self.suffix));
-        let classes = host.facts.get("classes").and_then(Value::as_list).into_iter().flat_map(|list| list.iter());
-        let environments = host.each_scope().iter().filter_map(|scope| scope.environment.as_ref());
-        let names = roles.chain(classes.map(Value::to_string)).chain(environments.map(|name| format!("env_{name}")));
+        let roles = host
+            .whole
+            .roles
+            .iter()
+            .map(|role| format!("{role}{}", self.suffix));
+        let classes = host
+            .facts
+            .get("classes")
+            .and_then(Value::as_list)
+            .into_iter()
+            .flat_map(|list| list.iter());
+        let environments = host
+            .each_scope()
+            .iter()
+            .filter_map(|scope| scope.environment.as_ref());
+        let names = roles
+            .chain(classes.map(Value::to_string))
+            .chain(environments.map(|name| format!("env_{name}")));
         // Ansible leaves a host out unless some group has it, and warns of a name that is not an identifier.
-        let identifier = |name: String| name.replace("::", "_").replace(|c: char| !c.is_alphanumeric(), "_");
+        let identifier = |name: String| {
+            name.replace("::", "_")
+                .replace(|c: char| !c.is_alphanumeric(), "_")
+        };
         names.map(identifier).chain(["all".to_owned()]).collect()
     }
 }

@@ -67,7 +67,10 @@ struct Feed<'a> {
 
 impl Args {
     pub fn run(self, context: &Context) -> Result<ExitCode> {
-        let feed = Feed { context, environment: self.environment.as_deref() };
+        let feed = Feed {
+            context,
+            environment: self.environment.as_deref(),
+        };
         let answer = match &self.tool {
             Tool::Ansible(arguments) => arguments.answer(&feed)?,
             Tool::Terraform => terraform::answer(&feed)?,
@@ -82,10 +85,16 @@ impl Args {
 
 impl Feed<'_> {
     fn host(&self, name: Option<&str>, facts: &[Fact]) -> Result<HostView> {
-        let selection = Selection { fact: facts.to_vec(), environment: self.environment.map(str::to_owned) };
+        let selection = Selection {
+            fact: facts.to_vec(),
+            environment: self.environment.map(str::to_owned),
+        };
         let (site, host) = selection.open_host(self.context, name)?;
         let mut warnings = Diagnostics::new();
-        let view = without_secrets(HostView::reported(&site, &host, self.environment)?, &mut warnings);
+        let view = without_secrets(
+            HostView::reported(&site, &host, self.environment)?,
+            &mut warnings,
+        );
         view::report(&host, warnings)?;
         Ok(view)
     }
@@ -96,15 +105,26 @@ fn without_secrets(mut host: HostView, warnings: &mut Diagnostics) -> HostView {
     fn strip(map: &Map, above: &str, warnings: &mut Diagnostics) -> Map {
         let entries = map.iter().filter_map(|(key, value)| match value {
             _ if !value.contains_secret() => Some((key.clone(), value.clone())),
-            Value::Map(inner) => Some((key.clone(), strip(inner, &format!("{above}{key}:"), warnings).into())),
+            Value::Map(inner) => Some((
+                key.clone(),
+                strip(inner, &format!("{above}{key}:"), warnings).into(),
+            )),
             _ => {
-                warnings.push(Diagnostic::warning(format!("`{above}{key}` is secret, and is left out")));
+                warnings.push(Diagnostic::warning(format!(
+                    "`{above}{key}` is secret, and is left out"
+                )));
                 None
             }
         });
         entries.collect()
     }
-    if host.whole.parameters.values().iter().any(Value::contains_secret) {
+    if host
+        .whole
+        .parameters
+        .values()
+        .iter()
+        .any(Value::contains_secret)
+    {
         host.whole.parameters = strip(&host.whole.parameters, "", warnings);
     }
     host

@@ -15,9 +15,27 @@ pub(super) fn answer(host: &HostView) -> Map {
         });
         own.collect()
     };
-    let classes: Map = scope.roles.iter().map(|role| (role.clone(), of_class(role).into())).collect();
-    let variables = scope.parameters.iter().filter(|(key, _)| !key.contains("::") && !RESERVED.contains(&&***key));
-    let variables: Map = variables.map(|(key, value)| (key.clone(), value.clone())).collect();
-    let environment = scope.environment.clone().map(|name| ("environment", name.into()));
-    [("classes", classes.into()), ("parameters", variables.into())].into_iter().chain(environment).collect()
+    let classes: Map = scope
+        .roles
+        .iter()
+        .map(|role| (role.clone(), of_class(role).into()))
+        .collect();
+    let variables = scope
+        .parameters
+        .iter()
+        .filter(|(key, _)| !key.contains("::") && !RESERVED.contains(&&***key));
+    let variables: Map = variables
+        .map(|(key, value)| (key.clone(), value.clone()))
+        .collect();
+    let environment = scope
+        .environment
+        .clone()
+        .map(|name| ("environment", name.into()));
+    [
+        ("classes", classes.into()),
+        ("parameters", variables.into()),
+    ]
+    .into_iter()
+    .chain(environment)
+    .collect()
 }

@@ -28,16 +28,34 @@ pub struct Compiling {
 
 impl Compiling {
     pub fn mirror(&self, operator: &Operator) -> Result<Mirror> {
-        Mirror::open(operator.location(self.to.as_deref())?.ok_or_else(|| missing("--to", "mirror"))?)
+        Mirror::open(
+            operator
+                .location(self.to.as_deref())?
+                .ok_or_else(|| missing("--to", "mirror"))?,
+        )
     }
 
     pub fn options(&self) -> build::Options {
-        let Self { full, allow_older, allow_reverted, .. } = *self;
-        build::Options { full, allow_older, allow_reverted, ..build::Options::default() }
+        let Self {
+            full,
+            allow_older,
+            allow_reverted,
+            ..
+        } = *self;
+        build::Options {
+            full,
+            allow_older,
+            allow_reverted,
+            ..build::Options::default()
+        }
     }
 }
 
-pub fn compile(operator: &Operator, publisher: &Publisher, options: build::Options) -> Result<Build> {
+pub fn compile(
+    operator: &Operator,
+    publisher: &Publisher,
+    options: build::Options,
+) -> Result<Build> {
     let build = Build::compile(publisher, &operator.site()?, options)?;
     output::problems(&build.problems);
     Ok(build)
@@ -64,13 +82,19 @@ impl Args {
     pub fn run(self, operator: &Operator) -> Result<ExitCode> {
         let (mirror, keys) = (self.compiling.mirror(operator)?, operator.keyring()?);
         let publisher = match self.repair {
-            true => Publisher::for_repair(&mirror, &keys, operator.lifetime(), |why| warn(format_args!("{why:#}")))?,
+            true => Publisher::for_repair(&mirror, &keys, operator.lifetime(), |why| {
+                warn(format_args!("{why:#}"))
+            })?,
             false => Publisher::open(&mirror, &keys, operator.lifetime())?,
         };
         if !self.override_rollout {
             build::check_no_rollout(&publisher.journal)?;
         }
-        let options = build::Options { keep_going: self.keep_going, repair: self.repair, ..self.compiling.options() };
+        let options = build::Options {
+            keep_going: self.keep_going,
+            repair: self.repair,
+            ..self.compiling.options()
+        };
         let build = compile(operator, &publisher, options)?;
         let partial = build.problems.has_errors();
         let code = self.format.print_published(&build.publish(&publisher)?)?;

@@ -26,10 +26,17 @@ pub struct TokenOptions {
 
 impl TokenOptions {
     pub fn registrar(self, operator: &Operator) -> Result<Registrar> {
-        let stated = self.mirror.iter().map(|text| Location::parse(text, Path::new("")));
+        let stated = self
+            .mirror
+            .iter()
+            .map(|text| Location::parse(text, Path::new("")));
         let mut mirrors: Vec<Location> = stated.collect::<Result<_>>()?;
         if mirrors.is_empty() {
-            mirrors.push(operator.location(None)?.ok_or_else(|| missing("--mirror", "mirror"))?);
+            mirrors.push(
+                operator
+                    .location(None)?
+                    .ok_or_else(|| missing("--mirror", "mirror"))?,
+            );
         }
         let checkin = address(self.checkin, self.checkin_command);
         Registrar::new(operator.keyring()?, &mirrors, checkin, |why| {
@@ -53,7 +60,8 @@ impl Args {
         let site = operator.site()?;
         let host = site.find_host(&self.host)?;
         let token = self.token.registrar(operator)?.token(host).encode();
-        self.format.print(&json!({"host": host, "token": token}), || &token)?;
+        self.format
+            .print(&json!({"host": host, "token": token}), || &token)?;
         Ok(ExitCode::SUCCESS)
     }
 }

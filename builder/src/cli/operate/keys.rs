@@ -21,7 +21,9 @@ pub enum Keys {
     #[command(after_help = "Example:\n  imprint keys list --json")]
     List(Format),
     /// Give out some parts of the key file
-    #[command(after_help = "Example:\n  imprint keys export signer sealing secrets | gh secret set IMPRINT_KEY")]
+    #[command(
+        after_help = "Example:\n  imprint keys export signer sealing secrets | gh secret set IMPRINT_KEY"
+    )]
     Export {
         /// Those to give out
         #[arg(required = true)]
@@ -31,7 +33,9 @@ pub enum Keys {
         to: Option<PathBuf>,
     },
     /// Add a signer, a refresher, a recovery key or a reader of secrets
-    #[command(after_help = "Example:\n  imprint keys add recovery safe --to /media/usb/recovery.key")]
+    #[command(
+        after_help = "Example:\n  imprint keys add recovery safe --to /media/usb/recovery.key"
+    )]
     Add {
         /// What the key is for
         kind: Part,
@@ -41,7 +45,12 @@ pub enum Keys {
         #[arg(long, value_name = "FILE", required_unless_present = "public")]
         to: Option<PathBuf>,
         /// The public half of a key that exists
-        #[arg(long, value_name = "KEY", conflicts_with = "to", allow_hyphen_values = true)]
+        #[arg(
+            long,
+            value_name = "KEY",
+            conflicts_with = "to",
+            allow_hyphen_values = true
+        )]
         public: Option<String>,
     },
     /// Remove a key
@@ -78,8 +87,15 @@ impl Keys {
             Self::New => new(operator),
             Self::List(format) => list(operator, &format),
             Self::Export { parts, to } => export(operator, &parts, to),
-            Self::Add { kind, name, to, public } => add(operator, kind, &name, to, public),
-            Self::Remove { kind, name } => change(operator, kind, |public| public.remove(kind, &name)),
+            Self::Add {
+                kind,
+                name,
+                to,
+                public,
+            } => add(operator, kind, &name, to, public),
+            Self::Remove { kind, name } => {
+                change(operator, kind, |public| public.remove(kind, &name))
+            }
             Self::Rotate { kind, name } => rotate(operator, kind, name),
             Self::Threshold { signers } => change(operator, Part::Signer, |public| {
                 public.threshold = signers;
@@ -96,9 +112,21 @@ fn new(operator: &Operator) -> Result<ExitCode> {
         root.join(KEYS_FILE).symlink_metadata().is_err(),
         "{KEYS_FILE} exists, and new keys would lock out every host; `imprint keys rotate` replaces one safely"
     );
-    let folder_name = || root.file_name().and_then(|name| name.to_str()).map(str::to_owned);
-    let fleet = operator.settings.name.clone().or_else(folder_name).context("give the site a `name` in imprint.yml")?;
-    let path = operator.key_file.clone().map_or_else(|| KeySource::default_file(&fleet), Ok)?;
+    let folder_name = || {
+        root.file_name()
+            .and_then(|name| name.to_str())
+            .map(str::to_owned)
+    };
+    let fleet = operator
+        .settings
+        .name
+        .clone()
+        .or_else(folder_name)
+        .context("give the site a `name` in imprint.yml")?;
+    let path = operator
+        .key_file
+        .clone()
+        .map_or_else(|| KeySource::default_file(&fleet), Ok)?;
     let (public, private) = PublicKeys::generate(&fleet)?;
     private.create(&path, root, &fleet)?;
     public.save(root)?;
@@ -110,10 +138,18 @@ fn new(operator: &Operator) -> Result<ExitCode> {
 fn list(operator: &Operator, format: &Format) -> Result<ExitCode> {
     let public = operator.public_keys()?;
     let (chain, private) = (public.chain()?, operator.private_keys_if_any(&public)?);
-    let keys =
-        Part::value_variants().iter().flat_map(|&kind| public.named(kind).into_iter().map(move |key| (kind, key)));
+    let keys = Part::value_variants()
+        .iter()
+        .flat_map(|&kind| public.named(kind).into_iter().map(move |key| (kind, key)));
     let keys: Vec<_> = keys
-        .map(|(kind, (name, key))| (kind, name, private.half_of(kind, &key, &public.fleet).is_some(), key))
+        .map(|(kind, (name, key))| {
+            (
+                kind,
+                name,
+                private.half_of(kind, &key, &public.fleet).is_some(),
+                key,
+            )
+        })
         .collect();
     let rows = keys
         .iter()
@@ -125,11 +161,23 @@ fn list(operator: &Operator, format: &Format) -> Result<ExitCode> {
     });
     format.print(&value, || {
         let row = |(kind, name, held, key): &(Part, String, bool, String)| {
-            [kind.to_string(), name.clone(), key.clone(), if *held { "held" } else { "" }.to_owned()]
+            [
+                kind.to_string(),
+                name.clone(),
+                key.clone(),
+                if *held { "held" } else { "" }.to_owned(),
+            ]
         };
-        let pending = if pending { ", with a change that waits for signatures" } else { "" };
+        let pending = if pending {
+            ", with a change that waits for signatures"
+        } else {
+            ""
+        };
         let rows = table(&Vec::from_iter(keys.iter().map(row)));
-        format!("fleet {}, threshold {}, key set {version}{pending}\n{rows}", public.fleet, public.threshold)
+        format!(
+            "fleet {}, threshold {}, key set {version}{pending}\n{rows}",
+            public.fleet, public.threshold
+        )
     })?;
     Ok(ExitCode::SUCCESS)
 }
@@ -151,32 +199,55 @@ fn export(operator: &Operator, parts: &[Part], to: Option<PathBuf>) -> Result<Ex
     Ok(ExitCode::SUCCESS)
 }
 
-fn add(operator: &Operator, kind: Part, name: &str, to: Option<PathBuf>, given: Option<String>) -> Result<ExitCode> {
+fn add(
+    operator: &Operator,
+    kind: Part,
+    name: &str,
+    to: Option<PathBuf>,
+    given: Option<String>,
+) -> Result<ExitCode> {
     let mut public = operator.public_keys()?;
     let mut private = operator.private_keys_if_any(&public)?;
-    ensure!(!public.named(kind).contains_key(name), "{KEYS_FILE} has a `{kind}` key named `{name}` already");
-    let (made, key) =
-        given.map_or_else(|| PrivateKeys::generate(kind, &public.fleet), |key| Ok((PrivateKeys::default(), key)))?;
+    ensure!(
+        !public.named(kind).contains_key(name),
+        "{KEYS_FILE} has a `{kind}` key named `{name}` already"
+    );
+    let (made, key) = given.map_or_else(
+        || PrivateKeys::generate(kind, &public.fleet),
+        |key| Ok((PrivateKeys::default(), key)),
+    )?;
     public.insert(kind, name, &key)?;
     private.merge(made.clone());
     let chain = public.sign(&private)?;
-    to.map(|path| made.create(&path, &operator.root, &public.fleet)).transpose()?;
+    to.map(|path| made.create(&path, &operator.root, &public.fleet))
+        .transpose()?;
     save(operator, &public, &chain, kind)
 }
 
 fn rotate(operator: &Operator, kind: Part, name: Option<String>) -> Result<ExitCode> {
-    ensure!(kind != Part::Status, "the status key comes from the sealing secret, and changes only with it");
+    ensure!(
+        kind != Part::Status,
+        "the status key comes from the sealing secret, and changes only with it"
+    );
     let public = operator.public_keys()?;
     let source = operator.key_source(&public)?;
-    let KeySource::File(path) = &source else { bail!("the new key is added to the key file, so name that with --key") };
+    let KeySource::File(path) = &source else {
+        bail!("the new key is added to the key file, so name that with --key")
+    };
     let keys = Keyring::new(public, source.read()?)?;
     let name = match (name, &keys.held(kind)[..]) {
         (Some(name), _) => name,
         (None, [(name, _)]) => name.clone(),
         (None, _) if kind == Part::Sealing => String::new(),
-        (None, _) => bail!("say which `{kind}` key to replace; `imprint keys list` has their names"),
+        (None, _) => {
+            bail!("say which `{kind}` key to replace; `imprint keys list` has their names")
+        }
     };
-    let Keyring { mut public, mut private, chain } = keys;
+    let Keyring {
+        mut public,
+        mut private,
+        chain,
+    } = keys;
     let (made, key) = PrivateKeys::generate(kind, &public.fleet)?;
     if kind == Part::Sealing {
         (public.sealing.fingerprint, public.sealing.since) = (key, chain.keys().version + 1);
@@ -187,23 +258,36 @@ fn rotate(operator: &Operator, kind: Part, name: Option<String>) -> Result<ExitC
     private.merge(made.clone());
     let chain = public.sign(&private)?;
     made.append(path, &operator.root)?;
-    println!("added the new key to {}; export it to wherever the old one was used", path.display());
+    println!(
+        "added the new key to {}; export it to wherever the old one was used",
+        path.display()
+    );
     save(operator, &public, &chain, kind)
 }
 
 fn sign(operator: &Operator) -> Result<ExitCode> {
     let mut public = operator.public_keys()?;
-    let (private, before) = (operator.key_source(&public)?.read()?, public.chain()?.to_texts());
+    let (private, before) = (
+        operator.key_source(&public)?.read()?,
+        public.chain()?.to_texts(),
+    );
     let chain = public.sign(&private)?;
     if chain.to_texts() == before && chain.pending().is_none() {
         println!("nothing waits for a signature");
         return Ok(ExitCode::SUCCESS);
     }
-    ensure!(chain.to_texts() != before, "this key has no signature to add; the change waits for other signers");
+    ensure!(
+        chain.to_texts() != before,
+        "this key has no signature to add; the change waits for other signers"
+    );
     save(operator, &public, &chain, Part::Signer)
 }
 
-fn change(operator: &Operator, kind: Part, edit: impl FnOnce(&mut PublicKeys) -> Result<()>) -> Result<ExitCode> {
+fn change(
+    operator: &Operator,
+    kind: Part,
+    edit: impl FnOnce(&mut PublicKeys) -> Result<()>,
+) -> Result<ExitCode> {
     let mut public = operator.public_keys()?;
     edit(&mut public)?;
     let chain = public.sign(&operator.private_keys_if_any(&public)?)?;

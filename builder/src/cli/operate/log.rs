@@ -33,16 +33,25 @@ impl Args {
         warn_of_expiry(&head);
         if let Some(serial) = self.serial {
             let entry = complete_entry(&mirror, &keys, &head, serial)?;
-            self.format.print(&to_json(&entry), || format!("{}\n{}", list(&[&entry]), entry.changed.join("\n")))?;
+            self.format.print(&to_json(&entry), || {
+                format!("{}\n{}", list(&[&entry]), entry.changed.join("\n"))
+            })?;
             return Ok(ExitCode::SUCCESS);
         }
         let history = match keys.private.has(Part::Sealing) {
-            true => Ledger::read(&mirror, &keys.sealer()?, head.release()?)?.journal.history,
+            true => {
+                Ledger::read(&mirror, &keys.sealer()?, head.release()?)?
+                    .journal
+                    .history
+            }
             false => Roster::read(&mirror, &keys, &head)?.history,
         };
         let entries: Vec<&Entry> = history.iter().rev().take(self.limit).collect();
         let releases: Vec<Value> = entries.iter().copied().map(to_json).collect();
-        self.format.print(&json!({"expires": head.trusted().expires(), "releases": releases}), || list(&entries))?;
+        self.format.print(
+            &json!({"expires": head.trusted().expires(), "releases": releases}),
+            || list(&entries),
+        )?;
         Ok(ExitCode::SUCCESS)
     }
 }
@@ -54,14 +63,26 @@ fn complete_entry(mirror: &Mirror, keys: &Keyring, head: &LiveHead, serial: u64)
     let mut entry = journal.entry(serial)?.clone();
     if entry.changed.len() < entry.hosts_changed {
         let records = |entry: &Entry| {
-            let ledger = entry.release.and_then(|link| Ledger::read_if_kept(mirror, &sealer, link).transpose());
+            let ledger = entry
+                .release
+                .and_then(|link| Ledger::read_if_kept(mirror, &sealer, link).transpose());
             ledger
                 .with_context(|| format!("`imprint gc` has removed release {}", entry.serial))??
                 .records(mirror, &sealer)
         };
-        let before = journal.history.iter().take_while(|earlier| earlier.serial != serial).last();
-        let (before, after) = (before.map_or(Ok(Records::new()), records)?, records(&entry)?);
-        entry.changed = changed_hosts(&before, &after).into_iter().map(Into::into).collect();
+        let before = journal
+            .history
+            .iter()
+            .take_while(|earlier| earlier.serial != serial)
+            .last();
+        let (before, after) = (
+            before.map_or(Ok(Records::new()), records)?,
+            records(&entry)?,
+        );
+        entry.changed = changed_hosts(&before, &after)
+            .into_iter()
+            .map(Into::into)
+            .collect();
     }
     Ok(entry)
 }
@@ -74,7 +95,10 @@ fn to_json(entry: &Entry) -> Value {
 
 fn list(entries: &[&Entry]) -> String {
     let row = |entry: &&Entry| {
-        let commit = entry.source.as_ref().map(|it| format!("{:.12}{}", it.commit, if it.dirty { "+" } else { "" }));
+        let commit = entry
+            .source
+            .as_ref()
+            .map(|it| format!("{:.12}{}", it.commit, if it.dirty { "+" } else { "" }));
         let hosts = count(entry.hosts_changed, "host");
         [
             entry.serial.to_string(),
@@ -86,9 +110,15 @@ fn list(entries: &[&Entry]) -> String {
             } else {
                 hosts
             },
-            entry.source.as_ref().map(|source| printable(&source.subject)).unwrap_or_default(),
+            entry
+                .source
+                .as_ref()
+                .map(|source| printable(&source.subject))
+                .unwrap_or_default(),
         ]
     };
     let titles = ["SERIAL", "TIME", "COMMIT", "ACTION", "CHANGED", "SUBJECT"].map(String::from);
-    table(&Vec::from_iter([titles].into_iter().chain(entries.iter().map(row))))
+    table(&Vec::from_iter(
+        [titles].into_iter().chain(entries.iter().map(row)),
+    ))
 }

@@ -26,7 +26,10 @@ pub enum Command {
     #[command(subcommand, after_help = "Example:\n  imprint keys new")]
     Keys(keys::Keys),
     /// Encrypt, read and edit the site's secrets
-    #[command(subcommand, after_help = "Example:\n  printf hunter2 | imprint secret encrypt")]
+    #[command(
+        subcommand,
+        after_help = "Example:\n  printf hunter2 | imprint secret encrypt"
+    )]
     Secret(secret::Secret),
     /// Compile the site, sign it and publish it
     #[command(
@@ -48,7 +51,9 @@ pub enum Command {
     #[command(after_help = "Example:\n  imprint --key refresh.key refresh --mirror /srv/mirror")]
     Refresh(releases::Refresh),
     /// Add your signature to the release that waits for it
-    #[command(after_help = "Example:\n  imprint --key ~/second.key sign --mirror s3://example-fleet/mirror")]
+    #[command(
+        after_help = "Example:\n  imprint --key ~/second.key sign --mirror s3://example-fleet/mirror"
+    )]
     Sign(sign::Args),
     /// Publish wave by wave, going on only while hosts report healthy
     #[command(
@@ -62,7 +67,9 @@ pub enum Command {
     #[command(after_help = "Example:\n  imprint gc --mirror /srv/mirror --keep 5 --keep-for 14d")]
     Gc(releases::Gc),
     /// Write one host's release to a file, for a machine that has no network
-    #[command(after_help = "Example:\n  imprint export vault1 --mirror /srv/mirror --to /media/usb/vault1.tar")]
+    #[command(
+        after_help = "Example:\n  imprint export vault1 --mirror /srv/mirror --to /media/usb/vault1.tar"
+    )]
     Export(releases::Export),
     /// Show the state of the hosts, from their check-ins
     #[command(
@@ -70,13 +77,17 @@ pub enum Command {
     )]
     Status(status::Args),
     /// Serve a mirror, take check-ins and show the status page
-    #[command(after_help = "Example:\n  imprint serve --mirror /srv/mirror --checkins /srv/checkins")]
+    #[command(
+        after_help = "Example:\n  imprint serve --mirror /srv/mirror --checkins /srv/checkins"
+    )]
     Serve(serve::Args),
     /// Make hosts switch now, over ssh
     #[command(after_help = "Example:\n  imprint poke role:web,env:prod")]
     Poke(remote::Poke),
     /// Install fetch on new machines, enrol them and switch, over ssh
-    #[command(after_help = "Example:\n  imprint bootstrap web1 web2=192.0.2.12 --mirror https://mirror.example.com")]
+    #[command(
+        after_help = "Example:\n  imprint bootstrap web1 web2=192.0.2.12 --mirror https://mirror.example.com"
+    )]
     Bootstrap(remote::Bootstrap),
 }
 

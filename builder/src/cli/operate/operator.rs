@@ -31,7 +31,9 @@ pub struct MirrorOption {
 impl Operator {
     pub fn new(context: &cli::Context) -> Result<Self> {
         let root = &context.site;
-        let root = root.canonicalize().with_context(|| format!("cannot find the site {}", root.display()))?;
+        let root = root
+            .canonicalize()
+            .with_context(|| format!("cannot find the site {}", root.display()))?;
         Ok(Self {
             settings: Settings::read(&root)?,
             root,
@@ -46,7 +48,11 @@ impl Operator {
 
     pub fn public_keys(&self) -> Result<PublicKeys> {
         let hint = "`imprint keys new` makes it, and -C names another site";
-        ensure!(self.root.join(KEYS_FILE).exists(), "{} has no {KEYS_FILE}; {hint}", self.root.display());
+        ensure!(
+            self.root.join(KEYS_FILE).exists(),
+            "{} has no {KEYS_FILE}; {hint}",
+            self.root.display()
+        );
         let public: PublicKeys = typed::read(&self.root, KEYS_FILE)?;
         if let Some(name) = &self.settings.name {
             let fleet = &public.fleet;
@@ -65,7 +71,11 @@ impl Operator {
     /// Empty for somebody who has named no key and has none in the usual place.
     pub fn private_keys_if_any(&self, public: &PublicKeys) -> Result<PrivateKeys> {
         let source = self.key_source(public)?;
-        if self.key_file.is_some() || source.exists() { source.read() } else { Ok(PrivateKeys::default()) }
+        if self.key_file.is_some() || source.exists() {
+            source.read()
+        } else {
+            Ok(PrivateKeys::default())
+        }
     }
 
     pub fn keyring(&self) -> Result<Keyring> {
@@ -83,17 +93,30 @@ impl Operator {
 
     /// A folder on the command line is relative to the working folder, and one in `imprint.yml` to the site.
     pub fn location(&self, stated: Option<&str>) -> Result<Option<Location>> {
-        let default = || self.settings.mirror.as_deref().map(|text| Location::parse(text, &self.root));
-        stated.map(|text| Location::parse(text, Path::new(""))).or_else(default).transpose()
+        let default = || {
+            self.settings
+                .mirror
+                .as_deref()
+                .map(|text| Location::parse(text, &self.root))
+        };
+        stated
+            .map(|text| Location::parse(text, Path::new("")))
+            .or_else(default)
+            .transpose()
     }
 
     pub fn mirror(&self, option: &MirrorOption) -> Result<Mirror> {
-        Mirror::open(self.location(option.mirror.as_deref())?.ok_or_else(|| missing("--mirror", "mirror"))?)
+        Mirror::open(
+            self.location(option.mirror.as_deref())?
+                .ok_or_else(|| missing("--mirror", "mirror"))?,
+        )
     }
 
     /// How long a head is good for, in seconds.
     pub fn lifetime(&self) -> u64 {
-        self.settings.expires.map_or(DEFAULT_LIFETIME, Duration::seconds)
+        self.settings
+            .expires
+            .map_or(DEFAULT_LIFETIME, Duration::seconds)
     }
 }
 

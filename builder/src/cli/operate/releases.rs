@@ -29,7 +29,8 @@ impl Revert {
     pub fn run(self, operator: &Operator) -> Result<ExitCode> {
         let (mirror, keys) = (operator.mirror(&self.mirror)?, operator.keyring()?);
         let publisher = Publisher::open(&mirror, &keys, operator.lifetime())?;
-        self.format.print_published(&revert::publish(&publisher, self.serial)?)
+        self.format
+            .print_published(&revert::publish(&publisher, self.serial)?)
     }
 }
 
@@ -48,10 +49,21 @@ impl Refresh {
     pub fn run(self, operator: &Operator) -> Result<ExitCode> {
         let (mirror, keys) = (operator.mirror(&self.mirror)?, operator.keyring()?);
         let head = LiveHead::require(&mirror, &keys)?;
-        let expires = head.renew(&mirror, &keys, self.expires.map_or(operator.lifetime(), Duration::seconds), None)?;
+        let expires = head.renew(
+            &mirror,
+            &keys,
+            self.expires.map_or(operator.lifetime(), Duration::seconds),
+            None,
+        )?;
         let serial = head.head().serial;
-        let text = || format!("release {serial} is good until {}", clock::timestamp(expires));
-        self.format.print(&json!({"serial": serial, "expires": expires}), text)?;
+        let text = || {
+            format!(
+                "release {serial} is good until {}",
+                clock::timestamp(expires)
+            )
+        };
+        self.format
+            .print(&json!({"serial": serial, "expires": expires}), text)?;
         Ok(ExitCode::SUCCESS)
     }
 }
@@ -75,13 +87,33 @@ pub struct Gc {
 
 impl Gc {
     pub fn run(self, operator: &Operator) -> Result<ExitCode> {
-        let retention = Retention { releases: self.keep.get(), seconds: self.keep_for.map_or(0, Duration::seconds) };
-        let collected = collect(&operator.mirror(&self.mirror)?, &operator.keyring()?, &retention, self.dry_run)?;
+        let retention = Retention {
+            releases: self.keep.get(),
+            seconds: self.keep_for.map_or(0, Duration::seconds),
+        };
+        let collected = collect(
+            &operator.mirror(&self.mirror)?,
+            &operator.keyring()?,
+            &retention,
+            self.dry_run,
+        )?;
         self.format.print(&collected, || {
-            let [removed, kept] = [collected.removed, collected.kept]
-                .map(|amount| format!("{} ({})", count(amount.objects, "object"), HumanBytes(amount.bytes)));
-            let verb = if self.dry_run { "would remove" } else { "removed" };
-            format!("{verb} {removed}; {kept} stay for {}", count(collected.releases, "release"))
+            let [removed, kept] = [collected.removed, collected.kept].map(|amount| {
+                format!(
+                    "{} ({})",
+                    count(amount.objects, "object"),
+                    HumanBytes(amount.bytes)
+                )
+            });
+            let verb = if self.dry_run {
+                "would remove"
+            } else {
+                "removed"
+            };
+            format!(
+                "{verb} {removed}; {kept} stay for {}",
+                count(collected.releases, "release")
+            )
         })?;
         Ok(ExitCode::SUCCESS)
     }
@@ -102,17 +134,32 @@ pub struct Export {
 
 impl Export {
     pub fn run(self, operator: &Operator) -> Result<ExitCode> {
-        let (mirror, keys, site) = (operator.mirror(&self.mirror)?, operator.keyring()?, operator.site()?);
-        let (host, head) = (site.find_host(&self.host)?, LiveHead::require(&mirror, &keys)?);
+        let (mirror, keys, site) = (
+            operator.mirror(&self.mirror)?,
+            operator.keyring()?,
+            operator.site()?,
+        );
+        let (host, head) = (
+            site.find_host(&self.host)?,
+            LiveHead::require(&mirror, &keys)?,
+        );
         warn_of_expiry(&head);
-        let write = |file: &std::fs::File| export::export(&mirror, &keys, &head, host, BufWriter::new(file));
+        let write = |file: &std::fs::File| {
+            export::export(&mirror, &keys, &head, host, BufWriter::new(file))
+        };
         let amount = crate::files::write_durably(&self.to, 0o644, write)
             .with_context(|| format!("cannot export to {}", self.to.display()))?;
         let (serial, expires) = (head.head().serial, head.trusted().expires());
-        self.format.print(&json!({"host": host, "serial": serial, "expires": expires, "written": amount}), || {
-            let (size, until) = (HumanBytes(amount.bytes), clock::timestamp(expires));
-            format!("wrote release {serial} for {host} to {} ({size}); it is good until {until}", self.to.display())
-        })?;
+        self.format.print(
+            &json!({"host": host, "serial": serial, "expires": expires, "written": amount}),
+            || {
+                let (size, until) = (HumanBytes(amount.bytes), clock::timestamp(expires));
+                format!(
+                    "wrote release {serial} for {host} to {} ({size}); it is good until {until}",
+                    self.to.display()
+                )
+            },
+        )?;
         Ok(ExitCode::SUCCESS)
     }
 }

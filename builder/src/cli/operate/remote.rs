@@ -21,7 +21,12 @@ use std::process::ExitCode;
 #[derive(clap::Args)]
 struct Connecting {
     /// The ssh program and its options, as shell text
-    #[arg(long, value_name = "COMMAND", env = "IMPRINT_SSH", default_value = "ssh")]
+    #[arg(
+        long,
+        value_name = "COMMAND",
+        env = "IMPRINT_SSH",
+        default_value = "ssh"
+    )]
     ssh: String,
     /// The user to log in as; any but root needs sudo without a password
     #[arg(short = 'l', long)]
@@ -39,20 +44,40 @@ struct Connecting {
 impl Connecting {
     fn ssh(&self) -> Ssh {
         let timeout = std::time::Duration::from_secs(self.timeout.seconds());
-        Ssh { command: self.ssh.clone(), user: self.user.clone(), at_once: self.jobs, timeout }
+        Ssh {
+            command: self.ssh.clone(),
+            user: self.user.clone(),
+            at_once: self.jobs,
+            timeout,
+        }
     }
 
     fn announce(&self, result: &HostResult) {
         if !self.format.json {
-            println!("{:6}  {}: {}", if result.ok { "ok" } else { "FAILED" }, result.name, printable(&result.message));
+            println!(
+                "{:6}  {}: {}",
+                if result.ok { "ok" } else { "FAILED" },
+                result.name,
+                printable(&result.message)
+            );
         }
     }
 
     fn conclude(&self, results: &[HostResult]) -> Result<ExitCode> {
         let failed = results.iter().filter(|result| !result.ok).count();
-        let text = || format!("{}: {} ok, {failed} failed", count(results.len(), "host"), results.len() - failed);
+        let text = || {
+            format!(
+                "{}: {} ok, {failed} failed",
+                count(results.len(), "host"),
+                results.len() - failed
+            )
+        };
         self.format.print(&json!({"hosts": results}), text)?;
-        Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        Ok(if failed == 0 {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::FAILURE
+        })
     }
 }
 
@@ -71,15 +96,21 @@ pub struct Poke {
 impl Poke {
     pub fn run(self, operator: &Operator) -> Result<ExitCode> {
         let site = operator.site()?;
-        let known = site
-            .census()
-            .hosts()
-            .iter()
-            .map(|host| (&*host.identity.name, host.scopes.iter().map(describe_scope).collect()));
+        let known = site.census().hosts().iter().map(|host| {
+            (
+                &*host.identity.name,
+                host.scopes.iter().map(describe_scope).collect(),
+            )
+        });
         let known: Vec<(&str, Vec<ScopeRecord>)> = known.collect();
-        let known = known.iter().map(|(name, scopes)| (*name, scopes.as_slice()));
-        self.selectors.iter().try_for_each(|selector| selector.check(known.clone()))?;
-        let chosen = known.filter(|(name, scopes)| self.selectors.iter().any(|it| it.matches(name, scopes)));
+        let known = known
+            .iter()
+            .map(|(name, scopes)| (*name, scopes.as_slice()));
+        self.selectors
+            .iter()
+            .try_for_each(|selector| selector.check(known.clone()))?;
+        let chosen =
+            known.filter(|(name, scopes)| self.selectors.iter().any(|it| it.matches(name, scopes)));
         let hosts: Vec<(String, &str)> = chosen.map(|(name, _)| (name.to_owned(), name)).collect();
         if self.dry_run {
             let names: Vec<&str> = hosts.iter().map(|(_, name)| *name).collect();
@@ -90,13 +121,24 @@ impl Poke {
                 .map(|()| ExitCode::SUCCESS);
         }
         let ssh = self.connecting.ssh();
-        self.connecting.conclude(&ssh.each(&hosts, |address| ssh.switch(address), |it| self.connecting.announce(it))?)
+        self.connecting.conclude(&ssh.each(
+            &hosts,
+            |address| ssh.switch(address),
+            |it| self.connecting.announce(it),
+        )?)
     }
 }
 
 fn describe_scope(scope: &Scope) -> ScopeRecord {
-    let roles = scope.roles.iter().map(|role| role.name.to_string()).collect();
-    ScopeRecord { environment: scope.environment_name().to_owned(), roles }
+    let roles = scope
+        .roles
+        .iter()
+        .map(|role| role.name.to_string())
+        .collect();
+    ScopeRecord {
+        environment: scope.environment_name().to_owned(),
+        roles,
+    }
 }
 
 #[derive(clap::Args)]
@@ -118,11 +160,18 @@ impl Bootstrap {
         let (site, registrar) = (operator.site()?, self.token.registrar(operator)?);
         let mut hosts = Vec::new();
         for text in &self.hosts {
-            let (typed, address) = text.split_once('=').map_or((text.as_str(), None), |(host, at)| (host, Some(at)));
+            let (typed, address) = text
+                .split_once('=')
+                .map_or((text.as_str(), None), |(host, at)| (host, Some(at)));
             let name = site.find_host(typed)?;
-            hosts.push((name.to_string(), (address.unwrap_or(name), registrar.token(name))));
+            hosts.push((
+                name.to_string(),
+                (address.unwrap_or(name), registrar.token(name)),
+            ));
         }
-        let fetchers = self.fetch.map_or_else(|| usual_fetchers(operator), |file| Ok(Fetchers::One(file)))?;
+        let fetchers = self
+            .fetch
+            .map_or_else(|| usual_fetchers(operator), |file| Ok(Fetchers::One(file)))?;
         let ssh = self.connecting.ssh();
         let results = ssh.each(
             &hosts,
@@ -134,9 +183,21 @@ impl Bootstrap {
 }
 
 fn usual_fetchers(operator: &Operator) -> Result<Fetchers> {
-    let beside = std::env::current_exe().context("name the fetch binary with --fetch")?.with_file_name("fetch");
-    let own = [beside, "/usr/sbin/fetch".into()].into_iter().find(|file| file.is_file());
-    let named =
-        operator.settings.fetchers.iter().map(|(platform, file)| (platform.clone(), operator.root.join(&**file)));
-    Ok(Fetchers::ByPlatform(own.map(|file| (format!("{ARCH}-{OS}"), file)).into_iter().chain(named).collect()))
+    let beside = std::env::current_exe()
+        .context("name the fetch binary with --fetch")?
+        .with_file_name("fetch");
+    let own = [beside, "/usr/sbin/fetch".into()]
+        .into_iter()
+        .find(|file| file.is_file());
+    let named = operator
+        .settings
+        .fetchers
+        .iter()
+        .map(|(platform, file)| (platform.clone(), operator.root.join(&**file)));
+    Ok(Fetchers::ByPlatform(
+        own.map(|file| (format!("{ARCH}-{OS}"), file))
+            .into_iter()
+            .chain(named)
+            .collect(),
+    ))
 }

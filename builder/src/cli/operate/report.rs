@@ -30,11 +30,19 @@ pub fn warn_of_expiry(head: &LiveHead) {
 }
 
 pub fn exit_code(outcome: Outcome) -> ExitCode {
-    if outcome == Outcome::Proposed { AWAITS_SIGNATURES.into() } else { ExitCode::SUCCESS }
+    if outcome == Outcome::Proposed {
+        AWAITS_SIGNATURES.into()
+    } else {
+        ExitCode::SUCCESS
+    }
 }
 
 impl Format {
-    pub fn print<T: Display>(&self, value: &impl Serialize, text: impl FnOnce() -> T) -> Result<()> {
+    pub fn print<T: Display>(
+        &self,
+        value: &impl Serialize,
+        text: impl FnOnce() -> T,
+    ) -> Result<()> {
         match self.json {
             true => output::json(value)?,
             false => println!("{}", text()),
@@ -49,14 +57,29 @@ impl Format {
 }
 
 pub fn describe(published: &Published) -> String {
-    let Published { serial, changed, written, .. } = published;
+    let Published {
+        serial,
+        changed,
+        written,
+        ..
+    } = published;
     let hosts = count(published.hosts, "host");
-    let names = if changed.is_empty() { String::new() } else { format!(" ({})", name_some(changed, changed.len())) };
-    let objects = format!("{} written, {}", count(written.objects, "object"), HumanBytes(written.bytes));
+    let names = if changed.is_empty() {
+        String::new()
+    } else {
+        format!(" ({})", name_some(changed, changed.len()))
+    };
+    let objects = format!(
+        "{} written, {}",
+        count(written.objects, "object"),
+        HumanBytes(written.bytes)
+    );
     let details = format!("{hosts}, {} changed{names}; {objects}", changed.len());
     match published.outcome {
         Outcome::Unchanged => format!("nothing changed: release {serial} stays, with {hosts}"),
         Outcome::Published => format!("published release {serial}: {details}"),
-        Outcome::Proposed => format!("proposed release {serial}: {details}\nit waits for others to run `imprint sign`"),
+        Outcome::Proposed => format!(
+            "proposed release {serial}: {details}\nit waits for others to run `imprint sign`"
+        ),
     }
 }

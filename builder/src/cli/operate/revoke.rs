@@ -31,23 +31,43 @@ struct Revoked {
 impl Args {
     pub fn run(self, operator: &Operator) -> Result<ExitCode> {
         let keys = operator.keyring()?;
-        let mirror = operator.location(self.mirror.mirror.as_deref())?.map(Mirror::open).transpose()?;
-        let publisher =
-            mirror.as_ref().map(|mirror| Publisher::open(mirror, &keys, operator.lifetime())).transpose()?;
+        let mirror = operator
+            .location(self.mirror.mirror.as_deref())?
+            .map(Mirror::open)
+            .transpose()?;
+        let publisher = mirror
+            .as_ref()
+            .map(|mirror| Publisher::open(mirror, &keys, operator.lifetime()))
+            .transpose()?;
         let (host, secrets) = self.find(operator, &keys, publisher.as_ref())?;
 
-        let epochs = publisher.as_ref().map_or(&keys.public.revoked, |publisher| &publisher.journal.epochs);
-        let epoch =
-            epochs.get(&host).map_or(Some(1), |epoch| epoch.checked_add(1)).context("the epochs are used up")?;
+        let epochs = publisher
+            .as_ref()
+            .map_or(&keys.public.revoked, |publisher| &publisher.journal.epochs);
+        let epoch = epochs
+            .get(&host)
+            .map_or(Some(1), |epoch| epoch.checked_add(1))
+            .context("the epochs are used up")?;
         let mut public = keys.public.clone();
         public.revoked.insert(host.clone(), epoch);
         public.save(&operator.root)?;
 
-        let live = publisher.as_ref().filter(|publisher| publisher.ledger.is_some());
-        let release = live.map(|publisher| revoke::publish(publisher, &host, epoch)).transpose()?;
-        let revoked = Revoked { host, epoch, secrets, release };
+        let live = publisher
+            .as_ref()
+            .filter(|publisher| publisher.ledger.is_some());
+        let release = live
+            .map(|publisher| revoke::publish(publisher, &host, epoch))
+            .transpose()?;
+        let revoked = Revoked {
+            host,
+            epoch,
+            secrets,
+            release,
+        };
         self.format.print(&revoked, || revoked.to_text())?;
-        Ok(revoked.release.map_or(ExitCode::SUCCESS, |release| exit_code(release.outcome)))
+        Ok(revoked
+            .release
+            .map_or(ExitCode::SUCCESS, |release| exit_code(release.outcome)))
     }
 
     /// The host's full name and its secrets. It may have left the site, or have reached no release yet.
@@ -57,7 +77,11 @@ impl Args {
         keys: &Keyring,
         publisher: Option<&Publisher>,
     ) -> Result<(String, BTreeSet<String>)> {
-        let published = |host: &str| publisher.map_or(Ok(None), |publisher| revoke::exposed_secrets(publisher, host));
+        let published = |host: &str| {
+            publisher.map_or(Ok(None), |publisher| {
+                revoke::exposed_secrets(publisher, host)
+            })
+        };
         if let Some(secrets) = published(&self.host)? {
             return Ok((self.host.clone(), secrets));
         }
@@ -67,20 +91,34 @@ impl Args {
             return Ok((host, secrets));
         }
         let record = build::rehearse(&site, keys, &keys.public.revoked)?.remove(&host);
-        Ok((host, record.into_iter().flat_map(|record| record.secrets).collect()))
+        Ok((
+            host,
+            record
+                .into_iter()
+                .flat_map(|record| record.secrets)
+                .collect(),
+        ))
     }
 }
 
 impl Revoked {
     fn to_text(&self) -> String {
-        let Self { host, epoch, secrets, release } = self;
-        let release =
-            release.as_ref().map_or_else(|| "its old token stops working with the next build".into(), describe);
+        let Self {
+            host,
+            epoch,
+            secrets,
+            release,
+        } = self;
+        let release = release.as_ref().map_or_else(
+            || "its old token stops working with the next build".into(),
+            describe,
+        );
         let secrets = match secrets.is_empty() {
             true => "it could read no secrets".to_owned(),
-            false => secrets
-                .iter()
-                .fold("it could read these secrets; change them:".to_owned(), |text, it| text + "\n  " + it),
+            false => secrets.iter().fold(
+                "it could read these secrets; change them:".to_owned(),
+                |text, it| text + "\n  " + it,
+            ),
         };
         format!("revoked {host} (epoch {epoch}); commit {KEYS_FILE}\n{release}\n{secrets}")
     }

@@ -37,11 +37,22 @@ impl Args {
     pub fn run(self, operator: &Operator) -> Result<ExitCode> {
         let mut settings = operator.settings.rollout.clone();
         settings.timeout = self.timeout.or(settings.timeout);
-        let waves = if self.wave.is_empty() { &settings.waves } else { &self.wave };
-        ensure!(!waves.is_empty(), "there are no waves; add `rollout: {{waves: [staging, 10%, rest]}}` to imprint.yml");
+        let waves = if self.wave.is_empty() {
+            &settings.waves
+        } else {
+            &self.wave
+        };
+        ensure!(
+            !waves.is_empty(),
+            "there are no waves; add `rollout: {{waves: [staging, 10%, rest]}}` to imprint.yml"
+        );
         let (mirror, keys) = (self.compiling.mirror(operator)?, operator.keyring()?);
         let publisher = Publisher::open(&mirror, &keys, operator.lifetime())?;
-        let course = Course::new(&publisher, compile(operator, &publisher, self.compiling.options())?, waves)?;
+        let course = Course::new(
+            &publisher,
+            compile(operator, &publisher, self.compiling.options())?,
+            waves,
+        )?;
         let waves = &course.plan.waves;
         let describe = |wave: usize, hosts: &[String]| {
             format!(
@@ -52,12 +63,26 @@ impl Args {
             )
         };
         if self.dry_run {
-            let lines: Vec<String> = (1..).zip(waves).map(|(wave, hosts)| describe(wave, hosts)).collect();
-            let text = || if lines.is_empty() { "no host would change".into() } else { lines.join("\n") };
-            return self.format.print(&json!({"waves": waves}), text).map(|()| ExitCode::SUCCESS);
+            let lines: Vec<String> = (1..)
+                .zip(waves)
+                .map(|(wave, hosts)| describe(wave, hosts))
+                .collect();
+            let text = || {
+                if lines.is_empty() {
+                    "no host would change".into()
+                } else {
+                    lines.join("\n")
+                }
+            };
+            return self
+                .format
+                .print(&json!({"waves": waves}), text)
+                .map(|()| ExitCode::SUCCESS);
         }
         if waves.is_empty() {
-            return self.format.print_published(&course.into_build().publish(&publisher)?);
+            return self
+                .format
+                .print_published(&course.into_build().publish(&publisher)?);
         }
         let checkins = self.checkins.open(operator, &keys)?;
         match course.resumes_at() {
@@ -73,7 +98,9 @@ impl Args {
             checkin: &operator.settings.checkin,
             rollout: &settings,
         };
-        let progress = course.run(&watcher, |wave, hosts, tally| eprintln!("{}: {tally}", describe(wave, hosts)))?;
+        let progress = course.run(&watcher, |wave, hosts, tally| {
+            eprintln!("{}: {tally}", describe(wave, hosts))
+        })?;
         self.format.print(&progress, || conclude(&progress))?;
         Ok(match progress.outcome {
             Ending::Done => ExitCode::SUCCESS,
@@ -84,11 +111,15 @@ impl Args {
 }
 
 fn conclude(progress: &Progress) -> String {
-    let Progress { wave, waves, tally, .. } = progress;
+    let Progress {
+        wave, waves, tally, ..
+    } = progress;
     let conclusion = match progress.outcome {
         Ending::Done => format!("rolled out in {}", count(*waves, "wave")),
         Ending::Reverted => format!("wave {wave} of {waves} failed, and was reverted"),
-        Ending::Proposed => "the next release waits for others to run `imprint sign`; then run this again".into(),
+        Ending::Proposed => {
+            "the next release waits for others to run `imprint sign`; then run this again".into()
+        }
         Ending::TimedOut if tally.waiting.is_empty() => {
             format!("wave {wave} of {waves} timed out: its hosts are held, or cannot be watched")
         }
@@ -97,5 +128,10 @@ fn conclude(progress: &Progress) -> String {
             name_some(&tally.waiting, tally.waiting.len())
         ),
     };
-    tally.failed.iter().map(|host| format!("{}: {}\n", host.name, host.error)).chain([conclusion]).collect()
+    tally
+        .failed
+        .iter()
+        .map(|host| format!("{}: {}\n", host.name, host.error))
+        .chain([conclusion])
+        .collect()
 }

@@ -55,7 +55,12 @@ impl Secret {
         match self {
             Self::Encrypt { file, to } => encrypt_input(operator, file.as_deref(), to.as_deref())?,
             Self::Decrypt(target) => {
-                io::stdout().write_all(&target.open()?.decrypt(&operator.keyring()?.vault())?.concat())?;
+                io::stdout().write_all(
+                    &target
+                        .open()?
+                        .decrypt(&operator.keyring()?.vault())?
+                        .concat(),
+                )?;
             }
             Self::Edit(target) => edit(operator, &target)?,
             Self::Rekey(format) => rekey(operator, &format)?,
@@ -86,8 +91,14 @@ fn encrypt_input(operator: &Operator, file: Option<&Path>, to: Option<&Path>) ->
     let mut plain = Vec::new();
     if let Some(file) = file {
         plain = fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
-        if file.canonicalize().is_ok_and(|path| path.starts_with(&operator.root)) {
-            warn(format_args!("the plaintext {} is inside the site; remove it before you commit", file.display()));
+        if file
+            .canonicalize()
+            .is_ok_and(|path| path.starts_with(&operator.root))
+        {
+            warn(format_args!(
+                "the plaintext {} is inside the site; remove it before you commit",
+                file.display()
+            ));
         }
     } else {
         if io::stdin().is_terminal() {
@@ -96,20 +107,42 @@ fn encrypt_input(operator: &Operator, file: Option<&Path>, to: Option<&Path>) ->
         io::stdin().read_to_end(&mut plain)?;
     }
     // Most likely the program before the pipe has failed.
-    ensure!(!without_final_break(&plain).is_empty(), "the secret is empty");
+    ensure!(
+        !without_final_break(&plain).is_empty(),
+        "the secret is empty"
+    );
     if let Some(path) = to {
         return write_age_file(path, &encrypt(&plain, &recipients, Form::Armor)?);
     }
-    ensure!(str::from_utf8(&plain).is_ok(), "a `!secret` value must be text; write a file with --to");
-    println!("!secret {}", String::from_utf8(encrypt(without_final_break(&plain), &recipients, Form::Line)?)?);
+    ensure!(
+        str::from_utf8(&plain).is_ok(),
+        "a `!secret` value must be text; write a file with --to"
+    );
+    println!(
+        "!secret {}",
+        String::from_utf8(encrypt(
+            without_final_break(&plain),
+            &recipients,
+            Form::Line
+        )?)?
+    );
     Ok(())
 }
 
 fn write_age_file(path: &Path, ciphertext: &[u8]) -> Result<()> {
-    ensure!(is_age_file(path), "{} must end in .age, or hosts would get the ciphertext", path.display());
+    ensure!(
+        is_age_file(path),
+        "{} must end in .age, or hosts would get the ciphertext",
+        path.display()
+    );
     let write = || {
         fs::create_dir_all(std::path::absolute(path)?.with_file_name(""))?;
-        replace_durably(path, ciphertext, path.metadata().map_or(0o644, |old| old.permissions().mode() & 0o777))
+        replace_durably(
+            path,
+            ciphertext,
+            path.metadata()
+                .map_or(0o644, |old| old.permissions().mode() & 0o777),
+        )
     };
     write().with_context(|| format!("cannot write {}", path.display()))
 }
@@ -124,14 +157,20 @@ fn edit(operator: &Operator, target: &Target) -> Result<()> {
     let recipients = operator.public_keys()?.recipients()?;
     if is_age_file(&target.file) && !target.file.exists() {
         let plain = ask_editor(&target.file, &[])?;
-        ensure!(!plain.is_empty(), "the secret is empty, so no file was made");
+        ensure!(
+            !plain.is_empty(),
+            "the secret is empty, so no file was made"
+        );
         return write_age_file(&target.file, &encrypt(&plain, &recipients, Form::Armor)?);
     }
     let file = target.open()?;
     let before = file.decrypt(&operator.keyring()?.vault())?.concat();
     let edited = ask_editor(&target.file, &before)?;
-    let after =
-        if is_age_file(&target.file) || before.ends_with(b"\n") { &edited } else { without_final_break(&edited) };
+    let after = if is_age_file(&target.file) || before.ends_with(b"\n") {
+        &edited
+    } else {
+        without_final_break(&edited)
+    };
     if after == before {
         eprintln!("the secret did not change");
         return Ok(());
@@ -141,19 +180,33 @@ fn edit(operator: &Operator, target: &Target) -> Result<()> {
 
 /// The plaintext lies in a private folder, in memory where the system has such a place.
 fn ask_editor(named_like: &Path, text: &[u8]) -> Result<Vec<u8>> {
-    let in_memory = env::var_os("XDG_RUNTIME_DIR").map(PathBuf::from).into_iter().chain(["/dev/shm".into()]);
-    let private =
-        |place| tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o700)).tempdir_in(place).ok();
-    let folder =
-        in_memory.chain([env::temp_dir()]).find_map(private).context("there is no place for a temporary file")?;
-    let path = folder.path().join(named_like.file_stem().unwrap_or("secret".as_ref()));
+    let in_memory = env::var_os("XDG_RUNTIME_DIR")
+        .map(PathBuf::from)
+        .into_iter()
+        .chain(["/dev/shm".into()]);
+    let private = |place| {
+        tempfile::Builder::new()
+            .permissions(fs::Permissions::from_mode(0o700))
+            .tempdir_in(place)
+            .ok()
+    };
+    let folder = in_memory
+        .chain([env::temp_dir()])
+        .find_map(private)
+        .context("there is no place for a temporary file")?;
+    let path = folder
+        .path()
+        .join(named_like.file_stem().unwrap_or("secret".as_ref()));
     replace_durably(&path, text, 0o600)?;
     let mut editor = Command::new("sh");
     editor
         .args(["-c", r#"eval "${VISUAL:-${EDITOR:-vi}}" '"$1"'"#, "editor"])
         .arg(&path)
         .env_remove(KeySource::VARIABLE);
-    ensure!(editor.status()?.success(), "the editor failed, so nothing was changed");
+    ensure!(
+        editor.status()?.success(),
+        "the editor failed, so nothing was changed"
+    );
     Ok(fs::read(path)?)
 }
 
@@ -162,12 +215,29 @@ fn rekey(operator: &Operator, format: &Format) -> Result<()> {
     let (recipients, vault) = (keys.public.recipients()?, keys.vault());
     let files = stored::find_all(&operator.root)?;
     // One secret that cannot be read stops it before any file has changed.
-    let plaintexts = files.iter().map(|file| file.decrypt(&vault)).collect::<Result<Vec<_>>>()?;
-    files.iter().zip(&plaintexts).try_for_each(|(file, plaintexts)| file.write(plaintexts, &recipients))?;
+    let plaintexts = files
+        .iter()
+        .map(|file| file.decrypt(&vault))
+        .collect::<Result<Vec<_>>>()?;
+    files
+        .iter()
+        .zip(&plaintexts)
+        .try_for_each(|(file, plaintexts)| file.write(plaintexts, &recipients))?;
     let secrets = files.iter().map(SecretFile::count).sum();
-    let paths = files.iter().map(|file| file.path.strip_prefix(&operator.root).unwrap_or(&file.path).to_string_lossy());
-    format.print(&json!({"secrets": secrets, "files": Vec::from_iter(paths)}), || {
-        let (secrets, files) = (count(secrets, "secret"), count(files.len(), "file"));
-        format!("encrypted {secrets} in {files} to {}", count(recipients.len(), "recipient"))
-    })
+    let paths = files.iter().map(|file| {
+        file.path
+            .strip_prefix(&operator.root)
+            .unwrap_or(&file.path)
+            .to_string_lossy()
+    });
+    format.print(
+        &json!({"secrets": secrets, "files": Vec::from_iter(paths)}),
+        || {
+            let (secrets, files) = (count(secrets, "secret"), count(files.len(), "file"));
+            format!(
+                "encrypted {secrets} in {files} to {}",
+                count(recipients.len(), "recipient")
+            )
+        },
+    )
 }

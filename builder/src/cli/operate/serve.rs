@@ -27,21 +27,36 @@ pub struct Args {
 impl Args {
     pub fn run(self, operator: &Operator) -> Result<ExitCode> {
         let (mirror, keys) = (operator.mirror(&self.mirror)?, operator.keyring()?);
-        let password = self.password_file.as_deref().map(read_password).transpose()?;
-        let listener = TcpListener::bind(&self.listen).with_context(|| format!("cannot listen on {}", self.listen))?;
+        let password = self
+            .password_file
+            .as_deref()
+            .map(read_password)
+            .transpose()?;
+        let listener = TcpListener::bind(&self.listen)
+            .with_context(|| format!("cannot listen on {}", self.listen))?;
         let address = listener.local_addr()?;
         if password.is_none() && !address.ip().is_loopback() {
-            warn("the status page is closed, since this address is not loopback and there is no --password-file");
+            warn(
+                "the status page is closed, since this address is not loopback and there is no --password-file",
+            );
         }
         let settings = operator.settings.checkin.clone();
-        let options = Options { site: operator.root.clone(), settings, checkins: self.checkins, password };
-        serve(listener, mirror, keys, options, || println!("serving http://{address}"))?;
+        let options = Options {
+            site: operator.root.clone(),
+            settings,
+            checkins: self.checkins,
+            password,
+        };
+        serve(listener, mirror, keys, options, || {
+            println!("serving http://{address}")
+        })?;
         Ok(ExitCode::SUCCESS)
     }
 }
 
 fn read_password(path: &Path) -> Result<String> {
-    let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let text =
+        std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
     let password = text.trim_start_matches('\u{feff}').trim();
     anyhow::ensure!(!password.is_empty(), "{} holds no password", path.display());
     Ok(password.to_owned())

@@ -24,17 +24,24 @@ pub struct Args {
 impl Args {
     pub fn run(self, operator: &Operator) -> Result<ExitCode> {
         let (mirror, keys) = (operator.mirror(&self.mirror)?, operator.keyring()?);
-        let proposal = Proposal::read(&mirror, &keys)?.context("no release waits for signatures")?;
+        let proposal =
+            Proposal::read(&mirror, &keys)?.context("no release waits for signatures")?;
         let serial = proposal.head().serial;
-        ensure!(self.serial.is_none_or(|wanted| wanted == serial), "the proposal has the serial {serial}");
+        ensure!(
+            self.serial.is_none_or(|wanted| wanted == serial),
+            "the proposal has the serial {serial}"
+        );
         if self.check {
             proposal.check_against(&operator.site()?, &mirror, &keys)?;
         }
         let outcome = proposal.sign(&mirror, &keys)?;
-        self.format.print(&json!({"outcome": outcome, "serial": serial}), || match outcome {
-            Outcome::Proposed => format!("signed release {serial}; it waits for more signers"),
-            _ => format!("signed and published release {serial}"),
-        })?;
+        self.format.print(
+            &json!({"outcome": outcome, "serial": serial}),
+            || match outcome {
+                Outcome::Proposed => format!("signed release {serial}; it waits for more signers"),
+                _ => format!("signed and published release {serial}"),
+            },
+        )?;
         Ok(exit_code(outcome))
     }
 }

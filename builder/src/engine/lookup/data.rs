@@ -38,9 +38,21 @@ impl DataFile {
             });
             let interpolates = find_scalar(&entry.value, &|text| text.contains("%{")).is_some();
             // Ruby reads `:name` as a symbol, which Puppet turns back into a name.
-            let symbol = entry.name.strip_prefix(':').filter(|_| entry.key.as_scalar().is_some_and(|key| key.plain));
+            let symbol = entry
+                .name
+                .strip_prefix(':')
+                .filter(|_| entry.key.as_scalar().is_some_and(|key| key.plain));
             let name = symbol.map_or_else(|| entry.name.clone(), Arc::from);
-            data.insert(name, Datum { value, span: entry.span(), node: entry.value.clone(), interpolates, ciphertext });
+            data.insert(
+                name,
+                Datum {
+                    value,
+                    span: entry.span(),
+                    node: entry.value.clone(),
+                    interpolates,
+                    ciphertext,
+                },
+            );
         }
         Ok(Self(data))
     }
@@ -66,7 +78,9 @@ impl Datum {
 
     /// Where the deepest key of `path` that this value has is written, and how many keys that is.
     pub(super) fn locate(&self, path: &[String]) -> (Span, usize) {
-        self.node.locate(path).unwrap_or_else(|| (self.span.clone(), 0))
+        self.node
+            .locate(path)
+            .unwrap_or_else(|| (self.span.clone(), 0))
     }
 
     /// The key paths that `lookup`, `hiera` and `alias` read, at `path` and below.
@@ -88,21 +102,27 @@ impl Datum {
 /// `ENC[PKCS7,...]`, or eyaml's older form without the method.
 fn is_ciphertext(text: &str) -> bool {
     const SHORTEST_CIPHERTEXT: usize = 16;
-    text.split("ENC[").skip(1).filter_map(|rest| rest.split_once(']')).any(|(inside, _)| {
-        let is_base64 = |c: char| c.is_ascii_alphanumeric() || c.is_ascii_whitespace() || "+/=".contains(c);
-        match inside.split_once(',') {
-            Some((method, _)) => method.starts_with(|c: char| c.is_ascii_uppercase()),
-            None => inside.len() >= SHORTEST_CIPHERTEXT && inside.chars().all(is_base64),
-        }
-    })
+    text.split("ENC[")
+        .skip(1)
+        .filter_map(|rest| rest.split_once(']'))
+        .any(|(inside, _)| {
+            let is_base64 =
+                |c: char| c.is_ascii_alphanumeric() || c.is_ascii_whitespace() || "+/=".contains(c);
+            match inside.split_once(',') {
+                Some((method, _)) => method.starts_with(|c: char| c.is_ascii_uppercase()),
+                None => inside.len() >= SHORTEST_CIPHERTEXT && inside.chars().all(is_base64),
+            }
+        })
 }
 
 fn find_scalar<'a>(node: &'a Node, test: &impl Fn(&str) -> bool) -> Option<&'a Span> {
     match &node.kind {
-        Kind::Scalar(scalar) => (scalar.tag != Some(Tag::Secret) && test(&scalar.text)).then_some(&node.span),
-        Kind::List(items) => items.iter().find_map(|item| find_scalar(item, test)),
-        Kind::Map(entries) => {
-            entries.iter().find_map(|entry| find_scalar(&entry.key, test).or_else(|| find_scalar(&entry.value, test)))
+        Kind::Scalar(scalar) => {
+            (scalar.tag != Some(Tag::Secret) && test(&scalar.text)).then_some(&node.span)
         }
+        Kind::List(items) => items.iter().find_map(|item| find_scalar(item, test)),
+        Kind::Map(entries) => entries.iter().find_map(|entry| {
+            find_scalar(&entry.key, test).or_else(|| find_scalar(&entry.value, test))
+        }),
     }
 }

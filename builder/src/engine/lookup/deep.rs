@@ -22,13 +22,19 @@ impl DeepMerge {
             (Value::Map(higher), _) if higher.is_empty() => lower.clone(),
             // The library swaps in the map on meeting its first key, then merges the rest over themselves.
             (Value::Map(higher), _) => {
-                let rest = higher.iter().skip(1).map(|(key, value)| (key.clone(), value.clone())).collect();
+                let rest = higher
+                    .iter()
+                    .skip(1)
+                    .map(|(key, value)| (key.clone(), value.clone()))
+                    .collect();
                 self.maps(&rest, higher)?.into()
             }
             (Value::List(higher), Value::List(lower)) => self.lists(higher, lower)?.into(),
-            (Value::List(higher), _) => {
-                higher.iter().filter(|item| self.knocked_out(item).is_none()).cloned().collect()
-            }
+            (Value::List(higher), _) => higher
+                .iter()
+                .filter(|item| self.knocked_out(item).is_none())
+                .cloned()
+                .collect(),
             _ if self.knocked_out(higher).is_some() => "".into(),
             _ => higher.clone(),
         })
@@ -37,24 +43,46 @@ impl DeepMerge {
     fn maps(&self, higher: &Map, lower: &Map) -> Result<Map, Diagnostic> {
         // A key with nothing beneath it is merged over itself, which sorts it and drops duplicates.
         let entries = higher.iter().map(|(key, value)| {
-            let beneath = lower.get(key).filter(|beneath| !is_falsy(beneath)).unwrap_or(value);
+            let beneath = lower
+                .get(key)
+                .filter(|beneath| !is_falsy(beneath))
+                .unwrap_or(value);
             Ok((key.clone(), self.merge(value, beneath)?))
         });
         Ok(lower.overlaid(&entries.collect::<Result<Map, Diagnostic>>()?))
     }
 
     fn lists(&self, higher: &[Value], lower: &[Value]) -> Result<Vec<Value>, Diagnostic> {
-        let names: HashSet<&str> = higher.iter().filter_map(|item| self.knocked_out(item)).collect();
+        let names: HashSet<&str> = higher
+            .iter()
+            .filter_map(|item| self.knocked_out(item))
+            .collect();
         let survives = |item: &&Value| {
             let named = |name: Option<&str>| name.is_some_and(|name| names.contains(name));
             !names.contains("") && !named(item.as_str()) && !named(self.knocked_out(item))
         };
         let lower: Vec<&Value> = lower.iter().filter(survives).collect();
-        let higher: Vec<&Value> = higher.iter().filter(|item| self.knocked_out(item).is_none()).collect();
-        let mut merged = if self.merge_hash_arrays && lower.iter().chain(&higher).all(|item| item.as_map().is_some()) {
-            let paired = higher.iter().zip(&lower).map(|(higher, lower)| self.merge(higher, lower));
-            let unpaired = lower.iter().skip(higher.len()).chain(higher.iter().skip(lower.len()));
-            paired.chain(unpaired.map(|&item| Ok(item.clone()))).collect::<Result<_, _>>()?
+        let higher: Vec<&Value> = higher
+            .iter()
+            .filter(|item| self.knocked_out(item).is_none())
+            .collect();
+        let mut merged = if self.merge_hash_arrays
+            && lower
+                .iter()
+                .chain(&higher)
+                .all(|item| item.as_map().is_some())
+        {
+            let paired = higher
+                .iter()
+                .zip(&lower)
+                .map(|(higher, lower)| self.merge(higher, lower));
+            let unpaired = lower
+                .iter()
+                .skip(higher.len())
+                .chain(higher.iter().skip(lower.len()));
+            paired
+                .chain(unpaired.map(|&item| Ok(item.clone())))
+                .collect::<Result<_, _>>()?
         } else {
             ruby::unique(lower.into_iter().chain(higher))
         };
@@ -66,7 +94,9 @@ impl DeepMerge {
 
     /// What this value knocks out: `--x` names `x`, and a bare `--` names everything as `""`.
     fn knocked_out<'a>(&self, value: &'a Value) -> Option<&'a str> {
-        value.as_str()?.strip_prefix(self.knockout_prefix.as_deref()?)
+        value
+            .as_str()?
+            .strip_prefix(self.knockout_prefix.as_deref()?)
     }
 }
 

@@ -15,7 +15,10 @@ const MAX_SEARCHED_BYTES: usize = 64 << 10;
 enum Expression<'a> {
     Empty,
     Variable(&'a str),
-    Call { function: &'a str, argument: &'a str },
+    Call {
+        function: &'a str,
+        argument: &'a str,
+    },
 }
 
 /// The text before the next `%{...}`, all of that, and the text after it.
@@ -26,23 +29,38 @@ fn next_token(text: &str) -> Option<(&str, &str, &str)> {
 }
 
 fn parse(token: &str) -> Expression<'_> {
-    let inside = token.strip_prefix("%{").unwrap_or(token).trim_end_matches('}').trim();
+    let inside = token
+        .strip_prefix("%{")
+        .unwrap_or(token)
+        .trim_end_matches('}')
+        .trim();
     if matches!(inside, "" | "::" | "\"\"" | "''" | "\"::\"" | "'::'") {
         return Expression::Empty;
     }
-    let call = inside.strip_suffix(')').and_then(|call| call.split_once('(')).and_then(|(function, quoted)| {
-        let quote = quoted.chars().next().filter(|c| matches!(c, '"' | '\''))?;
-        let argument = quoted[1..].strip_suffix(quote).filter(|text| !text.is_empty() && !text.contains(quote))?;
-        let is_name = !function.is_empty() && function.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        is_name.then_some(Expression::Call { function, argument })
-    });
+    let call = inside
+        .strip_suffix(')')
+        .and_then(|call| call.split_once('('))
+        .and_then(|(function, quoted)| {
+            let quote = quoted.chars().next().filter(|c| matches!(c, '"' | '\''))?;
+            let argument = quoted[1..]
+                .strip_suffix(quote)
+                .filter(|text| !text.is_empty() && !text.contains(quote))?;
+            let is_name = !function.is_empty()
+                && function
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || c == '_');
+            is_name.then_some(Expression::Call { function, argument })
+        });
     call.unwrap_or(Expression::Variable(inside))
 }
 
 pub(super) fn looked_up_keys(mut text: &str) -> Vec<Vec<String>> {
     let mut keys = Vec::new();
     while let Some((_, token, after)) = next_token(text) {
-        if let Expression::Call { function: "lookup" | "hiera" | "alias", argument } = parse(token)
+        if let Expression::Call {
+            function: "lookup" | "hiera" | "alias",
+            argument,
+        } = parse(token)
             && let Ok((root, below)) = key::split(argument)
         {
             keys.push([root].into_iter().chain(below).map(str::to_owned).collect());
@@ -58,7 +76,8 @@ impl Lookup<'_> {
         let mut rest = path;
         while let Some((_, token, after)) = next_token(rest) {
             if matches!(parse(token), Expression::Call { .. }) {
-                return Err(Diagnostic::error("hiera.yaml cannot call functions").at(&span.narrowed_to(token)));
+                return Err(Diagnostic::error("hiera.yaml cannot call functions")
+                    .at(&span.narrowed_to(token)));
             }
             rest = after;
         }
@@ -68,7 +87,9 @@ impl Lookup<'_> {
     /// The variable with this dotted name, or null.
     pub fn variable(&self, name: &str) -> Result<Value, Diagnostic> {
         let (root, below) = key::split(name)?;
-        let Some(value) = self.scope.get(root.strip_prefix("::").unwrap_or(root)) else { return Ok(Value::Null) };
+        let Some(value) = self.scope.get(root.strip_prefix("::").unwrap_or(root)) else {
+            return Ok(Value::Null);
+        };
         Ok(key::dig(value, &below)?.cloned().unwrap_or_default())
     }
 
@@ -77,11 +98,17 @@ impl Lookup<'_> {
             Value::String(text) if text.contains("%{") => return self.interpolate_text(text, span),
             Value::List(items) => {
                 self.allocate(items.len() * size_of::<Value>(), span)?;
-                self.deeper(Some(span), |this| items.iter().map(|item| this.interpolate(item, span)).collect())?
+                self.deeper(Some(span), |this| {
+                    items
+                        .iter()
+                        .map(|item| this.interpolate(item, span))
+                        .collect()
+                })?
             }
             Value::Map(map) => {
                 self.allocate(map.len() * size_of::<Value>(), span)?;
-                self.deeper(Some(span), |this| this.interpolate_map(map, span))?.into()
+                self.deeper(Some(span), |this| this.interpolate_map(map, span))?
+                    .into()
             }
             _ => return Ok(value.clone()),
         };
@@ -89,12 +116,18 @@ impl Lookup<'_> {
     }
 
     fn interpolate_map(&mut self, map: &Map, span: &Span) -> Result<Map, Diagnostic> {
-        let values = map.values().iter().map(|item| self.interpolate(item, span)).collect::<Result<Vec<_>, _>>()?;
+        let values = map
+            .values()
+            .iter()
+            .map(|item| self.interpolate(item, span))
+            .collect::<Result<Vec<_>, _>>()?;
         if !map.keys().any(|key| key.contains("%{")) {
             return Ok(Map::from_parts(map.shared_keys().clone(), values));
         }
         let entry = |(key, value): (&Arc<str>, Value)| match self.interpolate_text(key, span)? {
-            key if key.contains_secret() => Err(Diagnostic::error("a key cannot be a secret").at(span)),
+            key if key.contains_secret() => {
+                Err(Diagnostic::error("a key cannot be a secret").at(span))
+            }
             key => Ok((key.to_string(), value)),
         };
         map.keys().zip(values).map(entry).collect()
@@ -106,9 +139,17 @@ impl Lookup<'_> {
         while let Some((before, token, after)) = next_token(rest) {
             joined.text().push_str(before);
             rest = after;
-            let span = &if span.range().len() > MAX_SEARCHED_BYTES { span.clone() } else { span.narrowed_to(token) };
+            let span = &if span.range().len() > MAX_SEARCHED_BYTES {
+                span.clone()
+            } else {
+                span.narrowed_to(token)
+            };
             let expression = parse(token);
-            if let Expression::Call { function: "alias", argument } = expression {
+            if let Expression::Call {
+                function: "alias",
+                argument,
+            } = expression
+            {
                 if token != text {
                     let problem = Diagnostic::error("`alias` must be the whole value").at(span);
                     return Err(problem.help("use `lookup` inside a text"));
@@ -126,36 +167,61 @@ impl Lookup<'_> {
     fn evaluate(&mut self, expression: &Expression, span: &Span) -> Result<Value, Diagnostic> {
         let (name, value) = match *expression {
             Expression::Empty => return Ok(Value::Null),
-            Expression::Variable(name) | Expression::Call { function: "scope", argument: name } => {
-                (name, self.variable(name).map_err(|problem| problem.at(span))?)
-            }
-            Expression::Call { function: "literal", argument } => (argument, argument.into()),
-            Expression::Call { function: "lookup" | "hiera", argument } => match self.look_up(argument, span)? {
+            Expression::Variable(name)
+            | Expression::Call {
+                function: "scope",
+                argument: name,
+            } => (
+                name,
+                self.variable(name).map_err(|problem| problem.at(span))?,
+            ),
+            Expression::Call {
+                function: "literal",
+                argument,
+            } => (argument, argument.into()),
+            Expression::Call {
+                function: "lookup" | "hiera",
+                argument,
+            } => match self.look_up(argument, span)? {
                 (_, true) => return Ok(SENSITIVE.into()),
                 (value, false) => (argument, value),
             },
             Expression::Call { function, .. } => {
-                let problem = Diagnostic::error(format!("`{function}` is not an interpolation function")).at(span);
-                return Err(problem.suggest(function, ["lookup", "hiera", "alias", "literal", "scope"]));
+                let problem =
+                    Diagnostic::error(format!("`{function}` is not an interpolation function"))
+                        .at(span);
+                return Err(
+                    problem.suggest(function, ["lookup", "hiera", "alias", "literal", "scope"])
+                );
             }
         };
         if value.depth() == 0 && !value.as_str().is_some_and(|text| text.contains("%{")) {
             return Ok(value);
         }
         // Puppet interpolates the result once more.
-        self.guarded(&format!("%{{{name}}}").into(), Some(span), |this| this.interpolate(&value, span))
+        self.guarded(&format!("%{{{name}}}").into(), Some(span), |this| {
+            this.interpolate(&value, span)
+        })
     }
 
     /// The value of a dotted key, which is empty text if there is none, and whether it is sensitive.
     fn look_up(&mut self, dotted: &str, span: &Span) -> Result<(Value, bool), Diagnostic> {
         let (root, below) = key::split(dotted).map_err(|problem| problem.at(span))?;
-        let Some(answer) = self.answer(&root.into(), Some(span))? else { return Ok(("".into(), false)) };
+        let Some(answer) = self.answer(&root.into(), Some(span))? else {
+            return Ok(("".into(), false));
+        };
         let found = key::dig(&answer.value, &below).map_err(|problem| problem.at(span))?;
-        Ok(found.map_or(("".into(), false), |value| (value.clone(), answer.sensitive)))
+        Ok(found.map_or(("".into(), false), |value| {
+            (value.clone(), answer.sensitive)
+        }))
     }
 
     fn allocate(&mut self, bytes: usize, span: &Span) -> Result<(), Diagnostic> {
         self.allocated = self.allocated.saturating_add(bytes);
-        if self.allocated > MAX_RESOLVED_BYTES { Err(too_large().at(span)) } else { Ok(()) }
+        if self.allocated > MAX_RESOLVED_BYTES {
+            Err(too_large().at(span))
+        } else {
+            Ok(())
+        }
     }
 }

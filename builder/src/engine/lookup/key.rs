@@ -9,7 +9,10 @@ pub(super) fn split(key: &str) -> Result<(&str, Vec<&str>), Diagnostic> {
     let (root, mut rest) = segment(key).ok_or_else(malformed)?;
     let mut below = Vec::new();
     while !rest.is_empty() {
-        let (next, after) = rest.strip_prefix('.').and_then(segment).ok_or_else(malformed)?;
+        let (next, after) = rest
+            .strip_prefix('.')
+            .and_then(segment)
+            .ok_or_else(malformed)?;
         below.push(next);
         rest = after;
     }
@@ -26,13 +29,21 @@ fn segment(text: &str) -> Option<(&str, &str)> {
     (!name.is_empty()).then_some((name.trim(), rest))
 }
 
-pub(super) fn dig<'a>(mut value: &'a Value, segments: &[&str]) -> Result<Option<&'a Value>, Diagnostic> {
+pub(super) fn dig<'a>(
+    mut value: &'a Value,
+    segments: &[&str],
+) -> Result<Option<&'a Value>, Diagnostic> {
     for segment in segments {
         let child = match value {
             Value::Null => None,
             Value::Map(map) => map.get(segment),
             Value::List(_) if segment.parse::<i64>().is_ok() => value.get(segment),
-            _ => return Err(Diagnostic::error(format!("cannot take `{segment}` from {}", value.kind()))),
+            _ => {
+                return Err(Diagnostic::error(format!(
+                    "cannot take `{segment}` from {}",
+                    value.kind()
+                )));
+            }
         };
         match child {
             Some(child) => value = child,

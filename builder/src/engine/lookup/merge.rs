@@ -40,11 +40,20 @@ impl Strategy {
             let Some(found) = find(place)? else { continue };
             merged = Some(match merged {
                 None if matches!(self, Self::First) => return Ok(Some(found)),
-                None => Found { value: self.start(found.value, places.len()), ..found },
+                None => Found {
+                    value: self.start(found.value, places.len()),
+                    ..found
+                },
                 Some(higher) => {
                     let value = self.merge(&higher.value, &found.value).map_err(|problem| {
-                        let note = format!("`lookup_options` asks for a {} merge of `{key}`", self.name());
-                        problem.at(higher.span).also(found.span, "merged with this").note(note)
+                        let note = format!(
+                            "`lookup_options` asks for a {} merge of `{key}`",
+                            self.name()
+                        );
+                        problem
+                            .at(higher.span)
+                            .also(found.span, "merged with this")
+                            .note(note)
                     })?;
                     Found { value, ..higher }
                 }
@@ -54,7 +63,11 @@ impl Strategy {
     }
 
     pub fn finish(&self, value: Value) -> Value {
-        if matches!(self, Self::Unique) { flattened(&value).into() } else { value }
+        if matches!(self, Self::Unique) {
+            flattened(&value).into()
+        } else {
+            value
+        }
     }
 
     /// Puppet drops duplicates from a lone list only if it had just one place to look.
@@ -70,14 +83,19 @@ impl Strategy {
         match (self, higher, lower) {
             (Self::First, ..) => Ok(higher.clone()),
             (Self::Deep(deep), ..) => deep.merge(higher, lower),
-            (Self::Hash, Value::Map(higher), Value::Map(lower)) => Ok(lower.overlaid(higher).into()),
-            (Self::Hash, Value::Map(_), other) | (Self::Hash, other, _) => {
-                Err(Diagnostic::error(format!("a hash merge takes maps, not {}", other.kind())))
+            (Self::Hash, Value::Map(higher), Value::Map(lower)) => {
+                Ok(lower.overlaid(higher).into())
             }
-            (Self::Unique, _, Value::Null | Value::Map(_)) => {
-                Err(Diagnostic::error(format!("a unique merge takes lists and single values, not {}", lower.kind())))
+            (Self::Hash, Value::Map(_), other) | (Self::Hash, other, _) => Err(Diagnostic::error(
+                format!("a hash merge takes maps, not {}", other.kind()),
+            )),
+            (Self::Unique, _, Value::Null | Value::Map(_)) => Err(Diagnostic::error(format!(
+                "a unique merge takes lists and single values, not {}",
+                lower.kind()
+            ))),
+            (Self::Unique, ..) => {
+                Ok(ruby::unique(flattened(higher).iter().chain(&flattened(lower))).into())
             }
-            (Self::Unique, ..) => Ok(ruby::unique(flattened(higher).iter().chain(&flattened(lower))).into()),
         }
     }
 }

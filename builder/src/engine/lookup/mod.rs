@@ -50,11 +50,20 @@ struct Answer {
 }
 
 impl<'a> Lookup<'a> {
-    pub fn new(levels: &'a [Level], scope: &'a Map, patterns: &Patterns) -> Result<Self, Diagnostic> {
-        let mut lookup = Self { levels, ..Self::without_data(scope) };
+    pub fn new(
+        levels: &'a [Level],
+        scope: &'a Map,
+        patterns: &Patterns,
+    ) -> Result<Self, Diagnostic> {
+        let mut lookup = Self {
+            levels,
+            ..Self::without_data(scope)
+        };
         if let Some(found) = lookup.search(OPTIONS_KEY, &Strategy::Hash)? {
             let files = levels.iter().flatten().flatten();
-            let sources = files.filter_map(|file| file.get(OPTIONS_KEY)).collect::<Vec<_>>();
+            let sources = files
+                .filter_map(|file| file.get(OPTIONS_KEY))
+                .collect::<Vec<_>>();
             lookup.options = Arc::new(Options::new(&found.value, &sources, patterns)?);
             lookup.known.clear();
         }
@@ -64,7 +73,15 @@ impl<'a> Lookup<'a> {
     /// For the paths of the hierarchy itself, which can read only variables.
     pub fn without_data(scope: &'a Map) -> Self {
         let (options, known) = Default::default();
-        Self { levels: &[], scope, options, known, pending: Vec::new(), depth: 0, allocated: 0 }
+        Self {
+            levels: &[],
+            scope,
+            options,
+            known,
+            pending: Vec::new(),
+            depth: 0,
+            allocated: 0,
+        }
     }
 
     /// Every key that the host can look up, the most general file's first.
@@ -72,7 +89,14 @@ impl<'a> Lookup<'a> {
         let mut keys = Keys::default();
         let mut values = Vec::new();
         let mut problems = Diagnostics::new();
-        for key in self.levels.iter().flatten().flatten().rev().flat_map(|file| file.keys()) {
+        for key in self
+            .levels
+            .iter()
+            .flatten()
+            .flatten()
+            .rev()
+            .flat_map(|file| file.keys())
+        {
             if &**key != OPTIONS_KEY && keys.insert(key.clone()).1 {
                 values.push(problems.keep(self.get(key)).flatten().unwrap_or_default());
             }
@@ -88,11 +112,20 @@ impl<'a> Lookup<'a> {
 
     /// Which files set the value at `path`, and which of them count.
     pub fn trace(&mut self, path: &[String]) -> Result<Trace, Diagnostic> {
-        let mut trace = Trace { settings: Vec::new(), references: Vec::new() };
-        let Some((key, below)) = path.split_first() else { return Ok(trace) };
+        let mut trace = Trace {
+            settings: Vec::new(),
+            references: Vec::new(),
+        };
+        let Some((key, below)) = path.split_first() else {
+            return Ok(trace);
+        };
         let value = self.get(&key.as_str().into())?.unwrap_or_default();
         let is_container = value.get_path(below).is_some_and(|value| value.depth() > 0);
-        let strategy = &self.options.of(key)?.unwrap_or(&KeyOptions::DEFAULT).strategy;
+        let strategy = &self
+            .options
+            .of(key)?
+            .unwrap_or(&KeyOptions::DEFAULT)
+            .strategy;
         // How many keys of the path a file must spell out to hide the files beneath it.
         let (merges, hides_from) = match strategy {
             Strategy::First => (false, 0),
@@ -100,16 +133,37 @@ impl<'a> Lookup<'a> {
             Strategy::Unique | Strategy::Deep(_) => (is_container, below.len()),
         };
         let mut hidden = false;
-        for datum in self.levels.iter().flatten().flatten().filter_map(|file| file.get(key)) {
+        for datum in self
+            .levels
+            .iter()
+            .flatten()
+            .flatten()
+            .filter_map(|file| file.get(key))
+        {
             let (span, depth) = datum.locate(below);
             let given = datum.value.get_path(&below[..depth]);
-            let passed_over =
-                matches!(strategy, Strategy::Deep(_)) && given.is_some_and(Value::is_null) && !value.is_null();
-            let reaches = depth == below.len() || given.is_some_and(|given| given.as_map().is_none());
+            let passed_over = matches!(strategy, Strategy::Deep(_))
+                && given.is_some_and(Value::is_null)
+                && !value.is_null();
+            let reaches =
+                depth == below.len() || given.is_some_and(|given| given.as_map().is_none());
             if reaches {
-                let (used, action) = (!hidden && !passed_over, if merges { Action::Merge } else { Action::Set });
-                trace.references.extend(datum.references(&below[..depth]).into_iter().filter(|_| used));
-                trace.settings.push(Setting { layer: span.path().into(), span, action, used });
+                let (used, action) = (
+                    !hidden && !passed_over,
+                    if merges { Action::Merge } else { Action::Set },
+                );
+                trace.references.extend(
+                    datum
+                        .references(&below[..depth])
+                        .into_iter()
+                        .filter(|_| used),
+                );
+                trace.settings.push(Setting {
+                    layer: span.path().into(),
+                    span,
+                    action,
+                    used,
+                });
             }
             hidden |= !merges && !passed_over && (reaches || depth >= hides_from);
         }
@@ -117,7 +171,11 @@ impl<'a> Lookup<'a> {
         Ok(trace)
     }
 
-    fn answer(&mut self, key: &Arc<str>, asked_at: Option<&Span>) -> Result<Option<Answer>, Diagnostic> {
+    fn answer(
+        &mut self,
+        key: &Arc<str>,
+        asked_at: Option<&Span>,
+    ) -> Result<Option<Answer>, Diagnostic> {
         if let Some(known) = self.known.get(key) {
             return known.clone();
         }
@@ -126,11 +184,20 @@ impl<'a> Lookup<'a> {
         }
         let options = self.options.clone();
         let answer = self.guarded(key, asked_at, |this| {
-            let KeyOptions { strategy, conversion } = options.of(key)?.unwrap_or(&KeyOptions::DEFAULT);
-            let Some(Found { value, span }) = this.search(key, strategy)? else { return Ok(None) };
-            let value = within_limits(strategy.finish(value)).and_then(|value| conversion.apply(value));
+            let KeyOptions {
+                strategy,
+                conversion,
+            } = options.of(key)?.unwrap_or(&KeyOptions::DEFAULT);
+            let Some(Found { value, span }) = this.search(key, strategy)? else {
+                return Ok(None);
+            };
+            let value =
+                within_limits(strategy.finish(value)).and_then(|value| conversion.apply(value));
             let value = value.map_err(|problem| problem.at(span))?;
-            Ok(Some(Answer { value, sensitive: conversion.is_sensitive() }))
+            Ok(Some(Answer {
+                value,
+                sensitive: conversion.is_sensitive(),
+            }))
         });
         self.known.insert(key.clone(), answer.clone());
         answer
@@ -145,10 +212,18 @@ impl<'a> Lookup<'a> {
     ) -> Result<T, Diagnostic> {
         if let Some(start) = self.pending.iter().position(|(pending, _)| pending == name) {
             let cycle = &self.pending[start..];
-            let names: Vec<&str> = cycle.iter().map(|(name, _)| &**name).chain([&**name]).collect();
-            let problem = Diagnostic::error(format!("a value refers to itself: {}", names.join(" -> "))).at(asked_at);
+            let names: Vec<&str> = cycle
+                .iter()
+                .map(|(name, _)| &**name)
+                .chain([&**name])
+                .collect();
+            let problem =
+                Diagnostic::error(format!("a value refers to itself: {}", names.join(" -> ")))
+                    .at(asked_at);
             let links = cycle.iter().skip(1);
-            return Err(links.fold(problem, |problem, (_, span)| problem.also(span, "the cycle goes through this")));
+            return Err(links.fold(problem, |problem, (_, span)| {
+                problem.also(span, "the cycle goes through this")
+            }));
         }
         self.pending.push((name.clone(), asked_at.cloned()));
         let result = self.deeper(asked_at, work);
@@ -175,8 +250,13 @@ impl<'a> Lookup<'a> {
         let levels = self.levels;
         strategy.reduce(key, levels, |level| {
             strategy.reduce(key, level, |file| {
-                let Some(datum) = file.as_ref().and_then(|file| file.get(key)) else { return Ok(None) };
-                Ok(Some(Found { value: self.value_of(datum)?, span: &datum.span }))
+                let Some(datum) = file.as_ref().and_then(|file| file.get(key)) else {
+                    return Ok(None);
+                };
+                Ok(Some(Found {
+                    value: self.value_of(datum)?,
+                    span: &datum.span,
+                }))
             })
         })
     }
@@ -185,6 +265,10 @@ impl<'a> Lookup<'a> {
         if let Some(problem) = &datum.ciphertext {
             return Err(problem.clone());
         }
-        if datum.interpolates { self.interpolate(&datum.value, &datum.node.span) } else { Ok(datum.value.clone()) }
+        if datum.interpolates {
+            self.interpolate(&datum.value, &datum.node.span)
+        } else {
+            Ok(datum.value.clone())
+        }
     }
 }

@@ -15,7 +15,10 @@ pub(super) fn append(value: &Value, joined: &mut TextBuilder) -> Result<(), Diag
         Value::String(text) => joined.text().push_str(text),
         Value::Secret(secret) => joined.push_secret(secret),
         _ if value.contains_secret() => {
-            return Err(Diagnostic::error(format!("{} that holds a secret cannot be part of a text", value.kind())));
+            return Err(Diagnostic::error(format!(
+                "{} that holds a secret cannot be part of a text",
+                value.kind()
+            )));
         }
         _ => joined.text().push_str(&inspect(value, false)),
     }
@@ -31,15 +34,26 @@ fn inspect(value: &Value, canonical: bool) -> String {
         Value::String(text) => quoted(text),
         Value::Secret(secret) => {
             let stored = |part: &SecretPart| match part {
-                SecretPart::Plain(text) | SecretPart::Encrypted { armor: text, .. } => format!("<{}>", quoted(text)),
+                SecretPart::Plain(text) | SecretPart::Encrypted { armor: text, .. } => {
+                    format!("<{}>", quoted(text))
+                }
             };
             secret.parts().iter().map(stored).collect()
         }
         Value::List(items) => {
-            format!("[{}]", items.iter().map(|item| inspect(item, canonical)).collect::<Vec<_>>().join(", "))
+            format!(
+                "[{}]",
+                items
+                    .iter()
+                    .map(|item| inspect(item, canonical))
+                    .collect::<Vec<_>>()
+                    .join(", ")
+            )
         }
         Value::Map(map) => {
-            let entries = map.iter().map(|(key, item)| format!("{}=>{}", quoted(key), inspect(item, canonical)));
+            let entries = map
+                .iter()
+                .map(|(key, item)| format!("{}=>{}", quoted(key), inspect(item, canonical)));
             let mut entries: Vec<String> = entries.collect();
             if canonical {
                 entries.sort();
@@ -75,7 +89,11 @@ fn quoted(text: &str) -> String {
 /// Ruby's `uniq`: the first of each set of equal items.
 pub(super) fn unique<'a>(items: impl IntoIterator<Item = &'a Value>) -> Vec<Value> {
     let mut seen = HashSet::default();
-    items.into_iter().filter(|item| seen.insert(inspect(item, true))).cloned().collect()
+    items
+        .into_iter()
+        .filter(|item| seen.insert(inspect(item, true)))
+        .cloned()
+        .collect()
 }
 
 pub(super) fn sort(items: &mut [Value]) -> Result<(), Diagnostic> {
@@ -87,9 +105,15 @@ pub(super) fn sort(items: &mut [Value]) -> Result<(), Diagnostic> {
     if items.iter().all(|item| item.as_str().is_some()) {
         items.sort_by(|a, b| a.as_str().cmp(&b.as_str()));
     } else if items.iter().all(|item| number(item).is_some()) {
-        items.sort_by(|a, b| number(a).zip(number(b)).map_or(Ordering::Equal, |(a, b)| a.total_cmp(&b)));
+        items.sort_by(|a, b| {
+            number(a)
+                .zip(number(b))
+                .map_or(Ordering::Equal, |(a, b)| a.total_cmp(&b))
+        });
     } else if items.len() > 1 {
-        return Err(Diagnostic::error("`sort_merged_arrays` can sort only a list of texts or a list of numbers"));
+        return Err(Diagnostic::error(
+            "`sort_merged_arrays` can sort only a list of texts or a list of numbers",
+        ));
     }
     Ok(())
 }

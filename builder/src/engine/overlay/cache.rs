@@ -29,7 +29,9 @@ impl MergeCache {
     /// Merges layers that many hosts share, from general to specific. A host's own layer goes on
     /// top with [`Tree::merged`], since the cache keeps its inputs alive.
     pub fn merge<'a>(&self, layers: impl IntoIterator<Item = &'a Tree>) -> Tree {
-        layers.into_iter().fold(Tree::default(), |earlier, later| self.merge_two(earlier, later))
+        layers.into_iter().fold(Tree::default(), |earlier, later| {
+            self.merge_two(earlier, later)
+        })
     }
 
     fn merge_two(&self, earlier: Tree, later: &Tree) -> Tree {
@@ -46,7 +48,15 @@ impl MergeCache {
             return result;
         }
         merges.cost += COST_OF_A_MERGE + result.0.as_map().map_or(0, |map| map.children.len());
-        let merge = Merge { result, _inputs: [earlier, later.clone()] };
-        merges.by_addresses.entry(addresses).or_insert(merge).result.clone()
+        let merge = Merge {
+            result,
+            _inputs: [earlier, later.clone()],
+        };
+        merges
+            .by_addresses
+            .entry(addresses)
+            .or_insert(merge)
+            .result
+            .clone()
     }
 }

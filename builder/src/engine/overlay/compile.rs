@@ -17,16 +17,25 @@ pub(super) struct Compiler<'a> {
 
 impl<'a> Compiler<'a> {
     pub fn run<T>(rules: &'a Rules, work: impl FnOnce(&mut Self) -> T) -> Result<T, Diagnostics> {
-        let mut compiler = Self { rules, problems: Diagnostics::new(), in_list: false };
+        let mut compiler = Self {
+            rules,
+            problems: Diagnostics::new(),
+            in_list: false,
+        };
         let result = work(&mut compiler);
         compiler.problems.into_result(result)
     }
 
     /// A node in whose keys `~` and `=` take effect.
     pub fn merged(&mut self, node: &Node, span: Span) -> Term {
-        let Kind::Map(entries) = &node.kind else { return self.literal(node, span) };
+        let Kind::Map(entries) = &node.kind else {
+            return self.literal(node, span);
+        };
         let entries = entries.iter().map(|entry| match Mode::of_key(&entry.name) {
-            Some((mode, name)) => (name.into(), Term::step(mode, self.literal(&entry.value, entry.span()))),
+            Some((mode, name)) => (
+                name.into(),
+                Term::step(mode, self.literal(&entry.value, entry.span())),
+            ),
             None => (entry.name.clone(), self.merged(&entry.value, entry.span())),
         });
         merge::map_of(entries, Some(&span))
@@ -38,11 +47,17 @@ impl<'a> Compiler<'a> {
             Kind::Scalar(scalar) => {
                 let value = self.rules.dialect().scalar(scalar, &node.span);
                 let form = value.and_then(|value| scalar_form(value, &node.span, self.rules));
-                Term::new(self.problems.keep(form).unwrap_or(Form::Value(Value::Null)), Some(span))
+                Term::new(
+                    self.problems.keep(form).unwrap_or(Form::Value(Value::Null)),
+                    Some(span),
+                )
             }
             Kind::List(items) => {
                 let outer = std::mem::replace(&mut self.in_list, true);
-                let items = items.iter().map(|item| self.literal(item, item.span.clone())).collect();
+                let items = items
+                    .iter()
+                    .map(|item| self.literal(item, item.span.clone()))
+                    .collect();
                 self.in_list = outer;
                 Term::list(items, Some(&span))
             }
@@ -50,7 +65,8 @@ impl<'a> Compiler<'a> {
                 let (mut keys, mut children, mut has_marks) = (Keys::default(), Vec::new(), false);
                 for entry in entries.iter() {
                     let child = self.literal(&entry.value, entry.span());
-                    has_marks |= Mode::of_key(&entry.name).is_some() || child.as_map().is_some_and(|map| map.has_marks);
+                    has_marks |= Mode::of_key(&entry.name).is_some()
+                        || child.as_map().is_some_and(|map| map.has_marks);
                     match keys.insert(self.key(entry)) {
                         (_, true) => children.push(child),
                         (position, false) => children[position] = child,
@@ -65,7 +81,8 @@ impl<'a> Compiler<'a> {
     fn key(&self, entry: &Entry) -> Arc<str> {
         if self.in_list
             && self.rules.reclass
-            && let Ok(key @ (Value::Bool(_) | Value::Null)) = entry.key.to_value(self.rules.dialect())
+            && let Ok(key @ (Value::Bool(_) | Value::Null)) =
+                entry.key.to_value(self.rules.dialect())
         {
             return key.to_string().into();
         }
@@ -81,6 +98,9 @@ pub(super) fn scalar_form(value: Value, span: &Span, rules: &Rules) -> Result<Fo
     let pieces = syntax::parse(text, span, rules)?;
     Ok(match &pieces[..] {
         [Piece::Literal(text)] => Form::Value(text.as_str().into()),
-        _ => Form::Text(Text { written: text.clone(), pieces }),
+        _ => Form::Text(Text {
+            written: text.clone(),
+            pieces,
+        }),
     })
 }

@@ -24,7 +24,10 @@ pub enum Part {
 impl Expression {
     /// Any node, with native scalars.
     pub fn compile(node: &Node) -> Result<Self, Diagnostics> {
-        Compiler::run(&Rules::NATIVE, |compiler| compiler.literal(node, node.span.clone())).map(Self)
+        Compiler::run(&Rules::NATIVE, |compiler| {
+            compiler.literal(node, node.span.clone())
+        })
+        .map(Self)
     }
 
     /// A string, however it looks. `span` is where it was written.
@@ -33,7 +36,10 @@ impl Expression {
     }
 
     pub fn text_with_rules(text: &str, span: &Span, rules: &Rules) -> Result<Self, Diagnostic> {
-        Ok(Self(Term::new(scalar_form(text.into(), span, rules)?, Some(span.clone()))))
+        Ok(Self(Term::new(
+            scalar_form(text.into(), span, rules)?,
+            Some(span.clone()),
+        )))
     }
 
     /// The value, if it has no references.
@@ -47,7 +53,8 @@ impl Expression {
 
     /// A lone reference keeps its type. `built_in` is as for [`super::Tree::resolve`].
     pub fn evaluate(&self, parameters: &Map, built_in: &Map) -> Result<Value, Diagnostics> {
-        self.constant().map_or_else(|| resolver(parameters, built_in).evaluate(self), Ok)
+        self.constant()
+            .map_or_else(|| resolver(parameters, built_in).evaluate(self), Ok)
     }
 
     /// For a shell command, where what references give must stay apart from the command's own text.

@@ -21,22 +21,41 @@ pub(super) struct Missing {
 
 impl Missing {
     pub fn describe(&self) -> Diagnostic {
-        let problem = Diagnostic::error(format!("there is no parameter `{}`", self.path.join(":"))).at(&self.span);
-        let found = self.dead_ends.iter().map(|(found, _)| *found).max().unwrap_or_default();
-        let mut ends = self.dead_ends.iter().filter(|(depth, _)| *depth == found).map(|(_, head)| head);
+        let problem = Diagnostic::error(format!("there is no parameter `{}`", self.path.join(":")))
+            .at(&self.span);
+        let found = self
+            .dead_ends
+            .iter()
+            .map(|(found, _)| *found)
+            .max()
+            .unwrap_or_default();
+        let mut ends = self
+            .dead_ends
+            .iter()
+            .filter(|(depth, _)| *depth == found)
+            .map(|(_, head)| head);
         let (parent, rest) = self.path.split_at(found);
-        let Some((key, below)) = rest.split_first() else { return problem };
+        let Some((key, below)) = rest.split_first() else {
+            return problem;
+        };
         if let Some(meant) = nearest(key, ends.clone().flat_map(Head::keys)) {
             let path = [parent, &[meant.to_string()], below].concat();
             return problem.label(format!("did you mean `{}`?", path.join(":")));
         }
         match ends.next() {
-            _ if parent.is_empty() => problem.help(r"set it in a layer, or write `\${` for a literal `${`"),
-            Some(head) if !head.is_map() => problem.label(format!("`{}` is {}", parent.join(":"), head.kind())),
+            _ if parent.is_empty() => {
+                problem.help(r"set it in a layer, or write `\${` for a literal `${`")
+            }
+            Some(head) if !head.is_map() => {
+                problem.label(format!("`{}` is {}", parent.join(":"), head.kind()))
+            }
             head => {
                 let keys: Vec<&Arc<str>> = head.into_iter().flat_map(Head::keys).collect();
-                let others =
-                    if keys.is_empty() { String::new() } else { format!(", but {}", name_some(&keys, keys.len())) };
+                let others = if keys.is_empty() {
+                    String::new()
+                } else {
+                    format!(", but {}", name_some(&keys, keys.len()))
+                };
                 problem.label(format!("`{}` has no key `{key}`{others}", parent.join(":")))
             }
         }
@@ -70,7 +89,11 @@ impl Head {
 
 impl<'a> Resolver<'a> {
     /// The value at `path` in `tree`, resolving nothing else.
-    pub fn value_at(&mut self, tree: &'a Tree, path: &[String]) -> Result<Option<Value>, Diagnostics> {
+    pub fn value_at(
+        &mut self,
+        tree: &'a Tree,
+        path: &[String],
+    ) -> Result<Option<Value>, Diagnostics> {
         let found = self.descend(Head::Container(tree.0.clone()), path);
         let value = found.and_then(|found| found.ok().map(|head| self.complete(head)).transpose());
         self.conclude(value)
@@ -82,7 +105,8 @@ impl<'a> Resolver<'a> {
             Name::Computed(pieces) => {
                 let name = self.join(pieces);
                 let Value::String(name) = self.insist(name)? else {
-                    let problem = Diagnostic::error("a secret cannot be part of a parameter's name");
+                    let problem =
+                        Diagnostic::error("a secret cannot be part of a parameter's name");
                     return Err(self.report(problem.at(&reference.span)).into());
                 };
                 self.find(&split_name(&name, self.rules), &reference.span)
@@ -118,26 +142,42 @@ impl<'a> Resolver<'a> {
                     Ok(head) => self.complete(head)?,
                     Err(_) => Value::Null,
                 };
-                return Ok(Head::Value(beside.as_map().map_or(root.clone(), |own| own.overlaid(&root)).into()));
+                return Ok(Head::Value(
+                    beside
+                        .as_map()
+                        .map_or(root.clone(), |own| own.overlaid(&root))
+                        .into(),
+                ));
             }
             Some(Ok(found)) => return Ok(found),
             Some(Err(dead_end)) => Some(dead_end),
             None => None,
         };
-        self.descend(self.parameters.clone(), path)?.map_err(|last| {
-            let dead_ends = dead_end.into_iter().chain([last]).collect();
-            Failure::Missing(Box::new(Missing { path: path.to_vec(), span: span.clone(), dead_ends }))
-        })
+        self.descend(self.parameters.clone(), path)?
+            .map_err(|last| {
+                let dead_ends = dead_end.into_iter().chain([last]).collect();
+                Failure::Missing(Box::new(Missing {
+                    path: path.to_vec(),
+                    span: span.clone(),
+                    dead_ends,
+                }))
+            })
     }
 
     /// What `path` leads to, or else how many of its keys were found and where they led.
-    fn descend(&mut self, mut head: Head, path: &[String]) -> Result<Result<Head, (usize, Head)>, Reported> {
+    fn descend(
+        &mut self,
+        mut head: Head,
+        path: &[String],
+    ) -> Result<Result<Head, (usize, Head)>, Reported> {
         for (depth, key) in path.iter().enumerate() {
             // reclass looks through a list but never takes an item of one.
             let may_index = !self.rules.reclass || depth + 1 < path.len();
             let child = match &head {
                 Head::Value(Value::Map(map)) => map.get(key).cloned().map(Head::Value),
-                Head::Value(Value::List(items)) if may_index => item(items, key).cloned().map(Head::Value),
+                Head::Value(Value::List(items)) if may_index => {
+                    item(items, key).cloned().map(Head::Value)
+                }
                 Head::Value(_) => None,
                 Head::Container(term) => {
                     let child = match term.form() {
@@ -160,5 +200,9 @@ impl<'a> Resolver<'a> {
 /// A negative index counts from the end.
 fn item<'a, T>(items: &'a [T], index: &str) -> Option<&'a T> {
     let index: isize = index.parse().ok()?;
-    items.get(usize::try_from(index).ok().or_else(|| items.len().checked_add_signed(index))?)
+    items.get(
+        usize::try_from(index)
+            .ok()
+            .or_else(|| items.len().checked_add_signed(index))?,
+    )
 }

@@ -9,7 +9,10 @@ use crate::value::{Keys, Value};
 pub(super) fn merge(earlier: &Term, later: &Term) -> Term {
     match (earlier.form(), later.form()) {
         (Form::Map(earlier), Form::Map(more)) => {
-            let mut map = MapBuilder { keys: earlier.keys.clone(), children: earlier.children.clone() };
+            let mut map = MapBuilder {
+                keys: earlier.keys.clone(),
+                children: earlier.children.clone(),
+            };
             more.entries().for_each(|(key, term)| map.merge(key, term));
             map.finish(later.span())
         }
@@ -17,11 +20,25 @@ pub(super) fn merge(earlier: &Term, later: &Term) -> Term {
         (Form::Value(Value::List(old)), Form::Value(Value::List(new))) => {
             Term::value([&**old, &**new].concat().into(), later.span())
         }
-        (Form::Stack(steps), _) if matches!(steps[..], [Step { mode: Mode::Default, .. }]) => later.clone(),
-        _ if is_list(earlier) && is_list(later) => {
-            Term::new(Form::List([items(earlier), items(later)].concat()), later.span().cloned())
+        (Form::Stack(steps), _)
+            if matches!(
+                steps[..],
+                [Step {
+                    mode: Mode::Default,
+                    ..
+                }]
+            ) =>
+        {
+            later.clone()
         }
-        _ => Term::new(Form::Stack([steps(earlier), steps(later)].concat()), later.span().cloned()),
+        _ if is_list(earlier) && is_list(later) => Term::new(
+            Form::List([items(earlier), items(later)].concat()),
+            later.span().cloned(),
+        ),
+        _ => Term::new(
+            Form::Stack([steps(earlier), steps(later)].concat()),
+            later.span().cloned(),
+        ),
     }
 }
 
@@ -38,9 +55,17 @@ pub(super) fn merge_all(terms: &[Term]) -> Option<Term> {
 }
 
 /// Entries with equal keys are merged.
-pub(super) fn map_of(entries: impl IntoIterator<Item = (Arc<str>, Term)>, span: Option<&Span>) -> Term {
-    let mut map = MapBuilder { keys: Arc::default(), children: Vec::new() };
-    entries.into_iter().for_each(|(key, term)| map.merge(&key, &term));
+pub(super) fn map_of(
+    entries: impl IntoIterator<Item = (Arc<str>, Term)>,
+    span: Option<&Span>,
+) -> Term {
+    let mut map = MapBuilder {
+        keys: Arc::default(),
+        children: Vec::new(),
+    };
+    entries
+        .into_iter()
+        .for_each(|(key, term)| map.merge(&key, &term));
     map.finish(span)
 }
 
@@ -48,14 +73,19 @@ pub(super) fn map_of(entries: impl IntoIterator<Item = (Arc<str>, Term)>, span: 
 /// came by reference brings only the outcome of its own merges. That also makes its lists and
 /// maps wait in a stack, where the size of each merge is counted.
 pub(super) fn prepared(map: &MapTerm, by_reference: bool, span: Option<&Span>) -> Term {
-    let entries = map.entries().map(|(key, child)| match (Mode::of_key(key), child.as_map()) {
-        (Some((mode, name)), _) => (name.into(), Term::step(mode, child.clone())),
-        (None, Some(inner)) if inner.has_marks => (key.clone(), prepared(inner, by_reference, child.span())),
-        _ if by_reference && !is_scalar(child) => {
-            (key.clone(), Term::new(Form::Outcome(child.clone()), child.span().cloned()))
-        }
-        _ => (key.clone(), child.clone()),
-    });
+    let entries = map
+        .entries()
+        .map(|(key, child)| match (Mode::of_key(key), child.as_map()) {
+            (Some((mode, name)), _) => (name.into(), Term::step(mode, child.clone())),
+            (None, Some(inner)) if inner.has_marks => {
+                (key.clone(), prepared(inner, by_reference, child.span()))
+            }
+            _ if by_reference && !is_scalar(child) => (
+                key.clone(),
+                Term::new(Form::Outcome(child.clone()), child.span().cloned()),
+            ),
+            _ => (key.clone(), child.clone()),
+        });
     map_of(entries, span)
 }
 
@@ -70,7 +100,10 @@ pub(super) fn is_list(term: &Term) -> bool {
 fn items(list: &Term) -> Vec<Term> {
     match list.form() {
         Form::List(items) => items.clone(),
-        Form::Value(Value::List(items)) => items.iter().map(|item| Term::value(item.clone(), None)).collect(),
+        Form::Value(Value::List(items)) => items
+            .iter()
+            .map(|item| Term::value(item.clone(), None))
+            .collect(),
         _ => Vec::new(),
     }
 }
@@ -78,7 +111,10 @@ fn items(list: &Term) -> Vec<Term> {
 fn steps(term: &Term) -> Vec<Step> {
     match term.form() {
         Form::Stack(steps) => steps.clone(),
-        _ => vec![Step { mode: Mode::Merge, term: term.clone() }],
+        _ => vec![Step {
+            mode: Mode::Merge,
+            term: term.clone(),
+        }],
     }
 }
 
@@ -89,7 +125,11 @@ struct MapBuilder {
 
 impl MapBuilder {
     fn merge(&mut self, key: &Arc<str>, term: &Term) {
-        match self.keys.position(key).and_then(|position| self.children.get_mut(position)) {
+        match self
+            .keys
+            .position(key)
+            .and_then(|position| self.children.get_mut(position))
+        {
             Some(child) => *child = merge(child, term),
             None => {
                 Arc::make_mut(&mut self.keys).insert(key.clone());

@@ -56,10 +56,18 @@ impl Rules {
         ignore_overwritten_missing_references: true,
     };
 
-    pub const NATIVE: Self = Self { reclass: false, allow_none_override: true, ..Self::RECLASS };
+    pub const NATIVE: Self = Self {
+        reclass: false,
+        allow_none_override: true,
+        ..Self::RECLASS
+    };
 
     fn dialect(&self) -> Dialect {
-        if self.reclass { Dialect::PyYaml } else { Dialect::Native }
+        if self.reclass {
+            Dialect::PyYaml
+        } else {
+            Dialect::Native
+        }
     }
 }
 
@@ -83,10 +91,14 @@ impl Tree {
     ) -> Result<Self, Diagnostics> {
         let nest = |compiler: &mut Compiler, path: &[String], node: &Node| {
             let default = Term::step(Mode::Default, compiler.literal(node, node.span.clone()));
-            path.iter().rfold(default, |inner, key| merge::map_of([(key.as_str().into(), inner)], Some(&node.span)))
+            path.iter().rfold(default, |inner, key| {
+                merge::map_of([(key.as_str().into(), inner)], Some(&node.span))
+            })
         };
         let all = Compiler::run(&Rules::NATIVE, |compiler| {
-            let each = defaults.into_iter().map(|(path, node)| nest(compiler, path.as_ref(), node));
+            let each = defaults
+                .into_iter()
+                .map(|(path, node)| nest(compiler, path.as_ref(), node));
             merge::merge_all(&each.collect::<Vec<_>>())
         })?;
         Ok(all.map(Self).unwrap_or_default())
@@ -99,7 +111,12 @@ impl Tree {
 
     /// The same, with the place that set each.
     pub fn from_placed_values(values: impl IntoIterator<Item = (Arc<str>, Value, Span)>) -> Self {
-        Self(merge::map_of(values.into_iter().map(|(key, value, span)| (key, Term::value(value, Some(&span)))), None))
+        Self(merge::map_of(
+            values
+                .into_iter()
+                .map(|(key, value, span)| (key, Term::value(value, Some(&span)))),
+            None,
+        ))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -112,7 +129,9 @@ impl Tree {
 
     /// Whether it holds a query with `+AllEnvs`.
     pub fn asks_all_environments(&self) -> bool {
-        self.0.any_piece(&mut |piece| matches!(piece, syntax::Piece::Query(query) if query.all_environments))
+        self.0.any_piece(
+            &mut |piece| matches!(piece, syntax::Piece::Query(query) if query.all_environments),
+        )
     }
 
     /// This tree with `later` on top. A conflict between them is reported when it is resolved.
@@ -129,7 +148,9 @@ impl Tree {
     /// References can also read `built_in`, such as `{host: {name: ...}}`, which is not part of the
     /// result. It wins over the parameters, which may add keys beside its own.
     pub fn resolve(&self, rules: &Rules, built_in: &Map) -> Result<Map, Diagnostics> {
-        Resolver::new(self, rules).with_built_in(built_in).resolve(self)
+        Resolver::new(self, rules)
+            .with_built_in(built_in)
+            .resolve(self)
     }
 }
 

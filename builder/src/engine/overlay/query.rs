@@ -44,46 +44,81 @@ pub enum Operand {
 impl Query {
     /// Whether the answer depends on the node that asks.
     pub fn reads_parameters(&self) -> bool {
-        self.comparisons.iter().any(|comparison| matches!(comparison.operand, Operand::Parameter(_)))
+        self.comparisons
+            .iter()
+            .any(|comparison| matches!(comparison.operand, Operand::Parameter(_)))
     }
 
     /// A shell's `$[1+2]` parses as a query, and is refused only if it is asked.
     pub(super) fn check(&self) -> Result<(), Diagnostic> {
-        if self.select.as_ref().is_some_and(Vec::is_empty) { Err(unreadable(&self.span)) } else { Ok(()) }
+        if self.select.as_ref().is_some_and(Vec::is_empty) {
+            Err(unreadable(&self.span))
+        } else {
+            Ok(())
+        }
     }
 
     pub(super) fn parse(text: &str, span: Span) -> Result<Self, Diagnostic> {
         let words: Vec<&str> = text.split_whitespace().collect();
-        let is_option = |word: &&&str| ["+AllEnvs", "+IgnoreErrors"].iter().any(|name| word.eq_ignore_ascii_case(name));
+        let is_option = |word: &&&str| {
+            ["+AllEnvs", "+IgnoreErrors"]
+                .iter()
+                .any(|name| word.eq_ignore_ascii_case(name))
+        };
         let (options, words) = words.split_at(words.iter().take_while(is_option).count());
-        let has = |name: &str| options.iter().any(|option| option.eq_ignore_ascii_case(name));
+        let has = |name: &str| {
+            options
+                .iter()
+                .any(|option| option.eq_ignore_ascii_case(name))
+        };
         let (select, condition) = match words.split_first() {
-            Some((first, rest)) if !first.eq_ignore_ascii_case("if") => (Some(rooted(first).1), rest),
+            Some((first, rest)) if !first.eq_ignore_ascii_case("if") => {
+                (Some(rooted(first).1), rest)
+            }
             _ => (None, words),
         };
-        let comparisons = condition.chunks(4).enumerate().map(|(n, words)| comparison(n == 0, words));
-        let comparisons = comparisons.collect::<Option<Vec<_>>>().filter(|_| !words.is_empty());
+        let comparisons = condition
+            .chunks(4)
+            .enumerate()
+            .map(|(n, words)| comparison(n == 0, words));
+        let comparisons = comparisons
+            .collect::<Option<Vec<_>>>()
+            .filter(|_| !words.is_empty());
         let comparisons = comparisons.ok_or_else(|| unreadable(&span))?;
         let (all_environments, ignore_errors) = (has("+AllEnvs"), has("+IgnoreErrors"));
-        Ok(Self { text: text.to_owned(), all_environments, ignore_errors, select, comparisons, span })
+        Ok(Self {
+            text: text.to_owned(),
+            all_environments,
+            ignore_errors,
+            select,
+            comparisons,
+            span,
+        })
     }
 }
 
 fn unreadable(span: &Span) -> Diagnostic {
     Diagnostic::error("this query cannot be read")
         .at(span)
-        .note("a query is like `$[ exports:ip if exports:role == db and exports:zone != self:zone ]`")
+        .note(
+            "a query is like `$[ exports:ip if exports:role == db and exports:zone != self:zone ]`",
+        )
         .help(r"write `\$[` for a literal `$[`")
 }
 
 /// The first key in lower case, and the path below it.
 fn rooted(word: &str) -> (String, Vec<String>) {
     let mut keys = split_name(word, &Rules::RECLASS).into_iter();
-    (keys.next().unwrap_or_default().to_lowercase(), keys.collect())
+    (
+        keys.next().unwrap_or_default().to_lowercase(),
+        keys.collect(),
+    )
 }
 
 fn comparison(first: bool, words: &[&str]) -> Option<Comparison> {
-    let [keyword, left, operator, right] = words else { return None };
+    let [keyword, left, operator, right] = words else {
+        return None;
+    };
     let connective = match (keyword.to_lowercase().as_str(), first) {
         ("if", true) | ("and", false) => Connective::And,
         ("or", false) => Connective::Or,
@@ -99,17 +134,34 @@ fn comparison(first: bool, words: &[&str]) -> Option<Comparison> {
         ((other, _), (right, export)) if right == "exports" && other != "exports" => (export, left),
         _ => return None,
     };
-    Some(Comparison { connective, export, equal, operand: operand(other) })
+    Some(Comparison {
+        connective,
+        export,
+        equal,
+        operand: operand(other),
+    })
 }
 
 fn operand(word: &str) -> Operand {
     let (root, path) = rooted(word);
-    let numeric = word.strip_prefix('-').unwrap_or(word).chars().all(|c| c.is_ascii_digit() || c == '.');
-    let number = || word.parse::<i128>().map(Value::from).or_else(|_| word.parse().map(Value::Float)).ok();
+    let numeric = word
+        .strip_prefix('-')
+        .unwrap_or(word)
+        .chars()
+        .all(|c| c.is_ascii_digit() || c == '.');
+    let number = || {
+        word.parse::<i128>()
+            .map(Value::from)
+            .or_else(|_| word.parse().map(Value::Float))
+            .ok()
+    };
     Operand::Literal(match root.as_str() {
         "self" => return Operand::Parameter(path),
         "true" => true.into(),
         "false" => false.into(),
-        _ => numeric.then(number).flatten().unwrap_or_else(|| word.into()),
+        _ => numeric
+            .then(number)
+            .flatten()
+            .unwrap_or_else(|| word.into()),
     })
 }

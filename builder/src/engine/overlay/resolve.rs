@@ -10,7 +10,9 @@ use super::syntax::Piece;
 use super::term::{Form, Term, Text};
 use super::{Rules, Tree, into_map};
 use crate::diagnostic::{Diagnostic, Diagnostics, Span};
-use crate::engine::{MAX_REFERENCE_DEPTH, MAX_RESOLVED_BYTES, python, too_deep, too_large, within_limits};
+use crate::engine::{
+    MAX_REFERENCE_DEPTH, MAX_RESOLVED_BYTES, python, too_deep, too_large, within_limits,
+};
 use crate::value::{Map, TextBuilder, Value};
 
 /// The longest chain of references that an error draws.
@@ -83,11 +85,17 @@ impl<'a> Resolver<'a> {
     }
 
     pub fn with_built_in(self, built_in: &'a Map) -> Self {
-        Self { built_in: Some(built_in), ..self }
+        Self {
+            built_in: Some(built_in),
+            ..self
+        }
     }
 
     pub fn with_inventory(self, inventory: &'a dyn Inventory) -> Self {
-        Self { inventory: Some(inventory), ..self }
+        Self {
+            inventory: Some(inventory),
+            ..self
+        }
     }
 
     /// All of `tree`: the parameters themselves, or another tree that refers to them.
@@ -101,9 +109,16 @@ impl<'a> Resolver<'a> {
     }
 
     pub(super) fn report(&mut self, problem: Diagnostic) -> Reported {
-        let chain = self.pending.iter().rev().skip(1).filter(|term| is_link(term));
+        let chain = self
+            .pending
+            .iter()
+            .rev()
+            .skip(1)
+            .filter(|term| is_link(term));
         let chain = chain.take(MAX_SHOWN_LINKS);
-        self.problems.push(chain.fold(problem, |problem, term| problem.also(term.span(), "needed by this")));
+        self.problems.push(chain.fold(problem, |problem, term| {
+            problem.also(term.span(), "needed by this")
+        }));
         Reported
     }
 
@@ -118,7 +133,10 @@ impl<'a> Resolver<'a> {
     pub(super) fn allocate(&mut self, bytes: usize, span: Option<&Span>) -> Result<(), Reported> {
         let before = self.allocated;
         self.allocated = before.saturating_add(bytes);
-        match (before > MAX_RESOLVED_BYTES, self.allocated > MAX_RESOLVED_BYTES) {
+        match (
+            before > MAX_RESOLVED_BYTES,
+            self.allocated > MAX_RESOLVED_BYTES,
+        ) {
             (true, _) => Err(Reported),
             (_, true) => Err(self.report(too_large().at(span))),
             _ => Ok(()),
@@ -130,7 +148,9 @@ impl<'a> Resolver<'a> {
             return Ok(value);
         }
         match term.form() {
-            Form::List(_) | Form::Map(_) => self.once(term, |this| &mut this.values, |this| this.container(term)),
+            Form::List(_) | Form::Map(_) => {
+                self.once(term, |this| &mut this.values, |this| this.container(term))
+            }
             _ => self.head(term).and_then(|head| self.complete(head)),
         }
     }
@@ -139,7 +159,9 @@ impl<'a> Resolver<'a> {
         match term.form() {
             Form::Value(value) => Ok(Head::Value(value.clone())),
             Form::List(_) | Form::Map(_) => Ok(Head::Container(term.clone())),
-            Form::Outcome(inner) => self.once(term, |this| &mut this.heads, |this| this.head(inner)),
+            Form::Outcome(inner) => {
+                self.once(term, |this| &mut this.heads, |this| this.head(inner))
+            }
             Form::Stack(steps) => self.once(term, |this| &mut this.heads, |this| this.fold(steps)),
             Form::Text(text) => match self.texts.get(&*text.written) {
                 Some(known) => Ok(known.clone()),
@@ -181,7 +203,11 @@ impl<'a> Resolver<'a> {
                 _ => values.extend(self.value(term).ok()),
             }
         }
-        if values.len() == terms.len() { Ok(values) } else { Err(Reported) }
+        if values.len() == terms.len() {
+            Ok(values)
+        } else {
+            Err(Reported)
+        }
     }
 
     fn once<T: Clone>(
@@ -203,16 +229,26 @@ impl<'a> Resolver<'a> {
         self.pending.push(term.clone());
         let result = work(self);
         self.pending.pop();
-        let progress = result.as_ref().map_or(Progress::Failed, |done| Progress::Done(done.clone()));
+        let progress = result
+            .as_ref()
+            .map_or(Progress::Failed, |done| Progress::Done(done.clone()));
         table(self).insert(term.address(), progress);
         result
     }
 
     fn cycle(&mut self, start: &Term) -> Reported {
-        let links = self.pending.iter().skip_while(|term| term.address() != start.address()).skip(1);
-        let problem = Diagnostic::error("a value refers to itself").at(start.span()).label("the cycle starts here");
+        let links = self
+            .pending
+            .iter()
+            .skip_while(|term| term.address() != start.address())
+            .skip(1);
+        let problem = Diagnostic::error("a value refers to itself")
+            .at(start.span())
+            .label("the cycle starts here");
         let links = links.take(MAX_SHOWN_LINKS);
-        self.problems.push(links.fold(problem, |problem, term| problem.also(term.span(), "and goes through this")));
+        self.problems.push(links.fold(problem, |problem, term| {
+            problem.also(term.span(), "and goes through this")
+        }));
         Reported
     }
 
@@ -246,7 +282,8 @@ impl<'a> Resolver<'a> {
             let head = self.piece(piece)?;
             let value = self.complete(head)?;
             self.allocate(value.weight(), Some(span))?;
-            self.append(&value, &mut joined).map_err(|problem| self.report(problem.at(span)))?;
+            self.append(&value, &mut joined)
+                .map_err(|problem| self.report(problem.at(span)))?;
         }
         Ok(joined.finish())
     }
@@ -263,7 +300,10 @@ impl<'a> Resolver<'a> {
             }
             _ if self.rules.reclass => python::write_text(value, joined.text()),
             Value::Null | Value::List(_) | Value::Map(_) => {
-                return Err(Diagnostic::error(format!("this is {}, which cannot be part of a text", value.kind())));
+                return Err(Diagnostic::error(format!(
+                    "this is {}, which cannot be part of a text",
+                    value.kind()
+                )));
             }
             _ => joined.text().push_str(&value.to_string()),
         }
@@ -287,7 +327,9 @@ impl<'a> Resolver<'a> {
             });
         }
         if operands.iter().any(Value::contains_secret) {
-            return Err(self.report(Diagnostic::error("a query cannot compare a secret").at(&query.span)).into());
+            return Err(self
+                .report(Diagnostic::error("a query cannot compare a secret").at(&query.span))
+                .into());
         }
         let answer = inventory.answer(query, &operands);
         self.problems.keep(answer).ok_or(Failure::Reported)

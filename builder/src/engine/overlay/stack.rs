@@ -57,7 +57,9 @@ impl Given<'_> {
             Head::Value(list @ Value::List(_)) => Term::value(list, self.span),
             Head::Value(scalar) => Term::value(vec![scalar].into(), self.span),
             Head::Container(term) => match term.as_map() {
-                Some(map) if map.has_marks || self.by_reference => merge::prepared(map, self.by_reference, self.span),
+                Some(map) if map.has_marks || self.by_reference => {
+                    merge::prepared(map, self.by_reference, self.span)
+                }
                 _ => term,
             },
         }
@@ -66,7 +68,11 @@ impl Given<'_> {
 
 impl Resolver<'_> {
     pub(super) fn fold(&mut self, steps: &[Step]) -> Result<Head, Reported> {
-        let mut so_far = Given { head: Head::Value(Value::Null), by_reference: false, span: None };
+        let mut so_far = Given {
+            head: Head::Value(Value::Null),
+            by_reference: false,
+            span: None,
+        };
         let mut constant: Option<&Step> = None;
         let mut overwritten = None;
         for (index, step) in steps.iter().enumerate() {
@@ -74,8 +80,9 @@ impl Resolver<'_> {
                 Form::Text(Text { pieces, .. }) => self.text(pieces),
                 _ => Ok(self.head(&step.term)?),
             };
-            let may_be_missing =
-                self.rules.ignore_overwritten_missing_references && !so_far.is_container() && index + 1 < steps.len();
+            let may_be_missing = self.rules.ignore_overwritten_missing_references
+                && !so_far.is_container()
+                && index + 1 < steps.len();
             let head = match head {
                 Err(missing @ Failure::Missing(_)) if may_be_missing => {
                     overwritten = Some(missing);
@@ -84,17 +91,27 @@ impl Resolver<'_> {
                 other => self.insist(other)?,
             };
             let by_reference = matches!(step.term.form(), Form::Text(_) | Form::Outcome(_));
-            let given = Given { head, by_reference, span: step.term.span() };
+            let given = Given {
+                head,
+                by_reference,
+                span: step.term.span(),
+            };
             match constant {
                 Some(constant) if self.rules.strict_constant_parameters => {
                     let problem = Diagnostic::error("a constant cannot be changed").at(given.span);
-                    return Err(self.report(problem.also(constant.term.span(), "the `=` here makes it constant")));
+                    return Err(self.report(
+                        problem.also(constant.term.span(), "the `=` here makes it constant"),
+                    ));
                 }
                 Some(_) => continue,
                 None if step.mode == Mode::Constant => constant = Some(step),
                 None => {}
             }
-            so_far = if step.mode == Mode::Replace { given } else { self.combine(so_far, given)? };
+            so_far = if step.mode == Mode::Replace {
+                given
+            } else {
+                self.combine(so_far, given)?
+            };
         }
         match overwritten {
             // A list or map would have been merged with whatever is missing.
@@ -106,8 +123,12 @@ impl Resolver<'_> {
     fn combine<'s>(&mut self, earlier: Given<'s>, later: Given<'s>) -> Result<Given<'s>, Reported> {
         let rules = self.rules;
         let replaces = match (earlier.shape(), later.shape()) {
-            (Shape::List, Shape::List) | (Shape::Map, Shape::Map) => return self.extend(earlier, later),
-            (Shape::Scalar, Shape::List) if rules.allow_list_over_scalar => return self.extend(earlier, later),
+            (Shape::List, Shape::List) | (Shape::Map, Shape::Map) => {
+                return self.extend(earlier, later);
+            }
+            (Shape::Scalar, Shape::List) if rules.allow_list_over_scalar => {
+                return self.extend(earlier, later);
+            }
             (Shape::Null, _) | (Shape::Scalar, Shape::Scalar | Shape::Null) => true,
             (_, Shape::Null) if rules.allow_none_override => true,
             (Shape::Map, Shape::Scalar | Shape::Null) => rules.allow_scalar_over_dict,
@@ -133,6 +154,10 @@ impl Resolver<'_> {
             self.allocate((earlier.len() + later.len()) * BYTES_PER_ENTRY, span)?;
         }
         let merged = merge::merge(&earlier.into_term(), &later.into_term());
-        Ok(Given { head: self.head(&merged)?, by_reference: false, span })
+        Ok(Given {
+            head: self.head(&merged)?,
+            by_reference: false,
+            span,
+        })
     }
 }

@@ -35,7 +35,12 @@ pub(super) fn has_openers(text: &str, rules: &Rules) -> bool {
 }
 
 pub(super) fn parse(text: &str, span: &Span, rules: &Rules) -> Result<Vec<Piece>, Diagnostic> {
-    Parser { rest: text, span, rules }.pieces(0)
+    Parser {
+        rest: text,
+        span,
+        rules,
+    }
+    .pieces(0)
 }
 
 /// reclass splits at every colon but `\:`, and keeps that backslash.
@@ -72,8 +77,12 @@ impl<'a> Parser<'a> {
         let mut after_mark = true;
         while let Some(character) = self.rest.chars().next() {
             // Right after a mark, reclass also halves the backslashes before any closing bracket.
-            let closes = |text: &str| self.rules.reclass && after_mark && text.starts_with(['}', ']']);
-            let doubled = self.rest.strip_prefix(r"\\").filter(|rest| mark_at(rest).is_some() || closes(rest));
+            let closes =
+                |text: &str| self.rules.reclass && after_mark && text.starts_with(['}', ']']);
+            let doubled = self
+                .rest
+                .strip_prefix(r"\\")
+                .filter(|rest| mark_at(rest).is_some() || closes(rest));
             let escaped = self.rest.strip_prefix('\\').and_then(mark_at);
             after_mark = true;
             match (doubled, escaped, mark_at(self.rest)) {
@@ -83,7 +92,11 @@ impl<'a> Parser<'a> {
                 (.., Some("$[")) => pieces.push(Piece::Query(Arc::new(self.query()?))),
                 (.., Some(_)) => break,
                 _ => {
-                    self.literal(&mut pieces, character.encode_utf8(&mut [0; 4]), character.len_utf8());
+                    self.literal(
+                        &mut pieces,
+                        character.encode_utf8(&mut [0; 4]),
+                        character.len_utf8(),
+                    );
                     after_mark = false;
                 }
             }
@@ -102,7 +115,9 @@ impl<'a> Parser<'a> {
     fn reference(&mut self, depth: usize) -> Result<Reference, Diagnostic> {
         let start = self.rest;
         if depth > MAX_NESTING {
-            let message = format!("references nest inside one another deeper than the limit of {MAX_NESTING}");
+            let message = format!(
+                "references nest inside one another deeper than the limit of {MAX_NESTING}"
+            );
             return Err(Diagnostic::error(message).at(self.span));
         }
         self.rest = &self.rest["${".len()..];
@@ -111,21 +126,36 @@ impl<'a> Parser<'a> {
         self.rest = closed.unwrap_or(self.rest);
         let span = self.span_since(start);
         if closed.is_none() || pieces.is_empty() {
-            let message = if closed.is_none() { "this `${` has no closing `}`" } else { "this reference is empty" };
-            return Err(Diagnostic::error(message).at(&span).help(r"write `\${` for a literal `${`"));
+            let message = if closed.is_none() {
+                "this `${` has no closing `}`"
+            } else {
+                "this reference is empty"
+            };
+            return Err(Diagnostic::error(message)
+                .at(&span)
+                .help(r"write `\${` for a literal `${`"));
         }
-        let default = if self.rules.reclass { split_off_default(&mut pieces) } else { None };
+        let default = if self.rules.reclass {
+            split_off_default(&mut pieces)
+        } else {
+            None
+        };
         let name = match &pieces[..] {
             [Piece::Literal(name)] => Name::Fixed(split_name(name, self.rules)),
             _ => Name::Computed(pieces),
         };
-        Ok(Reference { name, default, span })
+        Ok(Reference {
+            name,
+            default,
+            span,
+        })
     }
 
     fn query(&mut self) -> Result<Query, Diagnostic> {
         let start = self.rest;
         let Some((text, rest)) = start["$[".len()..].split_once(']') else {
-            let error = Diagnostic::error("this `$[` has no closing `]`").at(&self.span.narrowed_to(start));
+            let error =
+                Diagnostic::error("this `$[` has no closing `]`").at(&self.span.narrowed_to(start));
             return Err(error.help(r"write `\$[` for a literal `$[`"));
         };
         self.rest = rest;
@@ -136,15 +166,22 @@ impl<'a> Parser<'a> {
         if self.span.range().len() > MAX_SEARCHED_BYTES {
             return self.span.clone();
         }
-        self.span.narrowed_to(&start[..start.len() - self.rest.len()])
+        self.span
+            .narrowed_to(&start[..start.len() - self.rest.len()])
     }
 }
 
 fn split_off_default(pieces: &mut Vec<Piece>) -> Option<Vec<Piece>> {
-    let (index, name, start) = pieces.iter().enumerate().find_map(|(index, piece)| match piece {
-        Piece::Literal(text) => text.split_once("::").map(|(name, start)| (index, name.to_owned(), start.to_owned())),
-        _ => None,
-    })?;
+    let (index, name, start) =
+        pieces
+            .iter()
+            .enumerate()
+            .find_map(|(index, piece)| match piece {
+                Piece::Literal(text) => text
+                    .split_once("::")
+                    .map(|(name, start)| (index, name.to_owned(), start.to_owned())),
+                _ => None,
+            })?;
     let mut default = pieces.split_off(index + 1);
     pieces[index] = Piece::Literal(name);
     if !start.is_empty() {

@@ -58,7 +58,10 @@ pub(super) enum Mode {
 impl Mode {
     /// The mark at the start of a key, and the key without it.
     pub fn of_key(key: &str) -> Option<(Self, &str)> {
-        match key.split_at_checked(1).filter(|(_, name)| !name.is_empty())? {
+        match key
+            .split_at_checked(1)
+            .filter(|(_, name)| !name.is_empty())?
+        {
             ("~", name) => Some((Self::Replace, name)),
             ("=", name) => Some((Self::Constant, name)),
             _ => None,
@@ -81,7 +84,11 @@ impl Term {
     }
 
     pub fn list(items: Vec<Term>, span: Option<&Span>) -> Self {
-        match items.iter().map(Term::fixed_value).collect::<Option<Value>>() {
+        match items
+            .iter()
+            .map(Term::fixed_value)
+            .collect::<Option<Value>>()
+        {
             Some(list) => Self::value(list, span),
             None => Self::new(Form::List(items), span.cloned()),
         }
@@ -89,12 +96,24 @@ impl Term {
 
     pub fn map(keys: Arc<Keys>, children: Vec<Term>, has_marks: bool, span: Option<&Span>) -> Self {
         let fixed = children.iter().all(Term::is_fixed).then(OnceLock::new);
-        Self::new(Form::Map(MapTerm { keys, children, has_marks, fixed }), span.cloned())
+        Self::new(
+            Form::Map(MapTerm {
+                keys,
+                children,
+                has_marks,
+                fixed,
+            }),
+            span.cloned(),
+        )
     }
 
     /// A map that can be merged with others, key by key.
     pub fn of_values(values: &Map) -> Self {
-        let children = values.values().iter().map(|value| Self::value(value.clone(), None)).collect();
+        let children = values
+            .values()
+            .iter()
+            .map(|value| Self::value(value.clone(), None))
+            .collect();
         Self::map(values.shared_keys().clone(), children, false, None)
     }
 
@@ -118,7 +137,10 @@ impl Term {
     }
 
     pub fn is_fixed(&self) -> bool {
-        matches!(self.form(), Form::Value(_) | Form::Map(MapTerm { fixed: Some(_), .. }))
+        matches!(
+            self.form(),
+            Form::Value(_) | Form::Map(MapTerm { fixed: Some(_), .. })
+        )
     }
 
     /// Tests each piece of each string with references, at any depth, until one passes.
@@ -138,9 +160,23 @@ impl Term {
     pub fn fixed_value(&self) -> Option<Value> {
         match self.form() {
             Form::Value(value) => Some(value.clone()),
-            Form::Map(MapTerm { keys, children, fixed: Some(cached), .. }) => {
-                let values = || children.iter().map(|child| child.fixed_value().unwrap_or_default()).collect();
-                Some(cached.get_or_init(|| Map::from_parts(keys.clone(), values()).into()).clone())
+            Form::Map(MapTerm {
+                keys,
+                children,
+                fixed: Some(cached),
+                ..
+            }) => {
+                let values = || {
+                    children
+                        .iter()
+                        .map(|child| child.fixed_value().unwrap_or_default())
+                        .collect()
+                };
+                Some(
+                    cached
+                        .get_or_init(|| Map::from_parts(keys.clone(), values()).into())
+                        .clone(),
+                )
             }
             _ => None,
         }

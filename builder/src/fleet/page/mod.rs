@@ -12,7 +12,12 @@ pub fn render(status: &FleetStatus<'_>, live: bool) -> Result<String> {
     // In JSON a `<` can only be within a string, and without one nothing can end the element.
     let data = serde_json::to_string(status)?.replace('<', r"\u003c");
     let nonce = format!("{:016x}{:016x}", getrandom::u64()?, getrandom::u64()?);
-    let page = TEMPLATE.replace("@NONCE@", &nonce).replace("@LIVE@", &live.to_string());
+    let page = TEMPLATE
+        .replace("@NONCE@", &nonce)
+        .replace("@LIVE@", &live.to_string());
     // The data goes in last, so that nothing in it is taken for a placeholder.
-    Ok(page.replace("@STYLE@", STYLE).replace("@SCRIPT@", SCRIPT).replace("@DATA@", &data))
+    Ok(page
+        .replace("@STYLE@", STYLE)
+        .replace("@SCRIPT@", SCRIPT)
+        .replace("@DATA@", &data))
 }

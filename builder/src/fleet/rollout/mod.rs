@@ -56,11 +56,20 @@ impl<'a> Course<'a> {
     pub fn new(first: &'a Publisher<'a>, build: Build, waves: &[Wave]) -> Result<Self> {
         let (base_serial, base) = match &first.journal.rollout {
             Some(rollout) => (rollout.base_serial, rollout.base),
-            None => first.current().context("a rollout starts from a release; `imprint build` makes the first")?,
+            None => first
+                .current()
+                .context("a rollout starts from a release; `imprint build` makes the first")?,
         };
         let base_records = first.records_of(base)?;
         let plan = Plan::new(waves, &base_records, &first.records, &build.records)?;
-        Ok(Self { plan, build, first, base, base_serial, base_records })
+        Ok(Self {
+            plan,
+            build,
+            first,
+            base,
+            base_serial,
+            base_records,
+        })
     }
 
     pub fn into_build(self) -> Build {
@@ -69,33 +78,68 @@ impl<'a> Course<'a> {
 
     /// The wave that is out already, if the mirror's rollout is this one. Any other starts over.
     pub fn resumes_at(&self) -> Option<usize> {
-        self.first.journal.rollout.as_ref().filter(|it| it.plan == self.plan.digest).map(|rollout| rollout.wave)
+        self.first
+            .journal
+            .rollout
+            .as_ref()
+            .filter(|it| it.plan == self.plan.digest)
+            .map(|rollout| rollout.wave)
     }
 
     /// `announce` hears of each wave as its tally changes.
-    pub fn run(&self, watcher: &Watcher<'_>, mut announce: impl FnMut(usize, &[String], &Tally)) -> Result<Progress> {
+    pub fn run(
+        &self,
+        watcher: &Watcher<'_>,
+        mut announce: impl FnMut(usize, &[String], &Tally),
+    ) -> Result<Progress> {
         // No wave goes out that could not be watched.
         watcher.checkins.read(&Default::default())?;
         let (lock, _) = self.first.upload()?;
         let waves = self.plan.waves.len();
         let mut tally = Tally::default();
-        for (wave, hosts) in (1..).zip(&self.plan.waves).skip(self.resumes_at().map_or(0, |wave| wave - 1)) {
+        for (wave, hosts) in (1..)
+            .zip(&self.plan.waves)
+            .skip(self.resumes_at().map_or(0, |wave| wave - 1))
+        {
             lock.confirm()?;
-            if self.resumes_at() != Some(wave) && self.publish_wave(wave, hosts)? == Outcome::Proposed {
-                return Ok(Progress { outcome: Ending::Proposed, wave, waves, tally: Tally::default() });
+            if self.resumes_at() != Some(wave)
+                && self.publish_wave(wave, hosts)? == Outcome::Proposed
+            {
+                return Ok(Progress {
+                    outcome: Ending::Proposed,
+                    wave,
+                    waves,
+                    tally: Tally::default(),
+                });
             }
             let (verdict, last) = self.watch_wave(watcher, wave, hosts, &mut announce)?;
             tally = last;
             let outcome = match verdict {
                 Verdict::Passed => continue,
                 Verdict::TimedOut => Ending::TimedOut,
-                Verdict::Failed if self.revert_wave(wave, hosts)? == Outcome::Proposed => Ending::Proposed,
+                Verdict::Failed if self.revert_wave(wave, hosts)? == Outcome::Proposed => {
+                    Ending::Proposed
+                }
                 Verdict::Failed => Ending::Reverted,
             };
-            return Ok(Progress { outcome, wave, waves, tally });
+            return Ok(Progress {
+                outcome,
+                wave,
+                waves,
+                tally,
+            });
         }
-        let outcome = if self.finish()? == Outcome::Proposed { Ending::Proposed } else { Ending::Done };
-        Ok(Progress { outcome, wave: waves, waves, tally })
+        let outcome = if self.finish()? == Outcome::Proposed {
+            Ending::Proposed
+        } else {
+            Ending::Done
+        };
+        Ok(Progress {
+            outcome,
+            wave: waves,
+            waves,
+            tally,
+        })
     }
 
     /// The mirror as it is now, provided that it still stands at `wave` of this rollout.
@@ -106,7 +150,11 @@ impl<'a> Course<'a> {
                 publisher.current()? == self.first.current()?
                     && publisher.journal.position == self.first.journal.position
             }
-            _ => publisher.journal.rollout.as_ref().is_some_and(|it| it.plan == self.plan.digest && it.wave == wave),
+            _ => publisher
+                .journal
+                .rollout
+                .as_ref()
+                .is_some_and(|it| it.plan == self.plan.digest && it.wave == wave),
         };
         ensure!(ours, "another release has taken the place of this rollout");
         Ok(publisher)
@@ -117,12 +165,29 @@ impl<'a> Course<'a> {
         let (waves, base, base_serial) = (self.plan.waves.len(), self.base, self.base_serial);
         let mut journal = self.build.journal(&publisher);
         journal.reverted.clone_from(&publisher.journal.reverted);
-        journal.rollout =
-            Some(Rollout { plan: self.plan.digest, base, base_serial, serial: publisher.serial, wave, waves });
+        journal.rollout = Some(Rollout {
+            plan: self.plan.digest,
+            base,
+            base_serial,
+            serial: publisher.serial,
+            wave,
+            waves,
+        });
         let records = overlay(&publisher.records, &self.build.records, hosts);
-        let action = Action::Wave { wave, sizes: self.plan.waves.iter().map(Vec::len).collect() };
+        let action = Action::Wave {
+            wave,
+            sizes: self.plan.waves.iter().map(Vec::len).collect(),
+        };
         let source = self.build.source.clone();
-        Ok(publisher.publish(Draft { records, journal, action, source, undo: Some(base_serial) })?.outcome)
+        Ok(publisher
+            .publish(Draft {
+                records,
+                journal,
+                action,
+                source,
+                undo: Some(base_serial),
+            })?
+            .outcome)
     }
 
     fn watch_wave(
@@ -133,16 +198,24 @@ impl<'a> Course<'a> {
         announce: &mut impl FnMut(usize, &[String], &Tally),
     ) -> Result<(Verdict, Tally)> {
         let publisher = self.reopen(wave)?;
-        let members: Vec<Member> =
-            hosts.iter().filter_map(|host| publisher.records.get(host)).map(Into::into).collect();
-        let since = publisher.journal.rollout.as_ref().map_or(0, |rollout| rollout.serial);
+        let members: Vec<Member> = hosts
+            .iter()
+            .filter_map(|host| publisher.records.get(host))
+            .map(Into::into)
+            .collect();
+        let since = publisher
+            .journal
+            .rollout
+            .as_ref()
+            .map_or(0, |rollout| rollout.serial);
         let (mut release, mut shown) = (publisher.current()?.1, None);
         watcher.watch(&members, since, |tally| {
             if shown.replace(tally.clone()).as_ref() != Some(tally) {
                 announce(wave, hosts, tally);
             }
             // A mirror that is away for a moment must not end the watch.
-            let live = LiveHead::require(publisher.mirror, publisher.keys).and_then(|head| head.release());
+            let live =
+                LiveHead::require(publisher.mirror, publisher.keys).and_then(|head| head.release());
             if live.is_ok_and(|live| live != release) {
                 release = self.reopen(wave)?.current()?.1;
             }
@@ -154,10 +227,24 @@ impl<'a> Course<'a> {
         let publisher = self.reopen(wave)?;
         let ((serial, bad), base_serial) = (publisher.current()?, self.base_serial);
         let mut journal = publisher.journal.clone();
-        journal.record_revert(Reverted { serial, bad, good: self.base });
+        journal.record_revert(Reverted {
+            serial,
+            bad,
+            good: self.base,
+        });
         let records = overlay(&publisher.records, &self.base_records, hosts);
-        let undo = if wave > 1 { Some(base_serial) } else { journal.entry(base_serial).ok().and_then(|it| it.undo) };
-        let draft = Draft { records, journal, action: Action::WaveReverted { wave }, source: None, undo };
+        let undo = if wave > 1 {
+            Some(base_serial)
+        } else {
+            journal.entry(base_serial).ok().and_then(|it| it.undo)
+        };
+        let draft = Draft {
+            records,
+            journal,
+            action: Action::WaveReverted { wave },
+            source: None,
+            undo,
+        };
         Ok(publisher.publish(draft)?.outcome)
     }
 
@@ -167,7 +254,13 @@ impl<'a> Course<'a> {
         journal.reverted.clear();
         // Hosts that did not change get their new fingerprints only now.
         let (records, source) = (self.build.records.clone(), self.build.source.clone());
-        let draft = Draft { records, journal, action: Action::RolloutDone, source, undo: Some(self.base_serial) };
+        let draft = Draft {
+            records,
+            journal,
+            action: Action::RolloutDone,
+            source,
+            undo: Some(self.base_serial),
+        };
         Ok(publisher.publish(draft)?.outcome)
     }
 }

@@ -14,9 +14,20 @@ pub struct Plan {
 
 impl Plan {
     /// `base` is the release before the rollout; `live` differs from it once a wave is out.
-    pub fn new(settings: &[Wave], base: &Records, live: &Records, target: &Records) -> Result<Self> {
-        let changed = BTreeSet::from_iter([base, live].into_iter().flat_map(|old| changed_hosts(old, target)));
-        let (mut left, gone): (Vec<&str>, Vec<&str>) = changed.into_iter().partition(|host| target.contains_key(*host));
+    pub fn new(
+        settings: &[Wave],
+        base: &Records,
+        live: &Records,
+        target: &Records,
+    ) -> Result<Self> {
+        let changed = BTreeSet::from_iter(
+            [base, live]
+                .into_iter()
+                .flat_map(|old| changed_hosts(old, target)),
+        );
+        let (mut left, gone): (Vec<&str>, Vec<&str>) = changed
+            .into_iter()
+            .partition(|host| target.contains_key(*host));
         // By hash, so that a share is spread over roles and sites, and is the same every time.
         left.sort_by_cached_key(|host| Digest::of(host.as_bytes()));
         let total = left.len();
@@ -28,10 +39,17 @@ impl Plan {
                 Wave::Count(count) => take(count.get()),
                 Wave::Rest => take(total),
                 Wave::Hosts(selector) => {
-                    let hosts = target.values().map(|record| (record.name.as_str(), record.scopes.as_slice()));
-                    selector.check(hosts).context("a wave of `rollout` is empty")?;
-                    let matches =
-                        |host: &mut &str| target.get(*host).is_some_and(|it| selector.matches(host, &it.scopes));
+                    let hosts = target
+                        .values()
+                        .map(|record| (record.name.as_str(), record.scopes.as_slice()));
+                    selector
+                        .check(hosts)
+                        .context("a wave of `rollout` is empty")?;
+                    let matches = |host: &mut &str| {
+                        target
+                            .get(*host)
+                            .is_some_and(|it| selector.matches(host, &it.scopes))
+                    };
                     left.extract_if(.., matches).collect()
                 }
             });
@@ -44,8 +62,19 @@ impl Plan {
         }
         waves.iter_mut().for_each(|wave| wave.sort_unstable());
 
-        let with_ids = |wave: &Vec<&str>| Vec::from_iter(wave.iter().map(|host| target.get(*host).map(|it| it.id)));
-        let digest = Digest::of(&serde_json::to_vec(&(&waves, Vec::from_iter(waves.iter().map(with_ids))))?);
-        Ok(Self { waves: waves.into_iter().map(|wave| wave.into_iter().map(Into::into).collect()).collect(), digest })
+        let with_ids = |wave: &Vec<&str>| {
+            Vec::from_iter(wave.iter().map(|host| target.get(*host).map(|it| it.id)))
+        };
+        let digest = Digest::of(&serde_json::to_vec(&(
+            &waves,
+            Vec::from_iter(waves.iter().map(with_ids)),
+        ))?);
+        Ok(Self {
+            waves: waves
+                .into_iter()
+                .map(|wave| wave.into_iter().map(Into::into).collect())
+                .collect(),
+            digest,
+        })
     }
 }

@@ -56,7 +56,10 @@ impl Watcher<'_> {
         let (mut inbox, mut healthy_since, mut trouble) = (Inbox::default(), None, None);
         loop {
             // A collector that is down for a while says nothing about the hosts.
-            let read = self.checkins.read(&wanted).map(|listing| inbox.absorb(self.fleet, &wanted, listing.reports));
+            let read = self
+                .checkins
+                .read(&wanted)
+                .map(|listing| inbox.absorb(self.fleet, &wanted, listing.reports));
             let read_failed = read.is_err();
             if let Err(why) = read
                 && trouble.replace(why.to_string()).is_none()
@@ -68,7 +71,8 @@ impl Watcher<'_> {
             let timed_out = started.elapsed() >= self.rollout.timeout();
             match self.judge(members, &tally, timed_out) {
                 Some(Verdict::Passed) => {
-                    let soaked = healthy_since.get_or_insert_with(Instant::now).elapsed() >= self.rollout.soak();
+                    let soaked = healthy_since.get_or_insert_with(Instant::now).elapsed()
+                        >= self.rollout.soak();
                     if soaked && !read_failed {
                         return Ok((Verdict::Passed, tally));
                     }
@@ -85,9 +89,16 @@ impl Watcher<'_> {
 
     /// `None` while there is reason to wait.
     fn judge(&self, members: &[Member], tally: &Tally, timed_out: bool) -> Option<Verdict> {
-        let (failed, waiting, allowed) = (tally.failed.len(), tally.waiting.len(), self.rollout.max_failed);
+        let (failed, waiting, allowed) = (
+            tally.failed.len(),
+            tally.waiting.len(),
+            self.rollout.max_failed,
+        );
         // However many may fail, a wave has proved nothing until one of its hosts is healthy.
-        let proved = tally.healthy > 0 || members.iter().all(|it| self.checkin.is_silenced(&it.name, clock::now()));
+        let proved = tally.healthy > 0
+            || members
+                .iter()
+                .all(|it| self.checkin.is_silenced(&it.name, clock::now()));
         if failed > allowed || failed > 0 && waiting == 0 && !proved {
             Some(Verdict::Failed)
         } else if proved && (waiting == 0 || timed_out && failed + waiting <= allowed) {
@@ -100,18 +111,33 @@ impl Watcher<'_> {
     fn tally(&self, members: &[Member], inbox: &Inbox, serial: u64) -> Tally {
         let (mut tally, now) = (Tally::default(), clock::now());
         for member in members {
-            let is_fresh = |report: &Report| report.serial >= serial && report.offered == Some(member.id);
+            let is_fresh =
+                |report: &Report| report.serial >= serial && report.offered == Some(member.id);
             let machines = inbox.reports(&member.checkin.name).iter();
-            let active = machines.filter(|it| is_fresh(&it.report) || !self.checkin.is_overdue(it.time(), now));
+            let active = machines
+                .filter(|it| is_fresh(&it.report) || !self.checkin.is_overdue(it.time(), now));
             let reports: Vec<&Report> = active.map(|it| &it.report).collect();
-            let is_healthy =
-                |it: &Report| is_fresh(it) && it.outcome == Outcome::Healthy && it.bundle == Some(member.id);
-            let taking: Vec<&Report> = reports.iter().copied().filter(|it| it.outcome != Outcome::Held).collect();
-            if self.checkin.is_silenced(&member.name, now) || taking.is_empty() && !reports.is_empty() {
+            let is_healthy = |it: &Report| {
+                is_fresh(it) && it.outcome == Outcome::Healthy && it.bundle == Some(member.id)
+            };
+            let taking: Vec<&Report> = reports
+                .iter()
+                .copied()
+                .filter(|it| it.outcome != Outcome::Held)
+                .collect();
+            if self.checkin.is_silenced(&member.name, now)
+                || taking.is_empty() && !reports.is_empty()
+            {
                 tally.excused += 1;
-            } else if let Some(report) = taking.iter().find(|report| is_fresh(report) && blames_bundle(report)) {
+            } else if let Some(report) = taking
+                .iter()
+                .find(|report| is_fresh(report) && blames_bundle(report))
+            {
                 let error = printable(report.error.as_deref().unwrap_or("it failed"));
-                tally.failed.push(FailedHost { name: member.name.clone(), error });
+                tally.failed.push(FailedHost {
+                    name: member.name.clone(),
+                    error,
+                });
             } else if !taking.is_empty() && taking.into_iter().all(is_healthy) {
                 tally.healthy += 1;
             } else {
@@ -126,14 +152,21 @@ impl Watcher<'_> {
 fn blames_bundle(report: &Report) -> bool {
     let is_bad = |outcome: Outcome| matches!(outcome, Outcome::Failed | Outcome::Degraded);
     let scope_failed = report.scopes.iter().any(|scope| is_bad(scope.outcome));
-    report.outcome == Outcome::Degraded || is_bad(report.outcome) && (scope_failed || report.bundle != report.offered)
+    report.outcome == Outcome::Degraded
+        || is_bad(report.outcome) && (scope_failed || report.bundle != report.offered)
 }
 
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} healthy", self.healthy)?;
-        let others =
-            [(self.failed.len(), "failed"), (self.waiting.len(), "awaited"), (self.excused, "held or silenced")];
-        others.iter().filter(|(count, _)| *count > 0).try_for_each(|(count, what)| write!(f, ", {count} {what}"))
+        let others = [
+            (self.failed.len(), "failed"),
+            (self.waiting.len(), "awaited"),
+            (self.excused, "held or silenced"),
+        ];
+        others
+            .iter()
+            .filter(|(count, _)| *count > 0)
+            .try_for_each(|(count, what)| write!(f, ", {count} {what}"))
     }
 }

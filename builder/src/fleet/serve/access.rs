@@ -19,9 +19,17 @@ impl Access {
     /// The answer for a request that may not pass.
     pub fn refusal(&self, headers: &HeaderMap) -> Option<Response> {
         match self {
-            Self::Password(wanted) if password(headers).is_some_and(|given| is_same(&given, wanted.as_bytes())) => None,
+            Self::Password(wanted)
+                if password(headers).is_some_and(|given| is_same(&given, wanted.as_bytes())) =>
+            {
+                None
+            }
             Self::Password(_) => Some(
-                (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Basic realm=\"imprint\"")]).into_response(),
+                (
+                    StatusCode::UNAUTHORIZED,
+                    [(header::WWW_AUTHENTICATE, "Basic realm=\"imprint\"")],
+                )
+                    .into_response(),
             ),
             Self::Local if is_local(headers) => None,
             Self::Local | Self::Nobody => {
@@ -38,17 +46,31 @@ pub fn is_same(given: &[u8], wanted: &[u8]) -> bool {
 }
 
 fn password(headers: &HeaderMap) -> Option<Vec<u8>> {
-    let encoded = headers.get(header::AUTHORIZATION)?.to_str().ok()?.strip_prefix("Basic ")?;
-    BASE64_STANDARD.decode(encoded).ok()?.splitn(2, |&byte| byte == b':').nth(1).map(<[u8]>::to_vec)
+    let encoded = headers
+        .get(header::AUTHORIZATION)?
+        .to_str()
+        .ok()?
+        .strip_prefix("Basic ")?;
+    BASE64_STANDARD
+        .decode(encoded)
+        .ok()?
+        .splitn(2, |&byte| byte == b':')
+        .nth(1)
+        .map(<[u8]>::to_vec)
 }
 
 /// Another name in `Host` means a proxy, or a web page that has pointed its own name at loopback.
 fn is_local(headers: &HeaderMap) -> bool {
-    let authority =
-        headers.get(header::HOST).and_then(|host| axum::http::uri::Authority::try_from(host.as_bytes()).ok());
+    let authority = headers
+        .get(header::HOST)
+        .and_then(|host| axum::http::uri::Authority::try_from(host.as_bytes()).ok());
     let is_loopback = |host: &str| {
         host == "localhost"
-            || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+            || host
+                .trim_matches(['[', ']'])
+                .parse::<IpAddr>()
+                .is_ok_and(|address| address.is_loopback())
     };
-    authority.is_some_and(|it| is_loopback(it.host())) && !PROXY_HEADERS.iter().any(|name| headers.contains_key(*name))
+    authority.is_some_and(|it| is_loopback(it.host()))
+        && !PROXY_HEADERS.iter().any(|name| headers.contains_key(*name))
 }

@@ -46,10 +46,15 @@ pub struct Collector {
 
 impl Collector {
     pub fn open(mirror: Mirror, keys: Keyring, folder: PathBuf) -> Result<Self> {
-        let read =
-            || fs::create_dir_all(&folder).map_err(Into::into).and_then(|()| checkins::read_folder(&folder, |_| false));
+        let read = || {
+            fs::create_dir_all(&folder)
+                .map_err(Into::into)
+                .and_then(|()| checkins::read_folder(&folder, |_| false))
+        };
         let mut inbox = Inbox::default();
-        inbox.ignored = read().with_context(|| format!("cannot keep check-ins in {}", folder.display()))?.ignored;
+        inbox.ignored = read()
+            .with_context(|| format!("cannot keep check-ins in {}", folder.display()))?
+            .ignored;
         let turns = std::array::from_fn(|_| Mutex::default());
         Ok(Self {
             mirror,
@@ -71,20 +76,38 @@ impl Collector {
         let _following = self.following.lock();
         let old = self.view();
         let stored = self.mirror.read(HEAD_PATH, MAX_HEAD_BYTES)?;
-        if stored.is_none_or(|stored| old.head.as_ref().is_some_and(|head| head.bytes() == stored.bytes)) {
+        if stored.is_none_or(|stored| {
+            old.head
+                .as_ref()
+                .is_some_and(|head| head.bytes() == stored.bytes)
+        }) {
             return Ok(());
         }
         let head = LiveHead::require(&self.mirror, &self.keys)?;
         let roster = Roster::read(&self.mirror, &self.keys, &head)?;
-        let newcomers = inbox::directory(roster.members.iter().filter(|it| old.member(&it.checkin.name).is_none()));
+        let newcomers = inbox::directory(
+            roster
+                .members
+                .iter()
+                .filter(|it| old.member(&it.checkin.name).is_none()),
+        );
         if !newcomers.is_empty() {
             let mut stored = Inbox::default();
             let listing = checkins::read_folder(&self.folder, |name| newcomers.contains_key(name))?;
             stored.absorb(self.keys.fleet(), &newcomers, listing.reports);
             self.inbox.lock().merge(stored);
         }
-        let places = roster.members.iter().enumerate().map(|(at, member)| (member.checkin.name, at)).collect();
-        *self.view.lock() = Arc::new(View { head: Some(head), roster, places });
+        let places = roster
+            .members
+            .iter()
+            .enumerate()
+            .map(|(at, member)| (member.checkin.name, at))
+            .collect();
+        *self.view.lock() = Arc::new(View {
+            head: Some(head),
+            roster,
+            places,
+        });
         Ok(())
     }
 
@@ -94,7 +117,11 @@ impl Collector {
             // A new host may be quicker than the regular look at the mirror, which reports any trouble.
             let _ = self.follow_mirror();
         }
-        let envelope = Envelope { name, received: Some(clock::now()), sealed };
+        let envelope = Envelope {
+            name,
+            received: Some(clock::now()),
+            sealed,
+        };
         let new = match Verified::new(self.keys.fleet(), self.view().member(&name), envelope) {
             Ok(new) => new,
             Err(rejection) => return self.reject(rejection).map(Err),
@@ -105,7 +132,9 @@ impl Collector {
         }
         self.write(&file_name(&new), &new.envelope.sealed)?;
         let evicted = self.inbox.lock().insert(new.into());
-        evicted.map(|old| fs::remove_file(self.folder.join(file_name(&old)))).transpose()?;
+        evicted
+            .map(|old| fs::remove_file(self.folder.join(file_name(&old))))
+            .transpose()?;
         Ok(Ok(()))
     }
 
@@ -132,9 +161,19 @@ impl Collector {
         self.inbox.lock().clone()
     }
 
-    pub fn with_status<T>(&self, settings: &CheckinSettings, work: impl FnOnce(&FleetStatus<'_>) -> T) -> T {
+    pub fn with_status<T>(
+        &self,
+        settings: &CheckinSettings,
+        work: impl FnOnce(&FleetStatus<'_>) -> T,
+    ) -> T {
         let (view, inbox) = (self.view(), self.inbox());
-        work(&FleetStatus::new(self.keys.fleet(), view.head.as_ref(), &view.roster, &inbox, settings))
+        work(&FleetStatus::new(
+            self.keys.fleet(),
+            view.head.as_ref(),
+            &view.roster,
+            &inbox,
+            settings,
+        ))
     }
 
     pub fn has_release(&self) -> bool {
@@ -144,5 +183,9 @@ impl Collector {
 
 /// The instance is a host's own text, so only its hash goes into a path.
 fn file_name(verified: &Verified) -> String {
-    format!("{}.{}", verified.envelope.name, Digest::of(verified.report.instance.as_bytes()).short())
+    format!(
+        "{}.{}",
+        verified.envelope.name,
+        Digest::of(verified.report.instance.as_bytes()).short()
+    )
 }

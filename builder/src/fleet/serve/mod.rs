@@ -68,9 +68,17 @@ pub fn serve(
     server.collector.follow_mirror()?;
     // The usual soft limit would allow only a thousand hosts at a time. Failing to raise it is no reason to stop.
     let limit = getrlimit(Resource::Nofile);
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().enable_all().max_blocking_threads(MAX_WORKING_THREADS).build()?;
+    let _ = setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: limit.maximum,
+            ..limit
+        },
+    );
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .max_blocking_threads(MAX_WORKING_THREADS)
+        .build()?;
     let router = routes::router(server.clone());
     std::thread::spawn(move || server.watch());
     ready();
@@ -86,7 +94,10 @@ async fn accept(listener: TcpListener, router: axum::Router) -> Result<()> {
     loop {
         let (socket, _) = axum::serve::Listener::accept(&mut listener).await;
         if socket.set_nodelay(true).is_ok() {
-            tokio::spawn(http.serve_connection(TokioIo::new(socket), TowerToHyperService::new(router.clone())));
+            tokio::spawn(http.serve_connection(
+                TokioIo::new(socket),
+                TowerToHyperService::new(router.clone()),
+            ));
         }
     }
 }
@@ -100,9 +111,15 @@ impl Server {
     fn watch(&self) {
         loop {
             let started = Instant::now();
-            let results = [self.collector.follow_mirror(), self.reload_settings(), self.alert()];
+            let results = [
+                self.collector.follow_mirror(),
+                self.reload_settings(),
+                self.alert(),
+            ];
             let errors: Vec<anyhow::Error> = results.into_iter().filter_map(Result::err).collect();
-            errors.iter().for_each(|why| anstream::eprintln!("warning: {why:#}"));
+            errors
+                .iter()
+                .for_each(|why| anstream::eprintln!("warning: {why:#}"));
             // However large the fleet, most of the time stays for the hosts.
             let rest = (20 * started.elapsed()).clamp(WATCH_EVERY, RETRY_AFTER);
             std::thread::sleep(if errors.is_empty() { rest } else { RETRY_AFTER });
@@ -117,7 +134,15 @@ impl Server {
 
     fn alert(&self) -> Result<()> {
         let settings = self.settings();
-        let Some(command) = settings.notify.as_ref().filter(|_| self.collector.has_release()) else { return Ok(()) };
-        self.collector.with_status(&settings, |status| alerts::notify(status, command, &self.site, &self.checkins))
+        let Some(command) = settings
+            .notify
+            .as_ref()
+            .filter(|_| self.collector.has_release())
+        else {
+            return Ok(());
+        };
+        self.collector.with_status(&settings, |status| {
+            alerts::notify(status, command, &self.site, &self.checkins)
+        })
     }
 }

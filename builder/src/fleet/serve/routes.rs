@@ -28,13 +28,31 @@ type Shared = State<Arc<Server>>;
 
 pub fn router(server: Arc<Server>) -> Router {
     Router::new()
-        .route("/head", get(|server| mirror_file(server, HEAD_PATH.to_owned(), CACHE_BRIEFLY)))
+        .route(
+            "/head",
+            get(|server| mirror_file(server, HEAD_PATH.to_owned(), CACHE_BRIEFLY)),
+        )
         .route("/objects/{folder}/{name}", get(object))
         .route("/checkins/", get(listing))
         .route("/checkins/{name}", get(newest_report).put(take_report))
-        .route("/", status_route("text/html; charset=utf-8", |status| page::render(status, true)))
-        .route("/status.json", status_route("application/json", |status| Ok(serde_json::to_string(status)?)))
-        .route("/metrics", status_route("text/plain; version=0.0.4", |status| Ok(metrics::prometheus(status))))
+        .route(
+            "/",
+            status_route("text/html; charset=utf-8", |status| {
+                page::render(status, true)
+            }),
+        )
+        .route(
+            "/status.json",
+            status_route("application/json", |status| {
+                Ok(serde_json::to_string(status)?)
+            }),
+        )
+        .route(
+            "/metrics",
+            status_route("text/plain; version=0.0.4", |status| {
+                Ok(metrics::prometheus(status))
+            }),
+        )
         .layer(DefaultBodyLimit::max(MAX_REPORT_BYTES as usize))
         .with_state(server)
 }
@@ -56,27 +74,46 @@ async fn mirror_file(State(server): Shared, path: String, cache: &'static str) -
 }
 
 async fn newest_report(State(server): Shared, Path(name): Path<String>) -> Response {
-    let report = name.parse().ok().and_then(|name| server.collector.newest(&name));
-    report.map_or_else(not_found, |report| found(BINARY, NO_CACHE, report.envelope.sealed.clone()))
+    let report = name
+        .parse()
+        .ok()
+        .and_then(|name| server.collector.newest(&name));
+    report.map_or_else(not_found, |report| {
+        found(BINARY, NO_CACHE, report.envelope.sealed.clone())
+    })
 }
 
-async fn take_report(State(server): Shared, Path(name): Path<String>, request: Request) -> Response {
-    let Ok(body) = tokio::time::timeout(super::PATIENCE, Bytes::from_request(request, &())).await else {
+async fn take_report(
+    State(server): Shared,
+    Path(name): Path<String>,
+    request: Request,
+) -> Response {
+    let Ok(body) = tokio::time::timeout(super::PATIENCE, Bytes::from_request(request, &())).await
+    else {
         return StatusCode::REQUEST_TIMEOUT.into_response();
     };
     let too_large = |why: &BytesRejection| why.status() == StatusCode::PAYLOAD_TOO_LARGE;
     off_thread(move || {
         let taken = match (name.parse::<Locator>(), body) {
             (Ok(name), Ok(sealed)) => server.collector.accept(name, sealed.into())?,
-            (_, Err(why)) if too_large(&why) => Err(server.collector.reject(Rejection::Oversized)?),
+            (_, Err(why)) if too_large(&why) => {
+                Err(server.collector.reject(Rejection::Oversized)?)
+            }
             (_, Err(why)) => return Ok(why.into_response()),
             (Err(_), _) => Err(server.collector.reject(Rejection::Unknown)?),
         };
         let answer = match taken {
             Ok(()) => (StatusCode::NO_CONTENT, ""),
-            Err(Rejection::Forged) => (StatusCode::FORBIDDEN, "the host did not sign this report\n"),
-            Err(Rejection::Replayed) => (StatusCode::CONFLICT, "a report as new as this one is here already\n"),
-            Err(Rejection::Oversized) => (StatusCode::PAYLOAD_TOO_LARGE, "the report is too large\n"),
+            Err(Rejection::Forged) => {
+                (StatusCode::FORBIDDEN, "the host did not sign this report\n")
+            }
+            Err(Rejection::Replayed) => (
+                StatusCode::CONFLICT,
+                "a report as new as this one is here already\n",
+            ),
+            Err(Rejection::Oversized) => {
+                (StatusCode::PAYLOAD_TOO_LARGE, "the report is too large\n")
+            }
             Err(Rejection::Unknown) => (StatusCode::NOT_FOUND, "the release has no such host\n"),
         };
         Ok(answer.into_response())
@@ -85,32 +122,55 @@ async fn take_report(State(server): Shared, Path(name): Path<String>, request: R
 }
 
 async fn listing(State(server): Shared, headers: HeaderMap) -> Response {
-    if !headers.get(CREDENTIAL_HEADER).is_some_and(|given| is_same(given.as_bytes(), server.credential.as_bytes())) {
+    if !headers
+        .get(CREDENTIAL_HEADER)
+        .is_some_and(|given| is_same(given.as_bytes(), server.credential.as_bytes()))
+    {
         return StatusCode::FORBIDDEN.into_response();
     }
     off_thread(move || {
         let inbox = server.collector.inbox();
-        let listing = Listing { ignored: inbox.ignored, reports: inbox.all().map(|it| &it.envelope).collect() };
+        let listing = Listing {
+            ignored: inbox.ignored,
+            reports: inbox.all().map(|it| &it.envelope).collect(),
+        };
         Ok(found(LISTING_TYPE, NO_CACHE, serde_json::to_vec(&listing)?))
     })
     .await
 }
 
-fn status_route(kind: &'static str, render: fn(&FleetStatus<'_>) -> Result<String>) -> MethodRouter<Arc<Server>> {
+fn status_route(
+    kind: &'static str,
+    render: fn(&FleetStatus<'_>) -> Result<String>,
+) -> MethodRouter<Arc<Server>> {
     get(async move |State(server): Shared, headers: HeaderMap| {
         if let Some(refusal) = server.access.refusal(&headers) {
             return refusal;
         }
         off_thread(move || {
             server.collector.follow_mirror()?;
-            Ok(found(kind, NO_CACHE, server.collector.with_status(&server.settings(), render)?.into_bytes()))
+            Ok(found(
+                kind,
+                NO_CACHE,
+                server
+                    .collector
+                    .with_status(&server.settings(), render)?
+                    .into_bytes(),
+            ))
         })
         .await
     })
 }
 
 fn found(kind: &'static str, cache: &'static str, body: Vec<u8>) -> Response {
-    ([(header::CONTENT_TYPE, kind), (header::CACHE_CONTROL, cache), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")], body)
+    (
+        [
+            (header::CONTENT_TYPE, kind),
+            (header::CACHE_CONTROL, cache),
+            (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        ],
+        body,
+    )
         .into_response()
 }
 
@@ -120,8 +180,11 @@ fn not_found() -> Response {
 
 /// For work that reads, writes or verifies. An error goes to the log and not to the caller.
 async fn off_thread(work: impl FnOnce() -> Result<Response> + Send + 'static) -> Response {
-    tokio::task::spawn_blocking(work).await.unwrap_or_else(|why| Err(why.into())).unwrap_or_else(|why| {
-        anstream::eprintln!("error: {why:#}");
-        StatusCode::INTERNAL_SERVER_ERROR.into_response()
-    })
+    tokio::task::spawn_blocking(work)
+        .await
+        .unwrap_or_else(|why| Err(why.into()))
+        .unwrap_or_else(|why| {
+            anstream::eprintln!("error: {why:#}");
+            StatusCode::INTERNAL_SERVER_ERROR.into_response()
+        })
 }

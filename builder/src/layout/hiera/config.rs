@@ -6,7 +6,15 @@ use crate::diagnostic::{Diagnostic, Source, Span};
 use crate::yaml::{self, Dialect, Node};
 
 const BACKEND_KEYS: [&str; 4] = ["data_hash", "lookup_key", "data_dig", "hiera3_backend"];
-const LOCATION_KEYS: [&str; 7] = ["path", "paths", "glob", "globs", "mapped_paths", "uri", "uris"];
+const LOCATION_KEYS: [&str; 7] = [
+    "path",
+    "paths",
+    "glob",
+    "globs",
+    "mapped_paths",
+    "uri",
+    "uris",
+];
 
 pub struct LevelConfig {
     pub datadir: Pattern,
@@ -33,7 +41,10 @@ pub struct Pattern {
 
 impl Pattern {
     fn of(node: &Node) -> Result<Self, Diagnostic> {
-        Ok(Self { text: node.text()?.clone(), span: node.span.clone() })
+        Ok(Self {
+            text: node.text()?.clone(),
+            span: node.span.clone(),
+        })
     }
 }
 
@@ -41,18 +52,39 @@ impl Pattern {
 pub fn parse(source: &Arc<Source>) -> Result<Vec<LevelConfig>, Diagnostic> {
     let file = yaml::parse(source, Dialect::Psych)?;
     let version = get(&file, "version");
-    if version.and_then(Node::as_scalar).is_none_or(|version| &*version.text != "5") {
-        let problem = Diagnostic::error("imprint reads only Hiera's `version: 5`").in_file(source.path());
+    if version
+        .and_then(Node::as_scalar)
+        .is_none_or(|version| &*version.text != "5")
+    {
+        let problem =
+            Diagnostic::error("imprint reads only Hiera's `version: 5`").in_file(source.path());
         return Err(problem.at(version.map(|node| &node.span)));
     }
-    refuse_unknown(&file, &["version", "defaults", "hierarchy", "plan_hierarchy"])?;
+    refuse_unknown(
+        &file,
+        &["version", "defaults", "hierarchy", "plan_hierarchy"],
+    )?;
     let defaults = get(&file, "defaults");
-    defaults.map(|node| refuse_unknown(node, &[&["datadir", "options"], &BACKEND_KEYS[..]].concat())).transpose()?;
+    defaults
+        .map(|node| refuse_unknown(node, &[&["datadir", "options"], &BACKEND_KEYS[..]].concat()))
+        .transpose()?;
     let Some(hierarchy) = get(&file, "hierarchy") else {
-        let common = Pattern { text: "common.yaml".into(), span: file.span.clone() };
-        return Ok(vec![level(&file, defaults, Locations::Paths(vec![common]))?]);
+        let common = Pattern {
+            text: "common.yaml".into(),
+            span: file.span.clone(),
+        };
+        return Ok(vec![level(
+            &file,
+            defaults,
+            Locations::Paths(vec![common]),
+        )?]);
     };
-    let known = [&["name", "datadir", "options"], &BACKEND_KEYS[..], &LOCATION_KEYS].concat();
+    let known = [
+        &["name", "datadir", "options"],
+        &BACKEND_KEYS[..],
+        &LOCATION_KEYS,
+    ]
+    .concat();
     let read = |node| {
         refuse_unknown(node, &known)?;
         dialect(node, defaults)?;
@@ -63,13 +95,20 @@ pub fn parse(source: &Arc<Source>) -> Result<Vec<LevelConfig>, Diagnostic> {
 
 /// Ruby's `:symbol` keys are read as the plain ones.
 fn get<'a>(node: &'a Node, key: &str) -> Option<&'a Node> {
-    node.get(key).or_else(|| node.get(&format!(":{key}"))).filter(|value| !value.is_null())
+    node.get(key)
+        .or_else(|| node.get(&format!(":{key}")))
+        .filter(|value| !value.is_null())
 }
 
 fn refuse_unknown(node: &Node, known: &[&str]) -> Result<(), Diagnostic> {
-    match node.entries()?.iter().find(|entry| !known.contains(&entry.name.trim_start_matches(':'))) {
+    match node
+        .entries()?
+        .iter()
+        .find(|entry| !known.contains(&entry.name.trim_start_matches(':')))
+    {
         Some(entry) => {
-            let problem = Diagnostic::error(format!("unknown key `{}`", entry.name)).at(&entry.key.span);
+            let problem =
+                Diagnostic::error(format!("unknown key `{}`", entry.name)).at(&entry.key.span);
             Err(problem.suggest(&entry.name, known))
         }
         None => Ok(()),
@@ -77,46 +116,83 @@ fn refuse_unknown(node: &Node, known: &[&str]) -> Result<(), Diagnostic> {
 }
 
 /// The one of `keys` that `node` has.
-fn one_of<'a>(node: &'a Node, keys: &[&'static str]) -> Result<Option<(&'static str, &'a Node)>, Diagnostic> {
+fn one_of<'a>(
+    node: &'a Node,
+    keys: &[&'static str],
+) -> Result<Option<(&'static str, &'a Node)>, Diagnostic> {
     let mut found = keys.iter().filter_map(|&key| Some((key, get(node, key)?)));
     match (found.next(), found.next()) {
-        (Some((first, _)), Some((second, value))) => {
-            Err(Diagnostic::error(format!("a level cannot have both `{first}` and `{second}`")).at(&value.span))
-        }
+        (Some((first, _)), Some((second, value))) => Err(Diagnostic::error(format!(
+            "a level cannot have both `{first}` and `{second}`"
+        ))
+        .at(&value.span)),
         (only, _) => Ok(only),
     }
 }
 
-fn level(node: &Node, defaults: Option<&Node>, locations: Locations) -> Result<LevelConfig, Diagnostic> {
+fn level(
+    node: &Node,
+    defaults: Option<&Node>,
+    locations: Locations,
+) -> Result<LevelConfig, Diagnostic> {
     let datadir = match get(node, "datadir").or_else(|| get(defaults?, "datadir")) {
         Some(datadir) => Pattern::of(datadir)?,
-        None => Pattern { text: "data".into(), span: node.span.clone() },
+        None => Pattern {
+            text: "data".into(),
+            span: node.span.clone(),
+        },
     };
-    Ok(LevelConfig { datadir, dialect: dialect(node, defaults)?, locations })
+    Ok(LevelConfig {
+        datadir,
+        dialect: dialect(node, defaults)?,
+        locations,
+    })
 }
 
 /// eyaml's files are YAML. Their plain values are read, and reaching an encrypted one is an error.
 fn dialect(node: &Node, defaults: Option<&Node>) -> Result<Dialect, Diagnostic> {
-    let inherited = defaults.map(|defaults| one_of(defaults, &BACKEND_KEYS)).transpose()?.flatten();
-    let Some((kind, name)) = one_of(node, &BACKEND_KEYS)?.or(inherited) else { return Ok(Dialect::Psych) };
+    let inherited = defaults
+        .map(|defaults| one_of(defaults, &BACKEND_KEYS))
+        .transpose()?
+        .flatten();
+    let Some((kind, name)) = one_of(node, &BACKEND_KEYS)?.or(inherited) else {
+        return Ok(Dialect::Psych);
+    };
     match (kind, &**name.text()?) {
         ("data_hash", "yaml_data") | ("lookup_key", "eyaml_lookup_key") => Ok(Dialect::Psych),
         ("data_hash", "json_data") => Ok(Dialect::Json),
-        (_, backend) => Err(Diagnostic::error(format!("imprint cannot run the backend `{backend}`"))
-            .at(&name.span)
-            .help("it reads `yaml_data` and `json_data`; export this level to one of them")),
+        (_, backend) => Err(Diagnostic::error(format!(
+            "imprint cannot run the backend `{backend}`"
+        ))
+        .at(&name.span)
+        .help("it reads `yaml_data` and `json_data`; export this level to one of them")),
     }
 }
 
 fn locations(node: &Node) -> Result<Locations, Diagnostic> {
-    let patterns = |value: &Node| value.items().iter().map(Pattern::of).collect::<Result<Vec<_>, _>>();
+    let patterns = |value: &Node| {
+        value
+            .items()
+            .iter()
+            .map(Pattern::of)
+            .collect::<Result<Vec<_>, _>>()
+    };
     match one_of(node, &LOCATION_KEYS)? {
         Some(("path" | "paths", value)) => patterns(value).map(Locations::Paths),
         Some(("glob" | "globs", value)) => patterns(value).map(Locations::Globs),
         Some(("mapped_paths", value)) => match <[Pattern; 3]>::try_from(patterns(value)?) {
-            Ok([list, element, path]) => Ok(Locations::Mapped { list, element: element.text, path }),
-            Err(_) => Err(value.expected("three items: a variable, a name for its elements, and a path")),
+            Ok([list, element, path]) => Ok(Locations::Mapped {
+                list,
+                element: element.text,
+                path,
+            }),
+            Err(_) => {
+                Err(value.expected("three items: a variable, a name for its elements, and a path"))
+            }
         },
-        _ => Err(Diagnostic::error("a level needs `path`, `paths`, `glob`, `globs` or `mapped_paths`").at(&node.span)),
+        _ => Err(Diagnostic::error(
+            "a level needs `path`, `paths`, `glob`, `globs` or `mapped_paths`",
+        )
+        .at(&node.span)),
     }
 }

@@ -28,17 +28,35 @@ pub struct Hierarchy {
 
 impl Hierarchy {
     pub fn new(root: Arc<Path>, levels: Vec<LevelConfig>) -> Self {
-        let (yaml_files, json_files) = (Memo::bounded(REMEMBERED_PATHS), Memo::bounded(REMEMBERED_PATHS));
-        Self { root, levels, yaml_files, json_files, globs: Memo::bounded(REMEMBERED_PATHS) }
+        let (yaml_files, json_files) = (
+            Memo::bounded(REMEMBERED_PATHS),
+            Memo::bounded(REMEMBERED_PATHS),
+        );
+        Self {
+            root,
+            levels,
+            yaml_files,
+            json_files,
+            globs: Memo::bounded(REMEMBERED_PATHS),
+        }
     }
 
-    pub fn levels(&self, host: &str, scope: &Map, warnings: &mut Diagnostics) -> Result<Vec<Level>, Diagnostic> {
+    pub fn levels(
+        &self,
+        host: &str,
+        scope: &Map,
+        warnings: &mut Diagnostics,
+    ) -> Result<Vec<Level>, Diagnostic> {
         let mut levels = Vec::with_capacity(self.levels.len());
         for config in &self.levels {
             let mut level = Level::new();
             for path in self.paths(config, scope)? {
                 let loaded = self.load(&path, config.dialect, host)?;
-                warnings.extend(loaded.iter().flat_map(|(_, warnings)| warnings.iter().cloned()));
+                warnings.extend(
+                    loaded
+                        .iter()
+                        .flat_map(|(_, warnings)| warnings.iter().cloned()),
+                );
                 level.push(loaded.map(|(file, _)| file));
             }
             levels.push(level);
@@ -49,32 +67,51 @@ impl Hierarchy {
     fn paths(&self, config: &LevelConfig, scope: &Map) -> Result<Vec<String>, Diagnostic> {
         let datadir = self.filled("", &config.datadir, scope)?;
         match &config.locations {
-            Locations::Paths(paths) => paths.iter().map(|path| self.filled(&datadir, path, scope)).collect(),
+            Locations::Paths(paths) => paths
+                .iter()
+                .map(|path| self.filled(&datadir, path, scope))
+                .collect(),
             Locations::Globs(globs) => {
                 let mut paths = Vec::new();
                 for pattern in globs {
                     let glob = self.filled(&datadir, pattern, scope)?;
-                    let found = self.globs.get_or_make(&glob, || glob::expand(&self.root, &glob).map(Arc::from));
+                    let found = self
+                        .globs
+                        .get_or_make(&glob, || glob::expand(&self.root, &glob).map(Arc::from));
                     let place = |problem: Diagnostic| problem.also(&pattern.span, "for this glob");
                     paths.extend_from_slice(&found.map_err(place)?);
                 }
                 Ok(paths)
             }
-            Locations::Mapped { list, element, path } => {
+            Locations::Mapped {
+                list,
+                element,
+                path,
+            } => {
                 let elements = match Lookup::without_data(scope).variable(&list.text) {
                     Ok(Value::List(items)) => items.to_vec(),
                     Ok(Value::Null) => Vec::new(),
-                    Ok(Value::String(text)) => Vec::from_iter((!text.is_empty()).then_some(text.into())),
-                    Ok(Value::Map(map)) => {
-                        map.iter().map(|(key, item)| vec![key.clone().into(), item.clone()].into()).collect()
+                    Ok(Value::String(text)) => {
+                        Vec::from_iter((!text.is_empty()).then_some(text.into()))
                     }
+                    Ok(Value::Map(map)) => map
+                        .iter()
+                        .map(|(key, item)| vec![key.clone().into(), item.clone()].into())
+                        .collect(),
                     Ok(other) => {
-                        return Err(Diagnostic::error(format!("this is {}, not a list", other.kind())).at(&list.span));
+                        return Err(Diagnostic::error(format!(
+                            "this is {}, not a list",
+                            other.kind()
+                        ))
+                        .at(&list.span));
                     }
                     Err(problem) => return Err(problem.at(&list.span)),
                 };
                 let with = |value| scope.overlaid(&Map::from_iter([(element.clone(), value)]));
-                elements.into_iter().map(|value| self.filled(&datadir, path, &with(value))).collect()
+                elements
+                    .into_iter()
+                    .map(|value| self.filled(&datadir, path, &with(value)))
+                    .collect()
             }
         }
     }
@@ -87,9 +124,11 @@ impl Hierarchy {
         }
         match Path::new(&path).strip_prefix(&self.root) {
             Ok(within) => Ok(within.to_string_lossy().into_owned()),
-            Err(_) if pattern.text.starts_with('/') => Err(Diagnostic::error(format!("`{path}` is outside the site"))
-                .at(&pattern.span)
-                .help("give it relative to hiera.yaml")),
+            Err(_) if pattern.text.starts_with('/') => {
+                Err(Diagnostic::error(format!("`{path}` is outside the site"))
+                    .at(&pattern.span)
+                    .help("give it relative to hiera.yaml"))
+            }
             // An unset variable left the slash in front, and Puppet finds no file there.
             Err(_) => Ok(String::new()),
         }
@@ -97,12 +136,18 @@ impl Hierarchy {
 
     fn load(&self, path: &str, dialect: Dialect, host: &str) -> Loaded {
         let read = || {
-            let Some(source) = listing::read_if_present(&self.root, path)? else { return Ok(None) };
+            let Some(source) = listing::read_if_present(&self.root, path)? else {
+                return Ok(None);
+            };
             let (node, mut warnings) = yaml::parse_with_warnings(&source, dialect)?;
             let file = match node.entries() {
                 Ok(_) => DataFile::new(&node, dialect)?,
                 Err(problem) => {
-                    warnings.push(problem.into_warning().label("so Puppet reads nothing from this file"));
+                    warnings.push(
+                        problem
+                            .into_warning()
+                            .label("so Puppet reads nothing from this file"),
+                    );
                     DataFile::default()
                 }
             };
@@ -114,7 +159,11 @@ impl Hierarchy {
         if stem.split('/').any(|part| part == host || part == short) {
             return read();
         }
-        let files = if dialect == Dialect::Json { &self.json_files } else { &self.yaml_files };
+        let files = if dialect == Dialect::Json {
+            &self.json_files
+        } else {
+            &self.yaml_files
+        };
         files.get_or_make(path, read)
     }
 }

@@ -39,9 +39,15 @@ struct Host {
 }
 
 impl Hiera {
-    pub fn open(root: &Arc<Path>, settings: &Settings, options: &SiteOptions) -> Result<Self, Diagnostic> {
+    pub fn open(
+        root: &Arc<Path>,
+        settings: &Settings,
+        options: &SiteOptions,
+    ) -> Result<Self, Diagnostic> {
         let source = listing::read_yaml_if_present(root, "hiera")?;
-        let source = source.ok_or_else(|| Diagnostic::error("a Hiera tree needs this file").in_file("hiera.yaml"))?;
+        let source = source.ok_or_else(|| {
+            Diagnostic::error("a Hiera tree needs this file").in_file("hiera.yaml")
+        })?;
         let hierarchy = Hierarchy::new(root.clone(), config::parse(&source)?);
         let facts = FactsFolder::open(root, options.facts.as_deref())?;
         let names = facts.hosts();
@@ -69,7 +75,12 @@ impl Hiera {
             };
             let (scope, mut warnings) = (facts::scope(name, &facts), Diagnostics::new());
             let levels = self.hierarchy.levels(name, &scope, &mut warnings)?;
-            Ok(Arc::new(Host { facts, scope, levels, warnings }))
+            Ok(Arc::new(Host {
+                facts,
+                scope,
+                levels,
+                warnings,
+            }))
         })
     }
 
@@ -82,19 +93,39 @@ impl Hiera {
         let mut lookup = self.lookup(host)?;
         let chosen = self.roles_key.as_deref();
         for key in chosen.map_or(DEFAULT_ROLES_KEYS.to_vec(), |key| vec![key]) {
-            let Some(value) = lookup.get(&key.into())?.filter(|value| !value.is_null()) else { continue };
-            let data: Vec<_> = host.levels.iter().flatten().flatten().filter_map(|file| file.get(key)).collect();
-            let items = value.as_list().map_or(std::slice::from_ref(&value), |list| list);
+            let Some(value) = lookup.get(&key.into())?.filter(|value| !value.is_null()) else {
+                continue;
+            };
+            let data: Vec<_> = host
+                .levels
+                .iter()
+                .flatten()
+                .flatten()
+                .filter_map(|file| file.get(key))
+                .collect();
+            let items = value
+                .as_list()
+                .map_or(std::slice::from_ref(&value), |list| list);
             let role = |item: &Value| {
                 let name = item.as_str()?;
                 let written = data.iter().find_map(|datum| datum.locate_item(name));
-                Some((name.into(), written.or(data.first().map(|datum| &datum.span)).cloned()))
+                Some((
+                    name.into(),
+                    written.or(data.first().map(|datum| &datum.span)).cloned(),
+                ))
             };
-            match items.iter().filter(|item| item.as_str() != Some("")).map(role).collect() {
+            match items
+                .iter()
+                .filter(|item| item.as_str() != Some(""))
+                .map(role)
+                .collect()
+            {
                 Some(roles) => return Ok(roles),
                 None if chosen.is_none() => {}
                 None => {
-                    let problem = Diagnostic::error(format!("`{key}` must be a role's name, or a list of them"));
+                    let problem = Diagnostic::error(format!(
+                        "`{key}` must be a role's name, or a list of them"
+                    ));
                     return Err(problem.at(data.first().map(|datum| &datum.span)));
                 }
             }
@@ -125,7 +156,10 @@ impl Inventory for Hiera {
     }
 
     fn parameter(&self, host: &str, key: &str) -> Option<Value> {
-        self.lookup(&*self.host(host).ok()?).ok()?.get(&key.into()).ok()?
+        self.lookup(&*self.host(host).ok()?)
+            .ok()?
+            .get(&key.into())
+            .ok()?
     }
 
     fn trace(&self, host: &str, _: Option<&str>, path: &[String]) -> Result<Trace, Diagnostics> {

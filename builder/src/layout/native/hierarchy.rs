@@ -48,16 +48,27 @@ pub struct Bindings<'a> {
 
 pub fn parse(stated: Option<&[Spanned<String>]>) -> Result<Vec<Pattern>, Diagnostics> {
     let texts: Vec<(&str, Option<&Span>)> = match stated {
-        Some(stated) => stated.iter().map(|text| (text.as_str(), Some(&text.span))).collect(),
+        Some(stated) => stated
+            .iter()
+            .map(|text| (text.as_str(), Some(&text.span)))
+            .collect(),
         None => DEFAULT.iter().map(|text| (*text, None)).collect(),
     };
     let mut problems = Diagnostics::new();
-    let parse = |(text, span): &(&str, Option<&Span>)| problems.keep(Pattern::parse(text).map_err(|it| it.at(*span)));
+    let parse = |(text, span): &(&str, Option<&Span>)| {
+        problems.keep(Pattern::parse(text).map_err(|it| it.at(*span)))
+    };
     let patterns: Vec<Pattern> = texts.iter().filter_map(parse).collect();
     let hosts = [Part::Text("hosts/".into()), Part::Name];
     if !problems.has_errors() && !patterns.iter().any(|pattern| pattern.parts == hosts) {
-        let problem = Diagnostic::error("the hierarchy lacks `hosts/${name}`, so no host's own file would count");
-        problems.push(problem.in_file("imprint.yml").at(texts.last().and_then(|(_, span)| *span)));
+        let problem = Diagnostic::error(
+            "the hierarchy lacks `hosts/${name}`, so no host's own file would count",
+        );
+        problems.push(
+            problem
+                .in_file("imprint.yml")
+                .at(texts.last().and_then(|(_, span)| *span)),
+        );
     }
     problems.into_result(patterns)
 }
@@ -65,16 +76,23 @@ pub fn parse(stated: Option<&[Spanned<String>]>) -> Result<Vec<Pattern>, Diagnos
 impl Pattern {
     fn parse(text: &str) -> Result<Self, Diagnostic> {
         let text = text.trim_end_matches('/');
-        let mut rest = text.strip_suffix(".yml").or(text.strip_suffix(".yaml")).unwrap_or(text);
+        let mut rest = text
+            .strip_suffix(".yml")
+            .or(text.strip_suffix(".yaml"))
+            .unwrap_or(text);
         let mut parts = Vec::new();
         while !rest.is_empty() {
-            let (plain, after) = rest.split_once("${").map_or((rest, None), |(plain, after)| (plain, Some(after)));
+            let (plain, after) = rest
+                .split_once("${")
+                .map_or((rest, None), |(plain, after)| (plain, Some(after)));
             if plain.contains(['{', '}']) {
                 return Err(Diagnostic::error("a variable is written as `${NAME}` here"));
             }
             parts.extend((!plain.is_empty()).then(|| Part::Text(plain.to_owned())));
             let Some(after) = after else { break };
-            let (name, after) = after.split_once('}').ok_or_else(|| Diagnostic::error("a `${` is never closed"))?;
+            let (name, after) = after
+                .split_once('}')
+                .ok_or_else(|| Diagnostic::error("a `${` is never closed"))?;
             parts.push(Part::variable(name.trim())?);
             rest = after;
         }
@@ -96,7 +114,13 @@ impl Pattern {
     pub fn kind(&self, role: Option<&Arc<str>>) -> LayerKind {
         match (role, self.parts.last()) {
             (Some(role), _) => LayerKind::Role(role.clone()),
-            _ if self.parts.iter().any(|part| matches!(part, Part::Name | Part::Short)) => LayerKind::Host,
+            _ if self
+                .parts
+                .iter()
+                .any(|part| matches!(part, Part::Name | Part::Short)) =>
+            {
+                LayerKind::Host
+            }
             (None, Some(Part::Os)) => LayerKind::Os,
             _ => LayerKind::Other,
         }
@@ -118,12 +142,17 @@ impl Pattern {
                     &facts
                 }
                 single => {
-                    let Some(value) = single.value(bindings) else { return Vec::new() };
+                    let Some(value) = single.value(bindings) else {
+                        return Vec::new();
+                    };
                     names.iter_mut().for_each(|name| name.push_str(value));
                     continue;
                 }
             };
-            names = names.iter().flat_map(|name| values.iter().map(move |value| format!("{name}{value}"))).collect();
+            names = names
+                .iter()
+                .flat_map(|name| values.iter().map(move |value| format!("{name}{value}")))
+                .collect();
         }
         names
     }
@@ -140,12 +169,15 @@ impl Part {
             ("environment", Self::Environment),
             ("role", Self::Role),
         ];
-        let fact = name.strip_prefix("facts:").map(|path| Self::Fact(key_path(path)));
-        fact.or_else(|| known.iter().find(|it| it.0 == name).map(|it| it.1.clone())).ok_or_else(|| {
-            Diagnostic::error(format!("unknown variable `{name}`"))
-                .suggest(name, known.iter().map(|it| it.0))
-                .help(format!("a fact is written as `${{facts:{name}}}`"))
-        })
+        let fact = name
+            .strip_prefix("facts:")
+            .map(|path| Self::Fact(key_path(path)));
+        fact.or_else(|| known.iter().find(|it| it.0 == name).map(|it| it.1.clone()))
+            .ok_or_else(|| {
+                Diagnostic::error(format!("unknown variable `{name}`"))
+                    .suggest(name, known.iter().map(|it| it.0))
+                    .help(format!("a fact is written as `${{facts:{name}}}`"))
+            })
     }
 
     fn value<'a>(&'a self, bindings: &Bindings<'a>) -> Option<&'a str> {

@@ -28,7 +28,11 @@ impl HostIndex {
         index.names = index.read_folder(shelf, "hosts");
         for environment in environments {
             for name in index.read_folder(shelf, &format!("environments/{environment}/hosts")) {
-                index.filed_under.entry(name).or_default().push(environment.clone());
+                index
+                    .filed_under
+                    .entry(name)
+                    .or_default()
+                    .push(environment.clone());
             }
         }
         index.names.extend(index.filed_under.keys().cloned());
@@ -38,14 +42,21 @@ impl HostIndex {
     }
 
     fn read_folder(&mut self, shelf: &Shelf, folder: &str) -> Vec<Arc<str>> {
-        let Some(folder) = shelf.folders.find(folder) else { return Vec::new() };
+        let Some(folder) = shelf.folders.find(folder) else {
+            return Vec::new();
+        };
         self.problems.extend(folder.problem);
         let mut names = Vec::new();
-        for (name, place) in shelf.folders.list(&folder.path).iter().filter(|_| folder.is_folder) {
+        for (name, place) in shelf
+            .folders
+            .list(&folder.path)
+            .iter()
+            .filter(|_| folder.is_folder)
+        {
             match objection(shelf, name, place) {
-                Some(problem) => {
-                    self.problems.push(problem.in_file(place.file().unwrap_or_else(|| place.path.clone())))
-                }
+                Some(problem) => self
+                    .problems
+                    .push(problem.in_file(place.file().unwrap_or_else(|| place.path.clone()))),
                 None if place.is_other_file() => {}
                 None => names.push(name.as_str().into()),
             }
@@ -57,14 +68,20 @@ impl HostIndex {
 fn objection(shelf: &Shelf, name: &str, place: &Place) -> Option<Diagnostic> {
     if place.is_other_file() {
         let is_note = name.starts_with("readme") || name.ends_with(".md") || name.ends_with(".txt");
-        return (!is_note).then(|| Diagnostic::warning("this is not a host, since its name does not end in `.yml`"));
+        return (!is_note).then(|| {
+            Diagnostic::warning("this is not a host, since its name does not end in `.yml`")
+        });
     }
     if place.is_folder && place.file().is_none() {
         let inside = shelf.folders.list(&place.path);
-        if !["init", "root", "scripts"].iter().any(|name| inside.contains_key(*name))
+        if !["init", "root", "scripts"]
+            .iter()
+            .any(|name| inside.contains_key(*name))
             && let Some(file) = inside.values().find_map(Place::file)
         {
-            return Some(Diagnostic::error(format!("hosts cannot be grouped in folders, so {file} would not be read")));
+            return Some(Diagnostic::error(format!(
+                "hosts cannot be grouped in folders, so {file} would not be read"
+            )));
         }
     }
     check_name("host", name).err()
@@ -73,20 +90,45 @@ fn objection(shelf: &Shelf, name: &str, place: &Place) -> Option<Diagnostic> {
 /// Host and environment names end up in paths, tokens and crontab names.
 pub fn check_name(what: &str, name: &str) -> Result<(), Diagnostic> {
     let allowed = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_' | '.');
-    if name.len() <= MAX_NAME_BYTES && name.starts_with(char::is_alphanumeric) && name.chars().all(allowed) {
+    if name.len() <= MAX_NAME_BYTES
+        && name.starts_with(char::is_alphanumeric)
+        && name.chars().all(allowed)
+    {
         return Ok(());
     }
-    Err(Diagnostic::error(format!("{name:?} is not a valid {what} name")).help("use letters, digits, `-`, `_` and `.`"))
+    Err(
+        Diagnostic::error(format!("{name:?} is not a valid {what} name"))
+            .help("use letters, digits, `-`, `_` and `.`"),
+    )
 }
 
 /// Lays what a host's layer says over `identity`.
 pub fn describe(identity: &mut Identity, layer: &Layer, problems: &mut Diagnostics) {
     let lowered = |text: &Spanned<String>| Arc::from(text.trim_matches('/').to_lowercase());
-    identity.os = layer.declared.os.as_ref().map(lowered).or(identity.os.take());
-    identity.domain = layer.declared.domain.as_ref().map(lowered).or(identity.domain.take());
-    let Some(facts) = &layer.declared.facts else { return };
-    let read = facts.0.entries().and_then(|_| facts.0.to_value(Dialect::Native));
+    identity.os = layer
+        .declared
+        .os
+        .as_ref()
+        .map(lowered)
+        .or(identity.os.take());
+    identity.domain = layer
+        .declared
+        .domain
+        .as_ref()
+        .map(lowered)
+        .or(identity.domain.take());
+    let Some(facts) = &layer.declared.facts else {
+        return;
+    };
+    let read = facts
+        .0
+        .entries()
+        .and_then(|_| facts.0.to_value(Dialect::Native));
     if let Some(Value::Map(facts)) = problems.keep(read) {
-        identity.facts = if identity.facts.is_empty() { facts } else { identity.facts.overlaid(&facts) };
+        identity.facts = if identity.facts.is_empty() {
+            facts
+        } else {
+            identity.facts.overlaid(&facts)
+        };
     }
 }

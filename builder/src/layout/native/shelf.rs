@@ -22,10 +22,20 @@ pub struct Shelf {
 
 impl Shelf {
     pub fn new(root: &Arc<Path>, inventory: Option<Box<dyn Inventory>>) -> Self {
-        Self { root: root.clone(), folders: Folders::new(root), inventory, shared: Memo::default() }
+        Self {
+            root: root.clone(),
+            folders: Folders::new(root),
+            inventory,
+            shared: Memo::default(),
+        }
     }
 
-    pub fn layer(&self, name: &str, kind: impl Fn() -> LayerKind, environmental: bool) -> Option<Arc<Layer>> {
+    pub fn layer(
+        &self,
+        name: &str,
+        kind: impl Fn() -> LayerKind,
+        environmental: bool,
+    ) -> Option<Arc<Layer>> {
         let read = || self.read(name, kind(), environmental).map(Arc::new);
         match kind() {
             LayerKind::Host => read(),
@@ -34,14 +44,26 @@ impl Shelf {
     }
 
     fn read(&self, name: &str, kind: LayerKind, environmental: bool) -> Option<Layer> {
-        let place = self.folders.find(name).filter(|place| self.is_layer(place))?;
+        let place = self
+            .folders
+            .find(name)
+            .filter(|place| self.is_layer(place))?;
         if let LayerKind::Role(role) = &kind
-            && role.split("::").zip(0..).any(|(part, at)| at > 0 && RESERVED.contains(&part))
+            && role
+                .split("::")
+                .zip(0..)
+                .any(|(part, at)| at > 0 && RESERVED.contains(&part))
         {
             return None;
         }
-        let source = self.yaml_of(&place).and_then(|file| file.map(|file| Source::read(&self.root, file)).transpose());
-        let folder = Folder { site: self.root.clone(), path: place.path.clone(), endings_required: false };
+        let source = self
+            .yaml_of(&place)
+            .and_then(|file| file.map(|file| Source::read(&self.root, file)).transpose());
+        let folder = Folder {
+            site: self.root.clone(),
+            path: place.path.clone(),
+            endings_required: false,
+        };
         let mut layer = Layer::read(&place.path, kind, source, place.is_folder.then_some(folder));
         layer.environmental = environmental;
         Some(layer)
@@ -49,21 +71,43 @@ impl Shelf {
 
     /// Beside another tool's data, only a folder that is plainly ours counts.
     fn is_layer(&self, place: &Place) -> bool {
-        let Some(inventory) = &self.inventory else { return true };
-        let ours = |name: &str| self.folders.list(&place.path).get(name).is_some_and(|it| !inventory.owns(&it.path));
+        let Some(inventory) = &self.inventory else {
+            return true;
+        };
+        let ours = |name: &str| {
+            self.folders
+                .list(&place.path)
+                .get(name)
+                .is_some_and(|it| !inventory.owns(&it.path))
+        };
         place.is_folder && RESERVED.iter().any(|name| ours(name))
     }
 
     fn yaml_of(&self, place: &Place) -> Result<Option<String>, Diagnostic> {
-        let ours = |file: &String| self.inventory.as_ref().is_none_or(|inventory| !inventory.owns(file));
-        let init = place.is_folder.then(|| self.folders.list(&place.path).get("init").cloned()).flatten();
-        if let Some(problem) = place.problem.as_ref().or(init.as_ref().and_then(|init| init.problem.as_ref())) {
+        let ours = |file: &String| {
+            self.inventory
+                .as_ref()
+                .is_none_or(|inventory| !inventory.owns(file))
+        };
+        let init = place
+            .is_folder
+            .then(|| self.folders.list(&place.path).get("init").cloned())
+            .flatten();
+        if let Some(problem) = place
+            .problem
+            .as_ref()
+            .or(init.as_ref().and_then(|init| init.problem.as_ref()))
+        {
             return Err(problem.clone());
         }
-        match (place.file().filter(|_| self.inventory.is_none()), init.and_then(|init| init.file()).filter(ours)) {
-            (Some(file), Some(init)) => {
-                Err(Diagnostic::error(format!("{init} is for this layer too; keep one of them")).in_file(file))
-            }
+        match (
+            place.file().filter(|_| self.inventory.is_none()),
+            init.and_then(|init| init.file()).filter(ours),
+        ) {
+            (Some(file), Some(init)) => Err(Diagnostic::error(format!(
+                "{init} is for this layer too; keep one of them"
+            ))
+            .in_file(file)),
             (file, init) => Ok(file.or(init)),
         }
     }
@@ -75,15 +119,24 @@ impl Shelf {
             let extend = |(path, role): (String, Option<Arc<str>>)| match part {
                 Part::Text(text) => vec![(format!("{path}{text}"), role)],
                 _ => {
-                    let role_of = |name: &str| (*part == Part::Role).then(|| name.replace('/', "::").into());
-                    let names = self.names_in(&path, matches!(part, Part::Os | Part::Role), 0).into_iter();
-                    names.map(|name| (format!("{path}{name}"), role_of(&name).or(role.clone()))).collect()
+                    let role_of =
+                        |name: &str| (*part == Part::Role).then(|| name.replace('/', "::").into());
+                    let names = self
+                        .names_in(&path, matches!(part, Part::Os | Part::Role), 0)
+                        .into_iter();
+                    names
+                        .map(|name| (format!("{path}{name}"), role_of(&name).or(role.clone())))
+                        .collect()
                 }
             };
             found = found.into_iter().flat_map(extend).collect();
         }
         let layer = |(name, role): &(String, Option<Arc<str>>)| {
-            self.layer(name, || pattern.kind(role.as_ref()), pattern.is_environmental())
+            self.layer(
+                name,
+                || pattern.kind(role.as_ref()),
+                pattern.is_environmental(),
+            )
         };
         found.iter().filter_map(layer).collect()
     }
@@ -91,16 +144,33 @@ impl Shelf {
     /// What may follow `start`, which ends in a slash or in the first letters of a name.
     fn names_in(&self, start: &str, nested: bool, depth: usize) -> Vec<String> {
         let (folder, prefix) = start.rsplit_once('/').unwrap_or(("", start));
-        let folder = if folder.is_empty() { Some(Place::default()) } else { self.folders.find(folder) };
-        let Some(folder) = folder.filter(|_| depth < MAX_NAME_DEPTH) else { return Vec::new() };
+        let folder = if folder.is_empty() {
+            Some(Place::default())
+        } else {
+            self.folders.find(folder)
+        };
+        let Some(folder) = folder.filter(|_| depth < MAX_NAME_DEPTH) else {
+            return Vec::new();
+        };
         let mut names = Vec::new();
-        for place in self.folders.list(&folder.path).values().filter(|place| !place.is_other_file()) {
-            let Some(name) = place.name().strip_prefix(prefix) else { continue };
+        for place in self
+            .folders
+            .list(&folder.path)
+            .values()
+            .filter(|place| !place.is_other_file())
+        {
+            let Some(name) = place.name().strip_prefix(prefix) else {
+                continue;
+            };
             if depth > 0 && (RESERVED.contains(&name) || name == "roles") {
                 continue;
             }
             let descend = nested && place.is_folder;
-            let inner = if descend { self.names_in(&format!("{}/", place.path), true, depth + 1) } else { Vec::new() };
+            let inner = if descend {
+                self.names_in(&format!("{}/", place.path), true, depth + 1)
+            } else {
+                Vec::new()
+            };
             if depth == 0 || !inner.is_empty() || self.looks_like_layer(place) {
                 names.push(name.to_owned());
             }
@@ -113,13 +183,25 @@ impl Shelf {
     fn looks_like_layer(&self, place: &Place) -> bool {
         let has = |name: &str| place.is_folder && self.folders.list(&place.path).contains_key(name);
         let has_hook = || {
-            let is_hook = |name: &String| name.split('.').next().is_some_and(|stem| HOOKS.contains(&stem));
-            has("scripts") && self.folders.list(&format!("{}/scripts", place.path)).keys().any(is_hook)
+            let is_hook = |name: &String| {
+                name.split('.')
+                    .next()
+                    .is_some_and(|stem| HOOKS.contains(&stem))
+            };
+            has("scripts")
+                && self
+                    .folders
+                    .list(&format!("{}/scripts", place.path))
+                    .keys()
+                    .any(is_hook)
         };
         let only_our_keys = |file: String| {
             let node = crate::yaml::read(&self.root, file, crate::yaml::Dialect::Native);
-            node.is_ok_and(|node| crate::typed::from_node::<crate::declare::LayerFile>(&node).is_ok())
+            node.is_ok_and(|node| {
+                crate::typed::from_node::<crate::declare::LayerFile>(&node).is_ok()
+            })
         };
-        place.problem.is_none() && (has("init") || has("root") || has_hook() || place.file().is_some_and(only_our_keys))
+        place.problem.is_none()
+            && (has("init") || has("root") || has_hook() || place.file().is_some_and(only_our_keys))
     }
 }

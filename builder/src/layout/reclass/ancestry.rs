@@ -62,7 +62,11 @@ impl Ancestry {
         };
         let mut descent = Descent::default();
         ancestry.include(inventory, &mapped, &mut descent)?;
-        let automatic = if config.automatic_parameters { ancestry.automatic_parameters() } else { Tree::default() };
+        let automatic = if config.automatic_parameters {
+            ancestry.automatic_parameters()
+        } else {
+            Tree::default()
+        };
         ancestry.automatic = Some((ancestry.classes.len(), automatic));
         ancestry.include(inventory, &own, &mut descent)?;
         (ancestry.mapped, ancestry.node.classes) = (mapped, own);
@@ -72,8 +76,16 @@ impl Ancestry {
     pub fn applications(&self) -> Roles {
         let mut applications = IndexMap::<_, _, RandomState>::default();
         for entity in self.entities() {
-            entity.removed_applications.iter().for_each(|removed| drop(applications.shift_remove(removed)));
-            applications.extend(entity.applications.iter().map(|(name, span)| (name.clone(), Some(span.clone()))));
+            entity
+                .removed_applications
+                .iter()
+                .for_each(|removed| drop(applications.shift_remove(removed)));
+            applications.extend(
+                entity
+                    .applications
+                    .iter()
+                    .map(|(name, span)| (name.clone(), Some(span.clone()))),
+            );
         }
         applications.into_iter().collect()
     }
@@ -81,9 +93,17 @@ impl Ancestry {
     /// As reclass lists them: the names as they were written, entity by entity.
     pub fn class_names(&self) -> Vec<Arc<str>> {
         let (by_mapping, own) = self.split_classes();
-        let all = by_mapping.iter().flat_map(|entity| &entity.classes).chain(&self.mapped);
-        let all = all.chain(own.iter().flat_map(|entity| &entity.classes)).chain(&self.node.classes);
-        all.map(|class| class.written.clone()).collect::<IndexSet<_, RandomState>>().into_iter().collect()
+        let all = by_mapping
+            .iter()
+            .flat_map(|entity| &entity.classes)
+            .chain(&self.mapped);
+        let all = all
+            .chain(own.iter().flat_map(|entity| &entity.classes))
+            .chain(&self.node.classes);
+        all.map(|class| class.written.clone())
+            .collect::<IndexSet<_, RandomState>>()
+            .into_iter()
+            .collect()
     }
 
     pub fn asks_all_environments(&self) -> bool {
@@ -92,7 +112,9 @@ impl Ancestry {
 
     /// The parameters of each class and of the node, by name.
     pub fn layers(&self) -> Vec<(Arc<str>, Tree)> {
-        self.entities().map(|entity| (entity.name.clone(), entity.parameters.clone())).collect()
+        self.entities()
+            .map(|entity| (entity.name.clone(), entity.parameters.clone()))
+            .collect()
     }
 
     pub fn parameters(&self, inventory: &Reclass) -> Tree {
@@ -100,7 +122,10 @@ impl Ancestry {
     }
 
     pub fn exports(&self, inventory: &Reclass) -> Tree {
-        inventory.merges.merge(self.classes.iter().map(|class| &class.exports)).merged(&self.node.exports)
+        inventory
+            .merges
+            .merge(self.classes.iter().map(|class| &class.exports))
+            .merged(&self.node.exports)
     }
 
     fn entities(&self) -> impl Iterator<Item = &Entity> {
@@ -108,20 +133,33 @@ impl Ancestry {
     }
 
     fn split_classes(&self) -> (&[Arc<Entity>], &[Arc<Entity>]) {
-        self.classes.split_at(self.automatic.as_ref().map_or(0, |(position, _)| *position))
+        self.classes
+            .split_at(self.automatic.as_ref().map_or(0, |(position, _)| *position))
     }
 
     /// The classes so far and `_reclass_`, with `top` on them.
     fn merged_under(&self, inventory: &Reclass, top: &Tree) -> Tree {
-        let shared = |classes: &[Arc<Entity>]| inventory.merges.merge(classes.iter().map(|class| &class.parameters));
-        let automatic = self.automatic.as_ref().map(|(_, tree)| tree.clone()).unwrap_or_default();
+        let shared = |classes: &[Arc<Entity>]| {
+            inventory
+                .merges
+                .merge(classes.iter().map(|class| &class.parameters))
+        };
+        let automatic = self
+            .automatic
+            .as_ref()
+            .map(|(_, tree)| tree.clone())
+            .unwrap_or_default();
         // `_reclass_` differs for each node. Unless a class touches it, it can wait until the shared merges are done.
         let classes = shared(&self.classes);
         if !classes.has_key(AUTOMATIC_KEY) {
             return classes.merged(&automatic.merged(top));
         }
         let (by_mapping, own) = self.split_classes();
-        own.iter().fold(shared(by_mapping).merged(&automatic), |tree, class| tree.merged(&class.parameters)).merged(top)
+        own.iter()
+            .fold(shared(by_mapping).merged(&automatic), |tree, class| {
+                tree.merged(&class.parameters)
+            })
+            .merged(top)
     }
 
     fn automatic_parameters(&self) -> Tree {
@@ -132,7 +170,10 @@ impl Ancestry {
             ("path", full.replace('.', "/").into()),
             ("parts", full.split('.').collect()),
         ]);
-        let reclass = Map::from_iter([("name", name.into()), ("environment", self.environment.clone().into())]);
+        let reclass = Map::from_iter([
+            ("name", name.into()),
+            ("environment", self.environment.clone().into()),
+        ]);
         Tree::from_values(&Map::from_iter([(AUTOMATIC_KEY, Value::from(reclass))]))
     }
 
@@ -163,23 +204,44 @@ impl Ancestry {
     }
 
     fn name_of(&self, inventory: &Reclass, class: &ClassName) -> Result<Arc<str>, Diagnostics> {
-        let Some(computed) = &class.computed else { return Ok(class.written.clone()) };
+        let Some(computed) = &class.computed else {
+            return Ok(class.written.clone());
+        };
         let so_far = self.merged_under(inventory, &Tree::default());
-        let name = Resolver::new(&so_far, &inventory.config.rules).evaluate(computed).map_err(|problems| {
-            let note = "a class name can use only the parameters of the classes before it";
-            problems.iter().map(|problem| problem.clone().note(note)).collect::<Diagnostics>()
-        })?;
+        let name = Resolver::new(&so_far, &inventory.config.rules)
+            .evaluate(computed)
+            .map_err(|problems| {
+                let note = "a class name can use only the parameters of the classes before it";
+                problems
+                    .iter()
+                    .map(|problem| problem.clone().note(note))
+                    .collect::<Diagnostics>()
+            })?;
         Ok(python::to_text(&name).into())
     }
 
-    fn miss(&mut self, inventory: &Reclass, name: &str, span: &Span, descent: &Descent) -> Result<(), Diagnostic> {
+    fn miss(
+        &mut self,
+        inventory: &Reclass,
+        name: &str,
+        span: &Span,
+        descent: &Descent,
+    ) -> Result<(), Diagnostic> {
         let config = &inventory.config;
         let problem = Diagnostic::error(format!("there is no class `{name}`")).at(span);
-        if !config.optional_classes.iter().any(|pattern| pattern.is_match(name).unwrap_or(false)) {
+        if !config
+            .optional_classes
+            .iter()
+            .any(|pattern| pattern.is_match(name).unwrap_or(false))
+        {
             return Err(descent.with_chain(problem.suggest(name, inventory.classes.keys()), 0));
         }
         if config.warn_of_missing_classes {
-            self.warnings.push(problem.into_warning().label("skipped, as `ignore_class_notfound` allows"));
+            self.warnings.push(
+                problem
+                    .into_warning()
+                    .label("skipped, as `ignore_class_notfound` allows"),
+            );
         }
         Ok(())
     }
@@ -188,18 +250,28 @@ impl Ancestry {
 impl Descent {
     fn check(&self, name: &Arc<str>, span: &Span) -> Result<(), Diagnostic> {
         if let Some(start) = self.open.iter().position(|(open, _)| open == name) {
-            let cycle: Vec<&str> = self.open[start..].iter().map(|(name, _)| &**name).chain([&**name]).collect();
-            let problem = Diagnostic::error(format!("a class includes itself: {}", cycle.join(" -> ")));
+            let cycle: Vec<&str> = self.open[start..]
+                .iter()
+                .map(|(name, _)| &**name)
+                .chain([&**name])
+                .collect();
+            let problem =
+                Diagnostic::error(format!("a class includes itself: {}", cycle.join(" -> ")));
             return Err(self.with_chain(problem.at(span), start));
         }
         if self.open.len() >= MAX_CLASS_DEPTH {
-            return Err(Diagnostic::error(format!("classes nest deeper than the limit of {MAX_CLASS_DEPTH}")).at(span));
+            return Err(Diagnostic::error(format!(
+                "classes nest deeper than the limit of {MAX_CLASS_DEPTH}"
+            ))
+            .at(span));
         }
         Ok(())
     }
 
     fn with_chain(&self, problem: Diagnostic, start: usize) -> Diagnostic {
         let chain = self.open.iter().skip(start).rev();
-        chain.fold(problem, |problem, (name, span)| problem.also(span, format!("`{name}` is included here")))
+        chain.fold(problem, |problem, (name, span)| {
+            problem.also(span, format!("`{name}` is included here"))
+        })
     }
 }

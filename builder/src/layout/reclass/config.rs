@@ -44,9 +44,17 @@ impl Config {
     /// Other keys are for reclass's command line, and are passed over as its library does.
     pub fn read(root: &Path) -> Result<Self, Diagnostic> {
         let source = listing::read_yaml_if_present(root, CONFIG_STEM)?;
-        let file = File(source.map(|source| yaml::parse(&source, Dialect::PyYaml)).transpose()?);
+        let file = File(
+            source
+                .map(|source| yaml::parse(&source, Dialect::PyYaml))
+                .transpose()?,
+        );
         file.refuse_unsupported()?;
-        let mappings = file.items("class_mappings").iter().map(Mapping::parse).collect::<Result<_, _>>()?;
+        let mappings = file
+            .items("class_mappings")
+            .iter()
+            .map(Mapping::parse)
+            .collect::<Result<_, _>>()?;
         Ok(Self {
             rules: Rules {
                 allow_none_override: file.flag("allow_none_override", false)?,
@@ -55,7 +63,8 @@ impl Config {
                 allow_list_over_scalar: file.flag("allow_list_over_scalar", false)?,
                 allow_dict_over_scalar: file.flag("allow_dict_over_scalar", false)?,
                 strict_constant_parameters: file.flag("strict_constant_parameters", true)?,
-                ignore_overwritten_missing_references: file.flag("ignore_overwritten_missing_references", true)?,
+                ignore_overwritten_missing_references: file
+                    .flag("ignore_overwritten_missing_references", true)?,
                 ..Rules::RECLASS
             },
             nodes: file.folder("nodes_uri", "nodes")?,
@@ -85,14 +94,17 @@ impl File {
     }
 
     fn text<'a>(&'a self, key: &str, default: &'a str) -> Result<&'a str, Diagnostic> {
-        self.get(key).map_or(Ok(default), |node| node.text().map(|text| &**text))
+        self.get(key)
+            .map_or(Ok(default), |node| node.text().map(|text| &**text))
     }
 
     fn flag(&self, key: &str, default: bool) -> Result<bool, Diagnostic> {
-        self.get(key).map_or(Ok(default), |node| match node.to_value(Dialect::PyYaml)? {
-            Value::Bool(on) => Ok(on),
-            Value::Int(number) => Ok(number != 0),
-            _ => Err(node.expected("`true` or `false`")),
+        self.get(key).map_or(Ok(default), |node| {
+            match node.to_value(Dialect::PyYaml)? {
+                Value::Bool(on) => Ok(on),
+                Value::Int(number) => Ok(number != 0),
+                _ => Err(node.expected("`true` or `false`")),
+            }
         })
     }
 
@@ -103,7 +115,8 @@ impl File {
                 && let given = node.to_value(Dialect::PyYaml)?.to_string()
                 && given != supported
             {
-                let problem = Diagnostic::error(format!("imprint cannot use `{key}: {given}`")).at(&node.span);
+                let problem = Diagnostic::error(format!("imprint cannot use `{key}: {given}`"))
+                    .at(&node.span);
                 return Err(problem.label(format!("only `{supported}` is supported")));
             }
         }
@@ -114,10 +127,14 @@ impl File {
     fn folder(&self, key: &str, default: &str) -> Result<String, Diagnostic> {
         let base = self.text("inventory_base_uri", ".")?;
         let path = Path::new(base).join(self.text(key, default)?);
-        let within = if base.starts_with(['/', '~']) { path.strip_prefix(base).unwrap_or(&path) } else { &path };
+        let within = if base.starts_with(['/', '~']) {
+            path.strip_prefix(base).unwrap_or(&path)
+        } else {
+            &path
+        };
         if within.is_absolute() {
-            let problem =
-                Diagnostic::error(format!("`{key}` is outside the site")).at(self.get(key).map(|it| &it.span));
+            let problem = Diagnostic::error(format!("`{key}` is outside the site"))
+                .at(self.get(key).map(|it| &it.span));
             return Err(problem.help("give it relative to `inventory_base_uri`"));
         }
         Ok(listing::join("", &within.to_string_lossy()))
@@ -129,11 +146,16 @@ impl File {
         }
         match self.items("ignore_class_notfound_regexp") {
             [] => Ok(Regex::new("").into_iter().collect()),
-            patterns => patterns.iter().map(|node| regex(&format!("^(?:{})", node.text()?), node)).collect(),
+            patterns => patterns
+                .iter()
+                .map(|node| regex(&format!("^(?:{})", node.text()?), node))
+                .collect(),
         }
     }
 }
 
 pub fn regex(pattern: &str, node: &Node) -> Result<Regex, Diagnostic> {
-    Regex::new(pattern).map_err(|why| Diagnostic::error(format!("invalid regular expression: {why}")).at(&node.span))
+    Regex::new(pattern).map_err(|why| {
+        Diagnostic::error(format!("invalid regular expression: {why}")).at(&node.span)
+    })
 }

@@ -6,7 +6,13 @@ use crate::diagnostic::{Diagnostic, Diagnostics, Source, Span};
 use crate::engine::overlay::{Expression, Rules, Tree};
 use crate::yaml::{self, Dialect, Node};
 
-const KEYS: [&str; 5] = ["classes", "applications", "parameters", "exports", "environment"];
+const KEYS: [&str; 5] = [
+    "classes",
+    "applications",
+    "parameters",
+    "exports",
+    "environment",
+];
 
 pub struct Entity {
     pub name: Arc<str>,
@@ -30,33 +36,63 @@ pub struct ClassName {
 
 impl ClassName {
     pub fn new(written: Arc<str>, span: &Span, rules: &Rules) -> Result<Self, Diagnostic> {
-        let computed = written.contains('$').then(|| Expression::text_with_rules(&written, span, rules));
-        Ok(Self { computed: computed.transpose()?, written, span: span.clone() })
+        let computed = written
+            .contains('$')
+            .then(|| Expression::text_with_rules(&written, span, rules));
+        Ok(Self {
+            computed: computed.transpose()?,
+            written,
+            span: span.clone(),
+        })
     }
 }
 
 impl Entity {
-    pub fn parse(source: &Arc<Source>, name: &Arc<str>, rules: &Rules) -> Result<Self, Diagnostics> {
+    pub fn parse(
+        source: &Arc<Source>,
+        name: &Arc<str>,
+        rules: &Rules,
+    ) -> Result<Self, Diagnostics> {
         let (file, mut warnings) = yaml::parse_with_warnings(source, Dialect::PyYaml)?;
-        for entry in file.entries()?.iter().filter(|entry| !KEYS.contains(&&*entry.name)) {
+        for entry in file
+            .entries()?
+            .iter()
+            .filter(|entry| !KEYS.contains(&&*entry.name))
+        {
             if let Some(meant) = crate::diagnostic::nearest(&entry.name, KEYS) {
-                let warning = Diagnostic::warning(format!("reclass does not read `{}`", entry.name));
-                warnings.push(warning.at(&entry.key.span).label(format!("did you mean `{meant}`?")));
+                let warning =
+                    Diagnostic::warning(format!("reclass does not read `{}`", entry.name));
+                warnings.push(
+                    warning
+                        .at(&entry.key.span)
+                        .label(format!("did you mean `{meant}`?")),
+                );
             }
         }
         let items = |key| file.get(key).map_or(&[][..], Node::items);
-        let tree = |key| file.get(key).map_or_else(|| Ok(Tree::default()), |node| Tree::compile(node, rules));
+        let tree = |key| {
+            file.get(key)
+                .map_or_else(|| Ok(Tree::default()), |node| Tree::compile(node, rules))
+        };
         let class = |node: &Node| ClassName::new(absolute(node.text()?, name), &node.span, rules);
         let parameters = tree("parameters")?;
         let mut entity = Self {
             name: name.clone(),
-            classes: items("classes").iter().map(class).collect::<Result<_, _>>()?,
+            classes: items("classes")
+                .iter()
+                .map(class)
+                .collect::<Result<_, _>>()?,
             applications: Vec::new(),
             removed_applications: Vec::new(),
             asks_all_environments: parameters.asks_all_environments(),
             parameters,
             exports: tree("exports")?,
-            environment: file.get("environment").filter(|node| !node.is_null()).map(Node::text).transpose()?.cloned(),
+            environment: file
+                .get("environment")
+                .filter(|node| !node.is_null())
+                .map(Node::text)
+                .transpose()?
+                .cloned(),
             warnings,
         };
         for node in items("applications") {
@@ -66,7 +102,9 @@ impl Entity {
                     entity.applications.retain(|(added, _)| &**added != removed);
                     entity.removed_applications.push(removed.into());
                 }
-                None => entity.applications.push((application.clone(), node.span.clone())),
+                None => entity
+                    .applications
+                    .push((application.clone(), node.span.clone())),
             }
         }
         Ok(entity)

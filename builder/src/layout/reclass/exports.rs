@@ -57,7 +57,12 @@ struct Column {
 impl Default for Exports {
     fn default() -> Self {
         let (nodes, columns, shared_answers) = Default::default();
-        Self { nodes, columns, shared_answers, personal_answers: Memo::bounded(REMEMBERED_PERSONAL_ANSWERS) }
+        Self {
+            nodes,
+            columns,
+            shared_answers,
+            personal_answers: Memo::bounded(REMEMBERED_PERSONAL_ANSWERS),
+        }
     }
 }
 
@@ -70,20 +75,41 @@ pub struct View<'a> {
 impl Inventory for View<'_> {
     fn answer(&self, query: &Query, operands: &[Value]) -> Result<Value, Diagnostics> {
         let exports = &self.inventory.exports;
-        let answers = if query.reads_parameters() { &exports.personal_answers } else { &exports.shared_answers };
-        let question = (self.scope.clone(), query.text.clone(), operands.iter().map(equality_key).collect::<Vec<_>>());
-        answers.get_or_make(&question, || self.work_out(query, &question.2)).map_err(|problems| {
-            problems.iter().map(|problem| problem.clone().also(&query.span, "this query needs it")).collect()
-        })
+        let answers = if query.reads_parameters() {
+            &exports.personal_answers
+        } else {
+            &exports.shared_answers
+        };
+        let question = (
+            self.scope.clone(),
+            query.text.clone(),
+            operands.iter().map(equality_key).collect::<Vec<_>>(),
+        );
+        answers
+            .get_or_make(&question, || self.work_out(query, &question.2))
+            .map_err(|problems| {
+                problems
+                    .iter()
+                    .map(|problem| problem.clone().also(&query.span, "this query needs it"))
+                    .collect()
+            })
     }
 }
 
 impl View<'_> {
     fn work_out(&self, query: &Query, operands: &[String]) -> Result<Value, Diagnostics> {
-        let selected = query.select.as_ref().map(|path| self.column(path, query)).transpose()?;
+        let selected = query
+            .select
+            .as_ref()
+            .map(|path| self.column(path, query))
+            .transpose()?;
         let mut tests = Vec::new();
         for (comparison, operand) in query.comparisons.iter().zip(operands) {
-            tests.push(Test { comparison, operand, column: self.column(&comparison.export, query)? });
+            tests.push(Test {
+                comparison,
+                operand,
+                column: self.column(&comparison.export, query)?,
+            });
         }
         let candidates = match (tests.is_empty(), &selected) {
             (true, Some(column)) => column.present.clone(),
@@ -91,10 +117,12 @@ impl View<'_> {
         };
         let nodes = self.nodes();
         let matching = candidates.into_iter().filter(|&node| {
-            tests.iter().fold(true, |so_far, test| match test.comparison.connective {
-                Connective::And => so_far && test.holds_for(node),
-                Connective::Or => so_far || test.holds_for(node),
-            })
+            tests
+                .iter()
+                .fold(true, |so_far, test| match test.comparison.connective {
+                    Connective::And => so_far && test.holds_for(node),
+                    Connective::Or => so_far || test.holds_for(node),
+                })
         });
         let named = matching.filter_map(|node| Some((node, nodes.get(node)?.name.clone())));
         Ok(match selected {
@@ -108,12 +136,17 @@ impl View<'_> {
 
     fn column(&self, path: &[String], query: &Query) -> Result<Arc<Column>, Diagnostics> {
         let key = (self.scope.clone(), path.to_vec());
-        let column = self.inventory.exports.columns.get_or_make(&key, || Arc::new(self.make_column(path)));
+        let column = self
+            .inventory
+            .exports
+            .columns
+            .get_or_make(&key, || Arc::new(self.make_column(path)));
         let config = &self.inventory.config;
         if !config.ignore_failed_node && !column.broken_nodes.is_empty() {
             return Err(column.broken_nodes.clone());
         }
-        if !query.ignore_errors && !config.ignore_failed_render && !column.broken_values.is_empty() {
+        if !query.ignore_errors && !config.ignore_failed_render && !column.broken_values.is_empty()
+        {
             return Err(column.broken_values.clone());
         }
         Ok(column)
@@ -121,17 +154,33 @@ impl View<'_> {
 
     fn make_column(&self, path: &[String]) -> Column {
         let mut column = Column::default();
-        let in_scope =
-            |node: &Exporter| self.scope.is_none() || node.environment.is_none() || node.environment == self.scope;
-        for (position, node) in self.nodes().iter().enumerate().filter(|(_, node)| in_scope(node)) {
+        let in_scope = |node: &Exporter| {
+            self.scope.is_none() || node.environment.is_none() || node.environment == self.scope
+        };
+        for (position, node) in self
+            .nodes()
+            .iter()
+            .enumerate()
+            .filter(|(_, node)| in_scope(node))
+        {
             let blame = |problems: &Diagnostics, into: &mut Diagnostics| {
-                into.extend(problems.iter().map(|problem| problem.clone().note(format!("on the node {}", node.name))));
+                into.extend(
+                    problems
+                        .iter()
+                        .map(|problem| problem.clone().note(format!("on the node {}", node.name))),
+                );
             };
             let value = match &node.exported {
                 Exported::Values(values) => values.get_path(path).cloned(),
-                Exported::Unresolved { parameters, exports } => {
-                    let value = Resolver::new(parameters, &self.inventory.config.rules).value_at(exports, path);
-                    value.inspect_err(|problems| blame(problems, &mut column.broken_values)).unwrap_or_default()
+                Exported::Unresolved {
+                    parameters,
+                    exports,
+                } => {
+                    let value = Resolver::new(parameters, &self.inventory.config.rules)
+                        .value_at(exports, path);
+                    value
+                        .inspect_err(|problems| blame(problems, &mut column.broken_values))
+                        .unwrap_or_default()
                 }
                 Exported::Broken(problems) => {
                     blame(problems, &mut column.broken_nodes);
@@ -141,7 +190,11 @@ impl View<'_> {
             if let Some(value) = value {
                 let key = equality_key(&value);
                 column.present.push(position);
-                column.by_value.entry(key.clone()).or_default().push(position);
+                column
+                    .by_value
+                    .entry(key.clone())
+                    .or_default()
+                    .push(position);
                 column.values.insert(position, (value, key));
             }
         }
@@ -150,7 +203,13 @@ impl View<'_> {
 
     fn nodes(&self) -> &[Exporter] {
         let inventory = self.inventory;
-        inventory.exports.nodes.get_or_init(|| inventory.names.iter().map(|name| exporter(inventory, name)).collect())
+        inventory.exports.nodes.get_or_init(|| {
+            inventory
+                .names
+                .iter()
+                .map(|name| exporter(inventory, name))
+                .collect()
+        })
     }
 }
 
@@ -162,11 +221,25 @@ fn exporter(inventory: &Reclass, name: &Arc<str>) -> Exporter {
     });
     let exported = ancestry.map_or_else(Exported::Broken, |ancestry| {
         let exports = ancestry.exports(inventory);
-        let parameters = if exports.is_empty() { Tree::default() } else { ancestry.parameters(inventory) };
+        let parameters = if exports.is_empty() {
+            Tree::default()
+        } else {
+            ancestry.parameters(inventory)
+        };
         let values = Resolver::new(&parameters, &inventory.config.rules).resolve(&exports);
-        values.map_or_else(|_| Exported::Unresolved { parameters, exports }, Exported::Values)
+        values.map_or_else(
+            |_| Exported::Unresolved {
+                parameters,
+                exports,
+            },
+            Exported::Values,
+        )
     });
-    Exporter { name: name.clone(), environment, exported }
+    Exporter {
+        name: name.clone(),
+        environment,
+        exported,
+    }
 }
 
 struct Test<'a> {
@@ -179,12 +252,18 @@ struct Test<'a> {
 impl Test<'_> {
     /// A node without the export passes neither `==` nor `!=`.
     fn holds_for(&self, node: usize) -> bool {
-        self.column.values.get(&node).is_some_and(|(_, key)| (key == self.operand) == self.comparison.equal)
+        self.column
+            .values
+            .get(&node)
+            .is_some_and(|(_, key)| (key == self.operand) == self.comparison.equal)
     }
 
     fn candidates(&self) -> &[usize] {
         if self.comparison.equal {
-            self.column.by_value.get(self.operand).map_or(&[], Vec::as_slice)
+            self.column
+                .by_value
+                .get(self.operand)
+                .map_or(&[], Vec::as_slice)
         } else {
             &self.column.present
         }
@@ -197,7 +276,9 @@ fn candidates(tests: &[Test]) -> Vec<usize> {
     for test in tests {
         let more = test.candidates();
         match test.comparison.connective {
-            Connective::And if !sets.is_empty() && sets.iter().map(|set| set.len()).sum::<usize>() <= more.len() => {}
+            Connective::And
+                if !sets.is_empty()
+                    && sets.iter().map(|set| set.len()).sum::<usize>() <= more.len() => {}
             Connective::And => sets = vec![more],
             Connective::Or => sets.push(more),
         }

@@ -22,9 +22,12 @@ impl Mapping {
     pub fn parse(node: &Node) -> Result<Self, Diagnostic> {
         let line = node.text()?;
         let is_regex = line.starts_with('/');
-        let refuse = |cause: String| Diagnostic::error(format!("invalid class mapping: {cause}")).at(&node.span);
-        let mut words =
-            words(line, is_regex).ok_or_else(|| refuse("a quote or slash is not closed".into()))?.into_iter();
+        let refuse = |cause: String| {
+            Diagnostic::error(format!("invalid class mapping: {cause}")).at(&node.span)
+        };
+        let mut words = words(line, is_regex)
+            .ok_or_else(|| refuse("a quote or slash is not closed".into()))?
+            .into_iter();
         let pattern = words.next().unwrap_or_default();
         let pattern = if is_regex {
             Pattern::Regex(regex(&pattern, node)?)
@@ -32,9 +35,16 @@ impl Mapping {
             // Python's globs have no `{a,b}`.
             let pattern = pattern.replace('{', "[{]").replace('}', "[}]");
             let glob = GlobBuilder::new(&pattern).backslash_escape(false).build();
-            Pattern::Glob(glob.map_err(|why| refuse(why.to_string()))?.compile_matcher())
+            Pattern::Glob(
+                glob.map_err(|why| refuse(why.to_string()))?
+                    .compile_matcher(),
+            )
         };
-        Ok(Self { pattern, classes: words.collect(), span: node.span.clone() })
+        Ok(Self {
+            pattern,
+            classes: words.collect(),
+            span: node.span.clone(),
+        })
     }
 
     /// The classes that it gives to the node `name`, with `\1` and the like filled in.
@@ -43,9 +53,16 @@ impl Mapping {
             Pattern::Glob(glob) if glob.is_match(name) => self.classes.clone(),
             Pattern::Glob(_) => Vec::new(),
             Pattern::Regex(regex) => {
-                let gave_up = |why| Diagnostic::error(format!("cannot match this mapping: {why}")).at(&self.span);
-                let Some(groups) = regex.captures(name).map_err(gave_up)? else { return Ok(Vec::new()) };
-                self.classes.iter().map(|class| Expander::python().expansion(class, &groups)).collect()
+                let gave_up = |why| {
+                    Diagnostic::error(format!("cannot match this mapping: {why}")).at(&self.span)
+                };
+                let Some(groups) = regex.captures(name).map_err(gave_up)? else {
+                    return Ok(Vec::new());
+                };
+                self.classes
+                    .iter()
+                    .map(|class| Expander::python().expansion(class, &groups))
+                    .collect()
             }
         })
     }
@@ -70,7 +87,8 @@ fn words(line: &str, slashes_quote: bool) -> Option<Vec<String>> {
             (Some(open @ ('"' | '/')), '\\') => {
                 let escaped = characters.next()?;
                 let kept = (escaped != open && escaped != '\\').then_some('\\');
-                word.get_or_insert_default().extend(kept.into_iter().chain([escaped]));
+                word.get_or_insert_default()
+                    .extend(kept.into_iter().chain([escaped]));
             }
             _ => word.get_or_insert_default().push(character),
         }

@@ -14,8 +14,16 @@ use crate::layout::listing;
 
 pub const FILE_NAME: &str = "Roles.conf";
 const MAX_INCLUDES: usize = 256;
-const OUTER_DIRECTIVES: [&str; 5] = ["role", "define", "include", "config_search_path", "config_files_from"];
-const ROLE_DIRECTIVES: [&str; 8] = ["hosts", "has", "crontab", "service", "package", "file", "dir", "define"];
+const OUTER_DIRECTIVES: [&str; 5] = [
+    "role",
+    "define",
+    "include",
+    "config_search_path",
+    "config_files_from",
+];
+const ROLE_DIRECTIVES: [&str; 8] = [
+    "hosts", "has", "crontab", "service", "package", "file", "dir", "define",
+];
 
 pub struct Conf {
     pub name: Arc<str>,
@@ -57,17 +65,36 @@ impl Conf {
     /// The first `name` on the search path.
     pub fn locate(&self, root: &Path, name: &str, span: &Span) -> Result<String, Diagnostic> {
         let own = [self.name.to_string()];
-        let folders = if self.search_path.is_empty() { &own[..] } else { &self.search_path };
-        let found = folders.iter().map(|folder| listing::join(folder, name)).find(|path| root.join(path).exists());
+        let folders = if self.search_path.is_empty() {
+            &own[..]
+        } else {
+            &self.search_path
+        };
+        let found = folders
+            .iter()
+            .map(|folder| listing::join(folder, name))
+            .find(|path| root.join(path).exists());
         found.ok_or_else(|| {
-            let folders = folders.iter().map(|folder| if folder.is_empty() { "." } else { folder });
-            let note = format!("the search path is: {}", folders.collect::<Vec<_>>().join(" "));
-            Diagnostic::error(format!("`{name}` is not on the search path")).at(span).note(note)
+            let folders = folders
+                .iter()
+                .map(|folder| if folder.is_empty() { "." } else { folder });
+            let note = format!(
+                "the search path is: {}",
+                folders.collect::<Vec<_>>().join(" ")
+            );
+            Diagnostic::error(format!("`{name}` is not on the search path"))
+                .at(span)
+                .note(note)
         })
     }
 
     /// `chain` is the files that are being read.
-    fn read_file(&mut self, root: &Path, path: &str, chain: &mut Vec<String>) -> Result<(), Diagnostic> {
+    fn read_file(
+        &mut self,
+        root: &Path,
+        path: &str,
+        chain: &mut Vec<String>,
+    ) -> Result<(), Diagnostic> {
         let source = listing::read_if_present(root, path)?;
         let source = source.ok_or_else(|| Diagnostic::error("this is not a file").in_file(path))?;
         self.print.text(path).text(source.text());
@@ -81,7 +108,12 @@ impl Conf {
         Ok(())
     }
 
-    fn outer_line(&mut self, root: &Path, mut line: Line, chain: &mut Vec<String>) -> Result<(), Diagnostic> {
+    fn outer_line(
+        &mut self,
+        root: &Path,
+        mut line: Line,
+        chain: &mut Vec<String>,
+    ) -> Result<(), Diagnostic> {
         self.stamp(&mut line);
         match (line.directive.text(), &line.arguments[..]) {
             ("role", [name]) => {
@@ -97,13 +129,15 @@ impl Conf {
             ("include", [file]) => {
                 let path = self.locate(root, &self.definitions.so_far(file)?, &file.span)?;
                 if chain.contains(&path) {
-                    let message = format!("a file includes itself: {} -> {path}", chain.join(" -> "));
+                    let message =
+                        format!("a file includes itself: {} -> {path}", chain.join(" -> "));
                     return Err(Diagnostic::error(message).at(&line.span));
                 }
                 if self.files_read > MAX_INCLUDES {
-                    return Err(
-                        Diagnostic::error(format!("this passes the limit of {MAX_INCLUDES} includes")).at(&line.span)
-                    );
+                    return Err(Diagnostic::error(format!(
+                        "this passes the limit of {MAX_INCLUDES} includes"
+                    ))
+                    .at(&line.span));
                 }
                 self.read_file(root, &path, chain)?;
             }
@@ -112,7 +146,8 @@ impl Conf {
                     self.search_path.push(self.name.to_string());
                 }
                 for folder in folders {
-                    self.search_path.push(listing::join(&self.name, &self.definitions.so_far(folder)?));
+                    self.search_path
+                        .push(listing::join(&self.name, &self.definitions.so_far(folder)?));
                 }
             }
             ("role" | "include", _) => return Err(line.usage("NAME")),
@@ -133,18 +168,22 @@ impl Conf {
             ("hosts", words) => {
                 for word in words {
                     let names = self.definitions.so_far(word)?;
-                    more.hosts.extend(names.split_whitespace().map(|name| (name.to_owned(), word.span.clone())));
+                    more.hosts.extend(
+                        names
+                            .split_whitespace()
+                            .map(|name| (name.to_owned(), word.span.clone())),
+                    );
                 }
             }
             ("has", words) => {
-                more.has = words.iter().map(|word| Ok((self.role_name(word)?, word.span.clone()))).collect::<Result<
-                    _,
-                    Diagnostic,
-                >>(
-                )?;
+                more.has = words
+                    .iter()
+                    .map(|word| Ok((self.role_name(word)?, word.span.clone())))
+                    .collect::<Result<_, Diagnostic>>()?;
             }
             ("dir", [tag, path, ..]) => {
-                self.definitions.define_tag(self.definitions.so_far(tag)?, path, &line.span);
+                self.definitions
+                    .define_tag(self.definitions.so_far(tag)?, path, &line.span);
                 line.children.iter_mut().for_each(|child| self.stamp(child));
                 more.installs.push(line);
             }
@@ -160,8 +199,12 @@ impl Conf {
     }
 
     fn define(&mut self, line: &Line) -> Result<(), Diagnostic> {
-        let (name, value) = line.arguments.split_first().ok_or_else(|| line.usage("NAME VALUE"))?;
-        self.definitions.define(self.definitions.so_far(name)?, value, &line.span);
+        let (name, value) = line
+            .arguments
+            .split_first()
+            .ok_or_else(|| line.usage("NAME VALUE"))?;
+        self.definitions
+            .define(self.definitions.so_far(name)?, value, &line.span);
         Ok(())
     }
 
@@ -171,13 +214,17 @@ impl Conf {
             || name.contains(|c: char| c == '/' || c.is_whitespace() || c.is_control())
             || name.starts_with('.')
         {
-            return Err(Diagnostic::error(format!("{name:?} is not a valid role name")).at(&word.span));
+            return Err(
+                Diagnostic::error(format!("{name:?} is not a valid role name")).at(&word.span),
+            );
         }
         Ok(canonical_role(&name).into())
     }
 
     fn stamp(&self, line: &mut Line) {
-        line.arguments.iter_mut().for_each(|word| word.defined_before = self.definitions.len());
+        line.arguments
+            .iter_mut()
+            .for_each(|word| word.defined_before = self.definitions.len());
     }
 }
 
@@ -186,7 +233,12 @@ pub fn canonical_role(name: &str) -> &str {
 }
 
 fn refuse_children(line: &Line) -> Result<(), Diagnostic> {
-    let Some(child) = line.children.first() else { return Ok(()) };
-    Err(Diagnostic::error(format!("this line is indented under `{}`, which takes no lines", line.directive.text()))
-        .at(&child.span))
+    let Some(child) = line.children.first() else {
+        return Ok(());
+    };
+    Err(Diagnostic::error(format!(
+        "this line is indented under `{}`, which takes no lines",
+        line.directive.text()
+    ))
+    .at(&child.span))
 }

@@ -43,32 +43,63 @@ pub struct Tuttle {
 impl Tuttle {
     pub fn open(root: &Arc<Path>) -> Result<Self, Diagnostic> {
         let mut confs = Vec::new();
-        for name in listing::folders(root, "")?.iter().filter(|name| root.join(name).join(FILE_NAME).exists()) {
+        for name in listing::folders(root, "")?
+            .iter()
+            .filter(|name| root.join(name).join(FILE_NAME).exists())
+        {
             check_name("environment", name).map_err(|problem| problem.in_file(name))?;
             confs.push(Conf::read(root, name));
         }
         if confs.is_empty() {
-            return Err(Diagnostic::error(format!("the Tuttle tree has no ENVIRONMENT/{FILE_NAME}")));
+            return Err(Diagnostic::error(format!(
+                "the Tuttle tree has no ENVIRONMENT/{FILE_NAME}"
+            )));
         }
         let names = host_names(&confs);
         let mut assignments: HashMap<Arc<str>, Assignments> = HashMap::default();
         for (position, conf) in confs.iter_mut().enumerate() {
             for (role, declared) in &conf.roles {
                 for (name, span) in &declared.hosts {
-                    let problem = check_name("host", name).err().or_else(|| names.ambiguity(name));
-                    conf.problems.extend(problem.map(|problem| problem.at(span)));
+                    let problem = check_name("host", name)
+                        .err()
+                        .or_else(|| names.ambiguity(name));
+                    conf.problems
+                        .extend(problem.map(|problem| problem.at(span)));
                     for host in names.matching(name) {
-                        let roles = assignments.entry(host.clone()).or_default().entry(position).or_default();
+                        let roles = assignments
+                            .entry(host.clone())
+                            .or_default()
+                            .entry(position)
+                            .or_default();
                         roles.push((role.clone(), span.clone()));
                     }
                 }
             }
         }
-        let unreadable: Vec<_> = confs.iter().filter(|it| it.problems.has_errors()).map(|it| it.name.clone()).collect();
-        let strays = confs.iter().map(|conf| strays(&conf.name, &unreadable)).collect();
+        let unreadable: Vec<_> = confs
+            .iter()
+            .filter(|it| it.problems.has_errors())
+            .map(|it| it.name.clone())
+            .collect();
+        let strays = confs
+            .iter()
+            .map(|conf| strays(&conf.name, &unreadable))
+            .collect();
         let environments: Vec<_> = confs.into_iter().map(Environment::new).collect();
-        let roles = environments.iter().flat_map(Environment::roles).cloned().collect();
-        Ok(Self { root: root.clone(), environments, strays, unreadable, roles, names, assignments })
+        let roles = environments
+            .iter()
+            .flat_map(Environment::roles)
+            .cloned()
+            .collect();
+        Ok(Self {
+            root: root.clone(),
+            environments,
+            strays,
+            unreadable,
+            roles,
+            names,
+            assignments,
+        })
     }
 
     fn layers<'a>(&self, environment: &'a Environment) -> &'a Layers {
@@ -86,19 +117,32 @@ impl Tuttle {
 
 /// Where Tuttle would have left files for `environment`, unless those of an unreadable one could be taken for them.
 fn strays(environment: &str, unreadable: &[Arc<str>]) -> Vec<HostPath> {
-    let prefixes = [role::cron_prefix, role::service_prefix].into_iter().filter_map(|prefix_of| {
-        let prefix = prefix_of(environment);
-        (!unreadable.iter().any(|other| prefix_of(other).starts_with(&prefix))).then_some(prefix)
-    });
+    let prefixes = [role::cron_prefix, role::service_prefix]
+        .into_iter()
+        .filter_map(|prefix_of| {
+            let prefix = prefix_of(environment);
+            (!unreadable
+                .iter()
+                .any(|other| prefix_of(other).starts_with(&prefix)))
+            .then_some(prefix)
+        });
     prefixes.filter_map(|prefix| prefix.parse().ok()).collect()
 }
 
 /// A short name and the full name that starts with it are one host, which goes by the full one.
 fn host_names(confs: &[Conf]) -> HostNames {
-    let written = confs.iter().flat_map(|conf| conf.roles.values()).flat_map(|role| &role.hosts);
-    let written = written.map(|(name, _)| name.as_str()).filter(|name| check_name("host", name).is_ok());
-    let shortened: HashSet<String> =
-        written.clone().filter(|name| name.contains('.')).map(|name| short_name(name).to_lowercase()).collect();
+    let written = confs
+        .iter()
+        .flat_map(|conf| conf.roles.values())
+        .flat_map(|role| &role.hosts);
+    let written = written
+        .map(|(name, _)| name.as_str())
+        .filter(|name| check_name("host", name).is_ok());
+    let shortened: HashSet<String> = written
+        .clone()
+        .filter(|name| name.contains('.'))
+        .map(|name| short_name(name).to_lowercase())
+        .collect();
     HostNames::new(written.filter(|name| !shortened.contains(&name.to_lowercase())))
 }
 
@@ -111,7 +155,12 @@ impl Layout for Tuttle {
         let identity = Identity::named(name);
         let assignments = self.assignments_of(name);
         let (mut scopes, mut strays_of_others) = (Vec::new(), Vec::new());
-        for (position, (environment, sweep)) in self.environments.iter().zip(self.strays.clone()).enumerate() {
+        for (position, (environment, sweep)) in self
+            .environments
+            .iter()
+            .zip(self.strays.clone())
+            .enumerate()
+        {
             match assignments.and_then(|all| all.get(&position)) {
                 Some(roles) => {
                     let roles = roles.iter().map(|(role, span)| (&**role, Some(span)));
@@ -127,9 +176,16 @@ impl Layout for Tuttle {
         }
         match scopes.first_mut() {
             Some(first) => first.sweep.extend(strays_of_others),
-            None => scopes.push(Scope { sweep: strays_of_others, ..Scope::default() }),
+            None => scopes.push(Scope {
+                sweep: strays_of_others,
+                ..Scope::default()
+            }),
         }
-        Classified { identity, scopes, problems: self.names.ambiguity(name).into_iter().collect() }
+        Classified {
+            identity,
+            scopes,
+            problems: self.names.ambiguity(name).into_iter().collect(),
+        }
     }
 
     fn roles(&self) -> Vec<Arc<str>> {
@@ -137,13 +193,20 @@ impl Layout for Tuttle {
     }
 
     fn shared_layers(&self) -> Vec<Arc<Layer>> {
-        let all = self.environments.iter().map(|environment| self.layers(environment));
-        all.flat_map(|layers| layers.by_role.values().chain([&layers.general])).cloned().collect()
+        let all = self
+            .environments
+            .iter()
+            .map(|environment| self.layers(environment));
+        all.flat_map(|layers| layers.by_role.values().chain([&layers.general]))
+            .cloned()
+            .collect()
     }
 
     fn check(&self) -> Diagnostics {
         let mut problems = Diagnostics::new();
-        self.environments.iter().for_each(|environment| problems.append(self.layers(environment).problems.clone()));
+        self.environments
+            .iter()
+            .for_each(|environment| problems.append(self.layers(environment).problems.clone()));
         problems
     }
 
@@ -152,10 +215,16 @@ impl Layout for Tuttle {
     }
 
     fn possible_scopes(&self, host: &Classified, environment: Option<&Arc<str>>) -> Vec<Scope> {
-        let found = self.environments.iter().filter(|it| Some(&it.conf.name) == environment);
+        let found = self
+            .environments
+            .iter()
+            .filter(|it| Some(&it.conf.name) == environment);
         let each_role = |environment| {
             let layers = self.layers(environment);
-            layers.by_role.keys().map(|role| layers.scope(&host.identity, [(&**role, None)]))
+            layers
+                .by_role
+                .keys()
+                .map(|role| layers.scope(&host.identity, [(&**role, None)]))
         };
         found.flat_map(each_role).collect()
     }

@@ -47,7 +47,18 @@ pub fn service_prefix(environment: &str) -> String {
 impl<'a> RoleBuilder<'a> {
     pub fn new(root: &'a Path, conf: &'a Conf, expander: &'a Expander<'a>, name: &'a str) -> Self {
         let (declared, sources, paths, services, setup, problems) = Default::default();
-        Self { root, conf, expander, name, declared, sources, paths, services, setup, problems }
+        Self {
+            root,
+            conf,
+            expander,
+            name,
+            declared,
+            sources,
+            paths,
+            services,
+            setup,
+            problems,
+        }
     }
 
     pub fn build(mut self, lines: &[Line]) -> (LayerFile, Contents, Diagnostics) {
@@ -58,15 +69,34 @@ impl<'a> RoleBuilder<'a> {
         for (name, script) in self.services {
             let span = script.span.clone();
             let restart = self.paths.iter().cloned().chain([script]).collect();
-            self.declared.services.push(name, Service { restart, ..Service::default() }, span);
+            self.declared.services.push(
+                name,
+                Service {
+                    restart,
+                    ..Service::default()
+                },
+                span,
+            );
         }
         // A `post` script runs once the files are in place and before services start, as Tuttle's `setup` does.
         let post = (!self.setup.is_empty()).then(|| {
             let text = format!("#!/bin/sh\nset -e\n{}", self.setup).into_bytes();
-            let file = SiteFile::new(format!("the setup of {}", self.name), Body::Memory(text.into()), true);
-            ScriptFile { name: "post".to_owned(), file, encrypted: false }
+            let file = SiteFile::new(
+                format!("the setup of {}", self.name),
+                Body::Memory(text.into()),
+                true,
+            );
+            ScriptFile {
+                name: "post".to_owned(),
+                file,
+                encrypted: false,
+            }
         });
-        let contents = Contents { tree: self.sources, scripts: Vec::from_iter(post), ..Contents::default() };
+        let contents = Contents {
+            tree: self.sources,
+            scripts: Vec::from_iter(post),
+            ..Contents::default()
+        };
         (self.declared, contents, self.problems)
     }
 
@@ -82,7 +112,10 @@ impl<'a> RoleBuilder<'a> {
                 self.file(source, path, options, &line.span)
             }
             _ if line.arguments.is_empty() => Err(line.usage("NAME...")),
-            directive => line.arguments.iter().try_for_each(|word| self.named(directive, word)),
+            directive => line
+                .arguments
+                .iter()
+                .try_for_each(|word| self.named(directive, word)),
         }
     }
 
@@ -90,24 +123,49 @@ impl<'a> RoleBuilder<'a> {
         let (environment, span) = (&self.conf.name, &word.span);
         for name in self.expander.word(word)?.split_whitespace() {
             if directive == "package" {
-                let (name, version) =
-                    name.split_once('=').map_or((name, None), |(name, it)| (name, Some(it.to_owned())));
-                self.declared.packages.push(name, Package { version, absent: None }, span.clone());
+                let (name, version) = name
+                    .split_once('=')
+                    .map_or((name, None), |(name, it)| (name, Some(it.to_owned())));
+                self.declared.packages.push(
+                    name,
+                    Package {
+                        version,
+                        absent: None,
+                    },
+                    span.clone(),
+                );
                 continue;
             }
             if name.contains('/') {
-                return Err(Diagnostic::error(format!("the name of a {directive} cannot have a slash")).at(span));
+                return Err(Diagnostic::error(format!(
+                    "the name of a {directive} cannot have a slash"
+                ))
+                .at(span));
             }
             let (template, path, mode) = match directive {
-                "crontab" => (format!("cron.{name}"), cron_prefix(environment) + name, 0o644),
-                _ => (format!("service.{name}"), service_prefix(environment) + name, 0o755),
+                "crontab" => (
+                    format!("cron.{name}"),
+                    cron_prefix(environment) + name,
+                    0o644,
+                ),
+                _ => (
+                    format!("service.{name}"),
+                    service_prefix(environment) + name,
+                    0o755,
+                ),
             };
             let file = unix_text(&*self.template(&spanned(template, span))?)?;
             let source = Some(self.add_source(file, span));
-            let file = File { source, verbatim: Some(true), mode: Some(Mode(mode)), ..File::default() };
+            let file = File {
+                source,
+                verbatim: Some(true),
+                mode: Some(Mode(mode)),
+                ..File::default()
+            };
             self.declared.files.push(path.as_str(), file, span.clone());
             if directive == "service" {
-                self.services.push((format!("{environment}.{name}"), spanned(path, span)));
+                self.services
+                    .push((format!("{environment}.{name}"), spanned(path, span)));
             }
         }
         Ok(())
@@ -115,10 +173,20 @@ impl<'a> RoleBuilder<'a> {
 
     fn dir(&mut self, line: &Line) -> Result<(), Diagnostic> {
         let (words, Options { owner, mode }) = self.arguments(line)?;
-        let [_tag, path] = &words[..] else { return Err(line.usage("TAG PATH [owner=USER] [mode=MODE]")) };
+        let [_tag, path] = &words[..] else {
+            return Err(line.usage("TAG PATH [owner=USER] [mode=MODE]"));
+        };
         let path = absolute(path)?.trim_end_matches('/');
-        let dir = Dir { owner, mode, keep: Some(true), verbatim: Some(true), ..Dir::default() };
-        self.declared.dirs.push(path, dir.clone(), line.span.clone());
+        let dir = Dir {
+            owner,
+            mode,
+            keep: Some(true),
+            verbatim: Some(true),
+            ..Dir::default()
+        };
+        self.declared
+            .dirs
+            .push(path, dir.clone(), line.span.clone());
         self.paths.push(spanned(path.to_owned(), &line.span));
         for child in &line.children {
             let added = self.within_dir(path, &dir, child);
@@ -131,7 +199,10 @@ impl<'a> RoleBuilder<'a> {
         let span = line.span.clone();
         if line.directive.text() == "setup" {
             let command = single_quoted(&self.expander.words(&line.arguments)?);
-            self.setup += &format!("cd \"${{IMPRINT_ROOT%/}}\"{}\n/bin/sh -c {command}\n", single_quoted(path));
+            self.setup += &format!(
+                "cd \"${{IMPRINT_ROOT%/}}\"{}\n/bin/sh -c {command}\n",
+                single_quoted(path)
+            );
             return Ok(());
         }
         let below = |name: &str| format!("{path}/{}", crate::layout::listing::join("", name));
@@ -143,14 +214,34 @@ impl<'a> RoleBuilder<'a> {
                 let source = Some(self.tree(source, true)?);
                 // Tuttle gives the files the folder's mode too, which is what makes scripts among them executable.
                 let file_mode = dir.mode.map(|mode| Mode(mode.0 & 0o777));
-                self.declared.dirs.push(path, Dir { source, file_mode, ..dir.clone() }, span);
+                self.declared.dirs.push(
+                    path,
+                    Dir {
+                        source,
+                        file_mode,
+                        ..dir.clone()
+                    },
+                    span,
+                );
             }
             ("release", [source]) => {
                 let source = Some(self.tree(source, false)?);
-                self.declared.dirs.push(path, Dir { source, atomic: Some(true), ..dir.clone() }, span);
+                self.declared.dirs.push(
+                    path,
+                    Dir {
+                        source,
+                        atomic: Some(true),
+                        ..dir.clone()
+                    },
+                    span,
+                );
             }
             ("forcelink", [name, target]) => {
-                let link = File { link: Some(target.value.clone()), keep: Some(true), ..File::default() };
+                let link = File {
+                    link: Some(target.value.clone()),
+                    keep: Some(true),
+                    ..File::default()
+                };
                 self.declared.files.push(below(name), link, span);
             }
             ("file", _) => return Err(line.usage("TEMPLATE [PATH] [owner=USER] [mode=MODE]")),
@@ -161,31 +252,58 @@ impl<'a> RoleBuilder<'a> {
         Ok(())
     }
 
-    fn file(&mut self, source: &Spanned<String>, path: &str, options: Options, span: &Span) -> Result<(), Diagnostic> {
+    fn file(
+        &mut self,
+        source: &Spanned<String>,
+        path: &str,
+        options: Options,
+        span: &Span,
+    ) -> Result<(), Diagnostic> {
         let source = Some(self.add_source(self.template(source)?, &source.span));
         let Options { owner, mode } = options;
-        let file = File { source, owner, mode, verbatim: Some(true), keep: Some(true), ..File::default() };
+        let file = File {
+            source,
+            owner,
+            mode,
+            verbatim: Some(true),
+            keep: Some(true),
+            ..File::default()
+        };
         self.declared.files.push(path, file, span.clone());
         Ok(())
     }
 
     fn template(&self, name: &Spanned<String>) -> Result<Arc<SiteFile>, Diagnostic> {
         let path = self.conf.locate(self.root, name, &name.span)?;
-        let file = SiteFile::open(self.root, &path).map_err(|problem| problem.also(&name.span, "it is named here"))?;
+        let file = SiteFile::open(self.root, &path)
+            .map_err(|problem| problem.also(&name.span, "it is named here"))?;
         template::fill(&file, self.expander)
     }
 
-    fn tree(&mut self, name: &Spanned<String>, templated: bool) -> Result<Spanned<String>, Diagnostic> {
+    fn tree(
+        &mut self,
+        name: &Spanned<String>,
+        templated: bool,
+    ) -> Result<Spanned<String>, Diagnostic> {
         let folder = self.conf.locate(self.root, name, &name.span)?;
         if !self.root.join(&folder).is_dir() {
             return Err(Diagnostic::error(format!("{folder} is not a folder")).at(&name.span));
         }
-        let source = self.add_source(SiteFile::new(folder.as_str(), Body::Folder, false), &name.span);
+        let source = self.add_source(
+            SiteFile::new(folder.as_str(), Body::Folder, false),
+            &name.span,
+        );
         for (path, file) in Tree::read(self.root, &folder, &[], &mut self.problems).files {
             if !path.split('/').any(|part| matches!(part, "CVS" | ".svn")) {
-                let file = if templated { template::fill(&file, self.expander) } else { Ok(file) };
+                let file = if templated {
+                    template::fill(&file, self.expander)
+                } else {
+                    Ok(file)
+                };
                 let key = format!("{}/{path}", source.value);
-                self.sources.files.extend(self.problems.keep(file).map(|file| (key, file)));
+                self.sources
+                    .files
+                    .extend(self.problems.keep(file).map(|file| (key, file)));
             }
         }
         Ok(source)
@@ -203,14 +321,19 @@ impl<'a> RoleBuilder<'a> {
         for word in &line.arguments {
             let text = self.expander.word(word)?;
             match text.split_once('=') {
-                Some(("owner", owner)) if owner.contains(':') => options.owner = Some(owner.to_owned()),
+                Some(("owner", owner)) if owner.contains(':') => {
+                    options.owner = Some(owner.to_owned())
+                }
                 Some(("owner", owner)) => options.owner = Some(owner.replacen('.', ":", 1)),
                 Some(("mode", mode)) => {
                     let mode = Mode::try_from(mode.to_owned());
                     options.mode = Some(mode.map_err(|why| Diagnostic::error(why).at(&word.span))?);
                 }
-                Some((option, _)) if !words.is_empty() && option.chars().all(|c| c.is_ascii_lowercase()) => {
-                    let problem = Diagnostic::error(format!("unknown option `{option}`")).at(&word.span);
+                Some((option, _))
+                    if !words.is_empty() && option.chars().all(|c| c.is_ascii_lowercase()) =>
+                {
+                    let problem =
+                        Diagnostic::error(format!("unknown option `{option}`")).at(&word.span);
                     return Err(problem.suggest(option, ["owner", "mode"]));
                 }
                 _ => words.push(spanned(text, &word.span)),
@@ -221,23 +344,35 @@ impl<'a> RoleBuilder<'a> {
 }
 
 fn spanned(value: String, span: &Span) -> Spanned<String> {
-    Spanned { value, span: span.clone() }
+    Spanned {
+        value,
+        span: span.clone(),
+    }
 }
 
 fn absolute(path: &Spanned<String>) -> Result<&Spanned<String>, Diagnostic> {
     match path.starts_with('/') {
         true => Ok(path),
-        false => Err(Diagnostic::error(format!("`{}` is not an absolute path", path.value)).at(&path.span)),
+        false => Err(
+            Diagnostic::error(format!("`{}` is not an absolute path", path.value)).at(&path.span),
+        ),
     }
 }
 
 /// cron and the kernel take neither a byte-order mark nor carriage returns, and cron skips an unended line.
 fn unix_text(file: &SiteFile) -> Result<Arc<SiteFile>, Diagnostic> {
     if file.size() > MAX_SOURCE_BYTES {
-        let message = format!("a crontab or service is at most {} MiB", MAX_SOURCE_BYTES >> 20);
+        let message = format!(
+            "a crontab or service is at most {} MiB",
+            MAX_SOURCE_BYTES >> 20
+        );
         return Err(Diagnostic::error(message).in_file(&*file.name));
     }
     let mut bytes = plain_lines(&file.read(0, MAX_SOURCE_BYTES)?).into();
     end_line(&mut bytes);
-    Ok(SiteFile::new(file.name.clone(), Body::Memory(bytes.into()), false))
+    Ok(SiteFile::new(
+        file.name.clone(),
+        Body::Memory(bytes.into()),
+        false,
+    ))
 }

@@ -41,7 +41,10 @@ impl Line {
         Diagnostic::error(format!("unknown directive `{directive}` {place}"))
             .at(&self.directive.span)
             .suggest(directive, known)
-            .note(format!("here a line starts with one of: {}", known.join(", ")))
+            .note(format!(
+                "here a line starts with one of: {}",
+                known.join(", ")
+            ))
     }
 }
 
@@ -51,7 +54,9 @@ pub fn parse(source: &Arc<Source>) -> Result<Vec<Line>, Diagnostic> {
     let mut open: Vec<(usize, Line)> = Vec::new();
     let mut close_from = |indent: usize, open: &mut Vec<(usize, Line)>| {
         while let Some((_, done)) = open.pop_if(|(depth, _)| *depth >= indent) {
-            open.last_mut().map_or(&mut outermost, |(_, parent)| &mut parent.children).push(done);
+            open.last_mut()
+                .map_or(&mut outermost, |(_, parent)| &mut parent.children)
+                .push(done);
         }
     };
     let mut offset = 0;
@@ -73,7 +78,13 @@ pub fn parse(source: &Arc<Source>) -> Result<Vec<Line>, Diagnostic> {
 
 fn indentation(line: &str) -> usize {
     let blanks = line.chars().take_while(char::is_ascii_whitespace);
-    blanks.fold(0, |column, blank| if blank == '\t' { (column / TAB_WIDTH + 1) * TAB_WIDTH } else { column + 1 })
+    blanks.fold(0, |column, blank| {
+        if blank == '\t' {
+            (column / TAB_WIDTH + 1) * TAB_WIDTH
+        } else {
+            column + 1
+        }
+    })
 }
 
 fn line(source: &Arc<Source>, offset: usize, content: &str) -> Option<Line> {
@@ -81,11 +92,19 @@ fn line(source: &Arc<Source>, offset: usize, content: &str) -> Option<Line> {
     let mut rest = content.trim_ascii_start();
     while !rest.is_empty() {
         let (start, length) = (offset + content.len() - rest.len(), word_length(rest));
-        words.push(Word { span: source.span(start..start + length), defined_before: 0 });
+        words.push(Word {
+            span: source.span(start..start + length),
+            defined_before: 0,
+        });
         rest = rest[length..].trim_ascii_start();
     }
     let span = words.first()?.span.extended_on_line(&words.last()?.span);
-    Some(Line { directive: words.remove(0), arguments: words, span, children: Vec::new() })
+    Some(Line {
+        directive: words.remove(0),
+        arguments: words,
+        span,
+        children: Vec::new(),
+    })
 }
 
 /// Spaces inside a token do not end a word.
@@ -93,9 +112,13 @@ fn word_length(text: &str) -> usize {
     let mut length = 0;
     loop {
         let rest = &text[length..];
-        let token = rest.strip_prefix(TOKEN_START).and_then(|inside| Some(TOKEN_START.len() + inside.find('$')? + 1));
+        let token = rest
+            .strip_prefix(TOKEN_START)
+            .and_then(|inside| Some(TOKEN_START.len() + inside.find('$')? + 1));
         length += match rest.chars().next() {
-            Some(character) if !character.is_ascii_whitespace() => token.unwrap_or(character.len_utf8()),
+            Some(character) if !character.is_ascii_whitespace() => {
+                token.unwrap_or(character.len_utf8())
+            }
             _ => return length,
         };
     }

@@ -24,18 +24,30 @@ pub fn fill(file: &Arc<SiteFile>, expander: &Expander) -> Result<Arc<SiteFile>, 
         return Ok(file.clone());
     }
     let filled = fill_text(&file.name, &text, expander)?;
-    Ok(SiteFile::new(file.name.clone(), Body::Memory(filled.into()), file.executable))
+    Ok(SiteFile::new(
+        file.name.clone(),
+        Body::Memory(filled.into()),
+        file.executable,
+    ))
 }
 
 pub fn fill_text(name: &str, text: &[u8], expander: &Expander) -> Result<Vec<u8>, Diagnostic> {
-    let mut filler = Filler { name, text, expander, filled: Vec::with_capacity(text.len()), conditions: Vec::new() };
+    let mut filler = Filler {
+        name,
+        text,
+        expander,
+        filled: Vec::with_capacity(text.len()),
+        conditions: Vec::new(),
+    };
     let mut offset = 0;
     for line in text.split_inclusive(|&byte| byte == b'\n') {
         filler.line(line, offset)?;
         offset += line.len();
     }
     match filler.conditions.pop() {
-        Some((_, place)) => Err(Diagnostic::error("this has no `$tuttle:endif$`").at(&filler.span(place))),
+        Some((_, place)) => {
+            Err(Diagnostic::error("this has no `$tuttle:endif$`").at(&filler.span(place)))
+        }
         None => Ok(filler.filled),
     }
 }
@@ -61,7 +73,8 @@ impl Filler<'_> {
                 Err(tokens::unclosed())
             } else if name == "endif" || name.starts_with("if_hosts_for:") {
                 let content = without_mark(line).trim_ascii();
-                let outcome = self.condition(&name, content == token.as_bytes(), is_kept, place.clone());
+                let outcome =
+                    self.condition(&name, content == token.as_bytes(), is_kept, place.clone());
                 return outcome.map_err(|problem| problem.at(&self.span(place)));
             } else if is_kept {
                 self.filled.extend(&line[copied..token.start()]);
@@ -72,7 +85,8 @@ impl Filler<'_> {
             };
             outcome.map_err(|problem| tokens::placed(problem, &self.span(place)))?;
         }
-        self.filled.extend(if is_kept { &line[copied..] } else { &[] });
+        self.filled
+            .extend(if is_kept { &line[copied..] } else { &[] });
         Ok(())
     }
 
@@ -80,8 +94,13 @@ impl Filler<'_> {
     fn insert(&mut self, name: &str, line: &[u8]) -> Result<(), Diagnostic> {
         for (number, part) in self.expander.token(name, None)?.split('\n').enumerate() {
             if number > 0 {
-                self.filled.extend(if line.ends_with(b"\r\n") { &b"\r\n"[..] } else { b"\n" });
-                self.filled.extend(line.iter().take_while(|byte| matches!(byte, b' ' | b'\t')));
+                self.filled.extend(if line.ends_with(b"\r\n") {
+                    &b"\r\n"[..]
+                } else {
+                    b"\n"
+                });
+                self.filled
+                    .extend(line.iter().take_while(|byte| matches!(byte, b' ' | b'\t')));
             }
             self.filled.extend(part.as_bytes());
             if self.filled.len() > MAX_EXPANDED_BYTES {
@@ -91,11 +110,23 @@ impl Filler<'_> {
         Ok(())
     }
 
-    fn condition(&mut self, name: &str, is_alone: bool, is_kept: bool, place: Range<usize>) -> Result<(), Diagnostic> {
+    fn condition(
+        &mut self,
+        name: &str,
+        is_alone: bool,
+        is_kept: bool,
+        place: Range<usize>,
+    ) -> Result<(), Diagnostic> {
         match name.strip_prefix("if_hosts_for:") {
-            _ if !is_alone => return Err(Diagnostic::error("this token must stand alone on its line")),
-            Some(role) => self.conditions.push((!self.expander.hosts(role)?.is_empty() && is_kept, place)),
-            None if self.conditions.pop().is_none() => return Err(Diagnostic::error("this has no `if_hosts_for`")),
+            _ if !is_alone => {
+                return Err(Diagnostic::error("this token must stand alone on its line"));
+            }
+            Some(role) => self
+                .conditions
+                .push((!self.expander.hosts(role)?.is_empty() && is_kept, place)),
+            None if self.conditions.pop().is_none() => {
+                return Err(Diagnostic::error("this has no `if_hosts_for`"));
+            }
             None => {}
         }
         Ok(())

@@ -45,7 +45,11 @@ pub struct Expander<'a> {
 
 impl Definitions {
     pub fn new(environment: &str) -> Self {
-        Self { environment: environment.to_owned(), all: Vec::new(), by_name: HashMap::default() }
+        Self {
+            environment: environment.to_owned(),
+            all: Vec::new(),
+            by_name: HashMap::default(),
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -53,11 +57,25 @@ impl Definitions {
     }
 
     pub fn define(&mut self, name: String, words: &[Word], span: &Span) {
-        self.add(name, Definition { words: words.to_vec(), is_tag: false, span: span.clone() });
+        self.add(
+            name,
+            Definition {
+                words: words.to_vec(),
+                is_tag: false,
+                span: span.clone(),
+            },
+        );
     }
 
     pub fn define_tag(&mut self, name: String, path: &Word, span: &Span) {
-        self.add(name, Definition { words: vec![path.clone()], is_tag: true, span: span.clone() });
+        self.add(
+            name,
+            Definition {
+                words: vec![path.clone()],
+                is_tag: true,
+                span: span.clone(),
+            },
+        );
     }
 
     /// For a word that is needed before the rest of the file is read.
@@ -65,15 +83,24 @@ impl Definitions {
         let expander = self.expander(None);
         let names = expander.word(word)?;
         if expander.expanded.get() > MAX_NAME_BYTES {
-            return Err(Diagnostic::error(format!("tokens in a name expand past the limit of {MAX_NAME_BYTES} bytes"))
-                .at(&word.span));
+            return Err(Diagnostic::error(format!(
+                "tokens in a name expand past the limit of {MAX_NAME_BYTES} bytes"
+            ))
+            .at(&word.span));
         }
         Ok(names)
     }
 
     pub fn expander<'a>(&'a self, members: Option<Members<'a>>) -> Expander<'a> {
         let (known, pending, expanded, warnings) = Default::default();
-        Expander { definitions: self, members, known, pending, expanded, warnings }
+        Expander {
+            definitions: self,
+            members,
+            known,
+            pending,
+            expanded,
+            warnings,
+        }
     }
 
     fn add(&mut self, name: String, definition: Definition) {
@@ -85,10 +112,16 @@ impl Definitions {
 impl Expander<'_> {
     /// Each name with its last value and where that is, in the order of the file.
     pub fn all(&self) -> Vec<(&str, Expansion, &Span)> {
-        let mut last: Vec<(usize, &str)> =
-            self.definitions.by_name.iter().filter_map(|(name, at)| Some((*at.last()?, name.as_str()))).collect();
+        let mut last: Vec<(usize, &str)> = self
+            .definitions
+            .by_name
+            .iter()
+            .filter_map(|(name, at)| Some((*at.last()?, name.as_str())))
+            .collect();
         last.sort_unstable();
-        last.into_iter().map(|(at, name)| (name, self.definition(at), &self.definitions.all[at].span)).collect()
+        last.into_iter()
+            .map(|(at, name)| (name, self.definition(at), &self.definitions.all[at].span))
+            .collect()
     }
 
     /// A word of `Roles.conf`, where `$$` is the environment's name too.
@@ -99,8 +132,12 @@ impl Expander<'_> {
             rest = &rest[dollar..];
             let (value, length) = match rest.strip_prefix(TOKEN_START) {
                 Some(inside) => {
-                    let (name, _) = inside.split_once('$').ok_or_else(|| unclosed().at(&word.span))?;
-                    let value = self.token(name, Some(word)).map_err(|problem| placed(problem, &word.span))?;
+                    let (name, _) = inside
+                        .split_once('$')
+                        .ok_or_else(|| unclosed().at(&word.span))?;
+                    let value = self
+                        .token(name, Some(word))
+                        .map_err(|problem| placed(problem, &word.span))?;
                     (value, TOKEN_START.len() + name.len() + 1)
                 }
                 // The second dollar of `$$tuttle:name$` starts a token.
@@ -109,7 +146,8 @@ impl Expander<'_> {
                 }
                 None => ("$".into(), 1),
             };
-            self.expanded.set(self.expanded.get().saturating_add(value.len()));
+            self.expanded
+                .set(self.expanded.get().saturating_add(value.len()));
             if self.expanded.get() > MAX_EXPANDED_BYTES {
                 return Err(too_large().at(&word.span));
             }
@@ -120,7 +158,11 @@ impl Expander<'_> {
     }
 
     pub fn words(&self, words: &[Word]) -> Result<String, Diagnostic> {
-        Ok(words.iter().map(|word| self.word(word)).collect::<Result<Vec<_>, _>>()?.join(" "))
+        Ok(words
+            .iter()
+            .map(|word| self.word(word))
+            .collect::<Result<Vec<_>, _>>()?
+            .join(" "))
     }
 
     /// `inside` is what stands between `$tuttle:` and `$`. `within` is the word of `Roles.conf` that has it, if any.
@@ -134,34 +176,54 @@ impl Expander<'_> {
             }
             _ if name == "id" => Ok(self.definitions.environment.as_str().into()),
             _ => {
-                let names = self.definitions.by_name.keys().map(String::as_str).chain(["id"]);
-                Err(Diagnostic::error(format!("the token `{name}` is not defined")).suggest(&name, names))
+                let names = self
+                    .definitions
+                    .by_name
+                    .keys()
+                    .map(String::as_str)
+                    .chain(["id"]);
+                Err(
+                    Diagnostic::error(format!("the token `{name}` is not defined"))
+                        .suggest(&name, names),
+                )
             }
         }
     }
 
     pub fn hosts(&self, role: &str) -> Result<Arc<[String]>, Diagnostic> {
-        let members = self.members.ok_or_else(|| Diagnostic::error("a list of hosts cannot be used here"))?;
-        members(role).ok_or_else(|| Diagnostic::error(format!("no environment has a role `{role}`")))
+        let members = self
+            .members
+            .ok_or_else(|| Diagnostic::error("a list of hosts cannot be used here"))?;
+        members(role)
+            .ok_or_else(|| Diagnostic::error(format!("no environment has a role `{role}`")))
     }
 
     /// The last `define` wins. But a word means the nearest `dir` above it by a tag, and a `define` can
     /// build on the earlier value of its own name.
     fn choose(&self, name: &str, positions: &[usize], within: Option<&Word>) -> Option<usize> {
         let last = *positions.last()?;
-        let Some(word) = within else { return Some(last) };
-        let above = positions[..positions.partition_point(|&at| at < word.defined_before)].last().copied();
-        let is_own = self.pending.borrow().last().is_some_and(|pending| positions.binary_search(pending).is_ok());
+        let Some(word) = within else {
+            return Some(last);
+        };
+        let above = positions[..positions.partition_point(|&at| at < word.defined_before)]
+            .last()
+            .copied();
+        let is_own = self
+            .pending
+            .borrow()
+            .last()
+            .is_some_and(|pending| positions.binary_search(pending).is_ok());
         let all = &self.definitions.all;
         match above {
             _ if is_own => above,
             Some(above) if all[above].is_tag => Some(above),
             Some(above) if above != last => {
-                let warning =
-                    Diagnostic::warning(format!("`{name}` is defined again further on, and that value is used"))
-                        .at(&word.span)
-                        .also(&all[last].span, "the last `define` wins")
-                        .note("Tuttle itself would use the earlier value on this line");
+                let warning = Diagnostic::warning(format!(
+                    "`{name}` is defined again further on, and that value is used"
+                ))
+                .at(&word.span)
+                .also(&all[last].span, "the last `define` wins")
+                .note("Tuttle itself would use the earlier value on this line");
                 self.warnings.borrow_mut().push(warning);
                 Some(last)
             }
@@ -178,7 +240,10 @@ impl Expander<'_> {
             return Err(Diagnostic::error("this definition depends on itself").at(span));
         }
         if self.pending.borrow().len() >= MAX_TOKEN_DEPTH {
-            return Err(Diagnostic::error(format!("tokens nest deeper than the limit of {MAX_TOKEN_DEPTH}")).at(span));
+            return Err(Diagnostic::error(format!(
+                "tokens nest deeper than the limit of {MAX_TOKEN_DEPTH}"
+            ))
+            .at(span));
         }
         self.pending.borrow_mut().push(position);
         let value = self.words(words).map(Arc::from);
@@ -194,7 +259,11 @@ pub fn without_spaces(text: &str) -> String {
 
 /// Points at `span`, unless the problem is in a definition and says so.
 pub fn placed(problem: Diagnostic, span: &Span) -> Diagnostic {
-    if problem.span().is_some() { problem } else { problem.at(span) }
+    if problem.span().is_some() {
+        problem
+    } else {
+        problem.at(span)
+    }
 }
 
 pub fn unclosed() -> Diagnostic {
@@ -202,5 +271,8 @@ pub fn unclosed() -> Diagnostic {
 }
 
 pub fn too_large() -> Diagnostic {
-    Diagnostic::error(format!("tokens expand past the limit of {} MiB", MAX_EXPANDED_BYTES >> 20))
+    Diagnostic::error(format!(
+        "tokens expand past the limit of {} MiB",
+        MAX_EXPANDED_BYTES >> 20
+    ))
 }

@@ -26,21 +26,39 @@ impl Context {
             Map::from_iter([("host", of_host.into())])
         });
         let described = match (values.parameters.get("host"), values.built_in.get("host")) {
-            (Some(Value::Map(stated)), Some(Value::Map(built_in))) => stated.overlaid(built_in).into(),
+            (Some(Value::Map(stated)), Some(Value::Map(built_in))) => {
+                stated.overlaid(built_in).into()
+            }
             (_, built_in) => built_in.cloned().unwrap_or_default(),
         };
-        let own_layers = host.scopes[position].layers.iter().filter(|layer| layer.kind == LayerKind::Host);
-        let stated =
-            own_layers.filter_map(|layer| layer.declared.parameters.as_ref()?.0.to_value(Dialect::Native).ok());
+        let own_layers = host.scopes[position]
+            .layers
+            .iter()
+            .filter(|layer| layer.kind == LayerKind::Host);
+        let stated = own_layers.filter_map(|layer| {
+            layer
+                .declared
+                .parameters
+                .as_ref()?
+                .0
+                .to_value(Dialect::Native)
+                .ok()
+        });
         let own = stated.fold(OWN.clone(), |own, stated| match stated.as_map() {
             // The site's own keys under `host` are taken to be the host's too.
-            Some(stated) if stated.get("host").is_some() => {
-                own.overlaid(stated).overlaid(&Map::from_iter([("host", Value::Null)]))
-            }
+            Some(stated) if stated.get("host").is_some() => own
+                .overlaid(stated)
+                .overlaid(&Map::from_iter([("host", Value::Null)])),
             Some(stated) => own.overlaid(stated),
             None => own,
         });
-        Arc::new(Self { host: host.clone(), position, values, described, own: own.into() })
+        Arc::new(Self {
+            host: host.clone(),
+            position,
+            values,
+            described,
+            own: own.into(),
+        })
     }
 
     pub fn scope(&self) -> &Scope {
@@ -66,7 +84,11 @@ impl Context {
             let beside = format!("{}/{name}", from.rsplit_once('/')?.0);
             let mut layers = self.scope().layers.iter();
             layers.find_map(|layer| {
-                layer.contents().tree.files.get(beside.strip_prefix(&*layer.name)?.strip_prefix('/')?)
+                layer
+                    .contents()
+                    .tree
+                    .files
+                    .get(beside.strip_prefix(&*layer.name)?.strip_prefix('/')?)
             })
         })
     }

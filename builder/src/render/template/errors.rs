@@ -9,9 +9,17 @@ use minijinja::{Error, ErrorKind};
 use std::path::Path;
 
 /// `hidden` says that the template's own text is a secret.
-pub fn explain(root: &Path, file: &SiteFile, error: &Error, render: Option<&Render>, hidden: bool) -> Diagnostic {
+pub fn explain(
+    root: &Path,
+    file: &SiteFile,
+    error: &Error,
+    render: Option<&Render>,
+    hidden: bool,
+) -> Diagnostic {
     // An error in an included template is wrapped in one about the `include`.
-    let chain = std::iter::successors(Some(error), |&error| std::error::Error::source(error)?.downcast_ref());
+    let chain = std::iter::successors(Some(error), |&error| {
+        std::error::Error::source(error)?.downcast_ref()
+    });
     let error = chain.last().unwrap_or(error);
     let span = place(root, error).filter(|_| !hidden);
     let saw_secret = hidden || render.is_some_and(|render| !render.consulted.secrets.is_empty());
@@ -45,7 +53,10 @@ pub fn explain(root: &Path, file: &SiteFile, error: &Error, render: Option<&Rend
 
 fn place(root: &Path, error: &Error) -> Option<Span> {
     let source = read_template(root, error.name()?).ok()?;
-    error.range().map(|range| source.span(range)).or(error.line().map(|line| source.line_span(line)))
+    error
+        .range()
+        .map(|range| source.span(range))
+        .or(error.line().map(|line| source.line_span(line)))
 }
 
 /// Names the parameter, if the last one that was missed is on the line that failed.
@@ -53,11 +64,17 @@ fn undefined(render: &Render, span: &Span) -> Option<Diagnostic> {
     let (node, among) = render.missed.as_ref()?;
     let mut path = render.trace.path(*node);
     let key = path.join(":");
-    let name =
-        path.pop().filter(|name| span.source().line_span(span.line()).text().contains(name) && *name != "hosts")?;
+    let name = path.pop().filter(|name| {
+        span.source().line_span(span.line()).text().contains(name) && *name != "hosts"
+    })?;
     let problem = Diagnostic::error(format!("no parameter `{key}`"));
-    Some(match among.as_map().and_then(|map| nearest(name, map.keys())) {
-        Some(meant) => problem.label(format!("did you mean `{}`?", [&path[..], &[meant]].concat().join("."))),
-        None => problem,
-    })
+    Some(
+        match among.as_map().and_then(|map| nearest(name, map.keys())) {
+            Some(meant) => problem.label(format!(
+                "did you mean `{}`?",
+                [&path[..], &[meant]].concat().join(".")
+            )),
+            None => problem,
+        },
+    )
 }

@@ -8,17 +8,28 @@ use minijinja::{Environment, Error, ErrorKind};
 
 pub fn add_to(environment: &mut Environment<'_>) {
     environment.add_filter("bool", boolean);
-    environment.add_filter("quote", |value: &Value| text(value).map(|text| shell_quoted(&text)));
+    environment.add_filter("quote", |value: &Value| {
+        text(value).map(|text| shell_quoted(&text))
+    });
     environment.add_filter("cron_quote", cron_quoted);
     environment.add_filter("unit_quote", unit_quoted);
-    environment.add_filter("b64encode", |value: &Value| text(value).map(|text| BASE64_STANDARD.encode(text)));
+    environment.add_filter("b64encode", |value: &Value| {
+        text(value).map(|text| BASE64_STANDARD.encode(text))
+    });
     environment.add_filter("b64decode", |encoded: &str| {
         String::from_utf8(BASE64_STANDARD.decode(encoded.trim()).map_err(invalid)?).map_err(invalid)
     });
     environment.add_filter("regex_replace", |text: &str, pattern: &str, with: &str| {
-        Ok::<_, Error>(regex::Regex::new(pattern).map_err(invalid)?.replace_all(text, with).into_owned())
+        Ok::<_, Error>(
+            regex::Regex::new(pattern)
+                .map_err(invalid)?
+                .replace_all(text, with)
+                .into_owned(),
+        )
     });
-    environment.add_filter("toyaml", |value: &Value| serde_saphyr::to_string(value).map_err(invalid));
+    environment.add_filter("toyaml", |value: &Value| {
+        serde_saphyr::to_string(value).map_err(invalid)
+    });
 }
 
 /// As a value is written into a file: a boolean as it is typed in YAML, and null as nothing.
@@ -48,7 +59,11 @@ fn boolean(value: &Value) -> Result<bool, Error> {
 }
 
 fn shell_quoted(text: &str) -> String {
-    if !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-+=:,./@".contains(c)) {
+    if !text.is_empty()
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "_-+=:,./@".contains(c))
+    {
         return text.to_owned();
     }
     single_quoted(text)
@@ -60,13 +75,29 @@ fn cron_quoted(value: &Value) -> Result<String, Error> {
     if text.contains(['\n', '\r']) {
         return Err(invalid("a line break cannot be written into a crontab"));
     }
-    Ok(text.split('%').map(shell_quoted).collect::<Vec<_>>().join(r"\%"))
+    Ok(text
+        .split('%')
+        .map(shell_quoted)
+        .collect::<Vec<_>>()
+        .join(r"\%"))
 }
 
 /// One argument of a systemd `Exec` line.
 fn unit_quoted(value: &Value) -> Result<String, Error> {
-    let escapes = [("\\", r"\\"), ("\"", "\\\""), ("\n", r"\n"), ("\r", r"\r"), ("%", "%%"), ("$", "$$")];
-    Ok(format!("\"{}\"", escapes.iter().fold(text(value)?, |text, (from, to)| text.replace(from, to))))
+    let escapes = [
+        ("\\", r"\\"),
+        ("\"", "\\\""),
+        ("\n", r"\n"),
+        ("\r", r"\r"),
+        ("%", "%%"),
+        ("$", "$$"),
+    ];
+    Ok(format!(
+        "\"{}\"",
+        escapes
+            .iter()
+            .fold(text(value)?, |text, (from, to)| text.replace(from, to))
+    ))
 }
 
 fn invalid(why: impl ToString) -> Error {

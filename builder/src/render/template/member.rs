@@ -22,8 +22,14 @@ pub struct Member {
 
 impl Member {
     pub fn object(site: &Arc<Site>, host: &Arc<Classified>, environment: &str) -> Option<Jinja> {
-        let (position, scope) = host.scopes.iter().enumerate().find(|(_, it)| it.environment_name() == environment)?;
-        let described = without_secrets(&describe_host(&host.identity, scope).into()).as_map()?.clone();
+        let (position, scope) = host
+            .scopes
+            .iter()
+            .enumerate()
+            .find(|(_, it)| it.environment_name() == environment)?;
+        let described = without_secrets(&describe_host(&host.identity, scope).into())
+            .as_map()?
+            .clone();
         Some(Jinja::from_object(Self {
             site: site.clone(),
             host: host.clone(),
@@ -35,12 +41,23 @@ impl Member {
 
     fn parameters(&self) -> Option<&Value> {
         let resolved = || {
-            let values = metered(None, || resolve(&self.site, &self.host.identity, &self.host.scopes[self.position]));
-            values.ok().map(|values| without_secrets(&values.parameters.into()))
+            let values = metered(None, || {
+                resolve(
+                    &self.site,
+                    &self.host.identity,
+                    &self.host.scopes[self.position],
+                )
+            });
+            values
+                .ok()
+                .map(|values| without_secrets(&values.parameters.into()))
         };
         let parameters = self.parameters.get_or_init(resolved).as_ref();
         if parameters.is_none() {
-            Render::fail(Diagnostic::error(format!("the parameters of host {} have errors", self.host.identity.name)));
+            Render::fail(Diagnostic::error(format!(
+                "the parameters of host {} have errors",
+                self.host.identity.name
+            )));
         }
         parameters
     }
@@ -49,11 +66,16 @@ impl Member {
 fn without_secrets(value: &Value) -> Value {
     let open = |value: &Value| !matches!(value, Value::Secret(_));
     match value {
-        Value::List(items) if value.contains_secret() => {
-            items.iter().filter(|it| open(it)).map(without_secrets).collect()
-        }
+        Value::List(items) if value.contains_secret() => items
+            .iter()
+            .filter(|it| open(it))
+            .map(without_secrets)
+            .collect(),
         Value::Map(map) if value.contains_secret() => Value::Map(
-            map.iter().filter(|it| open(it.1)).map(|(key, value)| (key.clone(), without_secrets(value))).collect(),
+            map.iter()
+                .filter(|it| open(it.1))
+                .map(|(key, value)| (key.clone(), without_secrets(value)))
+                .collect(),
         ),
         plain => plain.clone(),
     }
@@ -67,8 +89,17 @@ impl Object for Member {
     /// `h.web.port` is short for `h.parameters.web.port`.
     fn get_value_by_str(self: &Arc<Self>, name: &str) -> Option<Jinja> {
         Render::with(|render| render.other_host = Some(self.host.identity.name.clone()));
-        let parameter = || if name == "parameters" { self.parameters() } else { self.parameters()?.get(name) };
-        self.described.get(name).or_else(parameter).map(|value| show(value, None))
+        let parameter = || {
+            if name == "parameters" {
+                self.parameters()
+            } else {
+                self.parameters()?.get(name)
+            }
+        };
+        self.described
+            .get(name)
+            .or_else(parameter)
+            .map(|value| show(value, None))
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {

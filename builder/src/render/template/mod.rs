@@ -72,9 +72,13 @@ impl Templates {
     pub fn check(&self, file: &SiteFile) -> Result<(), Diagnostic> {
         let explain = |error: Error| {
             let unreadable = read_template(&self.site.root, &file.name).err();
-            unreadable.unwrap_or_else(|| errors::explain(&self.site.root, file, &error, None, false))
+            unreadable
+                .unwrap_or_else(|| errors::explain(&self.site.root, file, &error, None, false))
         };
-        self.engine.get_template(&file.name).map(drop).map_err(explain)
+        self.engine
+            .get_template(&file.name)
+            .map(drop)
+            .map_err(explain)
     }
 
     /// `decrypted` stands in for the file's text. Also says whether the result is particular to the host.
@@ -100,27 +104,47 @@ impl Templates {
             other_host: None,
             failure: None,
         };
-        let (bytes, render) =
-            match render.run(|globals| metered(Some(&file.name), || self.evaluate(file, decrypted, globals))) {
-                (Ok(bytes), Some(render)) if render.failure.is_none() => (bytes, render),
-                (result, render) => {
-                    let error = result.err().unwrap_or_else(|| ErrorKind::InvalidOperation.into());
-                    return Err(errors::explain(&self.site.root, file, &error, render.as_ref(), decrypted.is_some()));
-                }
-            };
+        let (bytes, render) = match render
+            .run(|globals| metered(Some(&file.name), || self.evaluate(file, decrypted, globals)))
+        {
+            (Ok(bytes), Some(render)) if render.failure.is_none() => (bytes, render),
+            (result, render) => {
+                let error = result
+                    .err()
+                    .unwrap_or_else(|| ErrorKind::InvalidOperation.into());
+                return Err(errors::explain(
+                    &self.site.root,
+                    file,
+                    &error,
+                    render.as_ref(),
+                    decrypted.is_some(),
+                ));
+            }
+        };
         // A host's own text is seldom wanted again, but one that lists other hosts is dear to make.
         let dear = !render.consulted.questions.is_empty();
         let answers = render.trace.replay(context, item, role, !dear);
-        let output = Arc::new(Output { bytes: Bytes::new(bytes), consulted: render.consulted });
+        let output = Arc::new(Output {
+            bytes: Bytes::new(bytes),
+            consulted: render.consulted,
+        });
         if dear || !answers.own {
             self.remember(file, render.trace, answers.key.as_bytes(), &output);
         }
         Ok((output, answers.own))
     }
 
-    fn evaluate(&self, file: &SiteFile, decrypted: Option<&[u8]>, globals: minijinja::Value) -> Result<Vec<u8>, Error> {
-        let text = decrypted.map(|bytes| String::from_utf8(plain_lines(bytes))).transpose();
-        let text = text.map_err(|_| Error::new(ErrorKind::SyntaxError, "the template is not text"))?;
+    fn evaluate(
+        &self,
+        file: &SiteFile,
+        decrypted: Option<&[u8]>,
+        globals: minijinja::Value,
+    ) -> Result<Vec<u8>, Error> {
+        let text = decrypted
+            .map(|bytes| String::from_utf8(plain_lines(bytes)))
+            .transpose();
+        let text =
+            text.map_err(|_| Error::new(ErrorKind::SyntaxError, "the template is not text"))?;
         let template = match &text {
             Some(text) => self.engine.template_from_named_str(&file.name, text)?,
             None => self.engine.get_template(&file.name)?,
@@ -140,7 +164,10 @@ impl Templates {
         let remembered = self.remembered.read();
         remembered.get(&file.id)?.iter().find_map(|known| {
             let answers = known.trace.replay(context, item, role, false);
-            Some((known.by_answers.get(answers.key.as_bytes())?.clone(), answers.own))
+            Some((
+                known.by_answers.get(answers.key.as_bytes())?.clone(),
+                answers.own,
+            ))
         })
     }
 
@@ -153,9 +180,15 @@ impl Templates {
             self.remembered_bytes.store(cost, Ordering::Relaxed);
         }
         let known = remembered.entry(file.id).or_default();
-        let position = known.iter().position(|it| it.trace == trace).unwrap_or(known.len());
+        let position = known
+            .iter()
+            .position(|it| it.trace == trace)
+            .unwrap_or(known.len());
         if position == known.len() && position < MAX_TRACES {
-            known.push(Remembered { trace, by_answers: foldhash::HashMap::default() });
+            known.push(Remembered {
+                trace,
+                by_answers: foldhash::HashMap::default(),
+            });
         }
         if let Some(known) = known.get_mut(position) {
             known.by_answers.insert(answers.to_vec(), output.clone());
@@ -164,8 +197,14 @@ impl Templates {
 
     fn members(&self, question: &Question) -> Result<minijinja::Value, Diagnostic> {
         self.members.get_or_make(question, || {
-            let holders = self.site.census().holders(&question.environment, &question.role)?;
-            Ok(holders.iter().filter_map(|host| Member::object(&self.site, host, &question.environment)).collect())
+            let holders = self
+                .site
+                .census()
+                .holders(&question.environment, &question.role)?;
+            Ok(holders
+                .iter()
+                .filter_map(|host| Member::object(&self.site, host, &question.environment))
+                .collect())
         })
     }
 }
@@ -176,7 +215,9 @@ fn engine(root: Arc<Path>) -> Environment<'static> {
     engine.set_undefined_behavior(UndefinedBehavior::Strict);
     engine.set_auto_escape_callback(|_| AutoEscape::None);
     engine.set_fuel(Some(MAX_INSTRUCTIONS));
-    let syntax = minijinja::syntax::SyntaxConfig::builder().keep_trailing_newline(true).build();
+    let syntax = minijinja::syntax::SyntaxConfig::builder()
+        .keep_trailing_newline(true)
+        .build();
     engine.set_syntax(syntax.expect("the default delimiters are valid"));
     engine.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
     engine.set_formatter(|out, state, value| match filters::spelled(value) {
@@ -185,14 +226,22 @@ fn engine(root: Arc<Path>) -> Environment<'static> {
     });
     engine.add_function("hosts", objects::hosts);
     // For a parameter whose name is not an identifier, as most of Hiera's are not.
-    engine.add_function("lookup", |state: &minijinja::State, name: &str| state.lookup(name).unwrap_or_default());
+    engine.add_function("lookup", |state: &minijinja::State, name: &str| {
+        state.lookup(name).unwrap_or_default()
+    });
     // It would print every value, secrets and all.
     engine.remove_global("debug");
     filters::add_to(&mut engine);
     engine.set_path_join_callback(|name, from| Cow::Owned(locate(name, from)));
     engine.set_loader(move |name: &str| {
-        let source = (!name.starts_with('\0')).then(|| read_template(&root, name)).transpose();
-        Ok::<_, Error>(source.map_err(Render::fail)?.map(|source| source.text().to_owned()))
+        let source = (!name.starts_with('\0'))
+            .then(|| read_template(&root, name))
+            .transpose();
+        Ok::<_, Error>(
+            source
+                .map_err(Render::fail)?
+                .map(|source| source.text().to_owned()),
+        )
     });
     engine
 }
@@ -201,15 +250,23 @@ fn engine(root: Arc<Path>) -> Environment<'static> {
 /// so that the loader cannot find it either.
 fn locate(name: &str, from: &str) -> String {
     let found = Render::with(|render| {
-        render.trace.record(ReadKind::Include, GLOBALS, &format!("{name}\n{from}"));
-        render.context.included(name, from, render.role.as_ref()).map(|file| file.name.to_string())
+        render
+            .trace
+            .record(ReadKind::Include, GLOBALS, &format!("{name}\n{from}"));
+        render
+            .context
+            .included(name, from, render.role.as_ref())
+            .map(|file| file.name.to_string())
     });
     found.flatten().unwrap_or_else(|| format!("\0{name}"))
 }
 
 fn read_template(root: &Path, name: &str) -> Result<Arc<Source>, Diagnostic> {
     within_site(root, name)?;
-    Ok(Source::new(name, Source::read(root, name)?.text().replace("\r\n", "\n")))
+    Ok(Source::new(
+        name,
+        Source::read(root, name)?.text().replace("\r\n", "\n"),
+    ))
 }
 
 struct Bounded(Vec<u8>);

@@ -52,11 +52,22 @@ impl Render {
         error
     }
 
-    fn show(&mut self, found: Option<&Value>, node: NodeId, among: impl FnOnce() -> Value) -> Option<Jinja> {
+    fn show(
+        &mut self,
+        found: Option<&Value>,
+        node: NodeId,
+        among: impl FnOnce() -> Value,
+    ) -> Option<Jinja> {
         match found {
             Some(Value::Secret(secret)) => {
-                let revealed = self.templates.revealer.secret(secret, &mut self.consulted.secrets);
-                revealed.map_err(|problem| self.failure = Some(problem)).ok().map(Jinja::from)
+                let revealed = self
+                    .templates
+                    .revealer
+                    .secret(secret, &mut self.consulted.secrets);
+                revealed
+                    .map_err(|problem| self.failure = Some(problem))
+                    .ok()
+                    .map(Jinja::from)
             }
             Some(value) => Some(show(value, Some(node))),
             None => {
@@ -77,7 +88,10 @@ pub fn show(value: &Value, node: Option<NodeId>) -> Jinja {
         Value::Float(number) => Jinja::from(*number),
         Value::String(text) => Jinja::from(text),
         Value::Secret(_) => Jinja::UNDEFINED,
-        Value::List(_) | Value::Map(_) => Jinja::from_object(Container { value: value.clone(), node }),
+        Value::List(_) | Value::Map(_) => Jinja::from_object(Container {
+            value: value.clone(),
+            node,
+        }),
     }
 }
 
@@ -94,7 +108,11 @@ impl Object for Globals {
             let node = render.trace.record(ReadKind::Entry, GLOBALS, name);
             let (context, item) = (render.context.clone(), render.item.clone());
             render.show(context.global(name, item.as_ref()), node, || {
-                context.values.parameters.overlaid(&context.values.built_in).into()
+                context
+                    .values
+                    .parameters
+                    .overlaid(&context.values.built_in)
+                    .into()
             })
         })?
     }
@@ -108,7 +126,11 @@ struct Container {
 
 impl Object for Container {
     fn repr(self: &Arc<Self>) -> ObjectRepr {
-        if self.value.as_list().is_some() { ObjectRepr::Seq } else { ObjectRepr::Map }
+        if self.value.as_list().is_some() {
+            ObjectRepr::Seq
+        } else {
+            ObjectRepr::Map
+        }
     }
 
     fn get_value(self: &Arc<Self>, key: &Jinja) -> Option<Jinja> {
@@ -120,7 +142,9 @@ impl Object for Container {
 
     fn get_value_by_str(self: &Arc<Self>, name: &str) -> Option<Jinja> {
         let found = self.value.get(name);
-        let Some(of) = self.node else { return found.map(|value| show(value, None)) };
+        let Some(of) = self.node else {
+            return found.map(|value| show(value, None));
+        };
         Render::with(|render| {
             let node = render.trace.record(ReadKind::Entry, of, name);
             render.show(found, node, || self.value.clone())
@@ -136,24 +160,41 @@ impl Object for Container {
     }
 
     fn enumerator_len(self: &Arc<Self>) -> Option<usize> {
-        self.node.and_then(|of| Render::with(|render| render.trace.record(ReadKind::Keys, of, "")));
-        self.value.as_map().map(|map| map.len()).or(self.value.as_list().map(|list| list.len()))
+        self.node
+            .and_then(|of| Render::with(|render| render.trace.record(ReadKind::Keys, of, "")));
+        self.value
+            .as_map()
+            .map(|map| map.len())
+            .or(self.value.as_list().map(|list| list.len()))
     }
 
     /// A parameter that is named `hosts` must not hide the function.
     fn call(self: &Arc<Self>, _: &mut State<'_, '_>, arguments: &[Jinja]) -> Result<Jinja, Error> {
-        if self.node.and_then(|node| Render::with(|render| render.trace.path(node) == ["hosts"])) != Some(true) {
-            return Err(Error::new(ErrorKind::InvalidOperation, "a parameter cannot be called"));
+        if self
+            .node
+            .and_then(|node| Render::with(|render| render.trace.path(node) == ["hosts"]))
+            != Some(true)
+        {
+            return Err(Error::new(
+                ErrorKind::InvalidOperation,
+                "a parameter cannot be called",
+            ));
         }
-        minijinja::value::from_args(arguments).and_then(|(role, environment)| hosts(role, environment))
+        minijinja::value::from_args(arguments)
+            .and_then(|(role, environment)| hosts(role, environment))
     }
 }
 
 /// `hosts(ROLE)`, or `hosts(ROLE, ENVIRONMENT)` for another environment's.
 pub fn hosts(role: &str, environment: Option<&str>) -> Result<Jinja, Error> {
     let asked = Render::with(|render| {
-        let environment = environment.unwrap_or(render.context.scope().environment_name()).to_owned();
-        let question = Question { environment, role: role.to_owned() };
+        let environment = environment
+            .unwrap_or(render.context.scope().environment_name())
+            .to_owned();
+        let question = Question {
+            environment,
+            role: role.to_owned(),
+        };
         render.trace.record(ReadKind::Hosts, GLOBALS, "");
         render.consulted.questions.insert(question.clone());
         (render.templates.clone(), question)

@@ -51,11 +51,18 @@ enum Ownership<'a> {
 
 impl<'a> Ownership<'a> {
     fn of(self, key: &str) -> Self {
-        let Self::Mixed(Value::Map(stated)) = self else { return self };
+        let Self::Mixed(Value::Map(stated)) = self else {
+            return self;
+        };
         match stated.get(key) {
             Some(inner @ Value::Map(_)) => Self::Mixed(inner),
             Some(_) => Self::Own,
-            None if stated.keys().any(|it| it.strip_prefix(['~', '=']) == Some(key)) => Self::Own,
+            None if stated
+                .keys()
+                .any(|it| it.strip_prefix(['~', '=']) == Some(key)) =>
+            {
+                Self::Own
+            }
             None => Self::Shared,
         }
     }
@@ -63,7 +70,10 @@ impl<'a> Ownership<'a> {
 
 impl Trace {
     pub fn with_room() -> Self {
-        Self { reads: Vec::with_capacity(32), names: String::with_capacity(256) }
+        Self {
+            reads: Vec::with_capacity(32),
+            names: String::with_capacity(256),
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -72,14 +82,21 @@ impl Trace {
 
     pub fn record(&mut self, kind: ReadKind, of: NodeId, name: &str) -> NodeId {
         self.names.push_str(name);
-        self.reads.push(Read { kind, of, name_end: self.names.len() as u32 });
+        self.reads.push(Read {
+            kind,
+            of,
+            name_end: self.names.len() as u32,
+        });
         self.reads.len() as NodeId
     }
 
     /// The keys that lead to a node.
     pub fn path(&self, mut node: NodeId) -> Vec<&str> {
         let mut path = Vec::new();
-        while let Some((read, name)) = (node as usize).checked_sub(1).and_then(|position| self.steps().nth(position)) {
+        while let Some((read, name)) = (node as usize)
+            .checked_sub(1)
+            .and_then(|position| self.steps().nth(position))
+        {
             path.insert(0, name);
             node = read.of;
         }
@@ -87,17 +104,33 @@ impl Trace {
     }
 
     /// With `until_own`, it stops as soon as the answers are known to be the host's own, and the key is of no use.
-    pub fn replay(&self, context: &Context, item: Option<&Value>, role: Option<&Arc<str>>, until_own: bool) -> Answers {
-        let mut answers = Answers { key: Fingerprint::new(), own: false };
-        let mut nodes: Vec<(Option<&Value>, Ownership<'_>)> = vec![(None, Ownership::Mixed(&context.own))];
+    pub fn replay(
+        &self,
+        context: &Context,
+        item: Option<&Value>,
+        role: Option<&Arc<str>>,
+        until_own: bool,
+    ) -> Answers {
+        let mut answers = Answers {
+            key: Fingerprint::new(),
+            own: false,
+        };
+        let mut nodes: Vec<(Option<&Value>, Ownership<'_>)> =
+            vec![(None, Ownership::Mixed(&context.own))];
         for (read, name) in self.steps() {
-            let (value, ownership) = nodes.get(read.of as usize).copied().unwrap_or((None, Ownership::Shared));
+            let (value, ownership) = nodes
+                .get(read.of as usize)
+                .copied()
+                .unwrap_or((None, Ownership::Shared));
             let mut result = (None, Ownership::Shared);
             let key = &mut answers.key;
             match (read.kind, value) {
                 (ReadKind::Entry, _) => {
-                    let found =
-                        if read.of == GLOBALS { context.global(name, item) } else { value.and_then(|it| it.get(name)) };
+                    let found = if read.of == GLOBALS {
+                        context.global(name, item)
+                    } else {
+                        value.and_then(|it| it.get(name))
+                    };
                     result = (found, ownership.of(name));
                     answers.own |= matches!(result.1, Ownership::Own);
                     match found {
@@ -107,13 +140,18 @@ impl Trace {
                         None => key.tag(b'?'),
                     }
                 }
-                (ReadKind::Keys, Some(Value::Map(map))) => {
-                    map.keys().fold(key.number(map.len() as u64), |key, name| key.text(name))
-                }
-                (ReadKind::Keys, list) => key.number(list.and_then(Value::as_list).map_or(0, |it| it.len() as u64)),
+                (ReadKind::Keys, Some(Value::Map(map))) => map
+                    .keys()
+                    .fold(key.number(map.len() as u64), |key, name| key.text(name)),
+                (ReadKind::Keys, list) => key.number(
+                    list.and_then(Value::as_list)
+                        .map_or(0, |it| it.len() as u64),
+                ),
                 (ReadKind::Hosts, _) => key.text(context.scope().environment_name()),
                 (ReadKind::Include, _) => {
-                    let file = name.split_once('\n').and_then(|(name, from)| context.included(name, from, role));
+                    let file = name
+                        .split_once('\n')
+                        .and_then(|(name, from)| context.included(name, from, role));
                     key.number(file.map_or(u64::MAX, |file| file.id))
                 }
             };
@@ -127,9 +165,13 @@ impl Trace {
 
     fn steps(&self) -> impl Iterator<Item = (Read, &str)> {
         let starts = std::iter::once(0).chain(self.reads.iter().map(|read| read.name_end as usize));
-        self.reads
-            .iter()
-            .zip(starts)
-            .map(|(read, start)| (*read, self.names.get(start..read.name_end as usize).unwrap_or_default()))
+        self.reads.iter().zip(starts).map(|(read, start)| {
+            (
+                *read,
+                self.names
+                    .get(start..read.name_end as usize)
+                    .unwrap_or_default(),
+            )
+        })
     }
 }

@@ -35,8 +35,16 @@ pub struct CheckinsOption {
 
 impl CheckinsOption {
     pub fn open(&self, operator: &Operator, keys: &Keyring) -> Result<Checkins> {
-        let text = self.checkins.as_deref().or(operator.settings.checkin.url.as_ref().map(CheckinUrl::as_str));
-        let location = Location::parse(text.ok_or_else(|| missing("--checkins", "checkin: url"))?, Path::new(""))?;
+        let text = self.checkins.as_deref().or(operator
+            .settings
+            .checkin
+            .url
+            .as_ref()
+            .map(CheckinUrl::as_str));
+        let location = Location::parse(
+            text.ok_or_else(|| missing("--checkins", "checkin: url"))?,
+            Path::new(""),
+        )?;
         Checkins::open(location, &keys.status_key()?)
     }
 }
@@ -77,7 +85,10 @@ impl Args {
     pub fn run(self, operator: Result<Operator>) -> Result<ExitCode> {
         match operator.and_then(|operator| self.report(&operator)) {
             Err(why) if self.nagios => {
-                println!("IMPRINT UNKNOWN - {}", format!("{why:#}").lines().next().unwrap_or_default());
+                println!(
+                    "IMPRINT UNKNOWN - {}",
+                    format!("{why:#}").lines().next().unwrap_or_default()
+                );
                 Ok(NAGIOS_UNKNOWN.into())
             }
             result => result,
@@ -94,32 +105,78 @@ impl Args {
         let (memory, roster) = rayon::join(recall, || Roster::read(&mirror, &keys, &head));
         let mut roster = roster?;
         if let Some(selector) = &self.selector {
-            selector.check(roster.members.iter().map(|member| (member.name.as_str(), member.scopes.as_slice())))?;
+            selector.check(
+                roster
+                    .members
+                    .iter()
+                    .map(|member| (member.name.as_str(), member.scopes.as_slice())),
+            )?;
         }
-        let chosen = |member: &Member| self.selector.as_ref().is_none_or(|it| it.matches(&member.name, &member.scopes));
+        let chosen = |member: &Member| {
+            self.selector
+                .as_ref()
+                .is_none_or(|it| it.matches(&member.name, &member.scopes))
+        };
         roster.members.retain(chosen);
         let wanted = directory(&roster.members);
-        let listing = if self.selector.is_some() { checkins.read(&wanted)? } else { checkins.read_all(&wanted)? };
+        let listing = if self.selector.is_some() {
+            checkins.read(&wanted)?
+        } else {
+            checkins.read_all(&wanted)?
+        };
         let inbox = memory.reconcile(keys.fleet(), &wanted, listing);
-        let remember = || folder.as_deref().filter(|_| self.selector.is_none()).map(|it| Memory::save(it, &inbox));
-        let summarise = || FleetStatus::new(keys.fleet(), Some(&head), &roster, &inbox, &operator.settings.checkin);
+        let remember = || {
+            folder
+                .as_deref()
+                .filter(|_| self.selector.is_none())
+                .map(|it| Memory::save(it, &inbox))
+        };
+        let summarise = || {
+            FleetStatus::new(
+                keys.fleet(),
+                Some(&head),
+                &roster,
+                &inbox,
+                &operator.settings.checkin,
+            )
+        };
         let (saved, mut status) = rayon::join(remember, summarise);
         if let Some(Err(why)) = saved {
-            warn(format_args!("replayed reports will go unnoticed, since these cannot be remembered: {why:#}"));
+            warn(format_args!(
+                "replayed reports will go unnoticed, since these cannot be remembered: {why:#}"
+            ));
         }
         let alerted = self.notify.then(|| {
-            let command = operator.settings.checkin.notify.as_ref().context("imprint.yml has no `checkin: notify`")?;
-            alerts::notify(&status, command, &operator.root, &folder.context("name a folder with --memory")?)
+            let command = operator
+                .settings
+                .checkin
+                .notify
+                .as_ref()
+                .context("imprint.yml has no `checkin: notify`")?;
+            alerts::notify(
+                &status,
+                command,
+                &operator.root,
+                &folder.context("name a folder with --memory")?,
+            )
         });
-        status.hosts.retain(|host| self.state.is_empty() || self.state.contains(&host.state));
+        status
+            .hosts
+            .retain(|host| self.state.is_empty() || self.state.contains(&host.state));
         let code = self.print(&status)?;
         alerted.transpose().map(|_| code)
     }
 
     fn memory_folder(&self, keys: &Keyring, checkins: &Checkins) -> Option<PathBuf> {
-        let place = format!("{} {}", keys.public.sealing.fingerprint, checkins.location());
+        let place = format!(
+            "{} {}",
+            keys.public.sealing.fingerprint,
+            checkins.location()
+        );
         let name = format!("status-{}", Digest::of(place.as_bytes()).short());
-        self.memory.clone().or_else(|| Some(user_folder("XDG_STATE_HOME", ".local/state")?.join(name)))
+        self.memory
+            .clone()
+            .or_else(|| Some(user_folder("XDG_STATE_HOME", ".local/state")?.join(name)))
     }
 
     fn print(&self, status: &FleetStatus<'_>) -> Result<ExitCode> {
@@ -130,9 +187,13 @@ impl Args {
         }
         status.warning.iter().for_each(warn);
         match (&self.html, &status.hosts[..]) {
-            (Some(path), _) if path == "-" => std::io::stdout().write_all(page::render(status, false)?.as_bytes())?,
-            (Some(path), _) => replace_durably(path, page::render(status, false)?.as_bytes(), 0o644)
-                .with_context(|| format!("cannot write {}", path.display()))?,
+            (Some(path), _) if path == "-" => {
+                std::io::stdout().write_all(page::render(status, false)?.as_bytes())?
+            }
+            (Some(path), _) => {
+                replace_durably(path, page::render(status, false)?.as_bytes(), 0o644)
+                    .with_context(|| format!("cannot write {}", path.display()))?
+            }
             _ if self.json => output::json(status)?,
             _ if self.prometheus => print!("{}", metrics::prometheus(status)),
             (_, [host]) if self.selector.is_some() => println!("{}", text::host(host, status.time)),

@@ -11,24 +11,53 @@ pub fn fleet(status: &FleetStatus<'_>) -> String {
     let mut hosts: Vec<&HostStatus<'_>> = status.hosts.iter().collect();
     hosts.sort_by_key(|host| std::cmp::Reverse(host.state));
     let row = |host: &&HostStatus<'_>| {
-        let generation = host.report.map_or("-".into(), |report| report.generation.to_string());
-        [host.name.to_owned(), host.state.to_string(), generation, ago(host.last_seen, status.time), host.note.clone()]
+        let generation = host
+            .report
+            .map_or("-".into(), |report| report.generation.to_string());
+        [
+            host.name.to_owned(),
+            host.state.to_string(),
+            generation,
+            ago(host.last_seen, status.time),
+            host.note.clone(),
+        ]
     };
     let titles = ["HOST", "STATE", "GEN", "SEEN", "NOTE"].map(String::from);
-    let mut lines = vec![table(&Vec::from_iter([titles].into_iter().chain(hosts.iter().map(row)))), String::new()];
+    let mut lines = vec![
+        table(&Vec::from_iter(
+            [titles].into_iter().chain(hosts.iter().map(row)),
+        )),
+        String::new(),
+    ];
     for failure in &status.failures {
         let hosts = &failure.hosts;
-        lines.push(format!("{} ({}): {}", count(hosts.len(), "host"), name_some(hosts, hosts.len()), failure.error));
+        lines.push(format!(
+            "{} ({}): {}",
+            count(hosts.len(), "host"),
+            name_some(hosts, hosts.len()),
+            failure.error
+        ));
     }
-    let ignored = status.ignored.by_reason().into_iter().filter(|(_, count)| *count > 0);
-    let ignored: Vec<String> = ignored.map(|(reason, count)| format!("{count} {reason}")).collect();
+    let ignored = status
+        .ignored
+        .by_reason()
+        .into_iter()
+        .filter(|(_, count)| *count > 0);
+    let ignored: Vec<String> = ignored
+        .map(|(reason, count)| format!("{count} {reason}"))
+        .collect();
     if !ignored.is_empty() {
         lines.push(format!("ignored check-ins: {}", ignored.join(", ")));
     }
     if let Some(latest) = status.history.last() {
-        let wave = matches!(latest.action, Action::Wave { .. }).then(|| format!(" ({})", latest.action));
+        let wave =
+            matches!(latest.action, Action::Wave { .. }).then(|| format!(" ({})", latest.action));
         let (serial, wave) = (latest.serial, wave.unwrap_or_default());
-        lines.push(format!("{}, release {serial}{wave}: {}", status.fleet, status.describe_summary()));
+        lines.push(format!(
+            "{}, release {serial}{wave}: {}",
+            status.fleet,
+            status.describe_summary()
+        ));
     }
     lines.join("\n")
 }
@@ -45,16 +74,29 @@ pub fn host(host: &HostStatus<'_>, now: u64) -> String {
     ];
     fields.extend(host.report.into_iter().flat_map(report_fields));
     let machines = host.instances.iter();
-    fields.extend(
-        machines.map(|it| ("machine", format!("{} {}, {}", it.instance, it.state, ago(Some(it.last_seen), now)))),
-    );
+    fields.extend(machines.map(|it| {
+        (
+            "machine",
+            format!(
+                "{} {}, {}",
+                it.instance,
+                it.state,
+                ago(Some(it.last_seen), now)
+            ),
+        )
+    }));
     let rows = fields.into_iter().filter(|(_, value)| !value.is_empty());
-    table(&Vec::from_iter(rows.map(|(name, value)| [name.to_owned(), printable(&value)])))
+    table(&Vec::from_iter(
+        rows.map(|(name, value)| [name.to_owned(), printable(&value)]),
+    ))
 }
 
 fn report_fields(report: &Report) -> Vec<(&'static str, String)> {
     let mut fields = vec![
-        ("has bundle", report.bundle.map(|id| id.short()).unwrap_or_default()),
+        (
+            "has bundle",
+            report.bundle.map(|id| id.short()).unwrap_or_default(),
+        ),
         ("generation", report.generation.to_string()),
         ("release", report.serial.to_string()),
         ("fetcher", report.fetcher.clone()),
@@ -62,13 +104,27 @@ fn report_fields(report: &Report) -> Vec<(&'static str, String)> {
     ];
     fields.extend(report.drift.iter().map(|path| ("drift", path.clone())));
     for step in report.scopes.iter().flat_map(|scope| &scope.steps) {
-        let waiting = step.waiting_for.as_ref().map(|what| format!(", waits for {what}")).unwrap_or_default();
-        fields.push(("step", format!("{}: {}{waiting}", step.name, word(step.state))));
+        let waiting = step
+            .waiting_for
+            .as_ref()
+            .map(|what| format!(", waits for {what}"))
+            .unwrap_or_default();
+        fields.push((
+            "step",
+            format!("{}: {}{waiting}", step.name, word(step.state)),
+        ));
     }
-    fields.extend(report.facts.iter().map(|(name, value)| ("fact", format!("{name}: {value}"))));
+    fields.extend(
+        report
+            .facts
+            .iter()
+            .map(|(name, value)| ("fact", format!("{name}: {value}"))),
+    );
     fields
 }
 
 fn ago(time: Option<u64>, now: u64) -> String {
-    time.map_or("never".into(), |time| format!("{} ago", clock::roughly(now.saturating_sub(time))))
+    time.map_or("never".into(), |time| {
+        format!("{} ago", clock::roughly(now.saturating_sub(time)))
+    })
 }
