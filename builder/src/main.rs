@@ -1,4 +1,4 @@
-use imprint::allocator::Metered;
+use imprint_compile::allocator::Metered;
 
 #[global_allocator]
 static ALLOCATOR: Metered = Metered;

@@ -1,10 +1,10 @@
 use super::operate::operator::Operator;
 use super::{Context, output};
-use crate::author::adopt::Adoption;
-use crate::layout::native::DEFAULT_HIERARCHY;
-use crate::site::Site;
 use anyhow::{Context as _, Result, ensure};
 use imprint_format::HostPath;
+use imprint_site::Site;
+use imprint_site::author::adopt::Adoption;
+use imprint_site::layout::native::DEFAULT_HIERARCHY;
 use std::path::PathBuf;
 use std::process::ExitCode;
 

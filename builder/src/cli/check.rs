@@ -1,10 +1,10 @@
 use super::{Context, output};
-use crate::assemble::Assembler;
-use crate::check::check_all;
-use crate::diagnostic::Diagnostics;
-use crate::render::Revealer;
-use crate::text::count;
 use anyhow::Result;
+use imprint_compile::assemble::Assembler;
+use imprint_compile::check::check_all;
+use imprint_compile::render::Revealer;
+use imprint_data::diagnostic::Diagnostics;
+use imprint_data::text::count;
 use std::process::ExitCode;
 
 /// Report every error in the site, with file, line and cause

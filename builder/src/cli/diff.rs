@@ -1,12 +1,12 @@
 use super::operate::operator::{MirrorOption, Operator};
 use super::{Context, output};
-use crate::assemble::Assembler;
-use crate::diagnostic::Diagnostics;
-use crate::diff::{Before, FleetDiff, compare, report, revision};
-use crate::release::{Ledger, LiveHead};
-use crate::render::Revealer;
-use crate::site::Site;
 use anyhow::Result;
+use imprint_compile::assemble::Assembler;
+use imprint_compile::diff::{Before, FleetDiff, compare, report, revision};
+use imprint_compile::render::Revealer;
+use imprint_data::diagnostic::Diagnostics;
+use imprint_publish::release::{Ledger, LiveHead};
+use imprint_site::Site;
 use std::process::ExitCode;
 use std::sync::Arc;
 

@@ -1,8 +1,8 @@
 use super::{Cli, Context, output};
-use crate::declare::LayerFile;
-use crate::settings::Settings;
 use anyhow::Result;
 use clap::CommandFactory;
+use imprint_site::declare::LayerFile;
+use imprint_site::settings::Settings;
 use std::process::ExitCode;
 
 /// Print a JSON Schema for a site's files, which gives editors completion

@@ -1,15 +1,15 @@
 use super::roles::Described;
 use super::{Context, output};
-use crate::assemble::Assembler;
-use crate::author::new_host::{NewHost, offered, typed_value, variables, with_value};
-use crate::classify::Classified;
-use crate::layout::native::check_name;
-use crate::render::Revealer;
-use crate::resolve::resolve;
-use crate::site::Site;
-use crate::value::key_path;
 use anstream::{eprint, eprintln, println};
 use anyhow::{Result, bail};
+use imprint_compile::assemble::Assembler;
+use imprint_compile::render::Revealer;
+use imprint_data::value::key_path;
+use imprint_site::Site;
+use imprint_site::author::new_host::{NewHost, offered, typed_value, variables, with_value};
+use imprint_site::classify::Classified;
+use imprint_site::layout::native::check_name;
+use imprint_site::resolve::resolve;
 use std::io::IsTerminal;
 use std::process::ExitCode;
 
@@ -113,8 +113,8 @@ impl Add {
         let host = Assembler::new(&site, Revealer(None)).host(new.classify(&site)?.into(), &[]);
         // Hosts that need each other can only be added one at a time, so the fleet's own errors do not stop this.
         for scope in &host.classified.scopes {
-            let mut problems = crate::diagnostic::Diagnostics::new();
-            crate::resolve::check_variables(
+            let mut problems = imprint_data::diagnostic::Diagnostics::new();
+            imprint_site::resolve::check_variables(
                 scope,
                 &resolve(&site, &host.classified.identity, scope)?,
                 &mut problems,

@@ -7,10 +7,10 @@ use serde::Serialize;
 
 use super::view::{self, Fact};
 use super::{Context, output};
-use crate::classify::{Classified, Identity};
-use crate::diagnostic::Diagnostics;
-use crate::text::table;
-use crate::value::Value;
+use imprint_data::diagnostic::Diagnostics;
+use imprint_data::text::table;
+use imprint_data::value::Value;
+use imprint_site::classify::{Classified, Identity};
 
 const EXAMPLE: &str = "Examples:
   imprint hosts --long

@@ -1,7 +1,7 @@
 use super::Context;
-use crate::author::scaffold::scaffold;
 use anstream::{eprintln, println};
 use anyhow::Result;
+use imprint_site::author::scaffold::scaffold;
 use std::path::PathBuf;
 use std::process::ExitCode;
 

@@ -16,12 +16,12 @@ mod roles;
 mod show;
 mod view;
 
-use crate::diagnostic::{Diagnostic, Diagnostics};
-use crate::settings::Settings;
-use crate::site::{Site, SiteOptions};
 use anstream::eprintln;
 use anyhow::Result;
 use clap::Parser;
+use imprint_data::diagnostic::{Diagnostic, Diagnostics};
+use imprint_site::settings::Settings;
+use imprint_site::{Site, SiteOptions};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;

@@ -1,8 +1,8 @@
 //! Results go to standard output, and all else to standard error. Print with `anstream`'s macros,
 //! which respect `NO_COLOR` and are quiet on a closed pipe.
 
-use crate::diagnostic::Diagnostics;
 use anstyle::{AnsiColor, Style};
+use imprint_data::diagnostic::Diagnostics;
 use std::io::{BufWriter, ErrorKind, Write};
 
 pub const ERROR: Style = AnsiColor::Red.on_default().bold();

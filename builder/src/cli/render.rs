@@ -1,8 +1,8 @@
 use super::{Context, output};
-use crate::assemble::Assembler;
-use crate::render::{Body, Revealer};
-use crate::text::count;
 use anyhow::{Context as _, Result, bail};
+use imprint_compile::assemble::Assembler;
+use imprint_compile::render::{Body, Revealer};
+use imprint_data::text::count;
 use imprint_format::entry::{Entry, EntryKind};
 use std::collections::BTreeMap;
 use std::fs::{self, File, Permissions};

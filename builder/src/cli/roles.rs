@@ -1,12 +1,12 @@
 use super::{Context, output};
-use crate::declare::Variable;
-use crate::layer::Layer;
-use crate::text::count;
-use crate::value::Value;
-use crate::yaml::Dialect;
 use anstream::println;
 use anstyle::Style;
 use anyhow::Result;
+use imprint_data::text::count;
+use imprint_data::value::Value;
+use imprint_data::yaml::Dialect;
+use imprint_site::declare::Variable;
+use imprint_site::layer::Layer;
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::ExitCode;
@@ -142,7 +142,7 @@ impl Args {
             .iter()
             .find(|role| !known.contains(role.as_str()))
         {
-            return Err(crate::diagnostic::Diagnostic::unknown_role(role, known).into());
+            return Err(imprint_data::diagnostic::Diagnostic::unknown_role(role, known).into());
         }
         let wanted = known
             .iter()
@@ -158,7 +158,7 @@ impl Args {
                 )
             })
             .collect();
-        let mut problems = crate::diagnostic::Diagnostics::new();
+        let mut problems = imprint_data::diagnostic::Diagnostics::new();
         for layer in &layers {
             layer
                 .role()

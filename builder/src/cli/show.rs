@@ -7,10 +7,10 @@ use serde::Serialize;
 
 use super::Context;
 use super::view::{self, HostView, Selection};
-use crate::classify::Classified;
-use crate::diagnostic::{Diagnostic, Diagnostics};
-use crate::site::Site;
-use crate::value::Value;
+use imprint_data::diagnostic::{Diagnostic, Diagnostics};
+use imprint_data::value::Value;
+use imprint_site::Site;
+use imprint_site::classify::Classified;
 
 const EXAMPLE: &str = "Examples:
   imprint show web1

@@ -9,11 +9,11 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::{Context, output};
-use crate::classify::{Classified, Scope};
-use crate::diagnostic::{Diagnostic, Diagnostics};
-use crate::resolve::resolve;
-use crate::site::{Site, SiteOptions};
-use crate::value::{Map, Value, key_path};
+use imprint_data::diagnostic::{Diagnostic, Diagnostics};
+use imprint_data::value::{Map, Value, key_path};
+use imprint_site::classify::{Classified, HostScope};
+use imprint_site::resolve::resolve;
+use imprint_site::{Site, SiteOptions};
 
 /// How many hosts are resolved at a time, which bounds the memory.
 const BATCH: usize = 128;
@@ -119,9 +119,9 @@ pub fn scopes<'a>(
     host: &'a Classified,
     environment: Option<&str>,
     problems: &mut Diagnostics,
-) -> Vec<&'a Scope> {
+) -> Vec<&'a HostScope> {
     problems.append(host.problems.clone());
-    let picked: Vec<&Scope> = host
+    let picked: Vec<&HostScope> = host
         .scopes
         .iter()
         .filter(|scope| is_in(scope, environment))
@@ -148,7 +148,7 @@ pub fn scopes<'a>(
     picked
 }
 
-pub fn is_in(scope: &Scope, environment: Option<&str>) -> bool {
+pub fn is_in(scope: &HostScope, environment: Option<&str>) -> bool {
     environment.is_none_or(|name| scope.environment_name().eq_ignore_ascii_case(name))
 }
 
@@ -191,7 +191,7 @@ pub fn no_parameter(parameters: &Map, path: &[String]) -> Diagnostic {
     let keys = parent.as_map().into_iter().flat_map(Map::keys);
     match path
         .get(found)
-        .and_then(|key| crate::diagnostic::nearest(key, keys))
+        .and_then(|key| imprint_data::diagnostic::nearest(key, keys))
     {
         Some(meant) => {
             let meant = [&path[..found], &[meant.to_string()], &path[found + 1..]].concat();
@@ -233,7 +233,7 @@ impl HostView {
         if problems.has_errors() {
             return None;
         }
-        let view = |scope: &Scope| {
+        let view = |scope: &HostScope| {
             let parameters = problems
                 .keep(resolve(site, &host.identity, scope))?
                 .parameters;

@@ -3,16 +3,16 @@
 
 use std::sync::Arc;
 
-use imprint::diagnostic::Source;
-use imprint::engine::lookup::{DataFile, Level, Lookup, Patterns};
-use imprint::value::Map;
-use imprint::yaml::{self, Dialect};
+use imprint_data::diagnostic::SourceFile;
+use imprint_data::engine::lookup::{DataFile, Level, Lookup, Patterns};
+use imprint_data::value::Map;
+use imprint_data::yaml::{self, Dialect};
 use imprint_fuzz::{SEPARATOR, check_report};
 
 libfuzzer_sys::fuzz_target!(|input: &str| {
     let read = |text: &str| {
         DataFile::new(
-            &yaml::parse(&Source::new("data.yaml", text), Dialect::Psych)?,
+            &yaml::parse(&SourceFile::new("data.yaml", text), Dialect::Psych)?,
             Dialect::Psych,
         )
     };

@@ -2,9 +2,9 @@
 
 use std::sync::{Arc, LazyLock};
 
-use imprint::diagnostic::Diagnostics;
-use imprint::resolve::resolve;
-use imprint::site::{Site, SiteOptions};
+use imprint_data::diagnostic::Diagnostics;
+use imprint_site::resolve::resolve;
+use imprint_site::{Site, SiteOptions};
 use tempfile::TempDir;
 
 /// An input stands for several files, with this between them.

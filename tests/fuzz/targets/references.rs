@@ -1,10 +1,10 @@
 //! YAML layers with `${references}`, under the native rules and reclass's.
 #![no_main]
 
-use imprint::diagnostic::Source;
-use imprint::engine::overlay::{Rules, Tree, trace};
-use imprint::value::Map;
-use imprint::yaml::{self, Dialect};
+use imprint_data::diagnostic::SourceFile;
+use imprint_data::engine::overlay::{Rules, Tree, trace};
+use imprint_data::value::Map;
+use imprint_data::yaml::{self, Dialect};
 use imprint_fuzz::{SEPARATOR, check_report};
 
 libfuzzer_sys::fuzz_target!(|input: &str| {
@@ -14,7 +14,7 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
     ] {
         let compile = |text: &str| {
             Tree::compile(
-                &yaml::parse(&Source::new("layer.yml", text), dialect)?,
+                &yaml::parse(&SourceFile::new("layer.yml", text), dialect)?,
                 &rules,
             )
         };

@@ -13,9 +13,9 @@ use serde::Serialize;
 
 use super::view::{self, Selection};
 use super::{Context, output};
-use crate::classify::{Classified, Scope};
-use crate::diagnostic::{Diagnostics, Span};
-use crate::site::Site;
+use imprint_data::diagnostic::{Diagnostics, Span};
+use imprint_site::Site;
+use imprint_site::classify::{Classified, HostScope};
 
 const EXAMPLE: &str = "Examples:
   imprint explain web1 web:port
@@ -102,7 +102,7 @@ impl Args {
         &self,
         site: &Arc<Site>,
         host: &'a Arc<Classified>,
-        scope: &'a Scope,
+        scope: &'a HostScope,
     ) -> Result<Explanation<'a>, Diagnostics> {
         let blank = Explanation {
             host: &host.identity.name,

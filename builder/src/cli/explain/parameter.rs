@@ -6,14 +6,14 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::{BOLD, Place, Row, print_rows, shortened};
-use crate::classify::{Classified, Scope};
 use crate::cli::view;
-use crate::diagnostic::Diagnostics;
-use crate::engine::overlay::{self, Rules};
-use crate::engine::{Action, Trace};
-use crate::resolve::{Values, layer_trees, resolve};
-use crate::site::Site;
-use crate::value::{Map, Value};
+use imprint_data::diagnostic::Diagnostics;
+use imprint_data::engine::overlay::{self, Rules};
+use imprint_data::engine::{Action, Trace};
+use imprint_data::value::{Map, Value};
+use imprint_site::Site;
+use imprint_site::classify::{Classified, HostScope};
+use imprint_site::resolve::{Values, layer_trees, resolve};
 
 const MAX_FOLLOWED: usize = 100;
 
@@ -48,14 +48,14 @@ struct Setting {
 struct Tracer<'a> {
     site: &'a Site,
     host: &'a Classified,
-    scope: &'a Scope,
+    scope: &'a HostScope,
     values: Values,
 }
 
 pub fn explain(
     site: &Site,
     host: &Classified,
-    scope: &Scope,
+    scope: &HostScope,
     key: &str,
 ) -> Result<Explained, Diagnostics> {
     let (values, path) = match resolve(site, &host.identity, scope) {

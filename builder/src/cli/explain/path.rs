@@ -1,6 +1,6 @@
 //! The layers that gave each part of a file.
 
-use crate::text::word;
+use imprint_data::text::word;
 use std::sync::Arc;
 
 use imprint_format::HostPath;
@@ -8,14 +8,14 @@ use imprint_format::entry::EntryKind;
 use serde::Serialize;
 
 use super::{BOLD, Row, print_rows};
-use crate::classify::Classified;
-use crate::diagnostic::{Diagnostic, Diagnostics};
-use crate::lower::lower;
-use crate::render::compose::compose;
-use crate::render::draft::Effect;
-use crate::render::{Consulted, Context, Renderer, Revealer};
-use crate::resolve::resolve;
-use crate::site::Site;
+use imprint_compile::lower::lower;
+use imprint_compile::render::compose::compose;
+use imprint_compile::render::draft::Effect;
+use imprint_compile::render::{Consulted, Context, Renderer, Revealer};
+use imprint_data::diagnostic::{Diagnostic, Diagnostics};
+use imprint_site::Site;
+use imprint_site::classify::Classified;
+use imprint_site::resolve::resolve;
 
 #[derive(Serialize)]
 pub struct Explained {

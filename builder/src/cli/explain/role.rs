@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::{BOLD, Place, Row, print_rows};
-use crate::classify::{Ruling, Scope, Verdict};
-use crate::site::Site;
+use imprint_site::Site;
+use imprint_site::classify::{HostScope, Ruling, Verdict};
 
 #[derive(Serialize)]
 pub struct Explained {
@@ -27,7 +27,7 @@ struct Rule {
 }
 
 /// Nothing if `name` is not a role. Without `search_site`, only the rules that met this host are looked at.
-pub fn explain(site: &Site, scope: &Scope, name: &str, search_site: bool) -> Option<Explained> {
+pub fn explain(site: &Site, scope: &HostScope, name: &str, search_site: bool) -> Option<Explained> {
     let mut roles: Vec<Arc<str>> = vec![name.into()];
     let mut rules: Vec<Rule> = Vec::new();
     let mut next = 0;

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use super::{Feed, without_secrets};
-use crate::classify::Classified;
 use crate::cli::view::{self, HostView};
-use crate::diagnostic::Diagnostics;
-use crate::value::{Map, Value};
+use imprint_data::diagnostic::Diagnostics;
+use imprint_data::value::{Map, Value};
+use imprint_site::classify::Classified;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -11,8 +11,8 @@ use anyhow::Result;
 
 use super::view::{self, Fact, HostView, Selection};
 use super::{Context, output};
-use crate::diagnostic::{Diagnostic, Diagnostics};
-use crate::value::{Map, Value};
+use imprint_data::diagnostic::{Diagnostic, Diagnostics};
+use imprint_data::value::{Map, Value};
 
 const EXAMPLE: &str = "Examples:
   imprint inventory ansible --list

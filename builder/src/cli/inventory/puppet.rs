@@ -1,7 +1,7 @@
 //! Puppet's protocol for external node classifiers. It reads YAML, of which JSON is the safest form.
 
 use crate::cli::view::HostView;
-use crate::value::Map;
+use imprint_data::value::Map;
 
 /// Puppet sets these itself, and fails a node that is given them.
 const RESERVED: [&str; 4] = ["facts", "trusted", "server_facts", "environment"];

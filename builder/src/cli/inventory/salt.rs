@@ -6,17 +6,17 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::Feed;
-use crate::classify::{Classified, Scope};
 use crate::cli::view;
-use crate::diagnostic::Diagnostics;
-use crate::value::{Map, Value};
+use imprint_data::diagnostic::Diagnostics;
+use imprint_data::value::{Map, Value};
+use imprint_site::classify::{Classified, HostScope};
 
 const DEFAULT_ENVIRONMENT: &str = "base";
 
 pub(super) fn top(feed: &Feed) -> Result<Map> {
     let site = feed.context.open_site()?;
     let states = |host: &Classified, problems: &mut Diagnostics| {
-        let entry = |scope: &Scope| {
+        let entry = |scope: &HostScope| {
             let states: Value = scope
                 .roles
                 .iter()

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 
 use super::Feed;
 use crate::cli::view::Fact;
-use crate::value::{Map, Value};
+use imprint_data::value::{Map, Value};
 
 pub(super) fn answer(feed: &Feed) -> Result<Map> {
     let mut query: BTreeMap<String, String> = serde_json::from_reader(std::io::stdin().lock())

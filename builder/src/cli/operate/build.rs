@@ -3,10 +3,10 @@
 use super::operator::{Operator, missing};
 use super::report::{Format, warn};
 use crate::cli::output;
-use crate::mirror::Mirror;
-use crate::release::Publisher;
-use crate::release::build::{self, Build};
 use anyhow::Result;
+use imprint_publish::mirror::Mirror;
+use imprint_publish::release::Publisher;
+use imprint_publish::release::build::{self, Build};
 use std::process::ExitCode;
 
 /// The options that `build` and `rollout` share.

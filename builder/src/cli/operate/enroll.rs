@@ -2,10 +2,10 @@
 
 use super::operator::{Operator, missing};
 use super::report::{Format, warn};
-use crate::fleet::settings::{CheckinUrl, address};
-use crate::mirror::Location;
-use crate::release::enrol::Registrar;
 use anyhow::Result;
+use imprint_publish::mirror::Location;
+use imprint_publish::release::enrol::Registrar;
+use imprint_site::settings::{CheckinUrl, checkin_address};
 use serde_json::json;
 use std::path::Path;
 use std::process::ExitCode;
@@ -38,7 +38,7 @@ impl TokenOptions {
                     .ok_or_else(|| missing("--mirror", "mirror"))?,
             );
         }
-        let checkin = address(self.checkin, self.checkin_command);
+        let checkin = checkin_address(self.checkin, self.checkin_command);
         Registrar::new(operator.keyring()?, &mirrors, checkin, |why| {
             warn(format_args!("{why:#}; the token rests on keys.yml alone"));
         })

@@ -2,11 +2,11 @@
 
 use super::operator::Operator;
 use super::report::{AWAITS_SIGNATURES, Format, warn};
-use crate::keys::{Chain, KEYS_FILE, KeySource, Keyring, Part, PrivateKeys, PublicKeys};
-use crate::text::table;
 use anstream::{print, println};
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
+use imprint_data::text::table;
+use imprint_publish::keys::{Chain, KEYS_FILE, KeySource, Keyring, Part, PrivateKeys, PublicKeys};
 use serde_json::json;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;

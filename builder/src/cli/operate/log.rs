@@ -2,14 +2,14 @@
 
 use super::operator::{MirrorOption, Operator};
 use super::report::{Format, warn_of_expiry};
-use crate::clock;
-use crate::keys::{Keyring, Part};
-use crate::mirror::Mirror;
-use crate::release::history::Entry;
-use crate::release::roster::Roster;
-use crate::release::{Ledger, LiveHead, Records, changed_hosts};
-use crate::text::{count, printable, table};
 use anyhow::{Context, Result};
+use imprint_data::text::{count, printable, table};
+use imprint_publish::clock;
+use imprint_publish::keys::{Keyring, Part};
+use imprint_publish::mirror::Mirror;
+use imprint_publish::release::history::Entry;
+use imprint_publish::release::roster::Roster;
+use imprint_publish::release::{Ledger, LiveHead, Records, changed_hosts};
 use serde_json::{Value, json};
 use std::process::ExitCode;
 

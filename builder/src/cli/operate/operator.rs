@@ -2,12 +2,12 @@
 
 use super::report::warn;
 use crate::cli;
-use crate::keys::{KEYS_FILE, KeySource, Keyring, PrivateKeys, PublicKeys};
-use crate::mirror::{Location, Mirror};
-use crate::settings::Settings;
-use crate::site::{Site, SiteOptions};
-use crate::typed::{self, Duration};
 use anyhow::{Context, Result, ensure};
+use imprint_data::typed::{self, Duration};
+use imprint_publish::keys::{KEYS_FILE, KeySource, Keyring, PrivateKeys, PublicKeys};
+use imprint_publish::mirror::{Location, Mirror};
+use imprint_site::settings::Settings;
+use imprint_site::{Site, SiteOptions};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 

@@ -2,12 +2,12 @@
 
 use super::operator::{MirrorOption, Operator};
 use super::report::{Format, warn_of_expiry};
-use crate::clock;
-use crate::release::collect::{Retention, collect};
-use crate::release::{LiveHead, Publisher, export, revert};
-use crate::text::count;
-use crate::typed::Duration;
 use anyhow::{Context, Result};
+use imprint_data::text::count;
+use imprint_data::typed::Duration;
+use imprint_publish::clock;
+use imprint_publish::release::collect::{Retention, collect};
+use imprint_publish::release::{LiveHead, Publisher, export, revert};
 use indicatif::HumanBytes;
 use serde_json::json;
 use std::io::BufWriter;
@@ -147,7 +147,7 @@ impl Export {
         let write = |file: &std::fs::File| {
             export::export(&mirror, &keys, &head, host, BufWriter::new(file))
         };
-        let amount = crate::files::write_durably(&self.to, 0o644, write)
+        let amount = imprint_data::files::write_durably(&self.to, 0o644, write)
             .with_context(|| format!("cannot export to {}", self.to.display()))?;
         let (serial, expires) = (head.head().serial, head.trusted().expires());
         self.format.print(

@@ -3,15 +3,15 @@
 use super::enroll::TokenOptions;
 use super::operator::Operator;
 use super::report::Format;
-use crate::classify::Scope;
-use crate::fleet::bootstrap::{Fetchers, bootstrap};
-use crate::fleet::select::Selector;
-use crate::fleet::ssh::{HostResult, Ssh};
-use crate::record::ScopeRecord;
-use crate::text::{count, printable};
-use crate::typed::Duration;
 use anstream::println;
 use anyhow::{Context, Result};
+use imprint_data::text::{count, printable};
+use imprint_data::typed::Duration;
+use imprint_fleet::bootstrap::{Fetchers, bootstrap};
+use imprint_fleet::ssh::{HostResult, Ssh};
+use imprint_site::classify::HostScope;
+use imprint_site::select::ScopeRecord;
+use imprint_site::select::Selector;
 use serde_json::json;
 use std::env::consts::{ARCH, OS};
 use std::num::NonZeroUsize;
@@ -129,7 +129,7 @@ impl Poke {
     }
 }
 
-fn describe_scope(scope: &Scope) -> ScopeRecord {
+fn describe_scope(scope: &HostScope) -> ScopeRecord {
     let roles = scope
         .roles
         .iter()

@@ -1,11 +1,11 @@
 //! How the commands that use keys and mirrors tell their results.
 
 use crate::cli::output;
-use crate::clock;
-use crate::release::{LiveHead, Outcome, Published};
-use crate::text::{count, name_some};
 use anstream::{eprintln, println};
 use anyhow::Result;
+use imprint_data::text::{count, name_some};
+use imprint_publish::clock;
+use imprint_publish::release::{LiveHead, Outcome, Published};
 use indicatif::HumanBytes;
 use serde::Serialize;
 use std::fmt::Display;

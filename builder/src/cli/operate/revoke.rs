@@ -2,10 +2,10 @@
 
 use super::operator::{MirrorOption, Operator};
 use super::report::{Format, describe, exit_code};
-use crate::keys::{KEYS_FILE, Keyring};
-use crate::mirror::Mirror;
-use crate::release::{Published, Publisher, build, revoke};
 use anyhow::{Context, Result};
+use imprint_publish::keys::{KEYS_FILE, Keyring};
+use imprint_publish::mirror::Mirror;
+use imprint_publish::release::{Published, Publisher, build, revoke};
 use serde::Serialize;
 use std::collections::BTreeSet;
 use std::process::ExitCode;

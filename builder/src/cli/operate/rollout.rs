@@ -4,13 +4,13 @@ use super::build::{Compiling, compile};
 use super::operator::Operator;
 use super::report::{AWAITS_SIGNATURES, Format};
 use super::status::CheckinsOption;
-use crate::fleet::rollout::{Course, Ending, Progress, Watcher};
-use crate::fleet::settings::Wave;
-use crate::release::Publisher;
-use crate::text::{count, name_some};
-use crate::typed::Duration;
 use anstream::eprintln;
 use anyhow::{Result, ensure};
+use imprint_data::text::{count, name_some};
+use imprint_data::typed::Duration;
+use imprint_fleet::rollout::{Course, Ending, Progress, Watcher};
+use imprint_publish::release::Publisher;
+use imprint_site::settings::Wave;
 use serde_json::json;
 use std::process::ExitCode;
 

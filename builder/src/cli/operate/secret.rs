@@ -2,13 +2,13 @@
 
 use super::operator::Operator;
 use super::report::{Format, warn};
-use crate::files::replace_durably;
-use crate::keys::KeySource;
-use crate::secret::stored::{self, SecretFile, is_age_file};
-use crate::secret::{Form, encrypt};
-use crate::text::count;
 use anstream::{eprintln, println};
 use anyhow::{Context, Result, ensure};
+use imprint_data::files::replace_durably;
+use imprint_data::text::count;
+use imprint_publish::keys::KeySource;
+use imprint_site::secret::stored::{self, SecretFile, is_age_file};
+use imprint_site::secret::{Form, encrypt};
 use serde_json::json;
 use std::io::{self, IsTerminal, Read, Write};
 use std::os::unix::fs::PermissionsExt;

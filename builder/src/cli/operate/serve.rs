@@ -2,9 +2,9 @@
 
 use super::operator::{MirrorOption, Operator};
 use super::report::warn;
-use crate::fleet::serve::{Options, serve};
 use anstream::println;
 use anyhow::{Context, Result};
+use imprint_fleet::serve::{Options, serve};
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;

@@ -2,9 +2,9 @@
 
 use super::operator::{MirrorOption, Operator};
 use super::report::{Format, exit_code};
-use crate::release::Outcome;
-use crate::release::proposal::Proposal;
 use anyhow::{Context, Result, ensure};
+use imprint_publish::release::Outcome;
+use imprint_publish::release::proposal::Proposal;
 use serde_json::json;
 use std::process::ExitCode;
 

@@ -1,10 +1,10 @@
 //! The status as people read it.
 
-use crate::clock;
-use crate::fleet::status::{FleetStatus, HostStatus};
-use crate::release::history::Action;
-use crate::text::{count, name_some, printable, table, word};
+use imprint_data::text::{count, name_some, printable, table, word};
+use imprint_fleet::status::{FleetStatus, HostStatus};
 use imprint_format::checkin::Report;
+use imprint_publish::clock;
+use imprint_publish::release::history::Action;
 
 /// The table comes first, so that the summary of a large fleet stays on the screen.
 pub fn fleet(status: &FleetStatus<'_>) -> String {

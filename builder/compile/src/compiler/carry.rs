@@ -1,0 +1,58 @@
+//! Keeps a broken environment on a host as the release before had it.
+
+use super::Job;
+use crate::assemble::Host;
+use imprint_format::Digest;
+use imprint_format::bundle::{Bundle, Deliveries, OpenBundle};
+use imprint_format::entry::{Entry, EntryKind};
+use std::collections::HashMap;
+
+/// Fails if the old files cannot be read, or cannot stand beside the new ones.
+pub(crate) fn carry_over(
+    job: &Job<'_>,
+    host: &Host,
+    previous: &OpenBundle,
+    bundle: &mut Bundle,
+    deliveries: &mut Deliveries,
+) -> Option<()> {
+    let items = host.scopes.iter().flat_map(|scope| scope.files.iter());
+    let new: HashMap<_, _> = items
+        .filter_map(|item| Some((&item.entry()?.path, item)))
+        .collect();
+    for scope in previous
+        .bundle
+        .scopes
+        .iter()
+        .filter(|scope| host.broken.contains(&scope.environment))
+    {
+        for id in &scope.packs {
+            let pack = job.old_pack(*id, previous.deliveries.get(id)?)?;
+            for (old, bytes) in pack.contents().ok()?.entries {
+                let Some((item, entry)) = new
+                    .get(&old.path)
+                    .and_then(|item| Some((item, item.entry()?)))
+                else {
+                    continue;
+                };
+                let both_append = old.kind == EntryKind::Append && entry.kind == EntryKind::Append;
+                let alike = *entry
+                    == Entry {
+                        layers: entry.layers.clone(),
+                        ..old
+                    }
+                    && item.body.digest().ok() == Some(Digest::of(bytes));
+                (both_append || alike).then_some(())?;
+            }
+        }
+        for id in scope.packs.iter().chain(&scope.pieces) {
+            deliveries
+                .entry(*id)
+                .or_insert(previous.deliveries.get(id)?.clone());
+        }
+        bundle.scopes.push(scope.clone());
+    }
+    bundle
+        .scopes
+        .sort_by(|one, other| one.environment.cmp(&other.environment));
+    Some(())
+}

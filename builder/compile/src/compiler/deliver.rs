@@ -1,0 +1,148 @@
+//! Compresses and seals packs, each shared one only once, and makes patches from the release before.
+
+use super::Job;
+use crate::pack::{Cut, Sink};
+use imprint_data::diagnostic::Diagnostic;
+use imprint_data::memo::Memo;
+use imprint_format::bundle::{Deliveries, Delivery, OpenBundle, Patch, PatchBody};
+use imprint_format::compress::{compress, make_patch};
+use imprint_format::pack::Pack;
+use imprint_format::seal::{Kind, Sealed};
+use imprint_format::{Digest, Link, Object, PackId};
+use parking_lot::Mutex;
+use std::sync::{Arc, OnceLock};
+
+/// A smaller pack is as quickly fetched whole.
+const MIN_PATCHED_BYTES: u64 = 2 << 10;
+/// A smaller patch rides in the bundle, which saves a request.
+const MAX_INLINE_PATCH_BYTES: usize = 2 << 10;
+const PACKS_REMEMBERED: usize = 100_000;
+
+/// Shared by all hosts of a build.
+pub(crate) struct Courier<'a> {
+    job: &'a Job<'a>,
+    packs: Memo<Digest, Result<(PackId, Sealed), Diagnostic>>,
+    patches: Memo<(PackId, PackId), Option<Patch>>,
+    /// Not the site's fault, so it ends the build even with `--keep-going`.
+    pub write_failure: OnceLock<anyhow::Error>,
+}
+
+/// The packs of one host.
+pub(crate) struct Parcel<'a> {
+    courier: &'a Courier<'a>,
+    previous: Option<&'a OpenBundle>,
+    deliveries: Mutex<Deliveries>,
+}
+
+impl<'a> Courier<'a> {
+    pub(crate) fn new(job: &'a Job<'a>) -> Self {
+        Self {
+            job,
+            packs: Memo::bounded(PACKS_REMEMBERED),
+            patches: Memo::bounded(PACKS_REMEMBERED / 10),
+            write_failure: OnceLock::new(),
+        }
+    }
+
+    pub(crate) fn parcel(&'a self, previous: Option<&'a OpenBundle>) -> Parcel<'a> {
+        Parcel {
+            courier: self,
+            previous,
+            deliveries: Mutex::default(),
+        }
+    }
+
+    pub(crate) fn write(&self, object: Object) {
+        if let Err(failure) = self.job.objects.write(object) {
+            let _ = self.write_failure.set(failure);
+        }
+    }
+
+    fn seal(&self, kind: Kind, bytes: Vec<u8>) -> Sealed {
+        let (sealed, object) = self.job.sealer.seal_shared(kind, bytes);
+        self.write(object);
+        sealed
+    }
+}
+
+pub(crate) type ReadObject<'a> = dyn Fn(&Link) -> anyhow::Result<Object> + Sync + 'a;
+
+pub fn open_pack(
+    read: &ReadObject<'_>,
+    fleet: &str,
+    id: PackId,
+    delivery: &Delivery,
+) -> anyhow::Result<Pack> {
+    let frame = delivery
+        .whole
+        .key
+        .open(Kind::Pack, fleet, read(&delivery.whole.link)?)?;
+    Ok(Pack::decompress(id, &frame)?)
+}
+
+impl Parcel<'_> {
+    pub(crate) fn into_deliveries(self) -> Deliveries {
+        self.deliveries.into_inner()
+    }
+
+    fn store(&self, pack: &Pack) -> (PackId, Sealed) {
+        // A full build writes everything, so that it can mend a mirror.
+        let published = self
+            .previous
+            .filter(|_| !self.courier.job.full)
+            .and_then(|it| it.deliveries.get(&pack.id()));
+        (
+            pack.id(),
+            published.map_or_else(
+                || self.courier.seal(Kind::Pack, compress(pack.tar())),
+                |it| it.whole.clone(),
+            ),
+        )
+    }
+
+    /// A patch only saves bytes, so whatever stands in its way is passed over.
+    fn patch(&self, cut: &Cut, id: PackId, whole: &Sealed, made: Option<Pack>) -> Option<Patch> {
+        let earlier = &self
+            .previous
+            .filter(|_| cut.slot != 0 && whole.link.size >= MIN_PATCHED_BYTES)?
+            .deliveries;
+        let (&from, delivery) = earlier
+            .iter()
+            .find(|(_, it)| it.slot == cut.slot)
+            .filter(|_| !earlier.contains_key(&id))?;
+        let Courier { job, patches, .. } = self.courier;
+        let make = || {
+            let old = job.old_pack(from, delivery)?;
+            let frame = make_patch(old.tar(), made.or_else(|| cut.make().ok())?.tar());
+            let body = match frame.len() {
+                size if size as u64 > whole.link.size / 2 => return None,
+                ..=MAX_INLINE_PATCH_BYTES => PatchBody::Inline(frame),
+                _ => PatchBody::Object(self.courier.seal(Kind::Patch, frame)),
+            };
+            Some(Patch { from, body })
+        };
+        if cut.identity.is_some() {
+            patches.get_or_make(&(from, id), make)
+        } else {
+            make()
+        }
+    }
+}
+
+impl Sink for Parcel<'_> {
+    fn take(&self, cut: &Arc<Cut>) -> Result<PackId, Diagnostic> {
+        let mut made = None;
+        let mut make = || Ok(self.store(made.insert(cut.make()?)));
+        let (id, whole) = match &cut.identity {
+            Some(identity) => self.courier.packs.get_or_make(identity, make)?,
+            None => make()?,
+        };
+        let delivery = Delivery {
+            patch: self.patch(cut, id, &whole, made),
+            whole,
+            slot: cut.slot,
+        };
+        self.deliveries.lock().insert(id, delivery);
+        Ok(id)
+    }
+}

@@ -1,0 +1,330 @@
+//! Compiles a fleet into sealed bundles, leaving out the hosts whose inputs have not changed.
+
+mod carry;
+mod deliver;
+
+pub(crate) use deliver::ReadObject;
+pub use deliver::open_pack;
+
+use crate::assemble::{Assembler, Host, PeerWait};
+use crate::check::check_shared;
+use crate::progress::each_host;
+use crate::record::HostRecord;
+use crate::render::{Consulted, Revealer};
+use crate::reuse::Fingerprinter;
+use deliver::Courier;
+use imprint_data::diagnostic::{Diagnostic, Diagnostics};
+use imprint_data::memo::Memo;
+use imprint_format::action::{Peer, Wait};
+use imprint_format::bundle::{self, Bundle, Deliveries, Delivery, OpenBundle};
+use imprint_format::checkin::CheckinReader;
+use imprint_format::pack::Pack;
+use imprint_format::seal::{HostKey, Sealer};
+use imprint_format::{Link, Object, PackId};
+use imprint_site::Site;
+use imprint_site::secret::Vault;
+use imprint_site::select::ScopeRecord;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+/// Reads the objects of the release before, and takes those of the new one.
+pub trait Objects: Sync {
+    fn read(&self, link: &Link) -> anyhow::Result<Object>;
+    fn write(&self, object: Object) -> anyhow::Result<()>;
+}
+
+pub struct Job<'a> {
+    pub sealer: &'a Sealer,
+    pub vault: Arc<Vault>,
+    pub previous: &'a BTreeMap<String, HostRecord>,
+    pub epochs: &'a BTreeMap<String, u32>,
+    pub objects: &'a dyn Objects,
+    /// Carries broken hosts and environments over from `previous`.
+    pub keep_going: bool,
+    /// Compiles and writes everything, changed or not.
+    pub full: bool,
+}
+
+pub struct Compiled {
+    /// Sorted by name. If `problems` has errors, they are fit to publish only with `keep_going`.
+    pub records: Vec<HostRecord>,
+    pub problems: Diagnostics,
+}
+
+pub fn compile_fleet(site: &Arc<Site>, job: &Job<'_>) -> anyhow::Result<Compiled> {
+    let assembler = Assembler::new(site, Revealer(Some(job.vault.clone())));
+    let mut problems = check_shared(&assembler);
+    let compiler = Compiler {
+        job,
+        assembler: &assembler,
+        fingerprinter: Fingerprinter::new(&assembler),
+        courier: Courier::new(job),
+        unreadable: site.layout.unreadable_environments(),
+        peers: Memo::default(),
+    };
+    let mut hosts = site.hosts().to_vec();
+    if site.layout.empties_departed_hosts() {
+        hosts.extend(
+            job.previous
+                .values()
+                .filter(|it| it.epoch == job.epoch(&it.name))
+                .map(|it| it.name.as_str().into()),
+        );
+        hosts.sort();
+        hosts.dedup();
+    }
+    let (mut records, of_hosts) = each_host("compiling", &hosts, |host| compiler.record(host));
+    problems.append(of_hosts);
+    if let Some(failure) = compiler.courier.write_failure.into_inner() {
+        return Err(failure);
+    }
+    // An error outside any host may be what hides a host, so none leaves the fleet until it is mended.
+    if job.keep_going && site.layout.check().has_errors() {
+        let is_listed = |record: &&HostRecord| {
+            hosts
+                .binary_search_by(|host| (**host).cmp(&record.name))
+                .is_ok()
+        };
+        records.extend(
+            job.previous
+                .values()
+                .filter(|it| !is_listed(it) && it.epoch == job.epoch(&it.name))
+                .cloned(),
+        );
+        records.sort_by(|one, other| one.name.cmp(&other.name));
+    }
+    Ok(Compiled { records, problems })
+}
+
+impl Job<'_> {
+    fn epoch(&self, host: &str) -> u32 {
+        self.epochs.get(host).copied().unwrap_or(0)
+    }
+
+    fn old_pack(&self, id: PackId, delivery: &Delivery) -> Option<Pack> {
+        open_pack(
+            &|link| self.objects.read(link),
+            self.sealer.fleet(),
+            id,
+            delivery,
+        )
+        .ok()
+    }
+
+    fn host_key(&self, host: &str) -> HostKey {
+        self.sealer.host_key(host, self.epoch(host))
+    }
+}
+
+struct Compiler<'a> {
+    job: &'a Job<'a>,
+    assembler: &'a Assembler,
+    fingerprinter: Fingerprinter<'a>,
+    courier: Courier<'a>,
+    unreadable: Vec<Arc<str>>,
+    peers: Memo<Arc<str>, Option<Arc<PeerView>>>,
+}
+
+/// What a host that waits must know of another.
+struct PeerView {
+    checkin: CheckinReader,
+    scopes: Vec<bundle::Scope>,
+}
+
+impl Compiler<'_> {
+    fn record(&self, name: &Arc<str>) -> (Option<HostRecord>, Diagnostics) {
+        // A bundle for an earlier epoch would open with the revoked key.
+        let previous = self
+            .job
+            .previous
+            .get(&**name)
+            .filter(|record| record.epoch == self.job.epoch(name));
+        let classified = self.assembler.site().classify(name);
+        let fingerprint = self.fingerprinter.host(&classified);
+        let inputs = |asked| self.fingerprinter.inputs(fingerprint?, asked);
+        if let Some(record) = previous.filter(|_| !self.job.full)
+            && record
+                .inputs
+                .as_ref()
+                .is_some_and(|old| inputs(old.asked.clone()).as_ref() == Some(old))
+        {
+            return (
+                Some(record.clone()),
+                classified.problems.clone().for_host(name),
+            );
+        }
+        let environments = previous
+            .iter()
+            .flat_map(|record| &record.scopes)
+            .map(|scope| scope.environment.clone());
+        let unreadable: Vec<String> = environments
+            .filter(|name| self.unreadable.iter().any(|it| **it == **name))
+            .collect();
+        let host = self.assembler.host(classified, &unreadable);
+        let mut problems = host.problems.clone();
+        let publishable =
+            !host.scopes.is_empty() && (host.broken.is_empty() || self.job.keep_going);
+        let record = publishable
+            .then(|| self.publish(&host, previous))
+            .transpose()
+            .unwrap_or_else(|problem| {
+                problems.push_for(name, problem);
+                None
+            });
+        let Some(mut record) = record.flatten() else {
+            return (
+                previous.map(|record| HostRecord {
+                    inputs: None,
+                    ..record.clone()
+                }),
+                problems,
+            );
+        };
+        let mut consulted = Consulted::default();
+        host.scopes
+            .iter()
+            .for_each(|scope| consulted.add(&scope.consulted));
+        if host.broken.is_empty() && !host.scopes.iter().any(|scope| scope.entangled) {
+            record.inputs = inputs(consulted.questions.into_iter().collect());
+        }
+        let carried = previous
+            .filter(|_| !host.broken.is_empty())
+            .into_iter()
+            .flat_map(|it| it.secrets.iter().cloned());
+        consulted.secrets.places.extend(carried);
+        record.secrets = consulted.secrets.places.into_iter().collect();
+        (Some(record), problems)
+    }
+
+    /// There is none if the host's broken environments cannot be carried over beside its sound ones.
+    fn publish(
+        &self,
+        host: &Host,
+        previous: Option<&HostRecord>,
+    ) -> Result<Option<HostRecord>, Diagnostic> {
+        let (name, fleet) = (&host.classified.identity.name, self.job.sealer.fleet());
+        let key = self.job.host_key(name);
+        let opened = previous.and_then(|it| {
+            it.open(self.job.sealer, self.job.objects.read(&it.bundle).ok()?)
+                .ok()
+        });
+        let (mut bundle, mut deliveries) = self.bundle(host, &key, opened.as_ref())?;
+        for (scope, assembled) in bundle.scopes.iter_mut().zip(&host.scopes) {
+            let waits = assembled
+                .waits
+                .iter()
+                .map(|(name, wait)| Ok((name.clone(), self.wait(wait, &scope.environment)?)));
+            scope.waits = waits.collect::<Result<_, Diagnostic>>()?;
+        }
+        if previous.is_some() && !host.broken.is_empty() {
+            let carried = opened
+                .as_ref()
+                .and_then(|it| carry::carry_over(self.job, host, it, &mut bundle, &mut deliveries));
+            let Some(()) = carried else { return Ok(None) };
+        }
+        let encoded = bundle.encode(&key);
+        let link =
+            match previous.filter(|it| it.id == encoded.id && opened.is_some() && !self.job.full) {
+                Some(unchanged) => unchanged.bundle,
+                None => {
+                    let object = encoded
+                        .seal(fleet, &key, &deliveries)
+                        .map_err(|why| Diagnostic::error(why.to_string()))?;
+                    let link = object.link();
+                    self.courier.write(object);
+                    link
+                }
+            };
+        Ok(Some(HostRecord {
+            name: name.to_string(),
+            epoch: self.job.epoch(name),
+            id: encoded.id,
+            bundle: link,
+            scopes: bundle
+                .scopes
+                .into_iter()
+                .map(|it| ScopeRecord {
+                    environment: it.environment,
+                    roles: it.roles,
+                })
+                .collect(),
+            secrets: Vec::new(),
+            checkin: previous
+                .map_or_else(|| CheckinReader::of(&key), |record| record.checkin.clone()),
+            inputs: None,
+        }))
+    }
+
+    fn bundle(
+        &self,
+        host: &Host,
+        key: &HostKey,
+        previous: Option<&OpenBundle>,
+    ) -> Result<(Bundle, Deliveries), Diagnostic> {
+        let parcel = self.courier.parcel(previous);
+        let mut bundle = self
+            .assembler
+            .bundle(self.job.sealer.fleet(), host, &parcel)?;
+        bundle
+            .scopes
+            .iter_mut()
+            .for_each(|scope| scope.name_content(key));
+        Ok((bundle, parcel.into_deliveries()))
+    }
+
+    fn wait(&self, wait: &PeerWait, environment: &str) -> Result<Wait, Diagnostic> {
+        let has_step = |scope: &bundle::Scope| {
+            wait.step
+                .as_ref()
+                .is_none_or(|name| scope.steps.iter().any(|it| it.name == *name))
+        };
+        let peer = |host: &Arc<str>| {
+            let view = self.peer(host)?;
+            // On a shared host, the step may have moved to the common scope.
+            let mut scopes = view
+                .scopes
+                .iter()
+                .rev()
+                .filter(|it| it.environment == environment || it.environment.is_empty());
+            Some(Peer {
+                host: host.to_string(),
+                checkin: view.checkin.clone(),
+                content: scopes.find(|it| has_step(it))?.content?,
+            })
+        };
+        let unknown = |host: &Arc<str>| {
+            Diagnostic::error(format!("cannot wait for host {host}, since it has errors"))
+        };
+        let peers = wait
+            .peers
+            .iter()
+            .map(|host| peer(host).ok_or_else(|| unknown(host)))
+            .collect::<Result<_, _>>()?;
+        Ok(Wait {
+            step: wait.step.clone(),
+            min: wait.min,
+            peers,
+        })
+    }
+
+    fn peer(&self, name: &Arc<str>) -> Option<Arc<PeerView>> {
+        self.peers.get_or_race(name, || {
+            let (host, key) = (
+                self.assembler
+                    .host(self.assembler.site().classify(name), &[]),
+                self.job.host_key(name),
+            );
+            let bundle = host
+                .broken
+                .is_empty()
+                .then(|| self.bundle(&host, &key, None).ok())
+                .flatten();
+            bundle.map(|(bundle, _)| {
+                Arc::new(PeerView {
+                    checkin: CheckinReader::of(&key),
+                    scopes: bundle.scopes,
+                })
+            })
+        })
+    }
+}

@@ -1,0 +1,216 @@
+//! Changes to roles, accounts, packages, services and the like.
+
+use super::files::action;
+use super::{Action, Change, Kind};
+use crate::render::PLACEHOLDER;
+use imprint_data::value::REDACTED;
+use imprint_format::bundle::{Bundle, Scope};
+use serde::Serialize;
+use serde_json::{Map, Value};
+use std::collections::{BTreeMap, BTreeSet};
+
+/// The fields of each thing, by its kind and name.
+type Things = BTreeMap<(Kind, String), Map<String, Value>>;
+
+pub(super) fn compare(old: &Bundle, new: &Bundle, changes: &mut Vec<Change>) {
+    let shared = old.scopes.len() > 1 || new.scopes.len() > 1;
+    let (before, after) = (things(old, shared), things(new, shared));
+    let secrets: Vec<&String> = old
+        .scopes
+        .iter()
+        .chain(&new.scopes)
+        .flat_map(|scope| &scope.secrets)
+        .collect();
+    for key in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
+        let (was, is) = (before.get(key), after.get(key));
+        // Layers come and go with roles; only what their scripts get is news.
+        if was == is || (key.0 == Kind::Layer && (was.is_none() || is.is_none())) {
+            continue;
+        }
+        let action = if key.0 == Kind::Host {
+            Action::Changed
+        } else {
+            action(was, is)
+        };
+        let mut change = Change::new(key.0, &key.1, action);
+        let fields = was
+            .iter()
+            .chain(&is)
+            .flat_map(|fields| fields.keys())
+            .filter(|_| is.is_some());
+        for field in fields.collect::<BTreeSet<_>>() {
+            let [from, to] = [was, is].map(|fields| fields?.get(field));
+            change
+                .details
+                .extend((from != to).then(|| describe(field, was.map(|_| from), to, &secrets)));
+        }
+        changes.push(change);
+    }
+}
+
+/// `from` is `None` for a thing that is new.
+fn describe(
+    field: &str,
+    from: Option<Option<&Value>>,
+    to: Option<&Value>,
+    secrets: &[&String],
+) -> String {
+    // A template may have made a step's data out of a secret in a form that cannot be recognised.
+    let is_hidden = |value: &Value| {
+        holds_secret(value, secrets) || (value.get("typed").is_some() && !secrets.is_empty())
+    };
+    if field == "password" || from.flatten().into_iter().chain(to).any(is_hidden) {
+        return format!(
+            "{field}: {REDACTED}{}",
+            if from.is_some() {
+                ", which differs"
+            } else {
+                ""
+            }
+        );
+    }
+    let show = |value: Option<&Value>| value.map_or_else(|| "unset".into(), spelled);
+    from.map_or_else(
+        || format!("{field}: {}", show(to)),
+        |from| format!("{field}: {} -> {}", show(from), show(to)),
+    )
+}
+
+fn holds_secret(value: &Value, secrets: &[&String]) -> bool {
+    match value {
+        Value::String(text) => {
+            let as_json =
+                |secret: &str| Value::from(secret).to_string().trim_matches('"').to_owned();
+            text.contains(PLACEHOLDER)
+                || secrets
+                    .iter()
+                    .any(|secret| text.contains(*secret) || text.contains(&as_json(secret)))
+        }
+        Value::Array(items) => items.iter().any(|item| holds_secret(item, secrets)),
+        Value::Object(fields) => fields.values().any(|item| holds_secret(item, secrets)),
+        _ => false,
+    }
+}
+
+/// A command is shown with its values in their places.
+fn spelled(value: &Value) -> String {
+    let command = value.get("run").unwrap_or(value);
+    let Some(shell) = command.get("shell").and_then(Value::as_str) else {
+        return value
+            .as_str()
+            .map_or_else(|| value.to_string(), str::to_owned);
+    };
+    let values = command
+        .get("env")
+        .and_then(Value::as_object)
+        .into_iter()
+        .flatten();
+    values.fold(shell.trim_end().to_owned(), |shell, (name, value)| {
+        shell.replace(&format!("${{{name}}}"), value.as_str().unwrap_or_default())
+    })
+}
+
+fn things(bundle: &Bundle, shared: bool) -> Things {
+    let mut things = Things::new();
+    let mut host = fields(&bundle.settings);
+    host.extend(bundle.os.clone().map(|os| ("os".into(), os.into())));
+    let environments: Vec<&str> = bundle
+        .scopes
+        .iter()
+        .map(|it| &*it.environment)
+        .filter(|it| !it.is_empty())
+        .collect();
+    host.extend(
+        (!environments.is_empty()).then(|| ("environment".into(), environments.join(", ").into())),
+    );
+    things.insert((Kind::Host, "host".into()), host);
+    for scope in &bundle.scopes {
+        let place = if shared && !scope.environment.is_empty() {
+            format!(" in {}", scope.environment)
+        } else {
+            String::new()
+        };
+        for (kind, name, fields) in things_of_scope(scope) {
+            let is_host_wide = matches!(kind, Kind::Package | Kind::Group | Kind::User);
+            things.insert(
+                (kind, if is_host_wide { name } else { name + &place }),
+                fields,
+            );
+        }
+    }
+    things
+}
+
+fn things_of_scope(scope: &Scope) -> Vec<(Kind, String, Map<String, Value>)> {
+    let mut all = Vec::new();
+    all.extend(
+        scope
+            .roles
+            .iter()
+            .map(|role| (Kind::Role, role.clone(), Map::new())),
+    );
+    all.extend(
+        scope
+            .layers
+            .iter()
+            .map(|it| (Kind::Layer, it.name.to_string(), fields(&it.uses))),
+    );
+    all.extend(
+        scope
+            .packages
+            .iter()
+            .map(|it| (Kind::Package, it.name.clone(), fields(it))),
+    );
+    all.extend(
+        scope
+            .groups
+            .iter()
+            .map(|it| (Kind::Group, it.name.clone(), fields(it))),
+    );
+    all.extend(
+        scope
+            .users
+            .iter()
+            .map(|it| (Kind::User, it.name.clone(), fields(it))),
+    );
+    all.extend(
+        scope
+            .services
+            .iter()
+            .map(|it| (Kind::Service, it.name.clone(), fields(it))),
+    );
+    all.extend(
+        scope
+            .validators
+            .iter()
+            .map(|it| (Kind::Validator, it.path.to_string(), fields(it))),
+    );
+    all.extend(
+        scope
+            .steps
+            .iter()
+            .map(|it| (Kind::Step, it.name.clone(), fields(it))),
+    );
+    all.extend(
+        scope
+            .checks
+            .iter()
+            .map(|it| (Kind::Check, it.name.clone(), fields(it))),
+    );
+    all.extend(
+        scope
+            .wipe
+            .iter()
+            .map(|path| (Kind::Wipe, path.to_string(), Map::new())),
+    );
+    all
+}
+
+/// Without those that name the thing, or only repeat the others.
+fn fields(thing: &impl Serialize) -> Map<String, Value> {
+    let Ok(Value::Object(mut fields)) = serde_json::to_value(thing) else {
+        return Map::new();
+    };
+    fields.retain(|name, _| !matches!(&**name, "name" | "path" | "layer" | "digest"));
+    fields
+}

@@ -1,0 +1,221 @@
+//! Changes to files and scripts. Only the packs that differ are opened.
+
+use super::view::{Opened, View};
+use super::{Action, Change, Kind};
+use imprint_data::diagnostic::Diagnostic;
+use imprint_format::entry::{Entry, EntryKind};
+use imprint_format::{Digest, HostPath, PackId};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+/// Past this, the diff that is shown is right but may not be the shortest.
+const TIME_FOR_ONE_DIFF: Duration = Duration::from_secs(2);
+
+/// What sets off scripts, reloads and steps.
+#[derive(Default)]
+pub(super) struct Touched {
+    pub paths: BTreeSet<HostPath>,
+    pub layers: BTreeSet<Arc<str>>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Content<'a> {
+    bytes: &'a [u8],
+    pieces: &'a [PackId],
+    secret: bool,
+}
+
+pub(super) fn compare(
+    old: &View<'_>,
+    new: &View<'_>,
+    changes: &mut Vec<Change>,
+) -> Result<Touched, Diagnostic> {
+    let (before, after) = (only_in(old, new)?, only_in(new, old)?);
+    let mut touched = Touched::default();
+    for (path, (was, is)) in pair(
+        &before,
+        &after,
+        |pack| &pack.entries,
+        |it| it.0.path.clone(),
+    ) {
+        let mut change = Change::new(Kind::File, &path, action(was, is));
+        change.details = details(was.map(|it| &it.0), is.map(|it| &it.0));
+        let [from, to] = [was, is].map(|side| {
+            side.map(|(entry, bytes)| Content {
+                bytes,
+                pieces: &entry.pieces,
+                secret: entry.secret,
+            })
+        });
+        describe_content(new, from, to, &mut change);
+        if change.action != Action::Changed || !change.details.is_empty() || change.diff.is_some() {
+            touched.layers.extend(
+                was.iter()
+                    .chain(&is)
+                    .flat_map(|it| it.0.layers.iter().cloned()),
+            );
+            touched.paths.insert(path);
+            changes.push(change);
+        }
+    }
+    for ((layer, name), (was, is)) in pair(
+        &before,
+        &after,
+        |pack| &pack.scripts,
+        |it| (it.0.layer.clone(), it.0.name.clone()),
+    ) {
+        let [from, to] = [was, is].map(|side| {
+            side.map(|(script, bytes)| Content {
+                bytes,
+                pieces: &script.pieces,
+                secret: script.secret,
+            })
+        });
+        if from != to {
+            let mut change = Change::new(Kind::Script, format!("{layer}: {name}"), action(was, is));
+            describe_content(new, from, to, &mut change);
+            changes.push(change);
+            touched.layers.insert(layer);
+        }
+    }
+    Ok(touched)
+}
+
+fn only_in(one: &View<'_>, other: &View<'_>) -> Result<Vec<Arc<Opened>>, Diagnostic> {
+    let common: HashSet<&PackId> = other.listing_packs().collect();
+    // On a shared host, a path that leaves one scope may live on in another's unchanged pack.
+    let shared = one.bundle.scopes.len() > 1 || other.bundle.scopes.len() > 1;
+    one.listing_packs()
+        .filter(|id| shared || !common.contains(id))
+        .map(|id| one.open(id))
+        .collect()
+}
+
+type Sides<'a, T> = (Option<&'a T>, Option<&'a T>);
+
+/// Several scopes may append to one path, so what both sides have is set aside first.
+fn pair<'a, T: PartialEq, K: Ord + Clone>(
+    before: &'a [Arc<Opened>],
+    after: &'a [Arc<Opened>],
+    list: fn(&Opened) -> &Vec<T>,
+    key: fn(&T) -> K,
+) -> Vec<(K, Sides<'a, T>)> {
+    let mut by_key: BTreeMap<K, [Vec<&T>; 2]> = BTreeMap::new();
+    for (side, packs) in [before, after].into_iter().enumerate() {
+        for item in packs.iter().flat_map(|pack| list(pack)) {
+            by_key.entry(key(item)).or_default()[side].push(item);
+        }
+    }
+    let mut pairs = Vec::new();
+    for (key, [old, new]) in by_key {
+        let mut gone = old.iter().copied().filter(|item| !new.contains(item));
+        let mut come = new.iter().copied().filter(|item| !old.contains(item));
+        let sides = std::iter::repeat_with(|| (gone.next(), come.next()))
+            .take_while(|(was, is)| was.is_some() || is.is_some());
+        pairs.extend(sides.map(|sides| (key.clone(), sides)));
+    }
+    pairs
+}
+
+pub(crate) fn action<T>(was: Option<T>, is: Option<T>) -> Action {
+    match (was, is) {
+        (None, _) => Action::Added,
+        (_, None) => Action::Removed,
+        _ => Action::Changed,
+    }
+}
+
+fn details(was: Option<&Entry>, is: Option<&Entry>) -> Vec<String> {
+    let Some(is) = is else {
+        let fate = was.map(|it| {
+            if it.keep {
+                "it stays on the host"
+            } else {
+                "it goes back to what the host had"
+            }
+        });
+        return fate.into_iter().map(str::to_owned).collect();
+    };
+    let blank = Entry::new(is.path.clone(), EntryKind::File);
+    let changed = attributes(was.unwrap_or(&blank))
+        .into_iter()
+        .zip(attributes(is))
+        .filter(|(from, to)| from != to);
+    let describe = |((name, from), (_, to))| {
+        if was.is_some() {
+            format!("{name}: {from} -> {to}")
+        } else {
+            format!("{name}: {to}")
+        }
+    };
+    changed.map(describe).collect()
+}
+
+fn attributes(entry: &Entry) -> [(&'static str, String); 8] {
+    let stated = |value: Option<String>| value.unwrap_or_else(|| "unstated".into());
+    let kind = match &entry.kind {
+        EntryKind::File => "file".into(),
+        EntryKind::Append => "appended to the host's own file".into(),
+        EntryKind::Directory => "directory".into(),
+        EntryKind::AtomicDirectory => "atomic directory".into(),
+        EntryKind::Symlink(target) => format!("link to {target}"),
+        EntryKind::Absent => "absent".into(),
+    };
+    [
+        ("kind", kind),
+        ("mode", stated(entry.mode.map(|mode| format!("{mode:04o}")))),
+        ("owner", stated(entry.owner.as_deref().map(str::to_owned))),
+        ("group", stated(entry.group.as_deref().map(str::to_owned))),
+        ("executable", entry.executable.to_string()),
+        ("secret", entry.secret.to_string()),
+        ("early", entry.early.to_string()),
+        ("keep", entry.keep.to_string()),
+    ]
+}
+
+fn describe_content(
+    view: &View<'_>,
+    from: Option<Content<'_>>,
+    to: Option<Content<'_>>,
+    change: &mut Change,
+) {
+    let Some(to) = to else { return };
+    let from = from.unwrap_or_default();
+    if (from.bytes, from.pieces) == (to.bytes, to.pieces) {
+        return;
+    }
+    let text = |bytes| {
+        str::from_utf8(bytes)
+            .ok()
+            .filter(|text| !text.contains('\0'))
+    };
+    match text(from.bytes).zip(text(to.bytes)) {
+        _ if from.secret || to.secret => change
+            .details
+            .push("the content is secret, and differs".into()),
+        _ if !from.pieces.is_empty() || !to.pieces.is_empty() => change
+            .details
+            .push("the content is large, and differs".into()),
+        None => change.details.push(format!(
+            "binary: {} -> {} bytes",
+            from.bytes.len(),
+            to.bytes.len()
+        )),
+        Some((old, new)) => {
+            let unified = || {
+                similar::TextDiff::configure()
+                    .timeout(TIME_FOR_ONE_DIFF)
+                    .diff_lines(old, new)
+                    .unified_diff()
+                    .to_string()
+                    .into()
+            };
+            change.diff = Some(
+                view.packs
+                    .diffs
+                    .get_or_make(&(Digest::of(from.bytes), Digest::of(to.bytes)), unified),
+            );
+        }
+    }
+}

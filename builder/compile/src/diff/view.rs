@@ -1,0 +1,154 @@
+//! A host's bundle, with a way to open those of its packs that differ.
+
+use crate::assemble::{Assembler, Host};
+use crate::compiler::{ReadObject, open_pack};
+use crate::pack::{Cut, Sink};
+use crate::record::HostRecord;
+use imprint_data::diagnostic::Diagnostic;
+use imprint_data::memo::Memo;
+use imprint_format::bundle::{Bundle, Deliveries, OpenBundle};
+use imprint_format::entry::{Entry, Script};
+use imprint_format::pack::Pack;
+use imprint_format::seal::Sealer;
+use imprint_format::{Digest, PackId};
+use parking_lot::Mutex;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+/// What all hosts of a comparison share.
+pub(super) struct Packs {
+    ids: Memo<Digest, Result<PackId, Diagnostic>>,
+    opened: Memo<PackId, Result<Arc<Opened>, Diagnostic>>,
+    /// By the digests of the old and the new text.
+    pub(crate) diffs: Memo<(Digest, Digest), Arc<str>>,
+}
+
+impl Default for Packs {
+    fn default() -> Self {
+        Self {
+            ids: Memo::bounded(100_000),
+            opened: Memo::bounded(256),
+            diffs: Memo::bounded(1024),
+        }
+    }
+}
+
+pub(super) struct Opened {
+    pub entries: Vec<(Entry, Vec<u8>)>,
+    pub scripts: Vec<(Script, Vec<u8>)>,
+}
+
+pub(super) struct View<'a> {
+    pub bundle: Bundle,
+    pub packs: &'a Packs,
+    origin: Origin<'a>,
+}
+
+enum Origin<'a> {
+    Cuts(HashMap<PackId, Arc<Cut>>),
+    Mirror(&'a ReadObject<'a>, Deliveries),
+}
+
+struct Collector<'a> {
+    packs: &'a Packs,
+    cuts: Mutex<HashMap<PackId, Arc<Cut>>>,
+}
+
+impl Sink for Collector<'_> {
+    fn take(&self, cut: &Arc<Cut>) -> Result<PackId, Diagnostic> {
+        let make = || Ok(cut.make()?.id());
+        let id = cut
+            .identity
+            .map_or_else(make, |identity| self.packs.ids.get_or_make(&identity, make))?;
+        self.cuts.lock().insert(id, cut.clone());
+        Ok(id)
+    }
+}
+
+impl<'a> View<'a> {
+    pub(crate) fn of_site(
+        assembler: &Assembler,
+        host: &Host,
+        packs: &'a Packs,
+    ) -> Result<Self, Diagnostic> {
+        let collector = Collector {
+            packs,
+            cuts: Mutex::default(),
+        };
+        let bundle = assembler.bundle("", host, &collector)?;
+        Ok(Self {
+            bundle,
+            packs,
+            origin: Origin::Cuts(collector.cuts.into_inner()),
+        })
+    }
+
+    pub(crate) fn of_release(
+        record: &HostRecord,
+        read: &'a ReadObject<'a>,
+        sealer: &Sealer,
+        packs: &'a Packs,
+    ) -> Result<Self, Diagnostic> {
+        let opened = read(&record.bundle).and_then(|object| record.open(sealer, object));
+        let OpenBundle {
+            bundle, deliveries, ..
+        } = opened.map_err(unreadable)?;
+        Ok(Self {
+            bundle,
+            packs,
+            origin: Origin::Mirror(read, deliveries),
+        })
+    }
+
+    /// The same host before it had anything.
+    pub(crate) fn emptied(&self) -> Self {
+        Self {
+            bundle: Bundle {
+                scopes: Vec::new(),
+                ..self.bundle.clone()
+            },
+            packs: self.packs,
+            origin: Origin::Cuts(HashMap::new()),
+        }
+    }
+
+    pub(crate) fn listing_packs(&self) -> impl Iterator<Item = &PackId> {
+        self.bundle.scopes.iter().flat_map(|scope| &scope.packs)
+    }
+
+    pub(super) fn open(&self, id: &PackId) -> Result<Arc<Opened>, Diagnostic> {
+        let missing = || Diagnostic::error(format!("the bundle lacks pack {}", id.short()));
+        let pack = || -> Result<Pack, Diagnostic> {
+            match &self.origin {
+                Origin::Cuts(cuts) => cuts.get(id).ok_or_else(missing)?.make(),
+                Origin::Mirror(read, deliveries) => open_pack(
+                    *read,
+                    &self.bundle.fleet,
+                    *id,
+                    deliveries.get(id).ok_or_else(missing)?,
+                )
+                .map_err(unreadable),
+            }
+        };
+        self.packs.opened.get_or_make(id, || {
+            let pack = pack()?;
+            let contents = pack.contents().map_err(|why| unreadable(why.into()))?;
+            Ok(Arc::new(Opened {
+                entries: contents
+                    .entries
+                    .into_iter()
+                    .map(|(entry, bytes)| (entry, bytes.to_vec()))
+                    .collect(),
+                scripts: contents
+                    .scripts
+                    .into_iter()
+                    .map(|(script, bytes)| (script, bytes.to_vec()))
+                    .collect(),
+            }))
+        })
+    }
+}
+
+fn unreadable(why: anyhow::Error) -> Diagnostic {
+    Diagnostic::error(format!("cannot read the release: {why:#}"))
+}

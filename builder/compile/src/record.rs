@@ -1,0 +1,51 @@
+//! What a release remembers of each host, so that the next build need not compile it again.
+
+use imprint_format::bundle::OpenBundle;
+use imprint_format::checkin::CheckinReader;
+use imprint_format::seal::Sealer;
+use imprint_format::{BundleId, Digest, Link, Object};
+use imprint_site::select::ScopeRecord;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HostRecord {
+    pub name: String,
+    pub epoch: u32,
+    pub id: BundleId,
+    pub bundle: Link,
+    pub scopes: Vec<ScopeRecord>,
+    /// Where in the site the secrets are that the host can read.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub secrets: Vec<String>,
+    pub checkin: CheckinReader,
+    /// Without it, the host is always compiled.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inputs: Option<Inputs>,
+}
+
+impl HostRecord {
+    /// `object` is the one that `bundle` links to.
+    pub fn open(&self, sealer: &Sealer, object: Object) -> anyhow::Result<OpenBundle> {
+        Ok(OpenBundle::open(
+            object,
+            sealer.fleet(),
+            &self.name,
+            &sealer.host_key(&self.name, self.epoch),
+        )?)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Inputs {
+    /// Of all that the bundle was made from, the answers to `asked` included.
+    pub digest: Digest,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub asked: Vec<Question>,
+}
+
+/// Which hosts hold a role in an environment.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Question {
+    pub environment: String,
+    pub role: String,
+}

@@ -1,0 +1,297 @@
+//! Lays the files of `root/` and the declared ones over each other, layer by layer.
+
+use super::draft::{Contribution, Draft, Effect, Part};
+use super::sources;
+use crate::lower::{Statement, Subject};
+use imprint_data::diagnostic::{Diagnostic, Diagnostics, Span};
+use imprint_data::typed::Mode;
+use imprint_format::HostPath;
+use imprint_format::entry::{Entry, EntryKind};
+use imprint_site::classify::HostScope;
+use imprint_site::declare::{Dir, File};
+use imprint_site::layer::{Body, Layer, Placed, Treatment};
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+pub type Drafts = BTreeMap<HostPath, Draft>;
+
+pub fn compose(
+    root: &Path,
+    scope: &HostScope,
+    statements: &[Statement],
+    problems: &mut Diagnostics,
+) -> Drafts {
+    let mut composer = Composer {
+        root,
+        scope,
+        drafts: Drafts::new(),
+        problems,
+    };
+    for layer in scope.active_layers() {
+        for placed in &layer.contents().root {
+            composer.place(layer, placed, None);
+        }
+        for (position, statement) in statements
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| Arc::ptr_eq(&it.layer, layer))
+        {
+            let stated = match &statement.subject {
+                Subject::File(file) | Subject::Crontab(file) | Subject::Program(file) => {
+                    composer.file(position, statement, file)
+                }
+                Subject::Dir(dir) => composer.dir(position, statement, dir),
+            };
+            composer.problems.keep(stated);
+        }
+    }
+    composer.drafts
+}
+
+struct Composer<'a> {
+    root: &'a Path,
+    scope: &'a HostScope,
+    drafts: Drafts,
+    problems: &'a mut Diagnostics,
+}
+
+impl Composer<'_> {
+    fn draft(&mut self, path: &HostPath) -> &mut Draft {
+        self.drafts
+            .entry(path.clone())
+            .or_insert_with(|| Draft::new(path.clone()))
+    }
+
+    /// `declared` is the position and place of the `dirs` statement that the file comes by.
+    fn place(&mut self, layer: &Arc<Layer>, placed: &Placed, declared: Option<(usize, &Span)>) {
+        let Placed {
+            path,
+            file,
+            treatment,
+        } = placed;
+        let by = |effect| Contribution::new(layer, effect, Some(file), declared.map(|it| it.1));
+        let statement = declared.map(|it| it.0);
+        let part = || Part {
+            file: Some(file.clone()),
+            treatment: *treatment,
+            statement,
+            role: layer.role().cloned(),
+        };
+        let draft = self.draft(path);
+        match &file.body {
+            Body::Symlink(target) => draft.replace(
+                EntryKind::Symlink(target.clone()),
+                None,
+                by(Effect::Symlink),
+            ),
+            Body::Folder => draft.replace(EntryKind::Directory, None, by(Effect::Directory)),
+            _ if treatment.part => {
+                let appended = draft.append(part(), by(Effect::Part));
+                self.problems.keep(appended);
+            }
+            _ => draft.replace(EntryKind::File, Some(part()), by(Effect::Whole)),
+        }
+    }
+
+    fn file(
+        &mut self,
+        position: usize,
+        statement: &Statement,
+        file: &File,
+    ) -> Result<(), Diagnostic> {
+        let Statement { layer, span, .. } = statement;
+        let absent = file.absent == Some(true);
+        if [
+            absent,
+            file.link.is_some(),
+            file.source.is_some(),
+            file.content.is_some(),
+        ]
+        .iter()
+        .filter(|it| **it)
+        .count()
+            > 1
+        {
+            return Err(Diagnostic::error(
+                "a file has only one of `source`, `content`, `link` and `absent`",
+            )
+            .at(span));
+        }
+        let source = file
+            .source
+            .as_ref()
+            .map(|name| sources::file(self.root, self.scope, layer.role(), name))
+            .transpose()?;
+        let mut treatment = match &source {
+            Some(source) if file.verbatim != Some(true) => Treatment::of(&source.name).1,
+            _ => Treatment::default(),
+        };
+        let is_crontab = matches!(statement.subject, Subject::Crontab(_));
+        treatment.template |= is_crontab;
+        treatment.part = file.append.unwrap_or(treatment.part);
+        // Hosts share a plan whatever their values are, so `content` counts as it was written.
+        let stated = match (&statement.item, &file.content) {
+            (Some(_), _) => Some(span.to_string().into()),
+            (None, Some(content)) if statement.per_host => Some(content.span.text().into()),
+            (None, Some(content)) => Some(content.value.clone()),
+            (None, None) => file.link.clone().map(Into::into),
+        };
+        let by = |effect| Contribution {
+            stated: stated.clone(),
+            ..Contribution::new(layer, effect, source.as_ref(), Some(span))
+        };
+        let part = Part {
+            file: source.clone(),
+            treatment,
+            statement: Some(position),
+            role: layer.role().cloned(),
+        };
+        let draft = self.fresh_draft(statement);
+        match &file.link {
+            _ if absent => draft.replace(EntryKind::Absent, None, by(Effect::Absent)),
+            Some(target) if target.is_empty() || target.contains('\0') => {
+                return Err(Diagnostic::error("a link's target cannot be empty").at(span));
+            }
+            Some(target) => draft.replace(
+                EntryKind::Symlink(target.clone()),
+                None,
+                by(Effect::Symlink),
+            ),
+            None if source.is_none() && file.content.is_none() => {
+                draft.record(by(Effect::Attributes))
+            }
+            None if treatment.part => draft.append(part, by(Effect::Part))?,
+            None => draft.replace(EntryKind::File, Some(part), by(Effect::Whole)),
+        }
+        draft.is_crontab |= is_crontab;
+        draft.entry.executable |= matches!(statement.subject, Subject::Program(_));
+        Attributes::new(file.mode, &file.owner, &file.group, file.early, file.keep)
+            .check(span)?
+            .apply(&mut draft.entry);
+        Ok(())
+    }
+
+    fn dir(&mut self, position: usize, statement: &Statement, dir: &Dir) -> Result<(), Diagnostic> {
+        let Statement {
+            layer, span, path, ..
+        } = statement;
+        let attributes =
+            Attributes::new(dir.mode, &dir.owner, &dir.group, dir.early, dir.keep).check(span)?;
+        let folder = || Contribution::new(layer, Effect::Directory, None, Some(span));
+        let draft = self.fresh_draft(statement);
+        draft.replace(EntryKind::Directory, None, folder());
+        attributes.apply(&mut draft.entry);
+        if let Some(atomic) = dir.atomic {
+            draft.entry.kind = if atomic {
+                EntryKind::AtomicDirectory
+            } else {
+                EntryKind::Directory
+            };
+        }
+        let Some(source) = &dir.source else {
+            return Ok(());
+        };
+        let (tree, source) = sources::folder(self.scope, layer.role(), source)?;
+        let mut folders = std::collections::BTreeSet::new();
+        for placed in tree.place(
+            source,
+            path.as_str(),
+            dir.verbatim == Some(true),
+            self.problems,
+        ) {
+            self.place(layer, &placed, Some((position, span)));
+            let entry = &mut self.draft(&placed.path).entry;
+            Attributes {
+                mode: if entry.kind.is_directory() {
+                    dir.mode
+                } else {
+                    dir.file_mode
+                },
+                ..attributes
+            }
+            .apply(entry);
+            let between = std::iter::successors(placed.path.parent(), HostPath::parent);
+            folders.extend(between.take_while(|above| above != path));
+        }
+        for path in folders {
+            let draft = self.draft(&path);
+            // One that is declared in its own right keeps its own owner and mode.
+            if !draft.entry.kind.is_directory() {
+                draft.replace(EntryKind::Directory, None, folder());
+                attributes.apply(&mut draft.entry);
+            }
+        }
+        Ok(())
+    }
+
+    /// `~PATH` forgets the owner, mode and flags that earlier layers gave.
+    fn fresh_draft(&mut self, statement: &Statement) -> &mut Draft {
+        let draft = self.draft(&statement.path);
+        if statement.replaces {
+            let Entry {
+                path,
+                kind,
+                layers,
+                executable,
+                ..
+            } = draft.entry.clone();
+            draft.entry = Entry {
+                layers,
+                executable,
+                ..Entry::new(path, kind)
+            };
+        }
+        draft
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Attributes<'a> {
+    mode: Option<Mode>,
+    owner: Option<&'a str>,
+    group: Option<&'a str>,
+    early: Option<bool>,
+    keep: Option<bool>,
+}
+
+impl<'a> Attributes<'a> {
+    fn new(
+        mode: Option<Mode>,
+        owner: &'a Option<String>,
+        group: &'a Option<String>,
+        early: Option<bool>,
+        keep: Option<bool>,
+    ) -> Self {
+        let pair = owner.as_deref().and_then(|owner| owner.split_once(':'));
+        let owner = pair
+            .map(|it| it.0)
+            .or(owner.as_deref())
+            .filter(|name| !name.is_empty());
+        Self {
+            mode,
+            owner,
+            group: group
+                .as_deref()
+                .or(pair.map(|it| it.1))
+                .filter(|name| !name.is_empty()),
+            early,
+            keep,
+        }
+    }
+
+    fn check(self, span: &Span) -> Result<Self, Diagnostic> {
+        let mut names = self.owner.into_iter().chain(self.group);
+        names
+            .try_for_each(|name| crate::lower::check_account_name(name, span))
+            .map(|()| self)
+    }
+
+    fn apply(self, entry: &mut Entry) {
+        entry.mode = self.mode.map(|mode| mode.0).or(entry.mode);
+        entry.owner = self.owner.map(Arc::from).or(entry.owner.take());
+        entry.group = self.group.map(Arc::from).or(entry.group.take());
+        entry.early = self.early.unwrap_or(entry.early);
+        entry.keep = self.keep.unwrap_or(entry.keep);
+    }
+}

@@ -1,0 +1,190 @@
+//! One path, as layer after layer speaks of it.
+
+use imprint_data::diagnostic::{Diagnostic, Span};
+use imprint_format::HostPath;
+use imprint_format::entry::{Entry, EntryKind};
+use imprint_site::classify::HostScope;
+use imprint_site::layer::{Layer, SiteFile, Treatment};
+use std::sync::Arc;
+
+pub struct Draft {
+    pub entry: Entry,
+    /// What its bytes are made of: the last whole file, and the parts after it.
+    pub parts: Vec<Part>,
+    /// Everything that was said of it, in order.
+    pub history: Vec<Contribution>,
+    pub is_crontab: bool,
+}
+
+#[derive(Clone)]
+pub struct Part {
+    /// Without one, the bytes are the `content` of the statement.
+    pub file: Option<Arc<SiteFile>>,
+    pub treatment: Treatment,
+    /// The position of the statement whose `content` or `item` it needs.
+    pub statement: Option<usize>,
+    pub role: Option<Arc<str>>,
+}
+
+pub struct Contribution {
+    pub layer: Arc<Layer>,
+    pub effect: Effect,
+    pub file: Option<Arc<SiteFile>>,
+    /// The declaration, unless it is a file of `root/`.
+    pub span: Option<Span>,
+    /// A later layer replaced it.
+    pub replaced: bool,
+    /// What a declaration gives in place of a file, to tell whether two give the same.
+    pub stated: Option<imprint_data::value::Value>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Effect {
+    Whole,
+    Part,
+    Symlink,
+    Directory,
+    Absent,
+    /// Only an owner, a mode or the like.
+    Attributes,
+}
+
+impl Effect {
+    fn replaces(self) -> bool {
+        !matches!(self, Self::Part | Self::Attributes)
+    }
+}
+
+impl Contribution {
+    pub fn new(
+        layer: &Arc<Layer>,
+        effect: Effect,
+        file: Option<&Arc<SiteFile>>,
+        span: Option<&Span>,
+    ) -> Self {
+        Self {
+            layer: layer.clone(),
+            effect,
+            file: file.cloned(),
+            span: span.cloned(),
+            replaced: false,
+            stated: None,
+        }
+    }
+
+    /// `FILE:LINE` of the declaration, else the file.
+    pub fn place(&self) -> String {
+        match (&self.span, &self.file) {
+            (Some(span), _) => span.place(),
+            (None, Some(file)) => file.name.to_string(),
+            (None, None) => self.layer.name.to_string(),
+        }
+    }
+
+    pub(crate) fn blame(&self, problem: Diagnostic) -> Diagnostic {
+        problem.in_file(self.place()).at(self.span.as_ref())
+    }
+
+    fn gives_the_same_as(&self, other: &Self) -> bool {
+        let digest = |it: &Self| {
+            it.file
+                .as_ref()
+                .filter(|_| it.effect != Effect::Directory)
+                .map(|file| file.digest().ok())
+        };
+        self.effect == other.effect && self.stated == other.stated && digest(self) == digest(other)
+    }
+}
+
+impl Draft {
+    /// With no whole file beneath them, parts are an edit of the host's own file.
+    pub fn new(path: HostPath) -> Self {
+        Self {
+            entry: Entry::new(path, EntryKind::Append),
+            parts: Vec::new(),
+            history: Vec::new(),
+            is_crontab: false,
+        }
+    }
+
+    pub fn record(&mut self, contribution: Contribution) {
+        if !self.entry.layers.contains(&contribution.layer.name) {
+            self.entry.layers.push(contribution.layer.name.clone());
+        }
+        self.history.push(contribution);
+    }
+
+    pub fn replace(&mut self, kind: EntryKind, part: Option<Part>, contribution: Contribution) {
+        if kind.is_directory() && self.entry.kind.is_directory() {
+            return self.record(contribution);
+        }
+        self.history
+            .iter_mut()
+            .filter(|it| it.effect != Effect::Attributes)
+            .for_each(|it| it.replaced = true);
+        self.entry.executable = part
+            .iter()
+            .flat_map(|part| &part.file)
+            .any(|file| file.executable);
+        self.entry.kind = kind;
+        self.parts = part.into_iter().collect();
+        self.record(contribution);
+    }
+
+    pub fn append(&mut self, part: Part, contribution: Contribution) -> Result<(), Diagnostic> {
+        match self.entry.kind {
+            EntryKind::File | EntryKind::Append => {}
+            EntryKind::Absent => self.entry.kind = EntryKind::File,
+            _ => {
+                let message = format!(
+                    "cannot append to {}, which an earlier layer makes a link or folder",
+                    self.entry.path
+                );
+                return Err(contribution.blame(Diagnostic::error(message)));
+            }
+        }
+        self.parts.push(part);
+        self.record(contribution);
+        Ok(())
+    }
+
+    /// The last contribution that says what the path holds.
+    pub(crate) fn giver(&self) -> Option<&Contribution> {
+        self.history
+            .iter()
+            .rfind(|it| it.effect != Effect::Attributes)
+    }
+
+    /// Which of two unrelated roles wins must not depend on the order in which a host lists them.
+    pub(crate) fn conflict(&self, scope: &HostScope) -> Option<Diagnostic> {
+        let wholes = || self.history.iter().filter(|it| it.effect.replaces());
+        let winner = wholes().next_back()?;
+        let role = winner.layer.role()?;
+        let related = |one: &Arc<str>, other: &Contribution| {
+            other
+                .layer
+                .role()
+                .is_none_or(|other| scope.related(one, other))
+        };
+        let (other, loser) = wholes().enumerate().find_map(|(position, earlier)| {
+            let other = earlier.layer.role()?;
+            let settled = wholes()
+                .skip(position + 1)
+                .any(|later| related(other, later));
+            (!settled && !std::ptr::eq(earlier, winner) && !earlier.gives_the_same_as(winner))
+                .then_some((other, earlier))
+        })?;
+        let problem = Diagnostic::error(format!(
+            "roles `{other}` and `{role}` both give {}, differently",
+            self.entry.path
+        ));
+        let help = "make one a `.part`, let one role include the other with `has`, or give the file in a more specific layer";
+        Some(
+            winner
+                .blame(problem)
+                .note(format!("the other is {}", loser.place()))
+                .help(help),
+        )
+    }
+}

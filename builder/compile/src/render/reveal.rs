@@ -1,0 +1,118 @@
+//! The one place where a secret becomes plain text.
+
+use imprint_data::diagnostic::Diagnostic;
+use imprint_data::value::{Map, Secret, SecretPart, Value};
+use imprint_format::Digest;
+use imprint_site::layer::SiteFile;
+use imprint_site::secret::{Form, Vault};
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+/// How what stands for a secret begins.
+pub(crate) const PLACEHOLDER: &str = "<secret ";
+
+/// Without a vault, each secret becomes a placeholder that changes when its ciphertext does.
+#[derive(Clone, Default)]
+pub struct Revealer(pub Option<Arc<Vault>>);
+
+/// The secrets that went into something.
+#[derive(Clone, Debug, Default)]
+pub struct Disclosed {
+    /// Where they are in the site.
+    pub places: BTreeSet<String>,
+    /// The values, but not the contents of files, for a host to blank in its output.
+    pub values: BTreeSet<String>,
+}
+
+impl Disclosed {
+    pub fn is_empty(&self) -> bool {
+        self.places.is_empty()
+    }
+
+    pub fn add(&mut self, other: &Disclosed) {
+        self.places.extend(other.places.iter().cloned());
+        self.values.extend(other.values.iter().cloned());
+    }
+}
+
+impl Revealer {
+    pub(crate) fn has_key(&self) -> bool {
+        self.0.is_some()
+    }
+
+    pub fn secret(&self, secret: &Secret, disclosed: &mut Disclosed) -> Result<String, Diagnostic> {
+        let mut text = String::new();
+        for part in secret.parts() {
+            match part {
+                SecretPart::Plain(plain) => text.push_str(plain),
+                SecretPart::Encrypted { armor, span } => {
+                    let bytes = self
+                        .open(armor.as_bytes())
+                        .map_err(|problem| problem.at(span))?;
+                    let not_text = || {
+                        Diagnostic::error("this secret is not text")
+                            .at(span)
+                            .help("put it in a `.age` file")
+                    };
+                    let plain = str::from_utf8(&bytes).map_err(|_| not_text())?;
+                    disclosed.places.insert(span.place());
+                    disclosed
+                        .values
+                        .extend(self.has_key().then(|| plain.to_owned()));
+                    text.push_str(plain);
+                }
+            }
+        }
+        Ok(text)
+    }
+
+    /// Text as it is, and anything else as JSON.
+    pub fn text(&self, value: &Value, disclosed: &mut Disclosed) -> Result<String, Diagnostic> {
+        Ok(self.value(value, disclosed)?.to_string())
+    }
+
+    fn value(&self, value: &Value, disclosed: &mut Disclosed) -> Result<Value, Diagnostic> {
+        match value {
+            Value::Secret(secret) => self.secret(secret, disclosed).map(Value::from),
+            Value::List(items) if value.contains_secret() => items
+                .iter()
+                .map(|item| self.value(item, disclosed))
+                .collect(),
+            Value::Map(map) if value.contains_secret() => {
+                let entries = map
+                    .iter()
+                    .map(|(key, value)| Ok((key.clone(), self.value(value, disclosed)?)));
+                entries.collect::<Result<Map, _>>().map(Value::Map)
+            }
+            plain => Ok(plain.clone()),
+        }
+    }
+
+    pub(crate) fn file(
+        &self,
+        file: &SiteFile,
+        disclosed: &mut Disclosed,
+    ) -> Result<Arc<[u8]>, Diagnostic> {
+        disclosed.places.insert(file.name.to_string());
+        self.open(&super::item::read_whole(file)?)
+            .map_err(|problem| problem.in_file(&*file.name))
+    }
+
+    fn open(&self, ciphertext: &[u8]) -> Result<Arc<[u8]>, Diagnostic> {
+        match &self.0 {
+            Some(vault) => vault
+                .open(ciphertext)
+                .map_err(|why| Diagnostic::error(format!("{why:#}"))),
+            None if Form::of(ciphertext).0 == Form::Binary
+                && !ciphertext.starts_with(b"age-encryption.org/") =>
+            {
+                Err(Diagnostic::error(
+                    "the secret is not age-encrypted; `imprint secret encrypt` makes one",
+                ))
+            }
+            None => Ok(format!("{PLACEHOLDER}{}>", Digest::of(ciphertext).short())
+                .into_bytes()
+                .into()),
+        }
+    }
+}

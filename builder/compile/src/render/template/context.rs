@@ -1,0 +1,95 @@
+//! What the templates of one scope can see.
+
+use crate::render::sources;
+use imprint_data::value::{Map, Value};
+use imprint_data::yaml::Dialect;
+use imprint_site::classify::{Classified, HostScope};
+use imprint_site::layer::{LayerKind, SiteFile};
+use imprint_site::resolve::Values;
+use std::sync::{Arc, LazyLock};
+
+pub struct Context {
+    pub host: Arc<Classified>,
+    /// The position of the scope among the host's.
+    position: usize,
+    pub values: Values,
+    /// The built-in `host`, over whatever the site itself keeps under that name.
+    described: Value,
+    /// Has the keys whose values are particular to this host.
+    pub(super) own: Value,
+}
+
+impl Context {
+    pub fn new(host: &Arc<Classified>, position: usize, values: Values) -> Arc<Self> {
+        static OWN: LazyLock<Map> = LazyLock::new(|| {
+            let of_host = Map::from_iter(["name", "short", "facts"].map(|key| (key, Value::Null)));
+            Map::from_iter([("host", of_host.into())])
+        });
+        let described = match (values.parameters.get("host"), values.built_in.get("host")) {
+            (Some(Value::Map(stated)), Some(Value::Map(built_in))) => {
+                stated.overlaid(built_in).into()
+            }
+            (_, built_in) => built_in.cloned().unwrap_or_default(),
+        };
+        let own_layers = host.scopes[position]
+            .layers
+            .iter()
+            .filter(|layer| layer.kind == LayerKind::Host);
+        let stated = own_layers.filter_map(|layer| {
+            layer
+                .declared
+                .parameters
+                .as_ref()?
+                .0
+                .to_value(Dialect::Native)
+                .ok()
+        });
+        let own = stated.fold(OWN.clone(), |own, stated| match stated.as_map() {
+            // The site's own keys under `host` are taken to be the host's too.
+            Some(stated) if stated.get("host").is_some() => own
+                .overlaid(stated)
+                .overlaid(&Map::from_iter([("host", Value::Null)])),
+            Some(stated) => own.overlaid(stated),
+            None => own,
+        });
+        Arc::new(Self {
+            host: host.clone(),
+            position,
+            values,
+            described,
+            own: own.into(),
+        })
+    }
+
+    pub fn scope(&self) -> &HostScope {
+        &self.host.scopes[self.position]
+    }
+
+    pub(super) fn global<'a>(&'a self, name: &str, item: Option<&'a Value>) -> Option<&'a Value> {
+        match name {
+            "host" => Some(&self.described),
+            "item" if item.is_some() => item,
+            _ => self.values.parameters.get(name),
+        }
+    }
+
+    /// Like a `source`, or else beside the template `from`.
+    pub(super) fn included<'a>(
+        &'a self,
+        name: &str,
+        from: &str,
+        role: Option<&'a Arc<str>>,
+    ) -> Option<&'a Arc<SiteFile>> {
+        sources::find_file(self.scope(), role, &[name]).or_else(|| {
+            let beside = format!("{}/{name}", from.rsplit_once('/')?.0);
+            let mut layers = self.scope().layers.iter();
+            layers.find_map(|layer| {
+                layer
+                    .contents()
+                    .tree
+                    .files
+                    .get(beside.strip_prefix(&*layer.name)?.strip_prefix('/')?)
+            })
+        })
+    }
+}

@@ -1,0 +1,80 @@
+//! Turns the template engine's errors into diagnostics.
+
+use super::objects::Render;
+use super::{MAX_INSTRUCTIONS, read_template};
+use crate::render::item::MAX_TEXT_BYTES;
+use imprint_data::diagnostic::{Diagnostic, Span, nearest};
+use imprint_site::layer::SiteFile;
+use minijinja::{Error, ErrorKind};
+use std::path::Path;
+
+/// `hidden` says that the template's own text is a secret.
+pub(crate) fn explain(
+    root: &Path,
+    file: &SiteFile,
+    error: &Error,
+    render: Option<&Render>,
+    hidden: bool,
+) -> Diagnostic {
+    // An error in an included template is wrapped in one about the `include`.
+    let chain = std::iter::successors(Some(error), |&error| {
+        std::error::Error::source(error)?.downcast_ref()
+    });
+    let error = chain.last().unwrap_or(error);
+    let span = place(root, error).filter(|_| !hidden);
+    let saw_secret = hidden || render.is_some_and(|render| !render.consulted.secrets.is_empty());
+    let problem = match (render.and_then(|render| render.failure.clone()), error.kind()) {
+        (Some(problem), _) if problem.path().is_some() => return problem,
+        (Some(problem), _) if !saw_secret => problem,
+        (_, ErrorKind::UndefinedError) => render.and_then(|it| undefined(it, span.as_ref()?)).unwrap_or_else(|| {
+            let problem = Diagnostic::error("this value is not defined");
+            match render.and_then(|render| render.other_host.as_ref()) {
+                Some(host) => problem.note(format!(
+                    "the template last looked at host {host}; `hosts()` gives all that it has but its secrets"
+                )),
+                None => problem,
+            }
+        }),
+        (_, ErrorKind::OutOfFuel) => {
+            Diagnostic::error(format!("the template takes more than the limit of {MAX_INSTRUCTIONS} steps"))
+        }
+        (_, ErrorKind::WriteFailure) => {
+            Diagnostic::error(format!("the template gives more than the limit of {} MiB", MAX_TEXT_BYTES >> 20))
+        }
+        (_, kind) if saw_secret => {
+            Diagnostic::error(kind.to_string()).note("the details are left out, since the template read a secret")
+        }
+        (_, kind) => Diagnostic::error(
+            error.detail().map_or_else(|| kind.to_string(), |detail| format!("{kind}: {}", detail.replace('\0', ""))),
+        ),
+    };
+    problem.in_file(&*file.name).at(span.as_ref())
+}
+
+fn place(root: &Path, error: &Error) -> Option<Span> {
+    let source = read_template(root, error.name()?).ok()?;
+    error
+        .range()
+        .map(|range| source.span(range))
+        .or(error.line().map(|line| source.line_span(line)))
+}
+
+/// Names the parameter, if the last one that was missed is on the line that failed.
+fn undefined(render: &Render, span: &Span) -> Option<Diagnostic> {
+    let (node, among) = render.missed.as_ref()?;
+    let mut path = render.trace.path(*node);
+    let key = path.join(":");
+    let name = path.pop().filter(|name| {
+        span.source().line_span(span.line()).text().contains(name) && *name != "hosts"
+    })?;
+    let problem = Diagnostic::error(format!("no parameter `{key}`"));
+    Some(
+        match among.as_map().and_then(|map| nearest(name, map.keys())) {
+            Some(meant) => problem.label(format!(
+                "did you mean `{}`?",
+                [&path[..], &[meant]].concat().join(".")
+            )),
+            None => problem,
+        },
+    )
+}

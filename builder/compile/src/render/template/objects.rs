@@ -1,0 +1,204 @@
+//! Shows a host's values to the template engine, and notes each one that is read.
+//!
+//! The engine's objects must own their data and get no state when they are read, so the render in
+//! progress is a thread-local.
+
+use super::trace::{GLOBALS, NodeId, ReadKind, Trace};
+use super::{Context, Templates};
+use crate::allocator::metered;
+use crate::record::Question;
+use crate::render::Consulted;
+use imprint_data::diagnostic::Diagnostic;
+use imprint_data::value::Value;
+use minijinja::value::{Enumerator, Object, ObjectRepr, Value as Jinja};
+use minijinja::{Error, ErrorKind, State};
+use std::cell::RefCell;
+use std::sync::Arc;
+
+pub(crate) struct Render {
+    pub templates: Arc<Templates>,
+    pub context: Arc<Context>,
+    pub item: Option<Value>,
+    pub role: Option<Arc<str>>,
+    pub trace: Trace,
+    pub consulted: Consulted,
+    /// The last name that was not there, with those that were.
+    pub missed: Option<(NodeId, Value)>,
+    /// The last of `hosts()` that was looked into.
+    pub other_host: Option<Arc<str>>,
+    /// It says more than the engine's own error could.
+    pub failure: Option<Diagnostic>,
+}
+
+thread_local! {
+    static CURRENT: RefCell<Option<Render>> = const { RefCell::new(None) };
+}
+
+impl Render {
+    pub(crate) fn run<T>(self, work: impl FnOnce(Jinja) -> T) -> (T, Option<Self>) {
+        // `hosts()` may wait in rayon, which may start a second render on this thread.
+        let outer = CURRENT.replace(Some(self));
+        let result = work(Jinja::from_object(Globals));
+        (result, CURRENT.replace(outer))
+    }
+
+    pub(crate) fn with<T>(work: impl FnOnce(&mut Render) -> T) -> Option<T> {
+        CURRENT.with_borrow_mut(|current| current.as_mut().map(work))
+    }
+
+    pub(crate) fn fail(problem: Diagnostic) -> Error {
+        let error = Error::new(ErrorKind::InvalidOperation, problem.message().to_owned());
+        Self::with(|render| render.failure = render.failure.take().or(Some(problem)));
+        error
+    }
+
+    fn show(
+        &mut self,
+        found: Option<&Value>,
+        node: NodeId,
+        among: impl FnOnce() -> Value,
+    ) -> Option<Jinja> {
+        match found {
+            Some(Value::Secret(secret)) => {
+                let revealed = self
+                    .templates
+                    .revealer
+                    .secret(secret, &mut self.consulted.secrets);
+                revealed
+                    .map_err(|problem| self.failure = Some(problem))
+                    .ok()
+                    .map(Jinja::from)
+            }
+            Some(value) => Some(show(value, Some(node))),
+            None => {
+                self.missed = Some((node, among()));
+                None
+            }
+        }
+    }
+}
+
+/// Without a node, reads within the value are not noted, and it must hold no secret.
+pub(crate) fn show(value: &Value, node: Option<NodeId>) -> Jinja {
+    match value {
+        Value::Null => Jinja::from(()),
+        Value::Bool(flag) => Jinja::from(*flag),
+        Value::Int(number) => Jinja::from(*number),
+        Value::BigInt(number) => Jinja::from(**number),
+        Value::Float(number) => Jinja::from(*number),
+        Value::String(text) => Jinja::from(text),
+        Value::Secret(_) => Jinja::UNDEFINED,
+        Value::List(_) | Value::Map(_) => Jinja::from_object(Container {
+            value: value.clone(),
+            node,
+        }),
+    }
+}
+
+#[derive(Debug)]
+struct Globals;
+
+impl Object for Globals {
+    fn get_value(self: &Arc<Self>, key: &Jinja) -> Option<Jinja> {
+        self.get_value_by_str(key.as_str()?)
+    }
+
+    fn get_value_by_str(self: &Arc<Self>, name: &str) -> Option<Jinja> {
+        Render::with(|render| {
+            let node = render.trace.record(ReadKind::Entry, GLOBALS, name);
+            let (context, item) = (render.context.clone(), render.item.clone());
+            render.show(context.global(name, item.as_ref()), node, || {
+                context
+                    .values
+                    .parameters
+                    .overlaid(&context.values.built_in)
+                    .into()
+            })
+        })?
+    }
+}
+
+#[derive(Debug)]
+struct Container {
+    value: Value,
+    node: Option<NodeId>,
+}
+
+impl Object for Container {
+    fn repr(self: &Arc<Self>) -> ObjectRepr {
+        if self.value.as_list().is_some() {
+            ObjectRepr::Seq
+        } else {
+            ObjectRepr::Map
+        }
+    }
+
+    fn get_value(self: &Arc<Self>, key: &Jinja) -> Option<Jinja> {
+        match key.as_str() {
+            Some(name) => self.get_value_by_str(name),
+            None => self.get_value_by_str(&key.to_string()),
+        }
+    }
+
+    fn get_value_by_str(self: &Arc<Self>, name: &str) -> Option<Jinja> {
+        let found = self.value.get(name);
+        let Some(of) = self.node else {
+            return found.map(|value| show(value, None));
+        };
+        Render::with(|render| {
+            let node = render.trace.record(ReadKind::Entry, of, name);
+            render.show(found, node, || self.value.clone())
+        })?
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        let length = self.enumerator_len().unwrap_or_default();
+        match &self.value {
+            Value::Map(map) => Enumerator::Values(map.keys().map(Jinja::from).collect()),
+            _ => Enumerator::Seq(length),
+        }
+    }
+
+    fn enumerator_len(self: &Arc<Self>) -> Option<usize> {
+        self.node
+            .and_then(|of| Render::with(|render| render.trace.record(ReadKind::Keys, of, "")));
+        self.value
+            .as_map()
+            .map(|map| map.len())
+            .or(self.value.as_list().map(|list| list.len()))
+    }
+
+    /// A parameter that is named `hosts` must not hide the function.
+    fn call(self: &Arc<Self>, _: &mut State<'_, '_>, arguments: &[Jinja]) -> Result<Jinja, Error> {
+        if self
+            .node
+            .and_then(|node| Render::with(|render| render.trace.path(node) == ["hosts"]))
+            != Some(true)
+        {
+            return Err(Error::new(
+                ErrorKind::InvalidOperation,
+                "a parameter cannot be called",
+            ));
+        }
+        minijinja::value::from_args(arguments)
+            .and_then(|(role, environment)| hosts(role, environment))
+    }
+}
+
+/// `hosts(ROLE)`, or `hosts(ROLE, ENVIRONMENT)` for another environment's.
+pub(crate) fn hosts(role: &str, environment: Option<&str>) -> Result<Jinja, Error> {
+    let asked = Render::with(|render| {
+        let environment = environment
+            .unwrap_or(render.context.scope().environment_name())
+            .to_owned();
+        let question = Question {
+            environment,
+            role: role.to_owned(),
+        };
+        render.trace.record(ReadKind::Hosts, GLOBALS, "");
+        render.consulted.questions.insert(question.clone());
+        (render.templates.clone(), question)
+    });
+    let (templates, question) = asked.ok_or_else(|| Error::from(ErrorKind::InvalidOperation))?;
+    metered(None, || templates.members(&question)).map_err(Render::fail)
+}

@@ -1,0 +1,88 @@
+//! Text with encrypted parts. Only rendering decrypts it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::{REDACTED, Value};
+use crate::diagnostic::Span;
+
+#[derive(Clone, PartialEq)]
+pub struct Secret(Arc<[SecretPart]>);
+
+#[derive(Clone, PartialEq)]
+pub enum SecretPart {
+    Plain(Arc<str>),
+    /// `armor` is the text that followed `!secret`.
+    Encrypted {
+        armor: Arc<str>,
+        span: Span,
+    },
+}
+
+impl Secret {
+    pub(crate) fn encrypted(armor: Arc<str>, span: Span) -> Self {
+        Self(Arc::new([SecretPart::Encrypted { armor, span }]))
+    }
+
+    pub fn parts(&self) -> &[SecretPart] {
+        &self.0
+    }
+
+    pub(super) fn stored_len(&self) -> usize {
+        let length = |part: &SecretPart| match part {
+            SecretPart::Plain(text) | SecretPart::Encrypted { armor: text, .. } => {
+                size_of::<SecretPart>() + text.len()
+            }
+        };
+        self.0.iter().map(length).sum()
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(REDACTED)
+    }
+}
+
+/// Joins pieces into a string, which is a secret if any piece was.
+pub(crate) struct TextBuilder {
+    parts: Vec<SecretPart>,
+    text: String,
+}
+
+impl Default for TextBuilder {
+    fn default() -> Self {
+        const USUAL_BYTES: usize = 64;
+        Self {
+            parts: Vec::new(),
+            text: String::with_capacity(USUAL_BYTES),
+        }
+    }
+}
+
+impl TextBuilder {
+    /// Where plain text is appended.
+    pub(crate) fn text(&mut self) -> &mut String {
+        &mut self.text
+    }
+
+    pub(crate) fn push_secret(&mut self, secret: &Secret) {
+        self.end_plain_part();
+        self.parts.extend_from_slice(secret.parts());
+    }
+
+    pub(crate) fn finish(mut self) -> Value {
+        if self.parts.is_empty() {
+            return self.text.into();
+        }
+        self.end_plain_part();
+        Secret(self.parts.into()).into()
+    }
+
+    fn end_plain_part(&mut self) {
+        if !self.text.is_empty() {
+            self.parts
+                .push(SecretPart::Plain(std::mem::take(&mut self.text).into()));
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! One alert when something goes wrong, and one when it is right again.
+//!
+//! Hosts that change together share a message, so that an outage is one mail and not thousands.
+
+use super::process;
+use super::status::{FleetStatus, HostStatus, State};
+use anyhow::{Context, Result, ensure};
+use imprint_data::files::{read_bounded, replace_durably};
+use imprint_data::text::name_some;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+const FILE: &str = ".alerts.json";
+const MAX_FILE_BYTES: u64 = 1 << 30;
+const COMMAND_LIMIT: Duration = Duration::from_secs(60);
+
+/// What has been announced and has not recovered.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Raised {
+    hosts: BTreeSet<String>,
+    head_expiring: bool,
+}
+
+struct Alerter<'a> {
+    command: &'a str,
+    site: &'a Path,
+    fleet: &'a str,
+}
+
+/// Runs `command` in `site` for each change since the last call with this `folder`.
+/// An alert that could not be sent is tried again by the next call.
+pub fn notify(status: &FleetStatus<'_>, command: &str, site: &Path, folder: &Path) -> Result<()> {
+    std::fs::create_dir_all(folder)?;
+    let turn = File::open(folder)?;
+    turn.lock()?;
+    let path = folder.join(FILE);
+    let before: Raised = match read_bounded(&path, MAX_FILE_BYTES)? {
+        Some(json) => serde_json::from_slice(&json)
+            .with_context(|| format!("{} is damaged", path.display()))?,
+        None => Raised::default(),
+    };
+    let mut raised = before.clone();
+    let sent = Alerter {
+        command,
+        site,
+        fleet: status.fleet,
+    }
+    .send_changes(status, &mut raised);
+    if raised != before {
+        replace_durably(&path, &serde_json::to_vec(&raised)?, 0o600)?;
+    }
+    sent.context("the `notify` command failed")
+}
+
+impl Alerter<'_> {
+    fn send_changes(&self, status: &FleetStatus<'_>, raised: &mut Raised) -> Result<()> {
+        let (known, others): (Vec<_>, Vec<_>) = status
+            .hosts
+            .iter()
+            .partition(|host| raised.hosts.contains(host.name));
+        // Hosts that were silenced or removed leave without a word.
+        let known: Vec<_> = known
+            .into_iter()
+            .filter(|host| host.state != State::Silenced)
+            .collect();
+        raised.hosts = known.iter().map(|host| host.name.to_owned()).collect();
+
+        let troubled: Vec<_> = others
+            .into_iter()
+            .filter(|host| host.state.is_problem())
+            .collect();
+        let states: BTreeSet<String> = troubled.iter().map(|host| host.state.to_string()).collect();
+        self.send_about("problem", &Vec::from_iter(states).join(" or "), &troubled)?;
+        raised
+            .hosts
+            .extend(troubled.iter().map(|host| host.name.to_owned()));
+
+        let recovered: Vec<_> = known
+            .into_iter()
+            .filter(|it| !it.state.is_problem() && it.report.is_some())
+            .collect();
+        self.send_about("recovery", "recovered", &recovered)?;
+        for host in recovered {
+            raised.hosts.remove(host.name);
+        }
+
+        match (&status.warning, raised.head_expiring) {
+            (Some(warning), false) => self.send("problem", warning, "")?,
+            (None, true) => self.send("recovery", "the head was renewed", "")?,
+            _ => {}
+        }
+        raised.head_expiring = status.warning.is_some();
+        Ok(())
+    }
+
+    fn send_about(&self, event: &str, verb: &str, hosts: &[&HostStatus<'_>]) -> Result<()> {
+        if hosts.is_empty() {
+            return Ok(());
+        }
+        let names: Vec<&str> = hosts.iter().map(|host| host.name).collect();
+        let line = |host: &&HostStatus<'_>| {
+            format!(
+                "{}\n",
+                format!("{} {} {}", host.name, host.state, host.note).trim_end()
+            )
+        };
+        self.send(
+            event,
+            &format!("{} {verb}", name_some(&names, names.len())),
+            &String::from_iter(hosts.iter().map(line)),
+        )
+    }
+
+    fn send(&self, event: &str, subject: &str, details: &str) -> Result<()> {
+        let subject = format!("imprint {}: {subject}", self.fleet);
+        let body = if details.is_empty() {
+            format!("{subject}\n")
+        } else {
+            details.to_owned()
+        };
+        let mut command = Command::new("sh");
+        command.arg("-c").arg(self.command).current_dir(self.site);
+        command
+            .env("IMPRINT_FLEET", self.fleet)
+            .env("IMPRINT_EVENT", event)
+            .env("IMPRINT_SUBJECT", subject);
+        let finished = process::run(command, body.into_bytes(), COMMAND_LIMIT)?;
+        ensure!(finished.status.success(), finished.complaint());
+        Ok(())
+    }
+}

@@ -1,0 +1,180 @@
+//! The places where check-ins lie, and reading them from there, unverified.
+//!
+//! A folder has a file `NAME` for each host, or `NAME.ANYTHING` for each of its machines.
+
+use super::inbox::{Directory, Ignored};
+use anyhow::{Context, Result};
+use imprint_format::Locator;
+use imprint_format::checkin::MAX_REPORT_BYTES;
+use imprint_format::seal::Key;
+use imprint_publish::clock;
+use imprint_publish::mirror::{Location, Mirror, Web};
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+use std::fs::{self, File};
+use std::io::{self, BufReader, ErrorKind, Read};
+use std::path::Path;
+
+/// Where `imprint serve` keeps count of the reports that it turned away.
+pub(crate) const IGNORED_FILE: &str = ".ignored.json";
+pub(crate) const LISTING_TYPE: &str = "application/vnd.imprint.checkins+json";
+pub(crate) const CREDENTIAL_HEADER: &str = "imprint-credential";
+const MAX_LISTING_BYTES: u64 = 4 << 30;
+
+/// A report as it was found.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Envelope {
+    pub name: Locator,
+    pub(crate) received: Option<u64>,
+    #[serde(with = "base64_text")]
+    pub(crate) sealed: Vec<u8>,
+}
+
+/// All that a place has. `imprint serve` sends it in one answer.
+#[derive(Serialize, Deserialize)]
+pub struct Listing<E = Envelope> {
+    pub ignored: Ignored,
+    pub(crate) reports: Vec<E>,
+}
+
+/// Shows `imprint serve` that the caller has the status key, without giving the key away.
+pub(crate) fn listing_credential(status_key: &Key) -> String {
+    status_key.mac("listing", &[]).to_string()
+}
+
+pub struct Checkins {
+    place: Mirror,
+    credential: String,
+}
+
+impl Checkins {
+    pub fn open(location: Location, status_key: &Key) -> Result<Self> {
+        Ok(Self {
+            place: Mirror::open(location)?,
+            credential: listing_credential(status_key),
+        })
+    }
+
+    pub fn location(&self) -> &Location {
+        self.place.location()
+    }
+
+    /// The reports of `wanted`.
+    pub fn read(&self, wanted: &Directory<'_>) -> Result<Listing> {
+        let mut listing = self.read_matching(wanted, |name| wanted.contains_key(name))?;
+        listing
+            .reports
+            .retain(|envelope| wanted.contains_key(&envelope.name));
+        Ok(listing)
+    }
+
+    /// Also has reports under other names than those of `fleet`, where the place can be listed.
+    pub fn read_all(&self, fleet: &Directory<'_>) -> Result<Listing> {
+        self.read_matching(fleet, |_| true)
+    }
+
+    fn read_matching(
+        &self,
+        wanted: &Directory<'_>,
+        matches: impl Fn(&Locator) -> bool,
+    ) -> Result<Listing> {
+        let listing = match self.location() {
+            Location::Folder(folder) => read_folder(folder, matches).map(Some),
+            Location::Web(url) => self.ask_for_listing(&Web::new(url.clone())),
+            Location::Bucket(_) => Ok(None),
+        };
+        match listing
+            .with_context(|| format!("cannot read the check-ins at {}", self.location()))?
+        {
+            Some(listing) => Ok(listing),
+            None => self.ask_for_each(wanted),
+        }
+    }
+
+    /// `None` from any server but `imprint serve`.
+    fn ask_for_listing(&self, server: &Web) -> Result<Option<Listing>> {
+        let response = server.get("", &[(CREDENTIAL_HEADER, &self.credential)])?;
+        if response.body().mime_type() != Some(LISTING_TYPE) {
+            return Ok(None);
+        }
+        Ok(Some(serde_json::from_reader(BufReader::new(
+            response.into_body().into_reader().take(MAX_LISTING_BYTES),
+        ))?))
+    }
+
+    fn ask_for_each(&self, wanted: &Directory<'_>) -> Result<Listing> {
+        let reports = self
+            .place
+            .each(&Vec::from_iter(wanted.keys().copied()), |name| {
+                let stored = self.place.read(&name.to_string(), MAX_REPORT_BYTES)?;
+                Ok(stored.map(|stored| Envelope {
+                    name: *name,
+                    received: None,
+                    sealed: stored.bytes,
+                }))
+            })?;
+        Ok(Listing {
+            ignored: Ignored::default(),
+            reports: reports.into_iter().flatten().collect(),
+        })
+    }
+}
+
+pub(crate) fn read_folder(folder: &Path, wanted: impl Fn(&Locator) -> bool) -> Result<Listing> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        let name = entry
+            .file_name()
+            .to_str()
+            .and_then(|name| name.split('.').next()?.parse().ok())
+            .filter(&wanted);
+        if let Some(name) = name.filter(|_| entry.file_type().is_ok_and(|kind| kind.is_file())) {
+            files.push((name, entry.path()));
+        }
+    }
+    let read = files
+        .par_iter()
+        .filter_map(|(name, path)| match read_file(*name, path) {
+            Err(why) if why.kind() == ErrorKind::NotFound => None,
+            read => Some(read.with_context(|| path.display().to_string())),
+        });
+    let ignored = fs::read(folder.join(IGNORED_FILE))
+        .ok()
+        .and_then(|json| serde_json::from_slice(&json).ok());
+    Ok(Listing {
+        ignored: ignored.unwrap_or_default(),
+        reports: read.collect::<Result<_>>()?,
+    })
+}
+
+fn read_file(name: Locator, path: &Path) -> io::Result<Envelope> {
+    let mut file = File::open(path)?;
+    let metadata = file.metadata()?;
+    let mut sealed = Vec::with_capacity(metadata.len().min(MAX_REPORT_BYTES) as usize + 1);
+    (&mut file)
+        .take(MAX_REPORT_BYTES + 1)
+        .read_to_end(&mut sealed)?;
+    Ok(Envelope {
+        name,
+        received: Some(clock::seconds(metadata.modified()?)),
+        sealed,
+    })
+}
+
+mod base64_text {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+    use serde::{Deserialize, Deserializer, Serializer, de::Error};
+
+    pub(super) fn serialize<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&BASE64_STANDARD.encode(bytes))
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<Vec<u8>, D::Error> {
+        BASE64_STANDARD
+            .decode(String::deserialize(deserializer)?)
+            .map_err(D::Error::custom)
+    }
+}

@@ -1,0 +1,270 @@
+//! The state of each host and of the whole fleet, from a roster and an inbox.
+
+use super::inbox::{Ignored, Inbox, Verified};
+use imprint_data::text::printable;
+use imprint_format::BundleId;
+use imprint_format::checkin::{Outcome, Report, StepReport, StepState};
+use imprint_publish::clock;
+use imprint_publish::release::LiveHead;
+use imprint_publish::release::history::Entry;
+use imprint_publish::release::roster::{Member, Roster};
+use imprint_site::settings::CheckinSettings;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::fmt;
+
+/// From most to least in need of attention.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum,
+)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    Degraded,
+    Failed,
+    Overdue,
+    Held,
+    Behind,
+    Pending,
+    NeverSeen,
+    Silenced,
+    Current,
+}
+
+impl State {
+    pub(crate) fn is_problem(self) -> bool {
+        self <= Self::Overdue
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        clap::ValueEnum::to_possible_value(self).map_or(Ok(()), |value| f.pad(value.get_name()))
+    }
+}
+
+#[derive(Serialize)]
+pub struct FleetStatus<'a> {
+    pub fleet: &'a str,
+    pub time: u64,
+    pub serial: Option<u64>,
+    pub expires: Option<u64>,
+    /// Set when the head has expired or soon will.
+    pub warning: Option<String>,
+    pub summary: BTreeMap<State, usize>,
+    pub ignored: Ignored,
+    /// The commonest first.
+    pub failures: Vec<Failure<'a>>,
+    pub history: &'a [Entry],
+    pub hosts: Vec<HostStatus<'a>>,
+}
+
+/// Hosts that failed in the same way.
+#[derive(Serialize)]
+pub struct Failure<'a> {
+    pub error: String,
+    pub hosts: Vec<&'a str>,
+}
+
+#[derive(Serialize)]
+pub struct HostStatus<'a> {
+    pub name: &'a str,
+    pub state: State,
+    /// Why it is in that state, in one line that is safe to print.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub note: String,
+    pub environments: Vec<&'a str>,
+    pub roles: Vec<&'a str>,
+    /// The bundle that the release has for it.
+    pub wanted: BundleId,
+    pub last_seen: Option<u64>,
+    /// From the machine that decides the state.
+    pub report: Option<&'a Report>,
+    /// Listed only when several machines share the token.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub instances: Vec<Instance<'a>>,
+}
+
+#[derive(Serialize)]
+pub struct Instance<'a> {
+    pub instance: &'a str,
+    pub state: State,
+    pub last_seen: u64,
+}
+
+impl<'a> FleetStatus<'a> {
+    pub fn new(
+        fleet: &'a str,
+        head: Option<&LiveHead>,
+        roster: &'a Roster,
+        inbox: &'a Inbox,
+        settings: &CheckinSettings,
+    ) -> Self {
+        let now = clock::now();
+        let status = |member: &'a Member| HostStatus::new(member, inbox, settings, now);
+        let hosts: Vec<HostStatus<'a>> = roster.members.iter().map(status).collect();
+        let states = <State as clap::ValueEnum>::value_variants().iter();
+        Self {
+            fleet,
+            time: now,
+            serial: head.map(|head| head.head().serial),
+            expires: head.map(|head| head.trusted().expires()),
+            warning: head.and_then(|head| head.expiry_warning(now)),
+            summary: states
+                .map(|&state| {
+                    (
+                        state,
+                        hosts.iter().filter(|host| host.state == state).count(),
+                    )
+                })
+                .collect(),
+            ignored: inbox.ignored,
+            failures: group_failures(&hosts),
+            history: &roster.history,
+            hosts,
+        }
+    }
+
+    /// Such as `2 failed, 48 current`.
+    pub fn describe_summary(&self) -> String {
+        let present = self.summary.iter().filter(|(_, count)| **count > 0);
+        let counts: Vec<String> = present
+            .map(|(state, count)| format!("{count} {state}"))
+            .collect();
+        if counts.is_empty() {
+            "no hosts".into()
+        } else {
+            counts.join(", ")
+        }
+    }
+}
+
+impl<'a> HostStatus<'a> {
+    pub fn new(member: &'a Member, inbox: &'a Inbox, settings: &CheckinSettings, now: u64) -> Self {
+        let judge = |verified: &Verified| judge(verified, member, settings, now);
+        let reports = inbox.reports(&member.checkin.name);
+        // Machines that have gone quiet are left out, since a reinstalled host comes back as a new one.
+        let active = reports
+            .iter()
+            .map(|verified| &**verified)
+            .filter(|it| !settings.is_overdue(it.time(), now));
+        let worst = active.min_by_key(|verified| judge(verified).0);
+        let deciding = worst.or(inbox
+            .newest(&member.checkin.name)
+            .map(|verified| &**verified));
+        let (state, note) = deciding.map_or((State::NeverSeen, String::new()), judge);
+        let instances = reports
+            .iter()
+            .filter(|_| reports.len() > 1)
+            .map(|verified| Instance {
+                instance: &verified.report.instance,
+                state: judge(verified).0,
+                last_seen: verified.time(),
+            });
+        let mut roles: Vec<&str> = member
+            .scopes
+            .iter()
+            .flat_map(|scope| &scope.roles)
+            .map(|role| &**role)
+            .collect();
+        roles.sort_unstable();
+        roles.dedup();
+        Self {
+            name: &member.name,
+            state: if settings.is_silenced(&member.name, now) {
+                State::Silenced
+            } else {
+                state
+            },
+            note: printable(&note),
+            environments: member
+                .scopes
+                .iter()
+                .map(|scope| &*scope.environment)
+                .filter(|it| !it.is_empty())
+                .collect(),
+            roles,
+            wanted: member.id,
+            last_seen: deciding.map(Verified::time),
+            report: deciding.map(|verified| &verified.report),
+            instances: instances.collect(),
+        }
+    }
+}
+
+fn judge(
+    verified: &Verified,
+    member: &Member,
+    settings: &CheckinSettings,
+    now: u64,
+) -> (State, String) {
+    let (report, age) = (&verified.report, now.saturating_sub(verified.time()));
+    let error = || report.error.clone().unwrap_or_default();
+    match report.outcome {
+        _ if settings.is_overdue(verified.time(), now) => (
+            State::Overdue,
+            format!("no check-in for {}", clock::roughly(age)),
+        ),
+        Outcome::Degraded => (State::Degraded, error()),
+        Outcome::Failed => (State::Failed, error()),
+        Outcome::Held => (State::Held, report.hold.clone().unwrap_or_default()),
+        _ if report.bundle != Some(member.id) => {
+            (State::Behind, format!("last saw release {}", report.serial))
+        }
+        Outcome::Pending => judge_waiting(report, now),
+        Outcome::Healthy if report.drift.is_empty() => (State::Current, String::new()),
+        Outcome::Healthy => (
+            State::Current,
+            format!("drift: {}", report.drift.join(", ")),
+        ),
+    }
+}
+
+fn judge_waiting(report: &Report, now: u64) -> (State, String) {
+    let steps = report
+        .scopes
+        .iter()
+        .flat_map(|scope| &scope.steps)
+        .filter(|step| step.state != StepState::Completed);
+    let is_late = |step: &StepReport| step.overdue_at.is_some_and(|time| time < now);
+    let step = steps.max_by_key(|step| (is_late(step), step.waiting_for.is_some()));
+    let note = step.map(|step| {
+        format!(
+            "{} waits for {}",
+            step.name,
+            step.waiting_for.as_deref().unwrap_or("its turn")
+        )
+    });
+    (
+        if step.is_some_and(is_late) {
+            State::Overdue
+        } else {
+            State::Pending
+        },
+        note.unwrap_or_default(),
+    )
+}
+
+fn group_failures<'a>(hosts: &[HostStatus<'a>]) -> Vec<Failure<'a>> {
+    let mut groups = BTreeMap::<String, Vec<&str>>::new();
+    for host in hosts
+        .iter()
+        .filter(|host| matches!(host.state, State::Failed | State::Degraded))
+    {
+        let is_name_part = |c: char| c.is_alphanumeric() || "-_.".contains(c);
+        let words = host.note.split_inclusive(|c| !is_name_part(c));
+        let general =
+            words.map(
+                |word| match word.trim_end_matches(|c| !is_name_part(c)) == host.name {
+                    true => word.replacen(host.name, "HOST", 1),
+                    false => word.to_owned(),
+                },
+            );
+        groups.entry(general.collect()).or_default().push(host.name);
+    }
+    let mut failures: Vec<Failure<'a>> = groups
+        .into_iter()
+        .map(|(error, hosts)| Failure { error, hosts })
+        .collect();
+    failures.sort_by_key(|failure| std::cmp::Reverse(failure.hosts.len()));
+    failures
+}

@@ -1,0 +1,200 @@
+//! A mirror in an S3, Google Cloud Storage or Azure bucket.
+
+use super::lease::Lease;
+use super::{Amount, Listed, Lock, OBJECTS_FOLDER, Purpose, Reader, Spool, Stored, Writer};
+use super::{choose_tls_provider, each_request};
+use anyhow::Result;
+use futures_util::TryStreamExt;
+use imprint_format::Link;
+use object_store::aws::AmazonS3Builder;
+use object_store::azure::MicrosoftAzureBuilder;
+use object_store::gcp::GoogleCloudStorageBuilder;
+use object_store::path::Path;
+use object_store::prefix::PrefixStore;
+use object_store::{Attribute, Attributes, Error, ObjectMeta, ObjectStore, ObjectStoreExt};
+use object_store::{PutMode, PutOptions, RetryConfig, UpdateVersion};
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::runtime::Runtime;
+use url::Url;
+
+pub const CACHE_FOR_GOOD: &str = "public, max-age=31536000, immutable";
+pub const CACHE_BRIEFLY: &str = "public, max-age=10";
+
+/// Listing takes a request for each of the 256 folders, which beats asking after more objects than this.
+const MAX_ASKED_SINGLY: usize = 512;
+
+#[derive(Clone)]
+pub(super) struct Bucket {
+    store: Arc<dyn ObjectStore>,
+    runtime: Arc<Runtime>,
+}
+
+impl Bucket {
+    /// Credentials come from the provider's usual environment variables.
+    pub(super) fn open(url: &Url) -> Result<Self> {
+        choose_tls_provider();
+        let retry = RetryConfig {
+            max_retries: 6,
+            retry_timeout: Duration::from_secs(60),
+            ..RetryConfig::default()
+        };
+        let store: Box<dyn ObjectStore> = match url.scheme() {
+            "gs" => Box::new(
+                GoogleCloudStorageBuilder::from_env()
+                    .with_url(url.as_str())
+                    .with_retry(retry)
+                    .build()?,
+            ),
+            "az" => Box::new(
+                MicrosoftAzureBuilder::from_env()
+                    .with_url(url.as_str())
+                    .with_retry(retry)
+                    .build()?,
+            ),
+            _ => Box::new(
+                AmazonS3Builder::from_env()
+                    .with_url(url.as_str())
+                    .with_retry(retry)
+                    .build()?,
+            ),
+        };
+        let store = Arc::new(PrefixStore::new(store, Path::from_url_path(url.path())?));
+        Ok(Self {
+            store,
+            runtime: Arc::new(Runtime::new()?),
+        })
+    }
+
+    pub(super) fn put(
+        &self,
+        path: &str,
+        bytes: Vec<u8>,
+        mode: PutMode,
+        cache: &'static str,
+    ) -> Result<(), Error> {
+        let attributes = [
+            (Attribute::CacheControl, cache),
+            (Attribute::ContentType, "application/octet-stream"),
+        ];
+        let options = PutOptions {
+            mode,
+            attributes: Attributes::from_iter(attributes),
+            ..PutOptions::default()
+        };
+        self.runtime
+            .block_on(self.store.put_opts(&path.into(), bytes.into(), options))
+            .map(drop)
+    }
+
+    pub(super) fn list(&self, folder: &str) -> Result<Vec<ObjectMeta>> {
+        Ok(self
+            .runtime
+            .block_on(self.store.list(Some(&folder.into())).try_collect())?)
+    }
+
+    fn missing(&self, mut links: Vec<Link>) -> Result<Vec<Link>> {
+        if links.len() > MAX_ASKED_SINGLY {
+            let sizes: HashMap<_, _> = self
+                .list_objects()?
+                .into_iter()
+                .map(|file| (file.path, file.size))
+                .collect();
+            links.retain(|link| sizes.get(&link.path()) != Some(&link.size));
+            return Ok(links);
+        }
+        let missing = each_request(&links, |link| {
+            let present = found(self.runtime.block_on(self.store.head(&link.path().into())))?;
+            Ok(present
+                .is_none_or(|file| file.size != link.size)
+                .then_some(*link))
+        })?;
+        Ok(missing.into_iter().flatten().collect())
+    }
+}
+
+impl Reader for Bucket {
+    fn read(&self, path: &str, limit: u64) -> Result<Option<Stored>> {
+        self.runtime.block_on(async {
+            let Some(file) = found(self.store.get(&path.into()).await)? else {
+                return Ok(None);
+            };
+            let version = Some(UpdateVersion {
+                e_tag: file.meta.e_tag.clone(),
+                version: file.meta.version.clone(),
+            });
+            let (mut chunks, mut bytes) = (file.into_stream(), Vec::new());
+            while bytes.len() as u64 <= limit
+                && let Some(chunk) = chunks.try_next().await?
+            {
+                bytes.extend_from_slice(&chunk);
+            }
+            bytes.truncate(usize::try_from(limit + 1)?);
+            Ok(Some(Stored { bytes, version }))
+        })
+    }
+
+    fn writer(&self) -> Option<&dyn Writer> {
+        Some(self)
+    }
+}
+
+impl Writer for Bucket {
+    fn try_lock(&self, purpose: Purpose) -> Result<Option<Box<dyn Lock>>> {
+        Ok(Lease::try_take(self, purpose)?.map(|lease| Box::new(lease) as _))
+    }
+
+    fn add(&self, spool: &Spool) -> Result<Amount> {
+        let sizes = each_request(&self.missing(spool.links())?, |link| {
+            self.put(
+                &link.path(),
+                spool.read(link)?,
+                PutMode::Overwrite,
+                CACHE_FOR_GOOD,
+            )?;
+            Ok(link.size)
+        })?;
+        Ok(sizes.into_iter().collect())
+    }
+
+    fn swap(&self, path: &str, expected: Option<&Stored>, bytes: Vec<u8>) -> Result<bool> {
+        let mode = expected
+            .and_then(|stored| stored.version.clone())
+            .map_or(PutMode::Create, PutMode::Update);
+        match self.put(path, bytes.clone(), mode, CACHE_BRIEFLY) {
+            Ok(()) => Ok(true),
+            // A write whose answer was lost is tried again, and then loses to itself.
+            Err(Error::AlreadyExists { .. } | Error::Precondition { .. }) => Ok(self
+                .read(path, bytes.len() as u64)?
+                .is_some_and(|stored| stored.bytes == bytes)),
+            Err(why) => Err(why.into()),
+        }
+    }
+
+    fn list_objects(&self) -> Result<Vec<Listed>> {
+        let folders: Vec<String> = (0..=u8::MAX)
+            .map(|byte| format!("{OBJECTS_FOLDER}/{byte:02x}"))
+            .collect();
+        let files = each_request(&folders, |folder| self.list(folder))?
+            .into_iter()
+            .flatten();
+        Ok(files
+            .map(|file| Listed {
+                path: file.location.into(),
+                size: file.size,
+            })
+            .collect())
+    }
+
+    fn remove(&self, path: &str) -> Result<()> {
+        found(self.runtime.block_on(self.store.delete(&path.into()))).map(drop)
+    }
+}
+
+fn found<T>(result: Result<T, Error>) -> Result<Option<T>> {
+    match result {
+        Err(Error::NotFound { .. }) => Ok(None),
+        other => Ok(Some(other?)),
+    }
+}

@@ -1,0 +1,223 @@
+//! Compiling a site into the next release.
+
+use super::history::Action;
+use super::ledger::by_name;
+use super::source::{self, Position, Source};
+use super::{Draft, Journal, Outcome, Published, Publisher, Records, changed_hosts};
+use crate::clock;
+use crate::keys::Keyring;
+use crate::mirror::Amount;
+use anyhow::{Result, bail, ensure};
+use imprint_compile::{Job, Objects, compile_fleet};
+use imprint_data::diagnostic::{Diagnostic, Diagnostics};
+use imprint_format::{Link, Object};
+use imprint_site::Site;
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+#[derive(Clone, Copy, Default)]
+pub struct Options {
+    pub keep_going: bool,
+    pub full: bool,
+    /// Make every object anew, since the mirror may have lost some.
+    pub repair: bool,
+    pub allow_older: bool,
+    pub allow_reverted: bool,
+}
+
+/// A compiled site that may be published.
+pub struct Build {
+    pub records: Records,
+    /// Warnings, and with `keep_going` the errors of the hosts that were carried over.
+    pub problems: Diagnostics,
+    pub source: Option<Source>,
+    position: Option<Position>,
+}
+
+impl Build {
+    pub fn compile(publisher: &Publisher, site: &Arc<Site>, options: Options) -> Result<Self> {
+        let nothing = Records::new();
+        let job = Job {
+            sealer: &publisher.sealer,
+            vault: publisher.keys.vault().into(),
+            previous: if options.repair {
+                &nothing
+            } else {
+                &publisher.records
+            },
+            epochs: &publisher.journal.epochs,
+            objects: publisher,
+            keep_going: options.keep_going,
+            full: options.full,
+        };
+        // `git status` reads every file of a fresh checkout.
+        let (commit, compiled) =
+            rayon::join(|| source::read(&site.root), || compile_fleet(site, &job));
+        let (source, position) = commit.unzip();
+        if !options.allow_older {
+            check_order(&publisher.journal, position.as_ref(), &site.root)?;
+        }
+        let compiled = compiled?;
+        let mut problems = compiled.problems;
+        if problems.has_errors() && !options.keep_going {
+            return Err(problems.into());
+        }
+        if let Some(last) = publisher
+            .journal
+            .position
+            .as_ref()
+            .filter(|_| position.is_none())
+        {
+            let text = format!(
+                "git names no commit for this site, so it may be older than {}, built last",
+                last.commit
+            );
+            problems.push(Diagnostic::warning(text));
+        }
+        let records = by_name(compiled.records);
+        if !options.allow_reverted {
+            publisher
+                .journal
+                .reverted
+                .iter()
+                .try_for_each(|reverted| reverted.check(publisher, &records))?;
+        }
+        Ok(Self {
+            records,
+            problems,
+            source,
+            position,
+        })
+    }
+
+    /// What a release of this build hands on.
+    pub fn journal(&self, publisher: &Publisher) -> Journal {
+        let mut journal = publisher.journal.clone();
+        journal.position = self.position.clone().or(journal.position);
+        journal.rollout = None;
+        // A host that was carried over has not shown that it is free of what was reverted.
+        if !self.problems.has_errors()
+            && !changed_hosts(&publisher.records, &self.records).is_empty()
+        {
+            journal.reverted.clear();
+        }
+        journal
+    }
+
+    /// Gives every host its bundle at once. A mirror that has them all gets no new release.
+    pub fn publish(self, publisher: &Publisher) -> Result<Published> {
+        let changes_hosts = !changed_hosts(&publisher.records, &self.records).is_empty();
+        if let Some(unchanged) = self.leave_unchanged(publisher, changes_hosts)? {
+            return Ok(unchanged);
+        }
+        let current = publisher.journal.history.last().map(|entry| entry.serial);
+        publisher.publish(Draft {
+            journal: self.journal(publisher),
+            action: if self.problems.has_errors() {
+                Action::PartialBuild
+            } else {
+                Action::Build
+            },
+            records: self.records,
+            source: self.source,
+            undo: if changes_hosts {
+                current
+            } else {
+                publisher.undo()
+            },
+        })
+    }
+
+    /// `None` if a release is called for.
+    fn leave_unchanged(
+        &self,
+        publisher: &Publisher,
+        changes_hosts: bool,
+    ) -> Result<Option<Published>> {
+        let Some((head, ledger)) = publisher.head.as_ref().zip(publisher.ledger.as_ref()) else {
+            return Ok(None);
+        };
+        let same_keys = head.head().keys_version == publisher.keys.chain.keys().version;
+        let same_epochs = ledger.journal.epochs == publisher.journal.epochs;
+        if changes_hosts || !same_keys || !same_epochs || ledger.journal.rollout.is_some() {
+            return Ok(None);
+        }
+        let moved = self
+            .position
+            .as_ref()
+            .filter(|position| Some(*position) != publisher.journal.position.as_ref());
+        let mut expires = head.trusted().expires();
+        if moved.is_some() || expires.saturating_sub(clock::now()) <= publisher.lifetime / 2 {
+            expires = head.renew(publisher.mirror, publisher.keys, publisher.lifetime, moved)?;
+        }
+        let (serial, hosts) = (head.head().serial, self.records.len());
+        Ok(Some(Published {
+            outcome: Outcome::Unchanged,
+            serial,
+            expires,
+            hosts,
+            changed: Vec::new(),
+            written: Amount::default(),
+        }))
+    }
+}
+
+/// The records that a build would give. No object is kept.
+pub fn rehearse(
+    site: &Arc<Site>,
+    keys: &Keyring,
+    epochs: &BTreeMap<String, u32>,
+) -> Result<Records> {
+    struct Nowhere;
+    impl Objects for Nowhere {
+        fn read(&self, link: &Link) -> Result<Object> {
+            bail!("{link} was not kept")
+        }
+
+        fn write(&self, _: Object) -> Result<()> {
+            Ok(())
+        }
+    }
+    let (sealer, vault, previous) = (&keys.sealer()?, keys.vault().into(), &Records::new());
+    let job = Job {
+        sealer,
+        vault,
+        previous,
+        epochs,
+        objects: &Nowhere,
+        keep_going: false,
+        full: true,
+    };
+    let compiled = compile_fleet(site, &job)?;
+    Ok(compiled.problems.into_result(by_name(compiled.records))?)
+}
+
+pub fn check_no_rollout(journal: &Journal) -> Result<()> {
+    if let Some(rollout) = &journal.rollout {
+        bail!(
+            "a rollout stands at wave {} of {}; `imprint rollout` goes on with it, `imprint revert` takes it back, \
+             and --override-rollout publishes to every host at once",
+            rollout.wave,
+            rollout.waves
+        );
+    }
+    Ok(())
+}
+
+fn check_order(journal: &Journal, position: Option<&Position>, root: &Path) -> Result<()> {
+    let Some((position, last)) = position.zip(journal.position.as_ref()) else {
+        return Ok(());
+    };
+    let published = journal
+        .history
+        .iter()
+        .filter_map(|entry| Some(entry.source.as_ref()?.commit.as_str()));
+    ensure!(
+        !position.is_older_than(last, root, published),
+        "commit {} is older than {}, which was built last; pass --allow-older to publish it anyway",
+        position.commit,
+        last.commit
+    );
+    Ok(())
+}

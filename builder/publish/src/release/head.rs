@@ -1,0 +1,197 @@
+//! The head that a mirror has now.
+
+use super::source::Position;
+use crate::clock;
+use crate::keys::{KEYS_FILE, Keyring, Part};
+use crate::mirror::{Mirror, Stored};
+use anyhow::{Context, Result, bail, ensure};
+use imprint_format::envelope::Signed;
+use imprint_format::head::{HEAD_PATH, Head, HeadFile, MAX_HEAD_BYTES, Renewal};
+use imprint_format::seal::{Kind, Sealer};
+use imprint_format::{Link, Object, Trust, TrustedHead};
+
+/// How often a new head is tried again when only a refresh got in its way.
+const MAX_SWAPS: usize = 5;
+
+/// Verified against `keys.yml`, though it may have expired.
+#[derive(Clone)]
+pub struct LiveHead {
+    stored: Stored,
+    file: HeadFile,
+    trusted: TrustedHead,
+}
+
+impl LiveHead {
+    /// `None` if nothing was published yet.
+    pub fn read(mirror: &Mirror, keys: &Keyring) -> Result<Option<Self>> {
+        let Some(stored) = mirror.read(HEAD_PATH, MAX_HEAD_BYTES)? else {
+            return Ok(None);
+        };
+        let verify = || {
+            let file = HeadFile::parse(&stored.bytes)?;
+            let version = file.head.unverified().keys_version;
+            let known = keys
+                .chain
+                .approved()
+                .find(|set| set.unverified().version == version);
+            let trust = Trust::new(known.unwrap_or(keys.chain.current()), 0);
+            let trusted = trust.accept(&file, |link| mirror.object(link))?;
+            anyhow::Ok(Self {
+                stored,
+                file,
+                trusted,
+            })
+        };
+        verify().map(Some).with_context(|| {
+            format!(
+                "{KEYS_FILE} does not vouch for the head of {}",
+                mirror.location()
+            )
+        })
+    }
+
+    pub fn require(mirror: &Mirror, keys: &Keyring) -> Result<Self> {
+        Self::read(mirror, keys)?
+            .with_context(|| format!("{} has no release yet", mirror.location()))
+    }
+
+    pub fn head(&self) -> &Head {
+        self.trusted.head()
+    }
+
+    pub fn trusted(&self) -> &TrustedHead {
+        &self.trusted
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.stored.bytes
+    }
+
+    pub fn release(&self) -> Result<Link> {
+        Ok(self.trusted.release()?)
+    }
+
+    /// Whether the sealing secret in use now can open this release.
+    pub(crate) fn is_readable(&self, keys: &Keyring) -> bool {
+        self.head().keys_version >= keys.public.sealing.since
+    }
+
+    /// Speaks up for the last third of the head's life.
+    pub fn expiry_warning(&self, now: u64) -> Option<String> {
+        let lifetime = self.head().expires.saturating_sub(self.head().created);
+        let expires = self.trusted.expires();
+        match expires.checked_sub(now) {
+            Some(left) if left > lifetime / 3 => None,
+            Some(left) => Some(format!(
+                "the head expires in {}; run `imprint refresh`",
+                clock::roughly(left)
+            )),
+            None => Some(format!(
+                "the head expired {} ago, so hosts stay as they are; run `imprint refresh`",
+                clock::roughly(now - expires)
+            )),
+        }
+    }
+
+    /// The commit that a build without changes noted here.
+    pub(crate) fn noted_position(&self, sealer: &Sealer) -> Option<Position> {
+        let plain = sealer
+            .ledger_key()
+            .open(
+                Kind::Ledger,
+                sealer.fleet(),
+                Object::new(self.note().to_vec()),
+            )
+            .ok()?;
+        let (serial, position): (u64, Position) = serde_json::from_slice(&plain).ok()?;
+        (serial == self.head().serial).then_some(position)
+    }
+
+    fn note(&self) -> &[u8] {
+        self.file
+            .renewal
+            .as_ref()
+            .map_or(&[], |renewal| &renewal.unverified().source)
+    }
+
+    /// Extends the head's life, notes `position` if there is one, and returns when it now expires.
+    pub fn renew(
+        &self,
+        mirror: &Mirror,
+        keys: &Keyring,
+        lifetime: u64,
+        position: Option<&Position>,
+    ) -> Result<u64> {
+        let source = match position {
+            Some(position) => {
+                let plain = serde_json::to_vec(&(self.head().serial, position))?;
+                keys.sealer()?
+                    .ledger_key()
+                    .seal(Kind::Ledger, keys.fleet(), plain)
+                    .into_bytes()
+            }
+            None => self.note().to_vec(),
+        };
+        let expires = clock::now()
+            .saturating_add(lifetime)
+            .max(self.trusted.expires());
+        let mut renewal = Signed::new(Renewal {
+            head: self.file.head.digest(),
+            expires,
+            source,
+        });
+        let set = &self.trusted.trust().keys;
+        let renewers = [&set.refreshers[..], &set.signers].concat();
+        keys.require(Part::Refresher, &renewers)?;
+        keys.private
+            .among(&renewers)
+            .take(1)
+            .for_each(|key| renewal.sign(&key));
+        Self::replace(
+            Some(self),
+            mirror,
+            keys,
+            &HeadFile {
+                head: self.file.head.clone(),
+                renewal: Some(renewal),
+            },
+        )?;
+        Ok(expires)
+    }
+
+    /// Writes `next` only if the mirror still has the release `base`.
+    pub(super) fn replace(
+        base: Option<&Self>,
+        mirror: &Mirror,
+        keys: &Keyring,
+        next: &HeadFile,
+    ) -> Result<()> {
+        let bytes = next.to_bytes();
+        ensure!(
+            bytes.len() as u64 <= MAX_HEAD_BYTES,
+            "the head would be too large for hosts"
+        );
+        let mut found = base.cloned();
+        for _ in 0..MAX_SWAPS {
+            let swapped = mirror.writer()?.swap(
+                HEAD_PATH,
+                found.as_ref().map(|it| &it.stored),
+                bytes.clone(),
+            );
+            if swapped.with_context(|| format!("cannot write the head of {}", mirror.location()))? {
+                return Ok(());
+            }
+            found = Self::read(mirror, keys)?;
+            if !base
+                .zip(found.as_ref())
+                .is_some_and(|(a, b)| a.file.head == b.file.head && a.note() == b.note())
+            {
+                break;
+            }
+        }
+        bail!(
+            "another release reached {} first, so this one was not published; run it again",
+            mirror.location()
+        )
+    }
+}

@@ -1,0 +1,64 @@
+//! What is remembered of each release, even after its objects are collected.
+
+use super::source::Source;
+use imprint_format::Link;
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+pub(super) const MAX_ENTRIES: usize = 500;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Entry {
+    pub serial: u64,
+    pub time: u64,
+    #[serde(flatten)]
+    pub action: Action,
+    pub source: Option<Source>,
+    pub(crate) keys_version: u32,
+    pub hosts: usize,
+    pub hosts_changed: usize,
+    /// The first few of the changed hosts.
+    pub changed: Vec<String>,
+    /// The serial that a plain `imprint revert` goes back to.
+    pub undo: Option<u64>,
+    /// A release cannot link to itself, so whoever reads the ledger fills in the newest.
+    pub release: Option<Link>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "action", rename_all = "kebab-case")]
+pub enum Action {
+    Build,
+    /// A build that carried broken hosts over from the release before.
+    PartialBuild,
+    Revert {
+        to: u64,
+    },
+    Revoke {
+        host: String,
+    },
+    Wave {
+        /// Counts from 1.
+        wave: usize,
+        /// How many hosts each wave of the rollout has.
+        sizes: Vec<usize>,
+    },
+    WaveReverted {
+        wave: usize,
+    },
+    RolloutDone,
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Build => f.write_str("build"),
+            Self::PartialBuild => f.write_str("partial build"),
+            Self::Revert { to } => write!(f, "revert to {to}"),
+            Self::Revoke { host } => write!(f, "revoke {host}"),
+            Self::Wave { wave, sizes } => write!(f, "wave {wave} of {}", sizes.len()),
+            Self::WaveReverted { wave } => write!(f, "wave {wave} reverted"),
+            Self::RolloutDone => f.write_str("rollout done"),
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! The ledger: all that the next builder needs to know, sealed into each release.
+
+use super::history::Entry;
+use super::reverted::Reverted;
+use super::sealed::Documents;
+use super::source::Position;
+use crate::mirror::Mirror;
+use anyhow::{Context, Result};
+use imprint_compile::record::HostRecord;
+use imprint_format::release::{Release, shard_of};
+use imprint_format::seal::Sealer;
+use imprint_format::{Digest, Link};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+/// How many reverts in a row are kept from being undone.
+const MAX_REVERTED: usize = 10;
+
+pub type Records = BTreeMap<String, HostRecord>;
+
+/// What each release hands on to the next.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Journal {
+    /// Of every host that was ever revoked.
+    pub epochs: BTreeMap<String, u32>,
+    /// Oldest first.
+    pub history: Vec<Entry>,
+    /// The commit that was built last.
+    pub position: Option<Position>,
+    pub reverted: Vec<Reverted>,
+    pub rollout: Option<Rollout>,
+}
+
+/// A rollout that has published some of its waves.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Rollout {
+    /// Stands for its waves, their hosts and the bundle id that each is to get.
+    pub plan: Digest,
+    /// The release before the first wave.
+    pub base: Link,
+    pub base_serial: u64,
+    /// The serial of the release that published the newest wave.
+    pub serial: u64,
+    /// Counts from 1.
+    pub wave: usize,
+    pub waves: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Root {
+    pub journal: Journal,
+    pub shards: Vec<Shard>,
+}
+
+/// The ledger and the roster are cut alike, so a share of the fleet that did not change keeps both.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Shard {
+    pub hosts: usize,
+    pub records: Link,
+    pub roster: Link,
+}
+
+/// One release with the root of its ledger. The records are read only when asked for.
+pub struct Ledger {
+    pub link: Link,
+    pub release: Release,
+    pub journal: Journal,
+    pub(super) shards: Vec<Shard>,
+}
+
+impl Ledger {
+    pub fn read(mirror: &Mirror, sealer: &Sealer, link: Link) -> Result<Self> {
+        let release = Release::parse(&mirror.object(&link)?)?;
+        let Root {
+            mut journal,
+            shards,
+        } = Documents::ledger(sealer).read(mirror, &release.ledger)?;
+        journal
+            .history
+            .last_mut()
+            .context("the ledger has no history")?
+            .release = Some(link);
+        Ok(Self {
+            link,
+            release,
+            journal,
+            shards,
+        })
+    }
+
+    /// `None` for a release that `imprint gc` has removed.
+    pub fn read_if_kept(mirror: &Mirror, sealer: &Sealer, link: Link) -> Result<Option<Self>> {
+        mirror
+            .read(&link.path(), link.size)?
+            .map(|_| Self::read(mirror, sealer, link))
+            .transpose()
+    }
+
+    pub fn records(&self, mirror: &Mirror, sealer: &Sealer) -> Result<Records> {
+        let shards = mirror.each(&self.shards, |shard| shard.read(mirror, sealer))?;
+        Ok(by_name(shards.into_iter().flatten()))
+    }
+
+    /// Reads only the shard that has the host.
+    pub(crate) fn record(
+        &self,
+        mirror: &Mirror,
+        sealer: &Sealer,
+        host: &str,
+    ) -> Result<Option<HostRecord>> {
+        let name = sealer
+            .host_key(host, self.journal.epoch(host))
+            .checkin_name();
+        let Some(shard) = self.shards.get(shard_of(&name, self.shards.len())) else {
+            return Ok(None);
+        };
+        Ok(shard
+            .read(mirror, sealer)?
+            .into_iter()
+            .find(|record| record.name == host))
+    }
+}
+
+impl Shard {
+    pub(crate) fn read(&self, mirror: &Mirror, sealer: &Sealer) -> Result<Vec<HostRecord>> {
+        Documents::ledger(sealer).read(mirror, &self.records)
+    }
+}
+
+impl Journal {
+    pub(crate) fn epoch(&self, host: &str) -> u32 {
+        self.epochs.get(host).copied().unwrap_or_default()
+    }
+
+    pub(crate) fn raise_epochs(&mut self, floors: &BTreeMap<String, u32>) {
+        for (host, floor) in floors {
+            self.epochs
+                .insert(host.clone(), self.epoch(host).max(*floor));
+        }
+    }
+
+    /// Ends any rollout too.
+    pub fn record_revert(&mut self, reverted: Reverted) {
+        self.rollout = None;
+        self.reverted.retain(|earlier| earlier.bad != reverted.good);
+        self.reverted
+            .drain(..(self.reverted.len() + 1).saturating_sub(MAX_REVERTED));
+        self.reverted.push(reverted);
+    }
+
+    pub fn entry(&self, serial: u64) -> Result<&Entry> {
+        let entry = self.history.iter().rfind(|entry| entry.serial == serial);
+        entry.with_context(|| format!("there is no release {serial}; `imprint log` lists them"))
+    }
+}
+
+pub(super) fn by_name(records: impl IntoIterator<Item = HostRecord>) -> Records {
+    records
+        .into_iter()
+        .map(|record| (record.name.clone(), record))
+        .collect()
+}
+
+/// The hosts that are new, gone or have other content, by name.
+pub fn changed_hosts<'a>(before: &'a Records, after: &'a Records) -> Vec<&'a str> {
+    let differing = after.values().filter(|record| {
+        before
+            .get(&record.name)
+            .is_none_or(|old| old.id != record.id)
+    });
+    let gone = before
+        .values()
+        .filter(|record| !after.contains_key(&record.name));
+    let mut names: Vec<&str> = differing
+        .chain(gone)
+        .map(|record| record.name.as_str())
+        .collect();
+    names.sort_unstable();
+    names
+}

@@ -1,0 +1,161 @@
+//! A head that waits for more signatures, in the mirror's file `proposal`. Hosts never read it.
+//!
+//! Its first line names the head that it would replace.
+
+use super::{Ledger, LiveHead, Outcome, build, changed_hosts};
+use crate::keys::Keyring;
+use crate::mirror::{Mirror, Purpose, Stored};
+use anyhow::{Context, Result, ensure};
+use imprint_compile::record::HostRecord;
+use imprint_data::text::name_some;
+use imprint_format::envelope::Signed;
+use imprint_format::head::{Head, HeadFile, MAX_HEAD_BYTES};
+use imprint_format::{FORMAT, Link};
+use imprint_site::Site;
+use std::sync::Arc;
+
+const PATH: &str = "proposal";
+
+/// At least one signer of the current key set has signed it, and it follows the live head.
+pub struct Proposal {
+    base: Option<LiveHead>,
+    stored: Stored,
+    head: Signed<Head>,
+}
+
+/// Takes the place of any earlier proposal.
+pub(super) fn offer(mirror: &Mirror, base: Option<&LiveHead>, head: Signed<Head>) -> Result<()> {
+    write(
+        mirror,
+        mirror.read(PATH, MAX_HEAD_BYTES)?.as_ref(),
+        base,
+        &head,
+    )
+}
+
+fn write(
+    mirror: &Mirror,
+    expected: Option<&Stored>,
+    base: Option<&LiveHead>,
+    head: &Signed<Head>,
+) -> Result<()> {
+    let swapped = mirror.writer()?.swap(
+        PATH,
+        expected,
+        format!("{}{head}", first_line(base)).into_bytes(),
+    )?;
+    ensure!(
+        swapped,
+        "somebody else changed the proposal meanwhile; run it again"
+    );
+    Ok(())
+}
+
+fn first_line(base: Option<&LiveHead>) -> String {
+    let digest = base.and_then(|head| head.trusted().trust().head);
+    format!(
+        "replaces {}\n",
+        digest.map_or("nothing".into(), |digest| digest.to_string())
+    )
+}
+
+impl Proposal {
+    /// `None` if there is none, or a release has overtaken it.
+    pub fn read(mirror: &Mirror, keys: &Keyring) -> Result<Option<Self>> {
+        let Some(stored) = mirror.read(PATH, MAX_HEAD_BYTES)? else {
+            return Ok(None);
+        };
+        let base = LiveHead::read(mirror, keys)?;
+        let Some(text) = stored
+            .bytes
+            .strip_prefix(first_line(base.as_ref()).as_bytes())
+        else {
+            return Ok(None);
+        };
+        let head = Signed::<Head>::parse(text).context("the proposal is damaged")?;
+        ensure!(
+            head.unverified().keys == keys.chain.current().to_object().link()
+                && head.count_signers(&keys.chain.keys().signers) > 0,
+            "no signer of this site's current key set made the proposal; update the site, or build again"
+        );
+        let older = |base: &Head| {
+            base.keys == head.unverified().keys && base.serial >= head.unverified().serial
+        };
+        ensure!(
+            !base.as_ref().map(LiveHead::head).is_some_and(older),
+            "the proposal is older than the live release"
+        );
+        Ok(Some(Self { base, stored, head }))
+    }
+
+    pub fn head(&self) -> &Head {
+        self.head.unverified()
+    }
+
+    pub fn release(&self) -> Result<Link> {
+        self.head()
+            .releases
+            .get(&FORMAT)
+            .copied()
+            .context("the proposal is in a newer format")
+    }
+
+    /// Fails unless hosts would get from the proposal just what `site` compiles to.
+    pub fn check_against(&self, site: &Arc<Site>, mirror: &Mirror, keys: &Keyring) -> Result<()> {
+        let sealer = keys.sealer()?;
+        let mut ledger = Ledger::read(mirror, &sealer, self.release()?)?;
+        ledger.journal.raise_epochs(&keys.public.revoked);
+        let (own, claimed) = (
+            build::rehearse(site, keys, &ledger.journal.epochs)?,
+            ledger.records(mirror, &sealer)?,
+        );
+        let differing = changed_hosts(&own, &claimed);
+        ensure!(
+            differing.is_empty(),
+            "this checkout does not give the same for {}",
+            name_some(&differing, differing.len())
+        );
+        // The ledger is only the proposer's word. Hosts go by the index.
+        let check = |record: &&HostRecord| {
+            let locator = sealer.host_key(&record.name, record.epoch).locator();
+            let bundle = ledger
+                .release
+                .find(&locator, |shard| mirror.object(shard))?;
+            let open = bundle
+                .map(|link| record.open(&sealer, mirror.object(&link)?))
+                .transpose()?;
+            ensure!(
+                open.is_some_and(|open| open.id == record.id),
+                "the proposal misstates what {} gets",
+                record.name
+            );
+            Ok(())
+        };
+        mirror.each(&Vec::from_iter(own.values()), check).map(drop)
+    }
+
+    /// Adds the caller's signatures, and publishes if they are the last ones needed.
+    pub fn sign(mut self, mirror: &Mirror, keys: &Keyring) -> Result<Outcome> {
+        let set = keys.chain.keys();
+        keys.sign(&mut self.head, &set.signers)?;
+        let lock = mirror.lock(Purpose::Publish)?;
+        if set.check_threshold(&self.head).is_err() {
+            write(mirror, Some(&self.stored), self.base.as_ref(), &self.head)?;
+            return Ok(Outcome::Proposed);
+        }
+        // Had another proposal replaced this one, `gc` could have removed it since.
+        mirror.object(&self.release()?)?;
+        lock.confirm()?;
+        LiveHead::replace(
+            self.base.as_ref(),
+            mirror,
+            keys,
+            &HeadFile {
+                head: self.head,
+                renewal: None,
+            },
+        )?;
+        mirror.writer()?.remove(PATH)?;
+        Ok(Outcome::Published)
+    }
+}

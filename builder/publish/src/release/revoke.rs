@@ -1,0 +1,70 @@
+//! Taking a host's key out of use.
+
+use super::history::Action;
+use super::{Draft, Ledger, Published, Publisher};
+use anyhow::Result;
+use imprint_compile::Objects;
+use imprint_format::Link;
+use imprint_format::checkin::CheckinReader;
+use std::collections::BTreeSet;
+
+/// Publishes the current release again, with the host's bundle under its new key.
+pub fn publish(publisher: &Publisher, host: &str, epoch: u32) -> Result<Published> {
+    let mut journal = publisher.journal.clone();
+    journal.epochs.insert(host.to_owned(), epoch);
+    publisher.publish(Draft {
+        records: publisher.records.clone(),
+        journal,
+        action: Action::Revoke {
+            host: host.to_owned(),
+        },
+        source: None,
+        undo: publisher.undo(),
+    })
+}
+
+/// The secrets that any release still on the mirror gave the host. `None` if none of them has it.
+pub fn exposed_secrets(publisher: &Publisher, host: &str) -> Result<Option<BTreeSet<String>>> {
+    let (mirror, sealer) = (publisher.mirror, &publisher.sealer);
+    let releases: Vec<Link> = publisher
+        .journal
+        .history
+        .iter()
+        .filter_map(|entry| entry.release)
+        .collect();
+    let records = mirror.each(&releases, |link| {
+        match Ledger::read_if_kept(mirror, sealer, *link)? {
+            Some(ledger) => ledger.record(mirror, sealer, host),
+            None => Ok(None),
+        }
+    })?;
+    let known = records.iter().any(Option::is_some);
+    Ok(known.then(|| {
+        records
+            .into_iter()
+            .flatten()
+            .flat_map(|record| record.secrets)
+            .collect()
+    }))
+}
+
+/// Every draft passes through here, so no revert or carried-over host brings an old key back.
+pub(super) fn reseal_revoked(publisher: &Publisher, draft: &mut Draft) -> Result<()> {
+    for (host, &epoch) in &draft.journal.epochs {
+        let Some(record) = draft
+            .records
+            .get_mut(host)
+            .filter(|record| record.epoch < epoch)
+        else {
+            continue;
+        };
+        let open = record.open(&publisher.sealer, publisher.read(&record.bundle)?)?;
+        let key = publisher.sealer.host_key(host, epoch);
+        let encoded = open.bundle.encode(&key);
+        let sealed = encoded.seal(publisher.keys.fleet(), &key, &open.deliveries)?;
+        (record.epoch, record.id, record.bundle) = (epoch, encoded.id, sealed.link());
+        (record.checkin, record.inputs) = (CheckinReader::of(&key), None);
+        publisher.write(sealed)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,61 @@
+//! The roster: who is in a release and how to read their check-ins. The status key opens it.
+
+use super::LiveHead;
+use super::history::Entry;
+use super::sealed::Documents;
+use crate::keys::Keyring;
+use crate::mirror::Mirror;
+use anyhow::Result;
+use imprint_compile::record::HostRecord;
+use imprint_format::checkin::CheckinReader;
+use imprint_format::release::Release;
+use imprint_format::{BundleId, Link};
+use imprint_site::select::ScopeRecord;
+use serde::{Deserialize, Serialize};
+
+pub(super) const MAX_ENTRIES: usize = 30;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Member {
+    pub name: String,
+    pub id: BundleId,
+    pub scopes: Vec<ScopeRecord>,
+    pub checkin: CheckinReader,
+}
+
+impl From<&HostRecord> for Member {
+    fn from(record: &HostRecord) -> Self {
+        Self {
+            name: record.name.clone(),
+            id: record.id,
+            scopes: record.scopes.clone(),
+            checkin: record.checkin.clone(),
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Root {
+    pub history: Vec<Entry>,
+    pub shards: Vec<Link>,
+}
+
+#[derive(Default)]
+pub struct Roster {
+    /// By name.
+    pub members: Vec<Member>,
+    /// The latest releases, oldest first.
+    pub history: Vec<Entry>,
+}
+
+impl Roster {
+    pub fn read(mirror: &Mirror, keys: &Keyring, head: &LiveHead) -> Result<Self> {
+        let documents = Documents::roster(keys.status_key()?, keys.fleet());
+        let release = Release::parse(&mirror.object(&head.release()?)?)?;
+        let Root { history, shards } = documents.read(mirror, &release.roster)?;
+        let shards = mirror.each(&shards, |link| documents.read::<Vec<Member>>(mirror, link))?;
+        let mut members: Vec<Member> = shards.into_iter().flatten().collect();
+        members.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        Ok(Self { members, history })
+    }
+}

@@ -1,0 +1,144 @@
+//! Answers questions about other hosts. No host's roles depend on the answers.
+
+use crate::classify::Classified;
+use crate::layout::Layout;
+use imprint_data::diagnostic::Diagnostic;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+pub struct Census {
+    hosts: Vec<Arc<Classified>>,
+    /// By environment, where none is the empty name.
+    environments: BTreeMap<Arc<str>, Members>,
+    /// A host of which not even the environment is known.
+    unplaced: Option<Arc<str>>,
+    unreadable_environments: Vec<Arc<str>>,
+    roles: BTreeSet<Arc<str>>,
+}
+
+#[derive(Default)]
+struct Members {
+    by_role: BTreeMap<Arc<str>, Vec<Arc<Classified>>>,
+    /// A host that may hold roles which could not be read.
+    unsure: Option<Arc<str>>,
+}
+
+impl Census {
+    pub fn take(layout: &dyn Layout) -> Self {
+        let mut census = Self {
+            hosts: classify_all(layout),
+            environments: BTreeMap::new(),
+            unplaced: None,
+            unreadable_environments: layout.unreadable_environments(),
+            roles: layout.roles().into_iter().collect(),
+        };
+        for host in &census.hosts {
+            if host.problems.has_errors() {
+                census
+                    .unplaced
+                    .get_or_insert_with(|| host.identity.name.clone());
+            }
+            for scope in &host.scopes {
+                let members = census
+                    .environments
+                    .entry(scope.environment.clone().unwrap_or_default())
+                    .or_default();
+                if scope.unsure {
+                    members
+                        .unsure
+                        .get_or_insert_with(|| host.identity.name.clone());
+                }
+                for role in &scope.roles {
+                    members
+                        .by_role
+                        .entry(role.name.clone())
+                        .or_default()
+                        .push(host.clone());
+                }
+            }
+        }
+        census.roles.extend(
+            census
+                .environments
+                .values()
+                .flat_map(|members| members.by_role.keys().cloned()),
+        );
+        census
+    }
+
+    /// Sorted by name.
+    pub fn hosts(&self) -> &[Arc<Classified>] {
+        &self.hosts
+    }
+
+    pub fn host(&self, name: &str) -> Option<&Arc<Classified>> {
+        self.hosts.get(
+            self.hosts
+                .binary_search_by(|host| (*host.identity.name).cmp(name))
+                .ok()?,
+        )
+    }
+
+    /// Every role that the site defines or a host holds.
+    pub fn roles(&self) -> &BTreeSet<Arc<str>> {
+        &self.roles
+    }
+
+    /// The hosts that hold `role` in `environment`, sorted. It fails rather than leave out a host that might.
+    pub fn holders(&self, environment: &str, role: &str) -> Result<&[Arc<Classified>], Diagnostic> {
+        if !self.roles.contains(role) {
+            return Err(Diagnostic::unknown_role(role, &self.roles));
+        }
+        let unknowable = |why: String| {
+            Err(Diagnostic::error(format!(
+                "cannot tell which hosts hold `{role}`, since {why}"
+            )))
+        };
+        if self
+            .unreadable_environments
+            .iter()
+            .any(|name| &**name == environment)
+        {
+            return unknowable(format!("environment {environment} has errors"));
+        }
+        let members = self.environments.get(environment);
+        if let Some(host) = self
+            .unplaced
+            .as_ref()
+            .or(members.and_then(|members| members.unsure.as_ref()))
+        {
+            return unknowable(format!("host {host} has errors"));
+        }
+        Ok(members
+            .and_then(|members| members.by_role.get(role))
+            .map_or(&[], Vec::as_slice))
+    }
+}
+
+/// On threads of its own: the caller is often a rayon worker that holds a lock for which the others wait.
+fn classify_all(layout: &dyn Layout) -> Vec<Arc<Classified>> {
+    let share = layout
+        .hosts()
+        .len()
+        .div_ceil(rayon::current_num_threads())
+        .max(64);
+    std::thread::scope(|threads| {
+        let classify = |hosts: &[Arc<str>]| {
+            hosts
+                .iter()
+                .map(|host| Arc::new(layout.classify(host)))
+                .collect::<Vec<_>>()
+        };
+        let running: Vec<_> = layout
+            .hosts()
+            .chunks(share)
+            .map(|hosts| threads.spawn(move || classify(hosts)))
+            .collect();
+        let finished = running.into_iter().map(|thread| {
+            thread
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        });
+        finished.flatten().collect()
+    })
+}

@@ -1,0 +1,144 @@
+//! What a host is: its identity and, in each of its environments, its roles and layers.
+
+mod roles;
+
+pub(crate) use roles::{Claims, RoleLayers};
+
+use crate::layer::Layer;
+use imprint_data::diagnostic::{Diagnostics, Span};
+use imprint_data::value::Map;
+use std::sync::Arc;
+
+/// The role that removes an environment's declared paths from a host.
+pub(crate) const WIPE_ROLE: &str = "to_be_wiped";
+
+/// Errors are carried along, so that one run can go on to find the others.
+pub struct Classified {
+    pub identity: Identity,
+    /// At least one, sorted by environment.
+    pub scopes: Vec<HostScope>,
+    /// An error here leaves it unknown which environments the host is in.
+    pub problems: Diagnostics,
+}
+
+#[derive(Clone)]
+pub struct Identity {
+    pub name: Arc<str>,
+    pub domain: Option<Arc<str>>,
+    pub os: Option<Arc<str>>,
+    pub facts: Map,
+}
+
+impl Identity {
+    /// Takes the domain from the name.
+    pub fn named(name: &Arc<str>) -> Self {
+        let domain = name.split_once('.').map(|(_, domain)| domain.into());
+        Self {
+            name: name.clone(),
+            domain,
+            os: None,
+            facts: Map::default(),
+        }
+    }
+
+    pub fn short(&self) -> &str {
+        short_name(&self.name)
+    }
+}
+
+pub(crate) fn short_name(name: &str) -> &str {
+    name.split_once('.').map_or(name, |(short, _)| short)
+}
+
+/// One environment's share of a host.
+#[derive(Default)]
+pub struct HostScope {
+    pub environment: Option<Arc<str>>,
+    /// Each comes after those that it includes.
+    pub roles: Vec<Role>,
+    /// From general to specific.
+    pub layers: Vec<Arc<Layer>>,
+    /// Unmanaged files whose paths start with one of these are strays, to be removed.
+    pub sweep: Vec<imprint_format::HostPath>,
+    /// Every rule that spoke of a role, in the order in which they were applied.
+    pub verdicts: Vec<Verdict>,
+    /// Besides those of its layers.
+    pub problems: Diagnostics,
+    /// An error may hide roles that the host has here.
+    pub unsure: bool,
+}
+
+pub struct Role {
+    pub name: Arc<str>,
+    /// The roles that it includes directly.
+    pub includes: Vec<Arc<str>>,
+    /// The host would not hold it outside this environment.
+    pub environmental: bool,
+}
+
+pub struct Verdict {
+    pub role: Arc<str>,
+    pub ruling: Ruling,
+    /// The rule, if it has a place in a file.
+    pub span: Option<Span>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Ruling {
+    Given,
+    IncludedBy(Arc<str>),
+    /// It is optional, and the host has not opted in.
+    Offered,
+    Excluded,
+    /// The rule that would give it makes an exception for the host.
+    Excepted,
+}
+
+impl HostScope {
+    /// Empty for no environment.
+    pub fn environment_name(&self) -> &str {
+        self.environment.as_deref().unwrap_or_default()
+    }
+
+    pub fn role(&self, name: &str) -> Option<&Role> {
+        self.roles.iter().find(|role| &*role.name == name)
+    }
+
+    pub fn is_wiped(&self) -> bool {
+        self.role(WIPE_ROLE).is_some()
+    }
+
+    /// The layers that give files and actions. An environment that is being wiped still has its parameters.
+    pub fn active_layers(&self) -> impl DoubleEndedIterator<Item = &Arc<Layer>> + Clone {
+        let wiped = self.is_wiped();
+        self.layers
+            .iter()
+            .filter(move |layer| !(wiped && layer.environmental))
+    }
+
+    /// Whether two roles are the same, or one includes the other at any depth.
+    pub fn related(&self, one: &str, other: &str) -> bool {
+        self.includes(one, other) || self.includes(other, one)
+    }
+
+    fn includes(&self, outer: &str, inner: &str) -> bool {
+        let mut reached = vec![outer];
+        // Included roles come first, so one pass from the end finds them all.
+        for role in self.roles.iter().rev() {
+            if reached.contains(&&*role.name) {
+                reached.extend(role.includes.iter().map(|name| &**name));
+            }
+        }
+        reached.contains(&inner)
+    }
+
+    /// Its own problems and those of its layers' declarations.
+    pub fn all_problems(&self) -> Diagnostics {
+        let mut all = self.problems.clone();
+        self.layers
+            .iter()
+            .filter(|layer| !layer.problems.is_empty())
+            .for_each(|layer| all.append(layer.problems.clone()));
+        all
+    }
+}

@@ -1,0 +1,299 @@
+//! From the rules of a host's layers to the ordered list of its roles.
+
+use super::{HostScope, Role, Ruling, Verdict, WIPE_ROLE};
+use crate::declare::Subject;
+use crate::layer::Layer;
+use imprint_data::diagnostic::{Diagnostic, Span};
+use imprint_data::typed::Spanned;
+use indexmap::IndexMap;
+use std::sync::Arc;
+
+const MAX_ROLE_DEPTH: usize = 100;
+
+/// How a layout finds what it has for a role.
+pub(crate) trait RoleLayers {
+    /// The role's layers for this host. It may have none.
+    fn layers(&self, role: &str) -> Vec<Arc<Layer>>;
+
+    /// The error for a role that the site does not have.
+    fn unknown(&self, role: &str) -> Option<Diagnostic>;
+
+    /// The role that `a::b` includes by its name alone.
+    fn parent<'a>(&self, role: &'a str) -> Option<&'a str> {
+        role.rsplit_once("::").map(|(parent, _)| parent)
+    }
+}
+
+#[derive(Clone)]
+struct Claim {
+    span: Option<Span>,
+    /// The position of its layer. An exclusion takes back only what has its rank or a lower one.
+    rank: usize,
+    environmental: bool,
+    by_name: bool,
+}
+
+/// Collects rules from the most general layer to the most specific.
+pub(crate) struct Claims<'a> {
+    host: &'a Subject<'a>,
+    source: &'a dyn RoleLayers,
+    opted_in: &'a [Spanned<String>],
+    given: IndexMap<Arc<str>, Claim>,
+    excluded: IndexMap<Arc<str>, usize>,
+    scope: HostScope,
+}
+
+impl<'a> Claims<'a> {
+    pub(crate) fn new(
+        host: &'a Subject<'a>,
+        source: &'a dyn RoleLayers,
+        opted_in: &'a [Spanned<String>],
+    ) -> Self {
+        Self {
+            host,
+            source,
+            opted_in,
+            given: IndexMap::new(),
+            excluded: IndexMap::new(),
+            scope: HostScope::default(),
+        }
+    }
+
+    /// Gives a role outright.
+    pub(crate) fn give(&mut self, role: &str, span: Option<&Span>, rank: usize) {
+        self.claim(
+            role,
+            Claim {
+                span: span.cloned(),
+                rank,
+                environmental: false,
+                by_name: true,
+            },
+        );
+    }
+
+    /// Applies a layer's `roles`, `assign` and `exclude`, in that order.
+    pub(crate) fn apply(
+        &mut self,
+        layer: &Layer,
+        rank: usize,
+        environmental: bool,
+        with_roles: bool,
+    ) {
+        let own = layer.kind == crate::layer::LayerKind::Host;
+        let claim = |span: &Span, by_name| Claim {
+            span: Some(span.clone()),
+            rank,
+            environmental,
+            by_name,
+        };
+        for role in layer.declared.roles.iter().filter(|_| with_roles) {
+            self.claim(role, claim(&role.span, own));
+        }
+        for rule in &layer.declared.assign.all {
+            let Some(found) = rule.matches(self.host) else {
+                continue;
+            };
+            let role: &str = &rule.role;
+            let optional = || {
+                rule.optional
+                    || self
+                        .source
+                        .layers(role)
+                        .iter()
+                        .any(|layer| layer.declared.optional)
+            };
+            if let Some(exception) = rule.exception(self.host) {
+                self.record(role, Ruling::Excepted, Some(exception));
+            } else if optional() && !self.opted_in.iter().any(|wanted| wanted.value == role) {
+                self.record(role, Ruling::Offered, Some(found.span));
+            } else if self.is_known(role, Some(&rule.role.span)) {
+                self.claim(role, claim(found.span, found.by_name));
+            }
+        }
+        self.exclude(layer, rank);
+    }
+
+    /// Adds what the roles include. `role_rank` is where role layers stand among the others.
+    pub(crate) fn settle(mut self, role_rank: usize) -> HostScope {
+        let verdicts = self.scope.verdicts.len();
+        self.expand_all();
+        let layers: Vec<_> = self
+            .scope
+            .roles
+            .iter()
+            .flat_map(|role| self.source.layers(&role.name))
+            .collect();
+        if layers
+            .iter()
+            .any(|layer| !layer.declared.exclude.all.is_empty())
+        {
+            self.scope.roles.clear();
+            self.scope.verdicts.truncate(verdicts);
+            layers
+                .iter()
+                .for_each(|layer| self.exclude(layer, role_rank));
+            self.expand_all();
+        }
+        self.check_wipe();
+        self.scope
+    }
+
+    fn claim(&mut self, role: &str, claim: Claim) {
+        self.record(role, Ruling::Given, claim.span.as_ref());
+        let known = self
+            .given
+            .entry(role.into())
+            .or_insert_with(|| claim.clone());
+        *known = Claim {
+            environmental: known.environmental && claim.environmental,
+            by_name: known.by_name || claim.by_name,
+            ..claim
+        };
+    }
+
+    fn exclude(&mut self, layer: &Layer, rank: usize) {
+        for rule in &layer.declared.exclude.all {
+            if let Some(found) = rule
+                .matches(self.host)
+                .filter(|_| rule.exception(self.host).is_none())
+                && self.is_known(&rule.role, Some(&rule.role.span))
+            {
+                self.record(&rule.role, Ruling::Excluded, Some(found.span));
+                let highest = self.excluded.entry(rule.role.as_str().into()).or_default();
+                *highest = rank.max(*highest);
+            }
+        }
+    }
+
+    fn expand_all(&mut self) {
+        for (role, claim) in self.given.clone() {
+            self.expand(&role, &claim, &mut Vec::new());
+        }
+    }
+
+    /// Whether the host holds `role` afterwards. `chain` is the roles that led here.
+    fn expand(&mut self, role: &Arc<str>, claim: &Claim, chain: &mut Vec<Arc<str>>) -> bool {
+        if self
+            .excluded
+            .get(role)
+            .is_some_and(|rank| *rank >= claim.rank)
+        {
+            return false;
+        }
+        if let Some(by) = chain.last() {
+            self.record(role, Ruling::IncludedBy(by.clone()), claim.span.as_ref());
+        }
+        if self.scope.role(role).is_some() {
+            if !claim.environmental {
+                self.make_general(role);
+            }
+            return true;
+        }
+        if chain.contains(role) || chain.len() >= MAX_ROLE_DEPTH {
+            let message = match chain.iter().position(|name| name == role) {
+                Some(start) => format!(
+                    "roles include each other: {} -> {role}",
+                    chain[start..].join(" -> ")
+                ),
+                None => format!("roles nest deeper than the limit of {MAX_ROLE_DEPTH}"),
+            };
+            self.fail(Diagnostic::error(message).at(claim.span.as_ref()));
+            return false;
+        }
+        // `a::b` makes sense without anything for `a`.
+        let implied = chain
+            .last()
+            .is_some_and(|by| self.source.parent(by) == Some(role));
+        if !implied && !self.is_known(role, claim.span.as_ref()) {
+            return false;
+        }
+        let layers = self.source.layers(role);
+        let parent = self
+            .source
+            .parent(role)
+            .map(|parent| (parent, claim.span.as_ref()));
+        let stated = layers
+            .iter()
+            .flat_map(|layer| &layer.declared.has)
+            .map(|has| (has.as_str(), Some(&has.span)));
+        chain.push(role.clone());
+        let mut includes = Vec::new();
+        for (inner, span) in parent.into_iter().chain(stated) {
+            let inner = Arc::from(inner);
+            if self.expand(
+                &inner,
+                &Claim {
+                    span: span.cloned(),
+                    ..*claim
+                },
+                chain,
+            ) {
+                includes.push(inner);
+            }
+        }
+        chain.pop();
+        self.scope.roles.push(Role {
+            name: role.clone(),
+            includes,
+            environmental: claim.environmental,
+        });
+        true
+    }
+
+    fn make_general(&mut self, name: &str) {
+        let role = self
+            .scope
+            .roles
+            .iter_mut()
+            .find(|role| &*role.name == name && role.environmental);
+        let Some(role) = role else { return };
+        role.environmental = false;
+        role.includes
+            .clone()
+            .iter()
+            .for_each(|inner| self.make_general(inner));
+    }
+
+    /// Wiping must not happen by accident.
+    fn check_wipe(&mut self) {
+        if !self.scope.is_wiped() {
+            return;
+        }
+        let rule = |role: &str| {
+            self.scope
+                .verdicts
+                .iter()
+                .rfind(|it| &*it.role == role)
+                .and_then(|it| it.span.as_ref())
+        };
+        let problem = match self.scope.roles.iter().rfind(|role| &*role.name != WIPE_ROLE) {
+            _ if !self.given.get(WIPE_ROLE).is_some_and(|claim| claim.by_name) => {
+                Diagnostic::error(format!("`{WIPE_ROLE}` must be given to a host by its exact name"))
+            }
+            Some(other) => Diagnostic::error(format!("`{WIPE_ROLE}` cannot stand beside the role `{}`", other.name))
+                .also(rule(&other.name), "given here")
+                .help("take the host's other roles away first, with `exclude` if a general rule gives them"),
+            None => return,
+        };
+        self.scope.problems.push(problem.at(rule(WIPE_ROLE)));
+    }
+
+    fn is_known(&mut self, role: &str, span: Option<&Span>) -> bool {
+        let problem = self.source.unknown(role).filter(|_| role != WIPE_ROLE);
+        problem.map(|problem| self.fail(problem.at(span))).is_none()
+    }
+
+    fn fail(&mut self, problem: Diagnostic) {
+        self.scope.unsure = true;
+        self.scope.problems.push(problem);
+    }
+
+    fn record(&mut self, role: &str, ruling: Ruling, span: Option<&Span>) {
+        self.scope.verdicts.push(Verdict {
+            role: role.into(),
+            ruling,
+            span: span.cloned(),
+        });
+    }
+}

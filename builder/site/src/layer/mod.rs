@@ -1,0 +1,269 @@
+//! A layer: declarations, and a folder of files and scripts that is read when it is first needed.
+
+mod data;
+mod file;
+mod scripts;
+mod tree;
+
+pub(crate) use data::LayerData;
+pub use file::{Body, SiteFile, within_site};
+pub(crate) use file::{is_litter, unreadable};
+pub use scripts::HOOKS;
+pub(crate) use scripts::ScriptFile;
+pub use tree::{Placed, Treatment, Tree};
+
+use crate::declare::LayerFile;
+use imprint_data::diagnostic::{Diagnostic, Diagnostics, SourceFile};
+use imprint_data::fingerprint::Fingerprint;
+use imprint_data::typed::{Input, References, salvage};
+use imprint_data::yaml::{self, Dialect};
+use imprint_format::Digest;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum LayerKind {
+    Role(Arc<str>),
+    Os,
+    /// It is for one host alone.
+    Host,
+    Other,
+}
+
+pub struct Layer {
+    /// Such as `roles/web`. It is a relative path, and unique among a host's layers.
+    pub name: Arc<str>,
+    pub kind: LayerKind,
+    /// It belongs to one environment, and not to the host as a whole.
+    pub environmental: bool,
+    pub declared: LayerFile,
+    pub data: LayerData,
+    /// What is wrong with the declarations. [`Contents::problems`] has the rest.
+    pub problems: Diagnostics,
+    /// The problems may hide roles that the layer gives or takes.
+    pub unsure: bool,
+    source: Option<Arc<SourceFile>>,
+    folder: Option<Folder>,
+    contents: OnceLock<Box<Contents>>,
+    digest: OnceLock<Result<Digest, Diagnostic>>,
+}
+
+/// Where a layer's `root/`, `scripts/` and sources are.
+pub struct Folder {
+    pub site: Arc<Path>,
+    pub path: String,
+    /// Every file in `root/` must end in `.whole` or `.part`.
+    pub endings_required: bool,
+}
+
+#[derive(Default)]
+pub struct Contents {
+    pub tree: Tree,
+    /// What `root/` holds, sorted by path.
+    pub root: Vec<Placed>,
+    pub scripts: Vec<ScriptFile>,
+    pub problems: Diagnostics,
+}
+
+impl Layer {
+    /// `source` is the layer's YAML, if it has any.
+    pub fn read(
+        name: &str,
+        kind: LayerKind,
+        source: Result<Option<Arc<SourceFile>>, Diagnostic>,
+        folder: Option<Folder>,
+    ) -> Self {
+        let mut problems = Diagnostics::new();
+        let source = problems.keep(source).flatten();
+        let node = source
+            .as_ref()
+            .and_then(|source| problems.keep(yaml::parse(source, Dialect::Native)));
+        let declared = node
+            .and_then(|node| salvage(&Input::Yaml(node), References::Literal, &[], &mut problems));
+        let unread = declared.is_none() && problems.has_errors();
+        let mut declared: LayerFile = declared.unwrap_or_default();
+        problems.append(std::mem::take(&mut declared.assign.problems));
+        problems.append(std::mem::take(&mut declared.exclude.problems));
+        problems.extend(misplaced_keys(&declared, &kind));
+        let unsure = problems.has_errors();
+        problems.append(declared.take_problems());
+        let mut data = LayerData::compile(&declared, &mut problems);
+        data.incomplete |= unread;
+        let (contents, digest) = Default::default();
+        Self {
+            name: name.into(),
+            kind,
+            environmental: false,
+            declared,
+            data,
+            problems,
+            unsure,
+            source,
+            folder,
+            contents,
+            digest,
+        }
+    }
+
+    /// For a layout with a syntax of its own. `declared` finds its sources in `contents`, and `origin`
+    /// changes whenever `declared` does.
+    pub fn assemble(
+        name: &str,
+        kind: LayerKind,
+        declared: LayerFile,
+        contents: Contents,
+        origin: Digest,
+    ) -> Self {
+        let mut layer = Self::read(name, kind, Ok(None), None);
+        layer.data = LayerData::compile(&declared, &mut layer.problems);
+        layer.declared = declared;
+        layer.source = Some(SourceFile::new(name, origin.to_string()));
+        layer.contents = Box::new(contents).into();
+        layer
+    }
+
+    pub fn role(&self) -> Option<&Arc<str>> {
+        match &self.kind {
+            LayerKind::Role(role) => Some(role),
+            _ => None,
+        }
+    }
+
+    /// The path of its YAML file within the site.
+    pub fn file_name(&self) -> Option<&str> {
+        self.source.as_deref().map(SourceFile::path)
+    }
+
+    pub fn contents(&self) -> &Contents {
+        self.contents.get_or_init(|| {
+            self.folder
+                .as_ref()
+                .map(|folder| self.read_folder(folder))
+                .unwrap_or_default()
+                .into()
+        })
+    }
+
+    fn read_folder(&self, folder: &Folder) -> Contents {
+        let mut problems = Diagnostics::new();
+        // Those hold layers of their own, whose changes must not count as this one's.
+        let skipped: &[&str] = if self.role().is_some() {
+            &[]
+        } else {
+            &["roles", "hosts"]
+        };
+        let tree = Tree::read(&folder.site, &folder.path, skipped, &mut problems);
+        let root = tree.place("root", "", false, &mut problems);
+        for Placed {
+            file, treatment, ..
+        } in root.iter().filter(|_| folder.endings_required)
+        {
+            if matches!(file.body, Body::Disk { .. }) && !treatment.whole && !treatment.part {
+                let problem = Diagnostic::error("a file in root/ must end in `.whole` or `.part`")
+                    .in_file(&*file.name);
+                problems
+                    .push(problem.help("`.whole` replaces the file, and `.part` adds to its end"));
+            }
+        }
+        let scripts = scripts::find(&folder.site, &tree, self.role().is_some(), &mut problems);
+        Contents {
+            tree,
+            root,
+            scripts,
+            problems,
+        }
+    }
+
+    /// Covers all that the layer can give to a host.
+    pub fn digest(&self) -> Result<Digest, Diagnostic> {
+        let compute = || {
+            let mut print = Fingerprint::new();
+            print
+                .text(&self.name)
+                .text(self.source.as_ref().map_or("", |source| source.text()));
+            for (name, file) in &self.contents().tree.files {
+                print
+                    .text(name)
+                    .digest(file.digest()?)
+                    .flag(file.executable);
+                if let (Body::Symlink(_), Some(folder)) = (&file.body, &self.folder)
+                    && !name.starts_with("root/")
+                    && let Ok(target) = file.followed(&folder.site)
+                {
+                    print.digest(target.digest()?).flag(target.executable);
+                }
+            }
+            Ok(print.finish())
+        };
+        self.digest.get_or_init(compute).clone()
+    }
+}
+
+/// Keys that would be ignored in this kind of layer.
+fn misplaced_keys(declared: &LayerFile, kind: &LayerKind) -> Vec<Diagnostic> {
+    let (host, role) = (*kind == LayerKind::Host, matches!(kind, LayerKind::Role(_)));
+    let (hosts_only, use_has) = (
+        "only a host can have it",
+        "a role includes other roles with `has`",
+    );
+    let keys = [
+        (
+            "os",
+            declared.os.as_ref().map(|it| &it.span),
+            host,
+            hosts_only,
+        ),
+        (
+            "environment",
+            declared.environment.as_ref().map(|it| &it.span),
+            host,
+            hosts_only,
+        ),
+        (
+            "domain",
+            declared.domain.as_ref().map(|it| &it.span),
+            host,
+            hosts_only,
+        ),
+        (
+            "facts",
+            declared.facts.as_ref().map(|it| &it.0.span),
+            host,
+            hosts_only,
+        ),
+        (
+            "with",
+            declared.with.first().map(|it| &it.span),
+            host,
+            hosts_only,
+        ),
+        (
+            "roles",
+            declared.roles.first().map(|it| &it.span),
+            !role,
+            use_has,
+        ),
+        (
+            "assign",
+            declared.assign.all.first().map(|it| &it.role.span),
+            !role,
+            use_has,
+        ),
+        (
+            "has",
+            declared.has.first().map(|it| &it.span),
+            role || *kind == LayerKind::Os,
+            "give roles with `roles`",
+        ),
+    ];
+    let misplaced = keys
+        .into_iter()
+        .filter(|(_, span, allowed, _)| span.is_some() && !allowed);
+    misplaced
+        .map(|(key, span, _, help)| {
+            Diagnostic::error(format!("`{key}` has no meaning in this layer"))
+                .at(span)
+                .help(help)
+        })
+        .collect()
+}

@@ -1,0 +1,256 @@
+//! The files in a layer's folder, and what their names ask for.
+
+use super::file::{Body, SiteFile, is_litter, unreadable, within_site};
+use imprint_data::diagnostic::{Diagnostic, Diagnostics};
+use imprint_format::HostPath;
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+use std::sync::Arc;
+
+const MAX_FOLDER_DEPTH: usize = 128;
+
+/// Files by their path within a folder.
+#[derive(Default)]
+pub struct Tree {
+    pub files: BTreeMap<String, Arc<SiteFile>>,
+}
+
+/// How the end of a name, `NAME[.whole|.part][.j2][.age]`, says to treat a file.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Treatment {
+    pub whole: bool,
+    pub part: bool,
+    pub template: bool,
+    pub encrypted: bool,
+}
+
+impl Treatment {
+    /// Also returns the path without those endings.
+    pub fn of(path: &str) -> (&str, Self) {
+        let mut rest = path;
+        let mut strip = |ending: &str| {
+            let shorter = rest
+                .strip_suffix(ending)
+                .filter(|it| !it.is_empty() && !it.ends_with('/'));
+            rest = shorter.unwrap_or(rest);
+            shorter.is_some()
+        };
+        let (encrypted, template, whole) = (strip(".age"), strip(".j2"), strip(".whole"));
+        let part = !whole && strip(".part");
+        (
+            rest,
+            Self {
+                whole,
+                part,
+                template,
+                encrypted,
+            },
+        )
+    }
+}
+
+/// A file of a tree, at its place on the host.
+#[derive(Clone)]
+pub struct Placed {
+    pub path: HostPath,
+    pub file: Arc<SiteFile>,
+    pub treatment: Treatment,
+}
+
+impl Tree {
+    /// Reads `root/folder`, but not the folders in it that are named in `skipped`. A link directly in
+    /// it may stand for a folder elsewhere in the site. All other links stay links.
+    pub fn read(root: &Path, folder: &str, skipped: &[&str], problems: &mut Diagnostics) -> Self {
+        let mut walk = Walk {
+            root,
+            folder,
+            skipped,
+            tree: Self::default(),
+            problems,
+        };
+        if let Err(problem) = within_site(root, folder).and_then(|path| walk.enter(&path, "", 0)) {
+            walk.problems.push(problem);
+        }
+        walk.tree
+    }
+
+    /// The files below `folder`, by their paths within it.
+    pub(crate) fn below<'a>(
+        &'a self,
+        folder: &str,
+    ) -> impl Iterator<Item = (&'a str, &'a Arc<SiteFile>)> + use<'a> {
+        let prefix = format!("{folder}/");
+        let from = self.files.range(prefix.clone()..);
+        from.map_while(move |(name, file)| Some((name.strip_prefix(&prefix)?, file)))
+    }
+
+    pub fn has_folder(&self, folder: &str) -> bool {
+        self.below(folder).next().is_some()
+            || self
+                .files
+                .get(folder)
+                .is_some_and(|it| matches!(it.body, Body::Folder))
+    }
+
+    /// Lays the files below `folder` out under `target`, which is empty for `/`.
+    pub fn place(
+        &self,
+        folder: &str,
+        target: &str,
+        verbatim: bool,
+        problems: &mut Diagnostics,
+    ) -> Vec<Placed> {
+        let mut placed: BTreeMap<HostPath, Placed> = BTreeMap::new();
+        for (name, file) in self.below(folder) {
+            let (name, treatment) = match file.body {
+                _ if verbatim => (name, Treatment::default()),
+                Body::Disk { .. } | Body::Memory(_) => Treatment::of(name),
+                Body::Symlink(_) | Body::Folder => (
+                    name.strip_suffix(".whole").unwrap_or(name),
+                    Treatment::default(),
+                ),
+            };
+            let path = format!("{target}/{name}").parse::<HostPath>();
+            let Some(path) = problems
+                .keep(path.map_err(|why| Diagnostic::error(why.to_string()).in_file(&*file.name)))
+            else {
+                continue;
+            };
+            let new = Placed {
+                path: path.clone(),
+                file: file.clone(),
+                treatment,
+            };
+            let winner = match placed.remove(&path) {
+                Some(old) => settle(old, new, problems),
+                None => new,
+            };
+            placed.insert(path, winner);
+        }
+        placed.into_values().collect()
+    }
+}
+
+/// Two files of one tree are for the same path.
+fn settle(one: Placed, other: Placed, problems: &mut Diagnostics) -> Placed {
+    let (winner, loser) = if one.treatment.part {
+        (other, one)
+    } else {
+        (one, other)
+    };
+    let problem = if winner.treatment.part == loser.treatment.part {
+        Diagnostic::error(format!(
+            "{} is for {} too; keep one of them",
+            winner.file.name, winner.path
+        ))
+    } else {
+        Diagnostic::warning(format!(
+            "this part is not used, since its layer has the whole file {}",
+            winner.file.name
+        ))
+    };
+    problems.push(problem.in_file(&*loser.file.name));
+    winner
+}
+
+struct Walk<'a> {
+    root: &'a Path,
+    folder: &'a str,
+    skipped: &'a [&'a str],
+    tree: Tree,
+    problems: &'a mut Diagnostics,
+}
+
+impl Walk<'_> {
+    /// `within` is the path from the tree's folder: empty, or ending in a slash.
+    fn enter(&mut self, path: &Path, within: &str, depth: usize) -> Result<(), Diagnostic> {
+        let shown = format!("{}/{within}", self.folder);
+        if depth > MAX_FOLDER_DEPTH {
+            return Err(Diagnostic::error(format!(
+                "folders nest deeper than the limit of {MAX_FOLDER_DEPTH}"
+            ))
+            .in_file(shown));
+        }
+        for entry in fs::read_dir(path).map_err(|why| unreadable(&shown, &why))? {
+            let entry = entry.map_err(|why| unreadable(&shown, &why))?;
+            if let Err(problem) = self.visit(&entry, within, depth) {
+                self.problems.push(problem);
+            }
+        }
+        Ok(())
+    }
+
+    fn visit(
+        &mut self,
+        entry: &fs::DirEntry,
+        within: &str,
+        depth: usize,
+    ) -> Result<(), Diagnostic> {
+        let name = entry.file_name();
+        let shown = format!("{}/{within}{}", self.folder, name.display());
+        let not_utf8 =
+            || Diagnostic::error("the name, or the link's target, is not UTF-8").in_file(&shown);
+        let name = name.to_str().ok_or_else(not_utf8)?;
+        if is_litter(name) {
+            return Ok(());
+        }
+        if matches!(name, ".gitkeep" | ".keep") {
+            let folder = within
+                .strip_suffix('/')
+                .map(|it| (it.to_owned(), SiteFile::new(shown, Body::Folder, false)));
+            self.tree.files.extend(folder);
+            return Ok(());
+        }
+        let metadata = entry.metadata().map_err(|why| unreadable(&shown, &why))?;
+        let linked_folder = depth == 0 && metadata.is_symlink() && entry.path().is_dir();
+        if metadata.is_dir() || linked_folder {
+            if depth == 0 && self.skipped.contains(&name) {
+                return Ok(());
+            }
+            let path = if linked_folder {
+                within_site(self.root, &shown)?
+            } else {
+                entry.path()
+            };
+            return self.enter(&path, &format!("{within}{name}/"), depth + 1);
+        }
+        let file = if metadata.is_symlink() {
+            let target = fs::read_link(entry.path()).map_err(|why| unreadable(&shown, &why))?;
+            SiteFile::new(
+                &*shown,
+                Body::Symlink(target.to_str().ok_or_else(not_utf8)?.to_owned()),
+                false,
+            )
+        } else {
+            SiteFile::regular(&shown, entry.path(), &metadata)?
+        };
+        self.tree.files.insert(format!("{within}{name}"), file);
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Treatment;
+
+    #[test]
+    fn endings_are_read_from_the_outside_in() {
+        let all = Treatment {
+            whole: false,
+            part: true,
+            template: true,
+            encrypted: true,
+        };
+        assert_eq!(
+            Treatment::of("etc/sudoers.part.j2.age"),
+            ("etc/sudoers", all)
+        );
+        assert_eq!(Treatment::of("srv/page.j2.whole").0, "srv/page.j2");
+        assert_eq!(Treatment::of("srv/a.part.whole").0, "srv/a.part");
+        assert_eq!(
+            Treatment::of("home/.age"),
+            ("home/.age", Treatment::default())
+        );
+    }
+}

@@ -1,0 +1,173 @@
+//! Finds a layer's file and folder by name, in any letter case, listing each folder only once.
+
+use crate::layer::{is_litter, unreadable, within_site};
+use imprint_data::diagnostic::Diagnostic;
+use imprint_data::memo::Memo;
+use std::collections::BTreeMap;
+use std::io::ErrorKind;
+use std::path::Path;
+use std::sync::Arc;
+
+pub(crate) struct Folders {
+    root: Arc<Path>,
+    listings: Memo<String, Arc<Listing>>,
+}
+
+/// By name in lower case, without `.yml` or `.yaml`.
+pub(crate) type Listing = BTreeMap<String, Place>;
+
+/// What a site has under one name: `NAME.yml`, `NAME/`, or both. Paths are within the site.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Place {
+    /// As it is spelled on disk, without the ending.
+    pub path: String,
+    /// `yml` or `yaml`.
+    ending: Option<&'static str>,
+    pub is_folder: bool,
+    /// Such as two files for the one name.
+    pub problem: Option<Diagnostic>,
+}
+
+impl Place {
+    pub(crate) fn folder(path: &str) -> Self {
+        Self {
+            path: path.to_owned(),
+            is_folder: true,
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        self.path.rsplit('/').next().unwrap_or_default()
+    }
+
+    pub(crate) fn file(&self) -> Option<String> {
+        self.ending.map(|ending| format!("{}.{ending}", self.path))
+    }
+
+    /// Whether it is neither YAML nor a folder.
+    pub(crate) fn is_other_file(&self) -> bool {
+        self.ending.is_none() && !self.is_folder && self.problem.is_none()
+    }
+
+    fn absorb(&mut self, other: Place) {
+        if self.is_other_file() {
+            *self = other;
+        } else if other.is_other_file() {
+        } else if self.path != other.path || (self.ending.is_some() && other.ending.is_some()) {
+            let mut both =
+                [&*self, &other].map(|place| place.file().unwrap_or_else(|| place.path.clone()));
+            both.sort();
+            let [first, second] = both;
+            self.problem = Some(
+                Diagnostic::error(format!("{second} has the same name; keep one of them"))
+                    .in_file(first),
+            );
+        } else {
+            self.ending = self.ending.or(other.ending);
+            self.is_folder |= other.is_folder;
+            self.problem = self.problem.take().or(other.problem);
+        }
+    }
+}
+
+impl Folders {
+    pub(crate) fn new(root: &Arc<Path>) -> Self {
+        Self {
+            root: root.clone(),
+            listings: Memo::default(),
+        }
+    }
+
+    /// `path` has no ending, and its parts may be in any letter case.
+    pub(crate) fn find(&self, path: &str) -> Option<Place> {
+        let mut place = Place::folder("");
+        for name in path.split('/') {
+            if !place.is_folder {
+                return place.problem.is_some().then_some(place);
+            }
+            place = self
+                .list(&place.path)
+                .get(&name.to_lowercase())
+                .filter(|it| !it.is_other_file())?
+                .clone();
+        }
+        Some(place)
+    }
+
+    /// `folder` is spelled as on disk, and is empty for the site itself. One that is missing is empty.
+    pub(crate) fn list(&self, folder: &str) -> Arc<Listing> {
+        self.listings
+            .get_or_make(folder, || Arc::new(self.read(folder)))
+    }
+
+    fn read(&self, folder: &str) -> Listing {
+        let entries = std::fs::read_dir(self.root.join(folder))
+            .and_then(Iterator::collect::<Result<Vec<_>, _>>);
+        let entries = match entries {
+            Ok(entries) => entries,
+            Err(why) if matches!(why.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+                Vec::new()
+            }
+            // Whoever looks for the folder's own YAML, or lists it, is told.
+            Err(why) => {
+                let place = Place {
+                    path: folder.to_owned(),
+                    problem: Some(unreadable(folder, &why)),
+                    ..Place::default()
+                };
+                return [("init".to_owned(), place)].into();
+            }
+        };
+        let mut places: Vec<(String, Place)> = entries
+            .iter()
+            .filter_map(|entry| self.place(folder, entry))
+            .collect();
+        places.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        places.dedup_by(|(name, place), (earlier_name, earlier)| {
+            let same = name == earlier_name;
+            if same {
+                earlier.absorb(std::mem::take(place));
+            }
+            same
+        });
+        places.into_iter().collect()
+    }
+
+    fn place(&self, folder: &str, entry: &std::fs::DirEntry) -> Option<(String, Place)> {
+        let name = entry
+            .file_name()
+            .into_string()
+            .ok()
+            .filter(|name| !name.starts_with('.') && !is_litter(name))?;
+        let within = |name: &str| {
+            if folder.is_empty() {
+                name.to_owned()
+            } else {
+                [folder, "/", name].concat()
+            }
+        };
+        let kind = entry.file_type().ok()?;
+        let target = kind
+            .is_symlink()
+            .then(|| within_site(&self.root, &within(&name)));
+        let is_folder = target.as_ref().map_or(kind.is_dir(), |target| {
+            target.as_ref().is_ok_and(|path| path.is_dir())
+        });
+        let split = ["yml", "yaml"]
+            .into_iter()
+            .find_map(|ending| Some((name.strip_suffix(ending)?.strip_suffix('.')?, ending)));
+        let (stem, ending) = split
+            .filter(|_| !is_folder)
+            .map_or((&*name, None), |(stem, ending)| (stem, Some(ending)));
+        Some((
+            stem.to_lowercase(),
+            Place {
+                path: within(stem),
+                ending,
+                is_folder,
+                problem: target.and_then(Result::err),
+            },
+        ))
+    }
+}

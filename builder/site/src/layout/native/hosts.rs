@@ -1,0 +1,134 @@
+//! Which hosts a native site has, and what their own files say that they are.
+
+use super::shelf::Shelf;
+use crate::classify::Identity;
+use crate::layer::Layer;
+use crate::layout::Place;
+use imprint_data::diagnostic::{Diagnostic, Diagnostics};
+use imprint_data::typed::Spanned;
+use imprint_data::value::Value;
+use imprint_data::yaml::Dialect;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+const MAX_NAME_BYTES: usize = 253;
+
+#[derive(Default)]
+pub(crate) struct HostIndex {
+    /// Sorted, in lower case.
+    pub names: Vec<Arc<str>>,
+    /// For each host that has a file in `environments/NAME/hosts/`, those names.
+    pub filed_under: BTreeMap<Arc<str>, Vec<Arc<str>>>,
+    pub problems: Diagnostics,
+}
+
+impl HostIndex {
+    pub(crate) fn read(shelf: &Shelf, environments: &[Arc<str>]) -> Self {
+        let mut index = Self::default();
+        index.names = index.read_folder(shelf, "hosts");
+        for environment in environments {
+            for name in index.read_folder(shelf, &format!("environments/{environment}/hosts")) {
+                index
+                    .filed_under
+                    .entry(name)
+                    .or_default()
+                    .push(environment.clone());
+            }
+        }
+        index.names.extend(index.filed_under.keys().cloned());
+        index.names.sort();
+        index.names.dedup();
+        index
+    }
+
+    fn read_folder(&mut self, shelf: &Shelf, folder: &str) -> Vec<Arc<str>> {
+        let Some(folder) = shelf.folders.find(folder) else {
+            return Vec::new();
+        };
+        self.problems.extend(folder.problem);
+        let mut names = Vec::new();
+        for (name, place) in shelf
+            .folders
+            .list(&folder.path)
+            .iter()
+            .filter(|_| folder.is_folder)
+        {
+            match objection(shelf, name, place) {
+                Some(problem) => self
+                    .problems
+                    .push(problem.in_file(place.file().unwrap_or_else(|| place.path.clone()))),
+                None if place.is_other_file() => {}
+                None => names.push(name.as_str().into()),
+            }
+        }
+        names
+    }
+}
+
+fn objection(shelf: &Shelf, name: &str, place: &Place) -> Option<Diagnostic> {
+    if place.is_other_file() {
+        let is_note = name.starts_with("readme") || name.ends_with(".md") || name.ends_with(".txt");
+        return (!is_note).then(|| {
+            Diagnostic::warning("this is not a host, since its name does not end in `.yml`")
+        });
+    }
+    if place.is_folder && place.file().is_none() {
+        let inside = shelf.folders.list(&place.path);
+        if !["init", "root", "scripts"]
+            .iter()
+            .any(|name| inside.contains_key(*name))
+            && let Some(file) = inside.values().find_map(Place::file)
+        {
+            return Some(Diagnostic::error(format!(
+                "hosts cannot be grouped in folders, so {file} would not be read"
+            )));
+        }
+    }
+    check_name("host", name).err()
+}
+
+/// Host and environment names end up in paths, tokens and crontab names.
+pub fn check_name(what: &str, name: &str) -> Result<(), Diagnostic> {
+    let allowed = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_' | '.');
+    if name.len() <= MAX_NAME_BYTES
+        && name.starts_with(char::is_alphanumeric)
+        && name.chars().all(allowed)
+    {
+        return Ok(());
+    }
+    Err(
+        Diagnostic::error(format!("{name:?} is not a valid {what} name"))
+            .help("use letters, digits, `-`, `_` and `.`"),
+    )
+}
+
+/// Lays what a host's layer says over `identity`.
+pub(crate) fn describe(identity: &mut Identity, layer: &Layer, problems: &mut Diagnostics) {
+    let lowered = |text: &Spanned<String>| Arc::from(text.trim_matches('/').to_lowercase());
+    identity.os = layer
+        .declared
+        .os
+        .as_ref()
+        .map(lowered)
+        .or(identity.os.take());
+    identity.domain = layer
+        .declared
+        .domain
+        .as_ref()
+        .map(lowered)
+        .or(identity.domain.take());
+    let Some(facts) = &layer.declared.facts else {
+        return;
+    };
+    let read = facts
+        .0
+        .entries()
+        .and_then(|_| facts.0.to_value(Dialect::Native));
+    if let Some(Value::Map(facts)) = problems.keep(read) {
+        identity.facts = if identity.facts.is_empty() {
+            facts
+        } else {
+            identity.facts.overlaid(&facts)
+        };
+    }
+}

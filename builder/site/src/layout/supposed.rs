@@ -1,0 +1,47 @@
+//! A host that exists only as `--fact` options.
+
+use std::sync::Arc;
+
+use crate::layer::{Layer, LayerKind};
+use imprint_data::diagnostic::SourceFile;
+use imprint_data::value::{Map, Value};
+
+/// No real host can have this name.
+pub(crate) const NAME: &str = "";
+
+/// A host file that holds `content`.
+pub(super) fn file(content: Map) -> Arc<SourceFile> {
+    SourceFile::new("--fact", Value::from(content).to_string())
+}
+
+/// The fact `name`, split at commas.
+pub(super) fn list(facts: &Map, name: &str) -> Value {
+    facts
+        .get(name)
+        .iter()
+        .flat_map(|value| value.as_str())
+        .flat_map(|text| text.split(','))
+        .collect()
+}
+
+pub(super) fn native_layer(facts: &Map) -> Layer {
+    let traits = ["os", "environment", "domain"].map(|name| Some((name, facts.get(name)?.clone())));
+    let roles = list(
+        facts,
+        if facts.get("role").is_some() {
+            "role"
+        } else {
+            "roles"
+        },
+    );
+    let content = traits
+        .into_iter()
+        .flatten()
+        .chain([("roles", roles), ("facts", facts.clone().into())]);
+    Layer::read(
+        &format!("hosts/{NAME}"),
+        LayerKind::Host,
+        Ok(Some(file(content.collect()))),
+        None,
+    )
+}

@@ -1,0 +1,12 @@
+//! What a site is opened with, besides its own files.
+
+use std::path::PathBuf;
+
+/// What the command line can add to a site.
+#[derive(Clone, Debug, Default)]
+pub struct SiteOptions {
+    /// A folder of facts files, one for each host.
+    pub facts: Option<PathBuf>,
+    /// The facts of a host that is in no file, for a lookup.
+    pub supposed: Option<imprint_data::value::Map>,
+}

@@ -1,0 +1,167 @@
+//! The `checkin` and `rollout` parts of `imprint.yml`.
+
+use crate::classify::short_name;
+use crate::select::Selector;
+use imprint_data::typed::Duration;
+use imprint_format::checkin::Address;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+
+const DEFAULT_OVERDUE: u64 = 2 * 3600;
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct CheckinSettings {
+    /// Where hosts PUT their reports, such as https://imprint.example.com/checkins.
+    pub url: Option<CheckinUrl>,
+    /// Run on the host in place of the PUT, with the report on standard input.
+    pub command: Option<String>,
+    /// How long a host may go without reporting. The default is 2h.
+    pub(crate) overdue: Option<Duration>,
+    /// Run with an alert on standard input when hosts go overdue, fail or recover.
+    pub notify: Option<String>,
+    /// Hosts that raise no alert, each until the end of a day (UTC) or `forever`.
+    pub(crate) silence: BTreeMap<String, Until>,
+}
+
+impl CheckinSettings {
+    pub(crate) fn address(&self) -> Option<Address> {
+        checkin_address(self.url.clone(), self.command.clone())
+    }
+
+    pub fn is_overdue(&self, last_seen: u64, now: u64) -> bool {
+        now.saturating_sub(last_seen) > self.overdue.map_or(DEFAULT_OVERDUE, Duration::seconds)
+    }
+
+    pub fn is_silenced(&self, host: &str, now: u64) -> bool {
+        let until = self
+            .silence
+            .get(host)
+            .or_else(|| self.silence.get(short_name(host)));
+        until.is_some_and(|until| now < until.0)
+    }
+}
+
+pub fn checkin_address(url: Option<CheckinUrl>, command: Option<String>) -> Option<Address> {
+    (url.is_some() || command.is_some()).then(|| Address {
+        url: url.map(|url| url.0),
+        command,
+    })
+}
+
+/// An http:// or https:// URL.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub struct CheckinUrl(String);
+
+impl CheckinUrl {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl TryFrom<String> for CheckinUrl {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        match url::Url::parse(&text) {
+            Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(Self(text)),
+            _ => Err(format!(
+                "`{text}` is not an http:// or https:// URL; a check-in command reaches other places"
+            )),
+        }
+    }
+}
+
+/// A date such as 2030-01-31, a time such as 2030-01-31T18:00:00Z, or `forever`.
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub(crate) struct Until(u64);
+
+impl TryFrom<String> for Until {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        if text == "forever" {
+            return Ok(Self(u64::MAX));
+        }
+        let end_of_day = || {
+            let day = jiff::civil::Date::strptime("%F", &text)?.tomorrow()?;
+            jiff::tz::Offset::UTC.to_timestamp(day.at(0, 0, 0, 0))
+        };
+        match text.parse().or_else(|_| end_of_day()) {
+            Ok(time) => Ok(Self(u64::try_from(time.as_second()).unwrap_or_default())),
+            Err(_) => Err(format!(
+                "`{text}` is not a date; write one like 2030-01-31, or `forever`"
+            )),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct RolloutSettings {
+    /// Who gets a release first, and who next. Hosts that no wave takes go last.
+    pub waves: Vec<Wave>,
+    /// How many hosts of a wave may fail or stay silent. The default is 0.
+    pub max_failed: usize,
+    /// How long to wait for a wave's hosts to report. The default is 1h.
+    pub timeout: Option<Duration>,
+    /// How long a wave must stay healthy before the next. The default is 0s.
+    pub(crate) soak: Option<Duration>,
+}
+
+impl RolloutSettings {
+    pub fn timeout(&self) -> std::time::Duration {
+        std::time::Duration::from_secs(self.timeout.map_or(3600, Duration::seconds))
+    }
+
+    pub fn soak(&self) -> std::time::Duration {
+        std::time::Duration::from_secs(self.soak.map_or(0, Duration::seconds))
+    }
+}
+
+/// An environment, role or host pattern, a share such as `10%`, a number of hosts, or `rest`.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(with = "WaveAsWritten", !try_from)]
+pub enum Wave {
+    Hosts(Selector),
+    Percent(NonZeroUsize),
+    Count(NonZeroUsize),
+    Rest,
+}
+
+#[derive(JsonSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "only its schema is used")]
+enum WaveAsWritten {
+    Text(String),
+    Count(NonZeroUsize),
+}
+
+impl TryFrom<String> for Wave {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        if let Some(digits) = text.strip_suffix('%') {
+            let percent = digits
+                .trim()
+                .parse()
+                .ok()
+                .filter(|percent: &NonZeroUsize| percent.get() <= 100);
+            return percent
+                .map(Self::Percent)
+                .ok_or_else(|| format!("`{text}` is not a whole share from 1% to 100%"));
+        }
+        match text.parse::<usize>() {
+            Ok(count) => NonZeroUsize::new(count)
+                .map(Self::Count)
+                .ok_or_else(|| "a wave needs a host".into()),
+            Err(_) if text == "rest" => Ok(Self::Rest),
+            Err(_) => text.parse().map(Self::Hosts),
+        }
+    }
+}
