@@ -1,20 +1,9 @@
 //! Big files, and clocks that are wrong.
 
 use crate::support::*;
-use imprint_tests::{Host, Run};
+use imprint_tests::Run;
 use std::io::Write;
 use std::process::Command;
-
-/// Runs `fetch` under another program, such as `time`.
-fn under(wrapper: &[&str], host: &Host, args: &[&str]) -> Run {
-    let fetch = host.command(args);
-    Run::of(
-        Command::new(wrapper[0])
-            .args(&wrapper[1..])
-            .arg(fetch.get_program())
-            .args(fetch.get_args()),
-    )
-}
 
 #[test]
 #[ignore = "needs GNU time and 5 GB of disk"]

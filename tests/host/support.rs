@@ -2,6 +2,7 @@ use imprint_tests::{Fleet, Host, Run};
 use std::collections::BTreeMap;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
+use std::process::Command;
 
 pub type Snapshot = BTreeMap<String, String>;
 
@@ -138,6 +139,17 @@ pub fn with_mirror_down<T>(fleet: &Fleet, work: impl FnOnce() -> T) -> T {
     let result = work();
     std::fs::rename(away, fleet.mirror.path()).unwrap();
     result
+}
+
+/// Runs `fetch` under another program, such as `time`.
+pub fn under(wrapper: &[&str], host: &Host, args: &[&str]) -> Run {
+    let fetch = host.command(args);
+    Run::of(
+        Command::new(wrapper[0])
+            .args(&wrapper[1..])
+            .arg(fetch.get_program())
+            .args(fetch.get_args()),
+    )
 }
 
 pub fn with_fault(host: &Host, args: &[&str], fault: &str) -> Run {

@@ -8,6 +8,7 @@ mod history;
 mod keys;
 mod page;
 mod publishing;
+mod released;
 mod remote;
 mod rollout;
 mod secrets;

@@ -1,6 +1,8 @@
 //! A scratch site with its keys and mirror, and scratch hosts enrolled in it.
 
-use crate::{Run, Tree, binary};
+use crate::{Run, Tree, binary, repository};
+use imprint_format::checkin::Address;
+use imprint_format::token::Token;
 use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -42,6 +44,15 @@ impl Fleet {
             fleet.site.write(path, text);
         }
         fleet.imprint(&["keys", "new"]).ok();
+        fleet
+    }
+
+    /// What `archive` in `tests/vectors` holds: a site, its keys and its mirror, with more beside them.
+    pub fn stored(archive: &str) -> Self {
+        let fleet = Self::bare();
+        let mut tar = Command::new("tar");
+        tar.arg("-C").arg(fleet.scratch.path()).arg("-xpzf");
+        Run::of(tar.arg(repository().join("tests/vectors").join(archive))).ok();
         fleet
     }
 
@@ -124,6 +135,19 @@ impl Host {
     pub fn switch(&self) -> Run {
         self.fetch(&["switch"]).ok()
     }
+}
+
+/// A stored token that names another mirror, and another place for check-ins.
+pub fn redirected(token: &str, mirror: &str, checkins: &str) -> String {
+    let token = Token {
+        mirrors: vec![mirror.to_owned()],
+        checkin: Some(Address {
+            url: Some(checkins.to_owned()),
+            command: None,
+        }),
+        ..Token::parse(token).expect("a stored token opens")
+    };
+    token.encode()
 }
 
 /// Nothing of the caller's keys, proxies or colours reaches the binary.

@@ -6,8 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-# Tokens and host state hold the mirror's path, so it is a fixed and plain one.
-WORK = Path("/tmp/imprint-vectors")
+from scratch import WORK, binary, imprint, run, write
+
 DAY = 86_400
 ROLE = """packages: [nginx]
 files: {/etc/gone: {absent: true}, /etc/link: {link: motd}, /etc/key: {content: "${token}"}}
@@ -23,24 +23,8 @@ WEB_FILES = {
 BIG = "".join(str(digit) * 1_000_000 for digit in range(5))
 
 
-def run(program: str, *arguments: str | Path, stdin: str = "") -> str:
-    command = [Path(sys.argv[1]).resolve() / program, *arguments]
-    environment = {"HOME": str(WORK / "home"), "PATH": "/usr/bin:/bin"}
-    return subprocess.run(command, input=stdin, text=True, check=True, stdout=subprocess.PIPE, env=environment, cwd=WORK).stdout
-
-
-def imprint(*arguments: str, stdin: str = "") -> str:
-    return run("imprint", "-C", "site", "--key", "key", *arguments, stdin=stdin)
-
-
 def fetch(*arguments: str, stdin: str = "") -> str:
-    return run("fetch", "--root", "host", "--no-chroot", *arguments, stdin=stdin)
-
-
-def write(path: str, text: str) -> str:
-    (WORK / path).parent.mkdir(parents=True, exist_ok=True)
-    (WORK / path).write_text(text)
-    return text
+    return run(binary("fetch"), "--root", "host", "--no-chroot", *arguments, stdin=stdin)
 
 
 def enroll(name: str, host: str) -> str:
@@ -90,7 +74,8 @@ def main(out: Path) -> None:
     renewed = write("heads/renewed", (WORK / "mirror/head").read_text())
 
     title, statement, _ = second.splitlines(keepends=True)
-    now, expires = (json.loads(statement)[field] for field in ("created", "expires"))
+    now = json.loads(statement)["created"]
+    expires = json.loads(statement)["expires"]
     write("heads/unsigned", title + statement)
     write("heads/altered", second.replace(f'"expires":{expires}', f'"expires":{expires + 1}'))
     write("heads/other-fleet", second.replace('"vectors"', '"others"'))
@@ -116,6 +101,7 @@ def main(out: Path) -> None:
     rows = [json.dumps({"token": token, "head": head, "now": time, **outcome}, ensure_ascii=False) for token, head, time, outcome in cases]
     write("cases.json", "[\n" + ",\n".join(rows) + "\n]\n")
     subprocess.run(["tar", "-C", WORK / "host", "--numeric-owner", "-czf", WORK / "host.tar.gz", "."], check=True)
+    (WORK / "site.key").rename(WORK / "key")
     shutil.copytree(WORK, out, ignore=lambda folder, _: ["host", "home"] if Path(folder) == WORK else [])
     shutil.rmtree(WORK)
 
