@@ -3,7 +3,7 @@ use serde_json::json;
 
 use crate::{Files, show, tree};
 
-pub const AVIARY: Files = &[
+pub const EXAMPLE: Files = &[
     (
         "roles.yml",
         "# Who does what\nDNS:\n- heron\n- wren\nSQL:\n- heron\nWWW:\n- finch\n",
@@ -29,13 +29,11 @@ pub const AVIARY: Files = &[
 
 #[test]
 fn sudoers_is_built_through_four_layers() {
-    let fleet = Fleet::new(AVIARY);
+    let fleet = Fleet::new(EXAMPLE);
     fleet.build();
-    let (heron, wren, finch) = (
-        fleet.enroll("heron"),
-        fleet.enroll("wren"),
-        fleet.enroll("finch"),
-    );
+    let heron = fleet.enroll("heron");
+    let wren = fleet.enroll("wren");
+    let finch = fleet.enroll("finch");
     heron.root.write("etc/sudoers", "from the installer\n");
     finch.root.write("etc/sudoers", "from the installer\n");
     [&heron, &wren, &finch]
@@ -64,7 +62,7 @@ fn sudoers_is_built_through_four_layers() {
         .as_array()
         .unwrap()
         .iter()
-        .map(|it| it["layer"].as_str().unwrap())
+        .map(|source| source["layer"].as_str().unwrap())
         .collect();
     assert_eq!(
         layers,
@@ -80,7 +78,7 @@ fn sudoers_is_built_through_four_layers() {
 
 #[test]
 fn scripts_run_in_layer_order_and_roles_install_once() {
-    let fleet = Fleet::new(AVIARY);
+    let fleet = Fleet::new(EXAMPLE);
     let log = |layer: &str, hooks: &[&str]| {
         for hook in hooks {
             fleet.site.script(
@@ -118,7 +116,7 @@ fn scripts_run_in_layer_order_and_roles_install_once() {
 
 #[test]
 fn a_whole_beats_a_part_beside_it_and_a_file_needs_one_ending() {
-    let fleet = tree(AVIARY);
+    let fleet = tree(EXAMPLE);
     fleet
         .site
         .write("HOSTS/heron/root/etc/sudoers.whole", "only me\n");
@@ -139,7 +137,7 @@ fn a_whole_beats_a_part_beside_it_and_a_file_needs_one_ending() {
 
 #[test]
 fn a_short_name_must_mean_one_host() {
-    let fleet = tree(AVIARY);
+    let fleet = tree(EXAMPLE);
     fleet
         .site
         .write("facts/wren.qa.example.com.yml", "os: CentOS/4.2\n");
@@ -165,7 +163,7 @@ fn a_short_name_must_mean_one_host() {
 
 #[test]
 fn a_host_without_its_os_is_an_error() {
-    let fleet = tree(AVIARY);
+    let fleet = tree(EXAMPLE);
     fleet.site.write("facts/heron.qa.example.com.yml", "");
     fleet
         .imprint(&["show", "heron"])

@@ -122,7 +122,8 @@ fn role_folders_give_a_hierarchy_its_files() {
     );
     fleet.site.write("os/debian/root/etc/flavour", "apt\n");
     fleet.build();
-    let (web, db) = (fleet.enroll("web1"), fleet.enroll("db1"));
+    let web = fleet.enroll("web1");
+    let db = fleet.enroll("db1");
     web.switch();
     db.switch();
     assert_eq!(web.root.read("etc/motd"), "Debian in north-1a\n");

@@ -8,7 +8,7 @@ const LAYOUTS: [(Files, &str); 5] = [
     (reclass::SHOP, "all1"),
     (hiera::REGIONS, "web1"),
     (terraform::FARM, "sql1"),
-    (flacm::AVIARY, "heron"),
+    (flacm::EXAMPLE, "heron"),
     (tuttle::CLUSTER, "node6"),
 ];
 
@@ -37,7 +37,8 @@ fn outcome(fleet: &Fleet, host: &str) -> (String, impl PartialEq + std::fmt::Deb
 
 fn assert_no_difference(save: impl Fn(&Tree, &str, &str)) {
     for (files, host) in LAYOUTS {
-        let (clean, saved) = (tree(files), tree(files));
+        let clean = tree(files);
+        let saved = tree(files);
         files
             .iter()
             .for_each(|(path, text)| save(&saved.site, path, text));
@@ -104,7 +105,7 @@ fn empty_files_one_name_without_a_list_and_names_beyond_ascii() {
     ]);
     assert_eq!(show(&reclass, "größe")["roles"][0], "café");
 
-    let flacm = tree(flacm::AVIARY);
+    let flacm = tree(flacm::EXAMPLE);
     flacm.site.write("roles.yml", "DNS: HERON\nSQL:\n");
     assert_eq!(show(&flacm, "heron")["roles"], serde_json::json!(["DNS"]));
 

@@ -61,7 +61,8 @@ fn escaped_text_comes_through_a_reference_unchanged() {
     let texts: Vec<String> = (0..HOSTS)
         .map(|_| noise(&mut rng).replace('\\', "\\x"))
         .collect();
-    let (reclass, hiera) = (Fleet::bare(), Fleet::bare());
+    let reclass = Fleet::bare();
+    let hiera = Fleet::bare();
     hiera.site.write(
         "hiera.yaml",
         "{version: 5, hierarchy: [{name: own, path: '%{clientcert}.json', data_hash: json_data}]}",
@@ -133,7 +134,7 @@ fn a_damaged_file_gives_a_result_or_an_error_with_a_place() {
         reclass::SHOP,
         hiera::REGIONS,
         terraform::FARM,
-        flacm::AVIARY,
+        flacm::EXAMPLE,
         tuttle::CLUSTER,
     ] {
         let fleet = tree(files);

@@ -60,7 +60,8 @@ fn role_folders_give_an_inventory_its_files() {
         .site
         .write("common/root/etc/timezone.j2", "{{ timezone }}\n");
     fleet.build();
-    let (dev, live) = (fleet.enroll("all1"), fleet.enroll("front1"));
+    let dev = fleet.enroll("all1");
+    let live = fleet.enroll("front1");
     dev.switch();
     live.switch();
     assert_eq!(

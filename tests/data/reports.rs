@@ -34,12 +34,12 @@ pub const SITE: Files = &[
 
 /// `FILE:LINE` of each layer, with `!` before one that is overridden.
 fn places(explained: &Value) -> Vec<String> {
-    let place = |it: &Value| {
+    let place = |layer: &Value| {
         format!(
             "{}{}:{}",
-            if it["used"] == true { "" } else { "!" },
-            it["file"].as_str().unwrap(),
-            it["line"]
+            if layer["used"] == true { "" } else { "!" },
+            layer["file"].as_str().unwrap(),
+            layer["line"]
         )
     };
     explained["layers"]
@@ -93,7 +93,7 @@ fn show_gives_one_key_every_host_or_a_host_of_facts() {
             json!({"name": "web1.example.com", "value": 8080})
         ]
     );
-    let supposed = fleet
+    let unlisted = fleet
         .imprint(&[
             "show",
             "--fact",
@@ -104,7 +104,7 @@ fn show_gives_one_key_every_host_or_a_host_of_facts() {
         ])
         .ok()
         .json();
-    assert_eq!(supposed["roles"], json!(["monitor", "vlan", "base", "web"]));
+    assert_eq!(unlisted["roles"], json!(["monitor", "vlan", "base", "web"]));
     fleet.imprint(&["show"]).exits(2);
 }
 

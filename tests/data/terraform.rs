@@ -59,7 +59,7 @@ fn each_of_the_thirteen_files_overrides_those_before_it() {
         .as_array()
         .unwrap()
         .iter()
-        .map(|it| it["file"].as_str().unwrap())
+        .map(|source| source["file"].as_str().unwrap())
         .collect();
     assert_eq!(
         listed,

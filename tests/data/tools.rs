@@ -141,10 +141,8 @@ fn puppet_applies_the_classes_and_parameters() {
         "ssldir",
     ]
     .map(|name| format!("--{name}={}", fleet.scratch.as_str()));
-    let (code, script) = (
-        format!("--codedir={}/code", fleet.scratch.as_str()),
-        wrapper(&fleet, "puppet"),
-    );
+    let code = format!("--codedir={}/code", fleet.scratch.as_str());
+    let script = wrapper(&fleet, "puppet");
     let apply = [
         "puppet",
         "apply",

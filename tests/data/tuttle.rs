@@ -72,7 +72,7 @@ fn a_web_server_becomes_a_batch_server_leaves_and_is_wiped() {
     let crontabs = || {
         root.files()
             .into_keys()
-            .filter_map(|it| Some(it.strip_prefix("etc/cron.d/")?.to_owned()))
+            .filter_map(|path| Some(path.strip_prefix("etc/cron.d/")?.to_owned()))
             .collect::<Vec<_>>()
     };
     let become_ = |roles: &str| {
@@ -131,7 +131,7 @@ fn a_web_server_becomes_a_batch_server_leaves_and_is_wiped() {
             "etc/banner.live"
         ]
         .iter()
-        .all(|it| root.has(it))
+        .all(|path| root.has(path))
     );
 
     become_("role front\n  hosts node6\nrole wipeout\n  hosts node5\n");
@@ -142,7 +142,8 @@ fn a_web_server_becomes_a_batch_server_leaves_and_is_wiped() {
 fn environments_share_a_host_and_strays_are_removed() {
     let fleet = cluster("role front\n  hosts node6.example.com\nrole batch\n  hosts calc1\n");
     fleet.build();
-    let (shared, calc) = (fleet.enroll("node6"), fleet.enroll("calc1"));
+    let shared = fleet.enroll("node6");
+    let calc = fleet.enroll("calc1");
     for stray in [
         "etc/cron.d/live-old",
         "etc/cron.d/trial-old",
@@ -179,7 +180,8 @@ fn environments_share_a_host_and_strays_are_removed() {
 fn a_broken_environment_is_left_as_it_is_while_the_other_moves_on() {
     let fleet = cluster("role front\n  hosts node5 node6\n");
     fleet.build();
-    let (alone, shared) = (fleet.enroll("node5"), fleet.enroll("node6"));
+    let alone = fleet.enroll("node5");
+    let shared = fleet.enroll("node6");
     alone.switch();
     shared.switch();
     assign(&fleet, "rol front\n  hosts node5 node6\n");

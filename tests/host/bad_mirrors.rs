@@ -1,4 +1,4 @@
-use crate::server::{Mischief, Server, answer};
+use crate::server::{Interceptor, Server, answer};
 use crate::support::*;
 use imprint_tests::{Fleet, Host, Nginx, Run, Tree, free_port};
 use std::io::Write;
@@ -8,7 +8,7 @@ use std::time::Duration;
 const MOTD: &str = "roles/web/root/etc/motd";
 
 /// A host on the first release, with a second on offer over HTTP.
-fn behind() -> (Fleet, Server, Host) {
+fn host_with_update() -> (Fleet, Server, Host) {
     let (fleet, _) = site(&[(MOTD, "1")]);
     let server = Server::of(fleet.mirror.path());
     let host = fleet.enroll_with("web1", &["--mirror", &server.url]);
@@ -17,21 +17,22 @@ fn behind() -> (Fleet, Server, Host) {
     (fleet, server, host)
 }
 
-/// With the mischief done to `head`, and then to every object instead.
+/// Lets `interceptor` answer for `head`, and then for every object, and checks that the host is unharmed.
 fn is_refused(
     causes: [&str; 2],
-    mischief: impl Fn(&[u8], &mut std::net::TcpStream) -> bool + Send + Sync + 'static,
+    interceptor: impl Fn(&[u8], &mut std::net::TcpStream) -> bool + Send + Sync + 'static,
 ) {
-    let (_fleet, server, host) = behind();
-    let (before, mischief) = (snapshot(&host), Arc::new(mischief));
-    for (victim, cause) in ["/head", "/objects"]
+    let (_fleet, server, host) = host_with_update();
+    let before = snapshot(&host);
+    let interceptor = Arc::new(interceptor);
+    for (target, cause) in ["/head", "/objects"]
         .into_iter()
         .zip(causes)
         .filter(|(_, cause)| !cause.is_empty())
     {
-        let mischief = mischief.clone();
-        server.misbehave(Some(Arc::new(move |path, body, stream| {
-            path.starts_with(victim) && mischief(body, stream)
+        let interceptor = interceptor.clone();
+        server.intercept(Some(Arc::new(move |path, body, stream| {
+            path.starts_with(target) && interceptor(body, stream)
         })));
         server.take_requests();
         let run = host
@@ -42,7 +43,7 @@ fn is_refused(
         assert!(server.take_requests().len() <= 7);
         assert_eq!(snapshot(&host), before);
     }
-    server.misbehave(None);
+    server.intercept(None);
     host.switch().says("switched to generation 2");
 }
 
@@ -221,14 +222,14 @@ fn a_mirror_that_syncs_in_any_order_never_wedges_a_host() {
 
 #[test]
 fn a_passing_failure_is_retried_within_the_run() {
-    let (_fleet, server, host) = behind();
+    let (_fleet, server, host) = host_with_update();
     let failures = std::sync::atomic::AtomicUsize::new(0);
-    let twice: Mischief = Arc::new(move |path, _, stream| {
+    let twice: Interceptor = Arc::new(move |path, _, stream| {
         path != "/head"
             && failures.fetch_add(1, std::sync::atomic::Ordering::Relaxed) < 2
             && answer(stream, "404 Not Found", b"")
     });
-    server.misbehave(Some(twice));
+    server.intercept(Some(twice));
     server.take_requests();
     host.switch();
     assert_eq!(
@@ -245,7 +246,7 @@ fn a_passing_failure_is_retried_within_the_run() {
 fn mirrors_are_tried_in_turn_and_their_passwords_are_not_shown() {
     let (fleet, _) = site(&[(MOTD, "1")]);
     let [partial, whole] = [(); 2].map(|()| Server::of(fleet.mirror.path()));
-    partial.misbehave(Some(Arc::new(|path, _, stream| {
+    partial.intercept(Some(Arc::new(|path, _, stream| {
         path != "/head" && answer(stream, "404 Not Found", b"")
     })));
     let dead = format!("http://user:hunter2@127.0.0.1:{}", free_port());
@@ -270,7 +271,7 @@ fn a_poll_with_nothing_new_is_one_request_and_a_small_change_needs_no_pack() {
     let bulk: String = std::iter::repeat_with(|| random.alphanumeric())
         .take(50_000)
         .collect();
-    let (fleet, server, host) = behind();
+    let (fleet, server, host) = host_with_update();
     publish(&fleet, &[("roles/web/root/etc/bulk", &bulk)]);
     host.switch();
     server.take_requests();

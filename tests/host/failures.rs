@@ -55,7 +55,8 @@ fn the_pause_before_a_retry_grows_to_a_bound_whatever_the_clock_does() {
         } else {
             365 * 86_400
         };
-        (failure["time"], failure["retry_at"]) = ((time + shift).into(), (retry_at + shift).into());
+        failure["time"] = (time + shift).into();
+        failure["retry_at"] = (retry_at + shift).into();
         host.root.write(path, state.to_string());
     }
     assert_eq!(pauses, [5, 10, 20, 40, 80, 160, 320, 360, 360]);

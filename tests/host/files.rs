@@ -23,7 +23,7 @@ fn parent_directories_get_the_right_mode_under_any_umask() {
     )
     .ok();
     assert_eq!(
-        ["opt", "opt/a/b", "opt/a/b/file", "by-script"].map(|it| host.root.mode(it)),
+        ["opt", "opt/a/b", "opt/a/b/file", "by-script"].map(|path| host.root.mode(path)),
         [0o755, 0o755, 0o644, 0o644]
     );
 }
@@ -132,7 +132,8 @@ fn a_part_goes_through_a_link_and_a_whole_file_replaces_one() {
     let before = snapshot(&host);
     host.switch();
     assert_eq!(
-        ["etc/rc.d/rc.local", "run/resolv.conf", "etc/resolv.conf"].map(|it| host.root.read(it)),
+        ["etc/rc.d/rc.local", "run/resolv.conf", "etc/resolv.conf"]
+            .map(|path| host.root.read(path)),
         ["own\nours\n", "own\n", "ours\n"]
     );
     host.fetch(&["rollback"]).ok();
@@ -178,7 +179,8 @@ fn logs_and_kept_files_outlive_their_role() {
     publish(&fleet, &[("hosts/web1.yml", "")]);
     host.switch();
     assert_eq!(
-        ["var/log/app/today.log", "etc/kept", "etc/app", "var/cache"].map(|it| host.root.has(it)),
+        ["var/log/app/today.log", "etc/kept", "etc/app", "var/cache"]
+            .map(|path| host.root.has(path)),
         [true, true, false, false]
     );
 }
@@ -295,7 +297,7 @@ fn big_binary_empty_and_oddly_named_files_arrive_whole() {
     host.switch();
     assert!(std::fs::read(host.root.join("srv/big")).unwrap() == big);
     assert_eq!(
-        ["srv/empty", "srv/ü b/-x", &long].map(|it| host.root.read(it)),
+        ["srv/empty", "srv/ü b/-x", &long].map(|path| host.root.read(path)),
         ["", "y", "long"]
     );
 }

@@ -48,23 +48,23 @@ fn the_very_first_switch_can_be_rolled_back() {
 
 #[test]
 fn rollbacks_undo_every_kind_of_change() {
-    let it = Upheaval::new();
-    it.host.switch();
-    assert_eq!(it.new["opt/becomes-file"], "file 644 file");
-    assert_eq!(it.new["opt/becomes-folder/inner"], "file 644 inner");
+    let releases = Upheaval::new();
+    releases.host.switch();
+    assert_eq!(releases.new["opt/becomes-file"], "file 644 file");
+    assert_eq!(releases.new["opt/becomes-folder/inner"], "file 644 inner");
     assert_eq!(
-        (&*it.new["etc/stock"], &*it.new["etc/hosts"]),
+        (&*releases.new["etc/stock"], &*releases.new["etc/hosts"]),
         ("file 644 stock", "file 644 own\ntwo\n")
     );
-    assert!(!it.new.contains_key("opt/gone"));
+    assert!(!releases.new.contains_key("opt/gone"));
     for (number, expected) in [
-        ("1", &it.old),
-        ("0", &it.original),
-        ("2", &it.new),
-        ("0", &it.original),
+        ("1", &releases.old),
+        ("0", &releases.original),
+        ("2", &releases.new),
+        ("0", &releases.original),
     ] {
-        it.host.fetch(&["rollback", number]).ok();
-        assert_eq!(snapshot(&it.host), *expected, "generation {number}");
+        releases.host.fetch(&["rollback", number]).ok();
+        assert_eq!(snapshot(&releases.host), *expected, "generation {number}");
     }
 }
 
@@ -154,29 +154,36 @@ fn new_settings_alone_make_no_generation_and_run_nothing() {
 
 #[test]
 fn a_dry_run_and_a_diff_tell_what_would_happen_and_do_none_of_it() {
-    let it = Upheaval::new();
-    it.host
+    let releases = Upheaval::new();
+    releases
+        .host
         .fetch(&["switch", "--dry-run"])
         .ok()
         .says("change /etc/version")
         .says("would run the post script of roles/web");
-    it.host
+    releases
+        .host
         .fetch(&["diff"])
         .ok()
         .says("-one")
         .says("+two")
         .says("directory 0755");
-    it.host
+    releases
+        .host
         .fetch(&["diff", "--local"])
         .ok()
         .says("no path would change");
-    it.host.fetch(&["diff", "0"]).ok().says("+stock");
-    it.host
+    releases.host.fetch(&["diff", "0"]).ok().says("+stock");
+    releases
+        .host
         .fetch(&["rollback", "--dry-run"])
         .ok()
         .says("would uninstall the role web");
-    assert_eq!((snapshot(&it.host), generation(&it.host)), (it.old, 1));
-    assert!(ran(&it.host).is_empty());
+    assert_eq!(
+        (snapshot(&releases.host), generation(&releases.host)),
+        (releases.old, 1)
+    );
+    assert!(ran(&releases.host).is_empty());
 }
 
 #[test]

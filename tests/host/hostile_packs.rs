@@ -17,12 +17,11 @@ use imprint_tests::{Fleet, Run};
 /// Offers a host one pack, in a bundle that names `bundle_host`, and expects a refusal.
 #[track_caller]
 fn is_refused(tar: &[u8], bundle_host: &str, cause: &str) {
-    let (fleet, signer) = (
-        Fleet::bare(),
-        SigningKey::from_seed(&Key::from_bytes([1; 32])),
-    );
+    let fleet = Fleet::bare();
+    let signer = SigningKey::from_seed(&Key::from_bytes([1; 32]));
     let sealer = Sealer::new("test", Key::from_bytes([2; 32]));
-    let (key, id) = (sealer.host_key("web1", 0), PackId::of(tar));
+    let key = sealer.host_key("web1", 0);
+    let id = PackId::of(tar);
     let (whole, pack) = sealer.seal_shared(Kind::Pack, compress(tar));
     let settings: Settings =
         serde_json::from_str(r#"{"poll_every": 1, "poll_splay": 1, "script_timeout": 9}"#).unwrap();
@@ -65,7 +64,8 @@ fn is_refused(tar: &[u8], bundle_host: &str, cause: &str) {
         &Signed::new(serde_json::from_value::<KeySet>(keys).unwrap()),
         1,
     );
-    let (keys, releases) = (trust.keys_link, [(1, release.link())].into());
+    let keys = trust.keys_link;
+    let releases = [(1, release.link())].into();
     let mut head = Signed::new(Head {
         fleet: "test".into(),
         serial: 1,

@@ -3,19 +3,21 @@
 use crate::support::*;
 use imprint_tests::Host;
 
-/// Runs `args` on copies of `start` with each fault, and has the next run, with the mirror down,
-/// end on one of `ends`: a snapshot, and what `post` must have noted if the files were changed to it.
+/// Runs `args` on copies of `start`, each with another fault, and then switches with the mirror down.
+/// The host must then match one of `ends`: a snapshot, and the last line that `post` must have noted.
 fn interrupt_everywhere(
-    it: &Upheaval,
+    releases: &Upheaval,
     start: &Host,
     args: &[&str],
     ends: &[(&Snapshot, Option<&str>)],
     then: impl Fn(&Host),
 ) {
-    let (stride, mut points) = (if is_thorough() { 1 } else { 13 }, 0);
+    let stride = if is_thorough() { 1 } else { 13 };
+    let mut points = 0;
     for (offset, kind) in ["kill", "enospc", "eio"].into_iter().enumerate() {
         for number in (1 + 4 * offset % stride..).step_by(stride) {
-            let (host, fault) = (copy_of(&it.fleet, start), format!("{kind}:{number}"));
+            let host = copy_of(&releases.fleet, start);
+            let fault = format!("{kind}:{number}");
             let hit = with_fault(&host, args, &fault);
             if !hit.stderr.contains("injected fault") {
                 assert!(
@@ -25,11 +27,9 @@ fn interrupt_everywhere(
                 );
                 break;
             }
-            let next = with_mirror_down(&it.fleet, || host.fetch(&["switch"]).fails());
-            let (found, context) = (
-                snapshot(&host),
-                format!("{fault}\n{}\n{}", hit.output(), next.output()),
-            );
+            let next = with_mirror_down(&releases.fleet, || host.fetch(&["switch"]).fails());
+            let found = snapshot(&host);
+            let context = format!("{fault}\n{}\n{}", hit.output(), next.output());
             let Some((_, owed)) = ends.iter().find(|(end, _)| **end == found) else {
                 panic!("a mixture after {context}{found:#?}")
             };
@@ -52,31 +52,31 @@ fn interrupt_everywhere(
 
 #[test]
 fn a_switch_ends_wholly_old_or_wholly_new() {
-    let it = Upheaval::new();
+    let releases = Upheaval::new();
     interrupt_everywhere(
-        &it,
-        &it.host,
+        &releases,
+        &releases.host,
         &["switch"],
-        &[(&it.old, None), (&it.new, Some("post two"))],
+        &[(&releases.old, None), (&releases.new, Some("post two"))],
         |host| {
             host.switch();
-            assert_eq!(snapshot(host), it.new);
+            assert_eq!(snapshot(host), releases.new);
             host.fetch(&["rollback", "0"]).ok();
-            assert_eq!(snapshot(host), it.original);
+            assert_eq!(snapshot(host), releases.original);
         },
     );
 }
 
 #[test]
 fn a_rollback_ends_wholly_old_or_wholly_new() {
-    let it = Upheaval::new();
-    it.host.switch();
-    ran(&it.host);
+    let releases = Upheaval::new();
+    releases.host.switch();
+    ran(&releases.host);
     interrupt_everywhere(
-        &it,
-        &it.host,
+        &releases,
+        &releases.host,
         &["rollback"],
-        &[(&it.new, None), (&it.old, Some("post one"))],
+        &[(&releases.new, None), (&releases.old, Some("post one"))],
         |host| {
             let before = snapshot(host);
             host.switch();
@@ -87,20 +87,21 @@ fn a_rollback_ends_wholly_old_or_wholly_new() {
 
 #[test]
 fn a_repair_is_finished_and_loses_no_edit() {
-    let it = Upheaval::new();
-    it.host.switch();
-    ran(&it.host);
-    it.host
+    let releases = Upheaval::new();
+    releases.host.switch();
+    ran(&releases.host);
+    releases
+        .host
         .root
         .write("etc/version", "an edit")
         .write("srv/app/stray", "a stray")
         .remove("opt")
         .chmod("srv/data", 0o777);
     interrupt_everywhere(
-        &it,
-        &it.host,
+        &releases,
+        &releases.host,
         &["switch"],
-        &[(&it.new, Some("post two"))],
+        &[(&releases.new, Some("post two"))],
         |host| {
             assert!(state_holds(host, "an edit") && state_holds(host, "a stray"));
         },
@@ -108,13 +109,13 @@ fn a_repair_is_finished_and_loses_no_edit() {
 }
 
 /// A copy of the host that was killed just after its last commit became certain.
-fn just_committed(it: &Upheaval) -> Host {
+fn just_committed(releases: &Upheaval) -> Host {
     let is_committed = |host: &Host| {
         let journal = std::fs::read_to_string(host.root.join("var/lib/imprint/journal.committed"));
         journal.is_ok_and(|journal| journal.contains("/etc/version"))
     };
     let killed_at = |number: usize| {
-        let host = copy_of(&it.fleet, &it.host);
+        let host = copy_of(&releases.fleet, &releases.host);
         assert_eq!(
             with_fault(&host, &["switch"], &format!("kill:{number}")).code,
             None
@@ -134,20 +135,20 @@ fn just_committed(it: &Upheaval) -> Host {
 
 #[test]
 fn a_recovery_can_itself_be_interrupted() {
-    let it = Upheaval::new();
+    let releases = Upheaval::new();
     interrupt_everywhere(
-        &it,
-        &just_committed(&it),
+        &releases,
+        &just_committed(&releases),
         &["recover"],
-        &[(&it.new, Some("post two"))],
+        &[(&releases.new, Some("post two"))],
         |_| (),
     );
 }
 
 #[test]
 fn what_was_written_between_a_crash_and_its_recovery_is_not_lost() {
-    let it = Upheaval::new();
-    let host = just_committed(&it);
+    let releases = Upheaval::new();
+    let host = just_committed(&releases);
     host.root
         .remove("opt/becomes-folder")
         .write("opt/becomes-folder/data", "a daemon's data");
@@ -168,14 +169,16 @@ fn what_was_written_between_a_crash_and_its_recovery_is_not_lost() {
 /// It needs no hooks, so it also runs on a release binary.
 #[test]
 fn a_kill_at_a_random_moment_ends_wholly_old_or_wholly_new() {
-    let it = Upheaval::new();
-    let (timed, started) = (copy_of(&it.fleet, &it.host), std::time::Instant::now());
+    let releases = Upheaval::new();
+    let timed = copy_of(&releases.fleet, &releases.host);
+    let started = std::time::Instant::now();
     timed.switch();
-    let (whole_run, mut random) = (started.elapsed(), fastrand::Rng::with_seed(1));
+    let whole_run = started.elapsed();
+    let mut random = fastrand::Rng::with_seed(1);
     let rounds = if is_thorough() { 300 } else { 10 };
     let mut killed = 0;
     for _ in 0..rounds {
-        let host = copy_of(&it.fleet, &it.host);
+        let host = copy_of(&releases.fleet, &releases.host);
         let silent = std::process::Stdio::null;
         let mut child = host
             .command(&["switch"])
@@ -186,10 +189,11 @@ fn a_kill_at_a_random_moment_ends_wholly_old_or_wholly_new() {
         std::thread::sleep(whole_run.mul_f64(random.f64()));
         child.kill().unwrap();
         killed += usize::from(child.wait().unwrap().code().is_none());
-        with_mirror_down(&it.fleet, || host.fetch(&["switch"]).fails());
+        with_mirror_down(&releases.fleet, || host.fetch(&["switch"]).fails());
         let found = snapshot(&host);
         assert!(
-            found == it.old || found == it.new && ran(&host).contains(&"post two".to_owned()),
+            found == releases.old
+                || found == releases.new && ran(&host).contains(&"post two".to_owned()),
             "{found:#?}"
         );
     }

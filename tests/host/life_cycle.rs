@@ -15,7 +15,7 @@ fn ship_fetcher(fleet: &Fleet, body: &str) {
 }
 
 /// A fetcher that says its name, and is otherwise the real one.
-fn working(name: &str) -> String {
+fn working_fetcher(name: &str) -> String {
     format!(
         "echo {name} >&2; exec '{}' \"$@\"",
         binary("fetch").display()
@@ -27,7 +27,7 @@ fn a_new_fetcher_runs_at_once_and_a_rollback_does_not_downgrade_it() {
     let (fleet, host) = site(&[(MOTD, "1")]);
     host.switch();
     fleet.site.write(MOTD, "2");
-    ship_fetcher(&fleet, &working("second-fetcher"));
+    ship_fetcher(&fleet, &working_fetcher("second-fetcher"));
     host.switch()
         .says("second-fetcher")
         .says("switched to generation 2");
@@ -36,7 +36,7 @@ fn a_new_fetcher_runs_at_once_and_a_rollback_does_not_downgrade_it() {
     host.fetch(&["a-newer-command"])
         .exits(2)
         .says("second-fetcher");
-    ship_fetcher(&fleet, &working("third-fetcher"));
+    ship_fetcher(&fleet, &working_fetcher("third-fetcher"));
     host.switch().says("third-fetcher");
     publish(&fleet, &[("imprint.yml", "name: test")]);
     host.switch();
@@ -46,7 +46,7 @@ fn a_new_fetcher_runs_at_once_and_a_rollback_does_not_downgrade_it() {
 #[test]
 fn a_broken_new_fetcher_leaves_the_old_one_working() {
     let (fleet, host) = site(&[(MOTD, "1")]);
-    ship_fetcher(&fleet, &working("good-fetcher"));
+    ship_fetcher(&fleet, &working_fetcher("good-fetcher"));
     host.switch();
     for broken in ["exit 1", "exit 0", "kill -SEGV $$"] {
         fleet.site.write(MOTD, broken);

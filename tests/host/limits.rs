@@ -10,7 +10,8 @@ use std::process::Command;
 fn a_gigabyte_file_is_switched_to_saved_and_restored_in_under_100_mb() {
     let (fleet, host) = site_with(&[("roles/web/root/srv/big", "")], |fleet| {
         let mut file = std::fs::File::create(fleet.site.join("roles/web/root/srv/big")).unwrap();
-        let (mut random, mut block) = (fastrand::Rng::with_seed(1), vec![0; 1 << 20]);
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut block = vec![0; 1 << 20];
         random.fill(&mut block);
         for number in 0..1024_u32 {
             block

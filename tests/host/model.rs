@@ -11,14 +11,14 @@ const ORIGINALS: [(&str, &str); 2] = [
 ];
 
 #[derive(Clone, Debug, PartialEq)]
-enum Thing {
+enum Declaration {
     File(String),
     Part(String),
     Link(String),
     Absent,
 }
 
-type Site = BTreeMap<&'static str, Thing>;
+type Site = BTreeMap<&'static str, Declaration>;
 
 struct Model {
     offered: Site,
@@ -54,13 +54,13 @@ impl Model {
             .iter()
             .map(|(path, text)| (path.to_string(), file(text)))
             .collect();
-        for (path, thing) in &self.generations[self.current].1 {
+        for (path, declaration) in &self.generations[self.current].1 {
             let own = expected.remove(*path).unwrap_or(file(""));
-            let what = match thing {
-                Thing::File(text) => file(text),
-                Thing::Part(text) => format!("{own}{text}\n"),
-                Thing::Link(target) => format!("link {target}"),
-                Thing::Absent => continue,
+            let what = match declaration {
+                Declaration::File(text) => file(text),
+                Declaration::Part(text) => format!("{own}{text}\n"),
+                Declaration::Link(target) => format!("link {target}"),
+                Declaration::Absent => continue,
             };
             expected.insert(path.to_string(), what);
             expected.extend(
@@ -77,11 +77,11 @@ impl Model {
 }
 
 fn yaml(site: &Site) -> String {
-    let declare = |(path, thing): (&&str, &Thing)| match thing {
-        Thing::File(text) => format!("/{path}: {{content: {text}}}"),
-        Thing::Part(text) => format!("/{path}: {{content: {text}, append: true}}"),
-        Thing::Link(target) => format!("/{path}: {{link: {target}}}"),
-        Thing::Absent => format!("/{path}: {{absent: true}}"),
+    let declare = |(path, declaration): (&&str, &Declaration)| match declaration {
+        Declaration::File(text) => format!("/{path}: {{content: {text}}}"),
+        Declaration::Part(text) => format!("/{path}: {{content: {text}, append: true}}"),
+        Declaration::Link(target) => format!("/{path}: {{link: {target}}}"),
+        Declaration::Absent => format!("/{path}: {{absent: true}}"),
     };
     format!(
         "files: {{{}}}",
@@ -90,27 +90,25 @@ fn yaml(site: &Site) -> String {
 }
 
 fn edit(site: &mut Site, random: &mut fastrand::Rng) {
-    let (path, text) = (
-        PATHS[random.usize(..PATHS.len())],
-        format!("v{}", random.u8(..3)),
-    );
+    let path = PATHS[random.usize(..PATHS.len())];
+    let text = format!("v{}", random.u8(..3));
     site.retain(|other, _| !other.starts_with(path) && !path.starts_with(other));
     let things = [
-        Thing::File(text.clone()),
-        Thing::File(text.clone()),
-        Thing::Part(text.clone()),
-        Thing::Link(text),
-        Thing::Absent,
+        Declaration::File(text.clone()),
+        Declaration::File(text.clone()),
+        Declaration::Part(text.clone()),
+        Declaration::Link(text),
+        Declaration::Absent,
     ];
     site.extend(
         things
             .into_iter()
             .nth(random.usize(..6))
-            .map(|thing| (path, thing)),
+            .map(|declaration| (path, declaration)),
     );
 }
 
-fn play(seed: u64, moves: usize) {
+fn run_sequence(seed: u64, moves: usize) {
     let (fleet, host) = site(&[("roles/web/init.yml", &yaml(&Site::new()))]);
     ORIGINALS
         .iter()
@@ -121,8 +119,9 @@ fn play(seed: u64, moves: usize) {
         current: 0,
         declined: Vec::new(),
     };
-    let (mut random, mut story, mut edits) =
-        (fastrand::Rng::with_seed(seed), Vec::new(), Vec::new());
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut story = Vec::new();
+    let mut edits = Vec::new();
     for turn in 0..moves {
         let kill = format!("kill:{}", random.usize(1..90));
         match random.u8(..8) {
@@ -146,7 +145,7 @@ fn play(seed: u64, moves: usize) {
                 let files = model.generations[model.current]
                     .1
                     .iter()
-                    .filter(|(_, thing)| matches!(thing, Thing::File(_)));
+                    .filter(|(_, declaration)| matches!(declaration, Declaration::File(_)));
                 let Some((path, _)) = random.choice(files.collect::<Vec<_>>()) else {
                     continue;
                 };
@@ -175,5 +174,5 @@ fn play(seed: u64, moves: usize) {
 #[test]
 fn the_host_always_holds_what_the_model_says() {
     let (seeds, moves) = if is_thorough() { (20, 50) } else { (2, 25) };
-    (0..seeds).for_each(|seed| play(seed, moves));
+    (0..seeds).for_each(|seed| run_sequence(seed, moves));
 }

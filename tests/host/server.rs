@@ -5,15 +5,15 @@ use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-/// Gets the path, the honest body and the connection. Returns whether it has answered.
-pub type Mischief = Arc<dyn Fn(&str, &[u8], &mut TcpStream) -> bool + Send + Sync>;
+/// Gets the path, the real body and the connection. Returns whether it has answered.
+pub type Interceptor = Arc<dyn Fn(&str, &[u8], &mut TcpStream) -> bool + Send + Sync>;
 
 /// Serves a folder, and takes PUTs into it.
 #[derive(Clone)]
 pub struct Server {
     pub url: String,
     folder: PathBuf,
-    mischief: Arc<Mutex<Option<Mischief>>>,
+    interceptor: Arc<Mutex<Option<Interceptor>>>,
     requests: Arc<Mutex<Vec<String>>>,
 }
 
@@ -33,7 +33,7 @@ impl Server {
         let server = Self {
             url,
             folder: folder.to_owned(),
-            mischief: Arc::default(),
+            interceptor: Arc::default(),
             requests: Arc::default(),
         };
         let shared = server.clone();
@@ -46,8 +46,8 @@ impl Server {
         server
     }
 
-    pub fn misbehave(&self, mischief: Option<Mischief>) {
-        *self.mischief.lock().unwrap() = mischief;
+    pub fn intercept(&self, interceptor: Option<Interceptor>) {
+        *self.interceptor.lock().unwrap() = interceptor;
     }
 
     /// `METHOD TARGET` of each request since the last call.
@@ -84,12 +84,10 @@ impl Server {
         });
         let mut sent = vec![0; length.unwrap_or(0)];
         reader.read_exact(&mut sent).ok()?;
-        let (body, mischief) = (
-            std::fs::read(&file).ok(),
-            self.mischief.lock().unwrap().clone(),
-        );
-        if mischief.is_some_and(|mischief| {
-            mischief(path, body.as_deref().unwrap_or_default(), &mut stream)
+        let body = std::fs::read(&file).ok();
+        let interceptor = self.interceptor.lock().unwrap().clone();
+        if interceptor.is_some_and(|interceptor| {
+            interceptor(path, body.as_deref().unwrap_or_default(), &mut stream)
         }) {
             return None;
         }

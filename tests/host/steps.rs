@@ -121,7 +121,8 @@ fn cluster(more: &str) -> (Fleet, Server, Host, Host) {
             &format!("name: test\ncheckin: {{url: '{}'}}", server.url),
         )],
     );
-    let (web, db) = (fleet.enroll("web1"), fleet.enroll("db1"));
+    let web = fleet.enroll("web1");
+    let db = fleet.enroll("db1");
     (fleet, server, web, db)
 }
 
@@ -197,7 +198,7 @@ fn a_host_that_switched_back_does_not_count_as_ready() {
 #[test]
 fn a_collector_that_fails_never_fails_a_switch() {
     let (_fleet, server, web, db) = cluster("");
-    server.misbehave(Some(Arc::new(|_, _, stream| {
+    server.intercept(Some(Arc::new(|_, _, stream| {
         answer(stream, "500 Broken", b"")
     })));
     db.switch().says("cannot check in");

@@ -17,47 +17,52 @@ fn with_the_disk_full_nothing_is_truncated_and_rollback_still_works() {
         &["/var/lib/imprint"],
         &["/srv/conf", "/var/lib/imprint"],
     ] {
-        let it = Machine::blank(&[(CONFIG, "one"), (OTHER, "one")]);
-        it.fleet
+        let machine = Machine::blank(&[(CONFIG, "one"), (OTHER, "one")]);
+        machine
+            .fleet
             .site
             .script("roles/web/scripts/post", "cat /srv/conf/app >/posted");
-        it.sh("for folder in /srv/conf /var/lib/imprint; do mkdir $folder; mount -t tmpfs -o size=4m,mode=700 tmpfs $folder; done").ok();
-        it.enroll("");
+        machine.sh("for folder in /srv/conf /var/lib/imprint; do mkdir $folder; mount -t tmpfs -o size=4m,mode=700 tmpfs $folder; done").ok();
+        machine.enroll("");
         for text in ["one", "two"] {
-            it.publish(&[(CONFIG, text), (OTHER, text)]);
-            it.switch();
+            machine.publish(&[(CONFIG, text), (OTHER, text)]);
+            machine.switch();
         }
-        it.publish(&[(CONFIG, "three"), (OTHER, "three")]);
-        full.iter().for_each(|folder| drop(it.sh(&fill(folder))));
+        machine.publish(&[(CONFIG, "three"), (OTHER, "three")]);
+        full.iter()
+            .for_each(|folder| drop(machine.sh(&fill(folder))));
         let look = "cat /srv/conf/app /etc/other /posted; find /etc /srv /var/lib/imprint -name '.imprint-*'";
-        it.sh("fetch switch").fails().says("No space left");
-        assert_eq!(it.ask(look), "twotwotwo");
-        full.iter().for_each(|folder| drop(it.sh(&fill(folder))));
-        it.sh("fetch rollback").ok();
-        assert_eq!(it.ask(look), "oneoneone");
-        it.sh("rm -f /srv/conf/filler /var/lib/imprint/filler; fetch switch")
+        machine.sh("fetch switch").fails().says("No space left");
+        assert_eq!(machine.ask(look), "twotwotwo");
+        full.iter()
+            .for_each(|folder| drop(machine.sh(&fill(folder))));
+        machine.sh("fetch rollback").ok();
+        assert_eq!(machine.ask(look), "oneoneone");
+        machine
+            .sh("rm -f /srv/conf/filler /var/lib/imprint/filler; fetch switch")
             .ok();
-        assert_eq!(it.ask(look), "threethreethree");
+        assert_eq!(machine.ask(look), "threethreethree");
     }
 }
 
 #[test]
 #[ignore = "needs root and the container's tree"]
 fn a_bind_mounted_file_is_rewritten_in_place_even_through_a_kill() {
-    let it = Machine::new(&[
+    let machine = Machine::new(&[
         ("roles/web/root/etc/hosts.part", "192.0.2.1 db\n"),
         (OTHER, "new"),
     ]);
-    it.sh("echo own >/run/hosts; echo old >/etc/other; touch /etc/hosts; mount --bind /run/hosts /etc/hosts").ok();
+    machine.sh("echo own >/run/hosts; echo old >/etc/other; touch /etc/hosts; mount --bind /run/hosts /etc/hosts").ok();
     let look = "echo $(cat /run/hosts /etc/other)";
     let each_kill = format!(
         "for n in $(seq 10 90); do IMPRINT_FAULT=kill:$n fetch switch --force >/dev/null 2>&1 || true
          fetch recover >/dev/null; {look}; fetch rollback 0 >/dev/null; done | sort -u"
     );
-    assert_eq!(it.ask(&each_kill), "own 192.0.2.1 db new\nown old");
-    assert_eq!(it.ask(look), "own old");
-    it.publish(&[(ROLE, "files: {/etc/hosts: {absent: true}}")]);
-    it.sh("fetch switch")
+    assert_eq!(machine.ask(&each_kill), "own 192.0.2.1 db new\nown old");
+    assert_eq!(machine.ask(look), "own old");
+    machine.publish(&[(ROLE, "files: {/etc/hosts: {absent: true}}")]);
+    machine
+        .sh("fetch switch")
         .fails()
         .says("/etc/hosts is a mount point");
 }
@@ -65,17 +70,17 @@ fn a_bind_mounted_file_is_rewritten_in_place_even_through_a_kill() {
 #[test]
 #[ignore = "needs root and the container's tree"]
 fn a_replaced_file_keeps_its_acl_label_and_other_attributes() {
-    let it = Machine::new(&[(OTHER, "new")]);
+    let machine = Machine::new(&[(OTHER, "new")]);
     let label = "setfattr -n security.selinux -v system_u:object_r:etc_t:s0 /etc/other";
-    it.sh(&format!("echo old >/etc/other; chmod 600 /etc/other; setfacl -m u:bin:r /etc/other; setfattr -n trusted.note -v kept /etc/other; {label}")).ok();
+    machine.sh(&format!("echo old >/etc/other; chmod 600 /etc/other; setfacl -m u:bin:r /etc/other; setfattr -n trusted.note -v kept /etc/other; {label}")).ok();
     let look = "getfacl -p /etc/other; getfattr --absolute-names -dm- /etc/other";
-    let before = it.ask(look);
+    let before = machine.ask(look);
     assert!(before.contains("user:bin:r") && before.contains("etc_t"));
-    assert_eq!(it.ask(&format!("fetch switch >&2; {look}")), before);
-    it.fleet.site.remove(OTHER);
-    it.publish(&[(ROLE, "files: {/etc/other: {absent: true}}")]);
+    assert_eq!(machine.ask(&format!("fetch switch >&2; {look}")), before);
+    machine.fleet.site.remove(OTHER);
+    machine.publish(&[(ROLE, "files: {/etc/other: {absent: true}}")]);
     assert_eq!(
-        it.ask(&format!("fetch switch >&2; fetch rollback 0 >&2; {look}")),
+        machine.ask(&format!("fetch switch >&2; fetch rollback 0 >&2; {look}")),
         before
     );
 }
@@ -83,10 +88,11 @@ fn a_replaced_file_keeps_its_acl_label_and_other_attributes() {
 #[test]
 #[ignore = "needs root and the container's tree"]
 fn a_read_only_or_immutable_target_leaves_everything_as_it_was() {
-    let it = Machine::new(&[(CONFIG, "one"), (OTHER, "one")]);
-    it.sh("mkdir /srv/conf; mount -t tmpfs tmpfs /srv/conf; fetch switch")
+    let machine = Machine::new(&[(CONFIG, "one"), (OTHER, "one")]);
+    machine
+        .sh("mkdir /srv/conf; mount -t tmpfs tmpfs /srv/conf; fetch switch")
         .ok();
-    it.publish(&[(CONFIG, "two"), (OTHER, "two")]);
+    machine.publish(&[(CONFIG, "two"), (OTHER, "two")]);
     let look = "cat /srv/conf/app /etc/other; ls -A /srv/conf /etc | grep -c imprint- || true";
     for (block, cause, unblock) in [
         (
@@ -105,32 +111,34 @@ fn a_read_only_or_immutable_target_leaves_everything_as_it_was() {
             "chattr -i /srv/conf",
         ),
     ] {
-        it.sh(block).ok();
-        it.sh("fetch switch").fails().says(cause);
-        assert_eq!(it.ask(look), "oneone0");
-        it.sh(unblock).ok();
+        machine.sh(block).ok();
+        machine.sh("fetch switch").fails().says(cause);
+        assert_eq!(machine.ask(look), "oneone0");
+        machine.sh(unblock).ok();
     }
-    assert_eq!(it.ask(&format!("fetch switch >&2; {look}")), "twotwo0");
+    assert_eq!(machine.ask(&format!("fetch switch >&2; {look}")), "twotwo0");
 }
 
 #[test]
 #[ignore = "needs root and the container's tree"]
 fn without_root_files_belong_to_the_caller_and_validators_still_guard() {
     let role = "files: {/etc/other: {owner: bin, validate: '! grep bad \"$IMPRINT_ROOT/etc/other\"'}}\nusers: [alice]\npackages: [hello]";
-    let it = Machine::blank(&[(ROLE, role), (OTHER, "good")]);
-    it.enroll("--root /srv/own");
+    let machine = Machine::blank(&[(ROLE, role), (OTHER, "good")]);
+    machine.enroll("--root /srv/own");
     let switch =
         "setpriv --reuid nobody --regid nogroup --clear-groups fetch --root /srv/own switch";
-    it.sh(&format!("chown -R nobody: /srv/own; {switch}"))
+    machine
+        .sh(&format!("chown -R nobody: /srv/own; {switch}"))
         .fails()
         .says("--no-chroot");
-    it.sh(&format!("{switch} --no-chroot")).ok();
-    it.publish(&[(OTHER, "bad")]);
-    it.sh(&format!("{switch} --no-chroot"))
+    machine.sh(&format!("{switch} --no-chroot")).ok();
+    machine.publish(&[(OTHER, "bad")]);
+    machine
+        .sh(&format!("{switch} --no-chroot"))
         .fails()
         .says("validator");
     assert_eq!(
-        it.ask("stat -c %U /srv/own/etc/other; cat /srv/own/etc/other"),
+        machine.ask("stat -c %U /srv/own/etc/other; cat /srv/own/etc/other"),
         "nobody\ngood"
     );
 }

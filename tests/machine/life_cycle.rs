@@ -7,22 +7,24 @@ const IMPRINT: &str = "imprint -C /shared/site --key /shared/site.key";
 #[test]
 #[ignore = "needs root and the container's tree"]
 fn bootstrap_and_poke_work_over_a_real_sshd() {
-    let it = Machine::blank(&[
+    let machine = Machine::blank(&[
         (MOTD, "one"),
         ("imprint.yml", "name: test\npoll: {every: 9h, splay: 9h}"),
     ]);
     let config = "Host web1\\n HostName 127.0.0.1\\n StrictHostKeyChecking no\\n";
-    it.sh(&format!("ssh-keygen -qN '' -t ed25519 -f ~/.ssh/id_ed25519; cd ~/.ssh; cp *.pub authorized_keys; printf '{config}' >config")).ok();
-    it.sh(&format!(
-        "{IMPRINT} bootstrap web1 --mirror /shared/mirror --fetch /opt/built/fetch"
-    ))
-    .ok();
+    machine.sh(&format!("ssh-keygen -qN '' -t ed25519 -f ~/.ssh/id_ed25519; cd ~/.ssh; cp *.pub authorized_keys; printf '{config}' >config")).ok();
+    machine
+        .sh(&format!(
+            "{IMPRINT} bootstrap web1 --mirror /shared/mirror --fetch /opt/built/fetch"
+        ))
+        .ok();
     assert_eq!(
-        it.ask("cat /etc/motd; systemctl is-active imprint.timer; command -v fetch"),
+        machine.ask("cat /etc/motd; systemctl is-active imprint.timer; command -v fetch"),
         "oneactive\n/usr/local/sbin/fetch"
     );
-    it.publish(&[(MOTD, "two")]);
-    it.sh(&format!("{IMPRINT} poke web1"))
+    machine.publish(&[(MOTD, "two")]);
+    machine
+        .sh(&format!("{IMPRINT} poke web1"))
         .ok()
         .says("switched to generation 2");
 }
@@ -30,40 +32,44 @@ fn bootstrap_and_poke_work_over_a_real_sshd() {
 #[test]
 #[ignore = "needs root and the container's tree"]
 fn the_bootstrap_script_retries_until_the_download_matches_its_hash() {
-    let it = Machine::blank(&[(MOTD, "one")]);
-    let token = it
+    let machine = Machine::blank(&[(MOTD, "one")]);
+    let token = machine
         .fleet
         .imprint(&["enroll", "web1", "--mirror", "/shared/mirror"])
         .ok()
         .stdout;
-    it.fleet
+    machine
+        .fleet
         .scratch
         .write("bootstrap.sh", include_str!("../../fetcher/bootstrap.sh"))
         .write("token", token)
         .write("download", "garbage");
     let run = "sh /shared/bootstrap.sh file:///shared/download $(sha256sum </opt/built/fetch | cut -c-64) </shared/token";
-    it.sh(&format!("IMPRINT_BOOTSTRAP_TRIES=2 {run}"))
+    machine
+        .sh(&format!("IMPRINT_BOOTSTRAP_TRIES=2 {run}"))
         .fails()
         .says("did not give");
-    assert_eq!(it.ask("ls -A /usr/local/sbin"), "");
-    it.sh(&format!(
-        "(sleep 1; cp /opt/built/fetch /shared/download) & {run}"
-    ))
-    .ok()
-    .says("did not give");
-    assert_eq!(it.ask("cat /etc/motd"), "one");
+    assert_eq!(machine.ask("ls -A /usr/local/sbin"), "");
+    machine
+        .sh(&format!(
+            "(sleep 1; cp /opt/built/fetch /shared/download) & {run}"
+        ))
+        .ok()
+        .says("did not give");
+    assert_eq!(machine.ask("cat /etc/motd"), "one");
 }
 
 #[test]
 #[ignore = "needs root and the container's tree"]
 fn the_timer_switches_upgrades_and_puts_itself_back() {
-    let it = Machine::new(&[(MOTD, "one"), ("imprint.yml", SETTINGS)]);
-    it.sh("fetch switch; fetch install; systemd-analyze verify imprint.timer imprint.service imprint-recover.service")
+    let machine = Machine::new(&[(MOTD, "one"), ("imprint.yml", SETTINGS)]);
+    machine.sh("fetch switch; fetch install; systemd-analyze verify imprint.timer imprint.service imprint-recover.service")
         .ok();
-    it.publish(&[(MOTD, "two")]);
-    it.container.eventually("grep two /etc/motd");
-    it.sh("rm /etc/systemd/system/*.wants/imprint*").ok();
-    it.container
+    machine.publish(&[(MOTD, "two")]);
+    machine.container.eventually("grep two /etc/motd");
+    machine.sh("rm /etc/systemd/system/*.wants/imprint*").ok();
+    machine
+        .container
         .eventually("systemctl is-enabled imprint.timer && systemctl is-enabled imprint-recover");
 
     let settings = format!(
@@ -71,38 +77,48 @@ fn the_timer_switches_upgrades_and_puts_itself_back() {
         std::env::consts::ARCH
     );
     let real = std::fs::read(imprint_tests::binary("fetch")).unwrap();
-    it.fleet.site.write("bin/fetch", &real[..real.len() / 9]);
-    it.publish(&[(MOTD, "three"), ("imprint.yml", &settings)]);
-    it.container
+    machine
+        .fleet
+        .site
+        .write("bin/fetch", &real[..real.len() / 9]);
+    machine.publish(&[(MOTD, "three"), ("imprint.yml", &settings)]);
+    machine
+        .container
         .eventually("grep three /etc/motd && fetch status | grep 'new fetcher does not work'");
-    it.fleet
+    machine
+        .fleet
         .site
         .write("bin/fetch", [&real[..], b"newer"].concat())
         .script(
             "roles/web/scripts/post",
             "tail -c 5 /proc/$PPID/exe >/ran-by",
         );
-    it.publish(&[]);
-    it.container
+    machine.publish(&[]);
+    machine
+        .container
         .eventually("grep newer /ran-by && fetch status | grep healthy");
 
-    it.sh("fetch rollback; sleep 3; fetch status")
+    machine
+        .sh("fetch rollback; sleep 3; fetch status")
         .ok()
         .says("rolled back");
-    it.sh("fetch install --remove; ! systemctl is-active imprint.timer")
+    machine
+        .sh("fetch install --remove; ! systemctl is-active imprint.timer")
         .ok();
 }
 
 #[test]
 #[ignore = "needs root and the container's tree"]
 fn a_script_that_stops_the_service_leaves_a_state_that_the_next_run_finishes() {
-    let it = Machine::new(&[("imprint.yml", SETTINGS)]);
-    it.sh("fetch switch; fetch install").ok();
-    it.fleet
+    let machine = Machine::new(&[("imprint.yml", SETTINGS)]);
+    machine.sh("fetch switch; fetch install").ok();
+    machine
+        .fleet
         .site
         .script("roles/web/scripts/post", "systemctl stop imprint.service");
-    it.publish(&[(ROLE, "steps: {last: {run: touch /finished}}")]);
-    it.container
+    machine.publish(&[(ROLE, "steps: {last: {run: touch /finished}}")]);
+    machine
+        .container
         .eventually("test -e /finished && fetch status | grep healthy");
 }
 
@@ -116,15 +132,15 @@ fn a_boot_finishes_an_interrupted_commit() {
             ("imprint.yml", "name: test\npoll: {every: 9h, splay: 9h}"),
         ]
     };
-    let mut it = Machine::new(&files("one"));
-    it.sh("fetch switch; fetch install").ok();
-    it.publish(&files("two"));
+    let mut machine = Machine::new(&files("one"));
+    machine.sh("fetch switch; fetch install").ok();
+    machine.publish(&files("two"));
     let halfway = "for n in $(seq 200); do IMPRINT_FAULT=kill:$n fetch switch --force || true
                    [ $(cat /etc/motd /srv/file) != twoone ] || exit 0; fetch rollback 1; done; exit 1";
-    it.sh(halfway).ok();
-    it.container.reboot();
+    machine.sh(halfway).ok();
+    machine.container.reboot();
     assert_eq!(
-        it.ask("cat /etc/motd /srv/file; systemctl show -P Result imprint-recover"),
+        machine.ask("cat /etc/motd /srv/file; systemctl show -P Result imprint-recover"),
         "twotwosuccess"
     );
 }

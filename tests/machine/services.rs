@@ -29,107 +29,115 @@ fn a_web_server_from_installation_to_removal_and_back() {
         (VHOST, &good),
         ("common/init.yml", "parameters: {port: 8080}"),
     ];
-    let it = Machine::new(&files);
-    it.switch();
+    let machine = Machine::new(&files);
+    machine.switch();
     assert_eq!(
-        it.ask("curl -fsS localhost:8080; systemctl is-enabled nginx"),
+        machine.ask("curl -fsS localhost:8080; systemctl is-enabled nginx"),
         "the shopenabled"
     );
     assert_eq!(
-        it.ask("journalctl -u nginx | grep -c Started"),
+        machine.ask("journalctl -u nginx | grep -c Started"),
         "1",
         "it started on its stock configuration"
     );
-    it.sh("test ! -e /usr/sbin/policy-rc.d").ok();
-    assert_eq!(it.switch().output(), "generation 1 is up to date\n");
+    machine.sh("test ! -e /usr/sbin/policy-rc.d").ok();
+    assert_eq!(machine.switch().output(), "generation 1 is up to date\n");
 
-    let master = it.ask("cat /run/nginx.pid");
-    it.publish(&[("common/init.yml", "parameters: {port: 8081}")]);
-    it.switch().says("to reload").never_says("packages");
+    let master = machine.ask("cat /run/nginx.pid");
+    machine.publish(&[("common/init.yml", "parameters: {port: 8081}")]);
+    machine.switch().says("to reload").never_says("packages");
     assert_eq!(
-        it.ask("curl -fsS localhost:8081; cat /run/nginx.pid"),
+        machine.ask("curl -fsS localhost:8081; cat /run/nginx.pid"),
         format!("the shop{master}")
     );
 
-    it.publish(&[("roles/web/root/etc/nginx/conf.d/new.conf", "nonsense;")]);
-    it.sh("fetch switch")
+    machine.publish(&[("roles/web/root/etc/nginx/conf.d/new.conf", "nonsense;")]);
+    machine
+        .sh("fetch switch")
         .fails()
         .says("unknown directive \"nonsense\" in /etc/nginx/conf.d/new.conf")
         .never_says("reload");
     assert_eq!(
-        it.ask("ls -A /etc/nginx/conf.d; grep -c conf.d /proc/1/mounts || true"),
+        machine.ask("ls -A /etc/nginx/conf.d; grep -c conf.d /proc/1/mounts || true"),
         "shop.conf\n0"
     );
 
-    it.fleet
+    machine
+        .fleet
         .site
         .remove("roles/web/root/etc/nginx/conf.d/new.conf");
-    it.publish(&[(VHOST, &vhost("return 500;"))]);
-    it.sh("fetch switch")
+    machine.publish(&[(VHOST, &vhost("return 500;"))]);
+    machine
+        .sh("fetch switch")
         .fails()
         .says("the check web/http failed")
         .says("switching back");
-    it.container.eventually("curl -fsS localhost:8081");
+    machine.container.eventually("curl -fsS localhost:8081");
 
-    it.publish(&[(VHOST, &good)]);
-    it.sh("systemctl stop nginx; fetch switch; curl -fsS localhost:8081")
+    machine.publish(&[(VHOST, &good)]);
+    machine
+        .sh("systemctl stop nginx; fetch switch; curl -fsS localhost:8081")
         .ok()
         .says("to start");
 
-    it.publish(&[("hosts/web1.yml", "")]);
-    it.switch();
+    machine.publish(&[("hosts/web1.yml", "")]);
+    machine.switch();
     assert_eq!(
-        it.ask("systemctl is-active nginx || systemctl is-enabled nginx || true"),
+        machine.ask("systemctl is-active nginx || systemctl is-enabled nginx || true"),
         "inactive\ndisabled"
     );
-    it.sh(
+    machine.sh(
         "test -s /var/log/shop/access.log; test -L /etc/nginx/sites-enabled/default; grep gzip /etc/nginx/nginx.conf",
     )
     .ok();
 
     assert_eq!(
-        it.ask("rm -r /shared/mirror; fetch rollback >&2; curl -fsS localhost:8081"),
+        machine.ask("rm -r /shared/mirror; fetch rollback >&2; curl -fsS localhost:8081"),
         "the shop"
     );
-    it.sh("fetch rollback").ok().says("to reload");
-    it.container.eventually("curl -fsS localhost:8080");
+    machine.sh("fetch rollback").ok().says("to reload");
+    machine.container.eventually("curl -fsS localhost:8080");
 }
 
 const UNIT: &str = "[Service]\nExecStartPre=/bin/test ! -e /broken\nExecStart=/bin/sleep {{ nap }}\n[Install]\nWantedBy=multi-user.target\n";
-const NAPPER: &str = "services: {napper: {unit: napper.service.j2, restart: [/etc/napper]}}";
+const SLEEPER: &str = "services: {sleeper: {unit: sleeper.service.j2, restart: [/etc/sleeper]}}";
 
-fn napper() -> Machine {
-    let it = Machine::new(&[
-        (ROLE, NAPPER),
-        ("roles/web/napper.service.j2", UNIT),
+fn machine_with_sleeper() -> Machine {
+    let machine = Machine::new(&[
+        (ROLE, SLEEPER),
+        ("roles/web/sleeper.service.j2", UNIT),
         ("common/init.yml", "parameters: {nap: 1000}"),
     ]);
-    it.switch();
-    it
+    machine.switch();
+    machine
 }
 
 #[test]
 #[ignore = "needs root and the container's tree"]
 fn a_unit_is_a_regular_file_that_can_be_disabled_and_enabled_again() {
-    let mut it = napper();
-    it.sh("systemctl disable napper; systemctl reenable napper; systemctl disable napper")
+    let mut machine = machine_with_sleeper();
+    machine
+        .sh("systemctl disable sleeper; systemctl reenable sleeper; systemctl disable sleeper")
         .ok();
     assert_eq!(
-        it.ask("stat -c %F /etc/systemd/system/napper.service"),
+        machine.ask("stat -c %F /etc/systemd/system/sleeper.service"),
         "regular file"
     );
-    it.publish(&[("common/init.yml", "parameters: {nap: 2000}")]);
-    it.switch().says("to enable").says("to restart");
-    it.sh("pgrep -fx '/bin/sleep 2000'; fetch hold why").ok();
-    it.container.reboot();
-    it.sh("systemctl is-active napper; fetch switch")
+    machine.publish(&[("common/init.yml", "parameters: {nap: 2000}")]);
+    machine.switch().says("to enable").says("to restart");
+    machine
+        .sh("pgrep -fx '/bin/sleep 2000'; fetch hold why")
+        .ok();
+    machine.container.reboot();
+    machine
+        .sh("systemctl is-active sleeper; fetch switch")
         .ok()
         .says("held");
 
-    it.publish(&[(ROLE, "")]);
-    it.sh("fetch resume; fetch switch").ok();
+    machine.publish(&[(ROLE, "")]);
+    machine.sh("fetch resume; fetch switch").ok();
     assert_eq!(
-        it.ask("find /etc/systemd -name 'napper*'; pgrep -x sleep || systemctl show -P LoadState napper"),
+        machine.ask("find /etc/systemd -name 'sleeper*'; pgrep -x sleep || systemctl show -P LoadState sleeper"),
         "not-found"
     );
 }
@@ -137,22 +145,26 @@ fn a_unit_is_a_regular_file_that_can_be_disabled_and_enabled_again() {
 #[test]
 #[ignore = "needs root and the container's tree"]
 fn a_restart_owed_by_a_failed_run_happens_on_the_next() {
-    let it = napper();
-    let pid = || it.ask("systemctl show -P MainPID napper");
+    let machine = machine_with_sleeper();
+    let pid = || machine.ask("systemctl show -P MainPID sleeper");
     let before = pid();
-    it.fleet.site.script(
+    machine.fleet.site.script(
         "roles/web/scripts/post",
         "[ -e /once ] || { touch /once; kill -9 $PPID; }",
     );
-    it.publish(&[("roles/web/root/etc/napper", "1")]);
-    assert_ne!(it.sh("fetch switch").code, Some(0));
+    machine.publish(&[("roles/web/root/etc/sleeper", "1")]);
+    assert_ne!(machine.sh("fetch switch").code, Some(0));
     assert_eq!(pid(), before);
-    it.switch().says("to restart");
+    machine.switch().says("to restart");
     assert_ne!(pid(), before);
 
-    it.publish(&[("roles/web/root/etc/napper", "2")]);
-    it.sh("touch /broken; fetch switch").exits(3).says("napper");
-    it.sh("rm /broken; fetch switch; systemctl is-active napper")
+    machine.publish(&[("roles/web/root/etc/sleeper", "2")]);
+    machine
+        .sh("touch /broken; fetch switch")
+        .exits(3)
+        .says("sleeper");
+    machine
+        .sh("rm /broken; fetch switch; systemctl is-active sleeper")
         .ok();
 }
 
@@ -161,12 +173,13 @@ fn a_restart_owed_by_a_failed_run_happens_on_the_next() {
 fn a_service_that_was_running_before_goes_back_to_how_it_was_found() {
     let role = "services: {ssh: {reload: [/etc/ssh/]}, cron: {state: stopped}}\n\
                 files: {/etc/ssh/sshd_config.d/port.conf: {content: Port 2222, validate: sshd -t}}";
-    let it = Machine::new(&[(ROLE, role)]);
-    it.switch();
-    it.container
+    let machine = Machine::new(&[(ROLE, role)]);
+    machine.switch();
+    machine
+        .container
         .eventually("ssh-keyscan -p 2222 127.0.0.1 | grep ssh- && ! systemctl is-active cron");
-    it.sh("fetch rollback").ok();
-    it.container
+    machine.sh("fetch rollback").ok();
+    machine.container
         .eventually("ssh-keyscan 127.0.0.1 | grep ssh- && systemctl is-active cron && systemctl is-enabled cron");
 }
 
@@ -194,17 +207,18 @@ fn an_init_script_works_under_systemd_and_without_it() {
         ("rm /sbin/init", without, "start reload restart stop"),
     ] {
         let role = "services: {old: {init: old.sh, reload: [/etc/old]}}";
-        let it = Machine::new(&[(ROLE, role), ("roles/web/old.sh", INIT_SCRIPT)]);
-        it.sh(&format!(
-            "{prepare}\n{switch}; {switch}; ls /etc/rc2.d/S*old /run/old"
-        ))
-        .ok();
+        let machine = Machine::new(&[(ROLE, role), ("roles/web/old.sh", INIT_SCRIPT)]);
+        machine
+            .sh(&format!(
+                "{prepare}\n{switch}; {switch}; ls /etc/rc2.d/S*old /run/old"
+            ))
+            .ok();
         for files in [("roles/web/root/etc/old", ""), ("hosts/web1.yml", "")] {
-            it.publish(&[files]);
-            it.sh(switch).ok();
+            machine.publish(&[files]);
+            machine.sh(switch).ok();
         }
         assert_eq!(
-            it.ask(
+            machine.ask(
                 "find /etc/init.d /etc/rc?.d /run/old -name '*old' 2>/dev/null || echo $(cat /told)"
             ),
             told
@@ -220,10 +234,10 @@ fn a_validator_sees_new_changed_and_removed_paths_together_and_leaves_no_trace()
         "files:\n  /top/new/a: {{content: a}}\n  /etc/debian_version: {{content: b}}\n  /etc/linked: {{link: debian_version}}\n  \
          /etc/issue: {{absent: true}}\n  /etc/default/c: {{content: c, validate: '{judge} && test -e /run/go'}}"
     );
-    let it = Machine::new(&[(ROLE, &role)]);
+    let machine = Machine::new(&[(ROLE, &role)]);
     let look = "cat /proc/1/mounts /etc/debian_version; ls -A / /etc";
-    let before = it.ask(look);
-    it.sh("fetch switch").fails().says("validator");
-    assert_eq!(it.ask(look), before);
-    it.sh("touch /run/go; fetch switch").ok();
+    let before = machine.ask(look);
+    machine.sh("fetch switch").fails().says("validator");
+    assert_eq!(machine.ask(look), before);
+    machine.sh("touch /run/go; fetch switch").ok();
 }

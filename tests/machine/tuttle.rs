@@ -38,28 +38,28 @@ fn a_service_starts_after_its_setup_and_stops_when_the_host_leaves() {
     ]);
     fleet.build();
     fleet.scratch.chmod("", 0o755);
-    let it = Machine {
+    let machine = Machine {
         container: Container::boot(fleet.scratch.path()),
         fleet,
     };
-    it.enroll("");
-    it.switch();
+    machine.enroll("");
+    machine.switch();
     assert_eq!(
-        it.ask("ls /etc/rc2.d/S*live.app /etc/cron.d/live-tick >/dev/null; cat /run/app"),
+        machine.ask("ls /etc/rc2.d/S*live.app /etc/cron.d/live-tick >/dev/null; cat /run/app"),
         "live"
     );
     assert_eq!(
-        it.ask("stat -c %U:%G:%a /srv/live /srv/live/prepare | uniq"),
+        machine.ask("stat -c %U:%G:%a /srv/live /srv/live/prepare | uniq"),
         "daemon:daemon:750"
     );
 
-    it.publish(&[("live/Roles.conf", &ROLES.replace("HOST", "web2"))]);
-    it.switch();
+    machine.publish(&[("live/Roles.conf", &ROLES.replace("HOST", "web2"))]);
+    machine.switch();
     assert_eq!(
-        it.ask(
+        machine.ask(
             "find /etc/init.d /etc/rc?.d /etc/cron.d /run -maxdepth 1 -name '*live*' -o -name app"
         ),
         ""
     );
-    assert_eq!(it.ask("cat /srv/live/prepared"), "live");
+    assert_eq!(machine.ask("cat /srv/live/prepared"), "live");
 }

@@ -46,7 +46,12 @@ fn checkins(hosts: usize) {
         let facts: std::collections::BTreeMap<_, _> = serde_json::from_value(facts).unwrap();
         reporters
             .iter()
-            .map(|reporter| reporter.seal(|it| (it.sequence, it.facts) = (sequence, facts.clone())))
+            .map(|reporter| {
+                reporter.seal(|report| {
+                    report.sequence = sequence;
+                    report.facts = facts.clone();
+                })
+            })
             .collect()
     };
 
@@ -106,7 +111,8 @@ fn history(hosts: usize) {
 
 /// Each host polls once and checks in once, every request on a new connection.
 fn load(server: &Server, reporters: &[Reporter], reports: &[Vec<u8>]) {
-    let (head, started) = (server.get("/head"), Instant::now());
+    let head = server.get("/head");
+    let started = Instant::now();
     let visit = |(reporter, report): (&Reporter, &Vec<u8>)| {
         let started = Instant::now();
         assert_eq!(server.get("/head"), head);
@@ -137,7 +143,8 @@ fn time(fleet: &Fleet, args: &[&str]) -> serde_json::Value {
     command
         .args(["--mirror", "mirror"])
         .stdout(File::create(fleet.scratch.join("output")).unwrap());
-    let (started, cpu) = (Instant::now(), cpu_of_children());
+    let started = Instant::now();
+    let cpu = cpu_of_children();
     assert!(command.status().unwrap().success());
     println!(
         "{}: {:.2?}, {:.2?} of CPU",

@@ -109,7 +109,8 @@ impl S3 {
     }
 
     fn headers(&self, path: &str) -> String {
-        let (mut socket, mut answer) = (TcpStream::connect(&self.address).unwrap(), String::new());
+        let mut socket = TcpStream::connect(&self.address).unwrap();
+        let mut answer = String::new();
         write!(
             socket,
             "HEAD /fleet/some/prefix/{path} HTTP/1.0\r\nHost: {}\r\n\r\n",
@@ -124,7 +125,8 @@ impl S3 {
 #[test]
 #[ignore = "needs seaweedfs and curl"]
 fn from_a_commit_through_a_bucket_to_a_host() {
-    let (s3, fleet) = (S3::start(), fleet_of(600));
+    let s3 = S3::start();
+    let fleet = fleet_of(600);
     let commit = fleet.commit("Start");
     Run::of(
         s3.command(&fleet, &["build"])
@@ -183,7 +185,8 @@ fn from_a_commit_through_a_bucket_to_a_host() {
 #[test]
 #[ignore = "needs seaweedfs and curl"]
 fn builds_and_gc_take_turns_in_a_bucket() {
-    let (s3, fleet) = (S3::start(), fleet_of(1));
+    let s3 = S3::start();
+    let fleet = fleet_of(1);
     let start = |name: &str, args: &[&str]| {
         let log = File::create(fleet.scratch.join(name)).unwrap();
         let process = Background::start(s3.command(&fleet, args).stdout(Stdio::null()).stderr(log));

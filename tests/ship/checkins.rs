@@ -9,7 +9,8 @@ fn serve_is_mirror_and_collector_before_and_across_builds() {
     let fleet = fleet_of(2);
     let server = Server::start(&fleet);
     assert_eq!([server.get("/head").0, server.get("/").0], [404, 200]);
-    let (mirror, checkins) = (server.url(""), server.url("/checkins"));
+    let mirror = server.url("");
+    let checkins = server.url("/checkins");
     let enroll = |name| fleet.enroll_with(name, &["--mirror", &mirror, "--checkin", &checkins]);
     let first = enroll("web1");
     fleet.build();
@@ -88,7 +89,8 @@ fn serve_ignores_and_counts_what_it_cannot_believe() {
         unreachable!()
     };
     let server = Server::start(&fleet);
-    let (old, new) = (one.seal(|_| ()), one.seal(failing("broken", 2)));
+    let old = one.seal(|_| ());
+    let new = one.seal(failing("broken", 2));
     assert_eq!(
         [server.put(&one.name, &old), server.put(&one.name, &new)],
         [204, 204]
@@ -223,7 +225,7 @@ fn each_state_is_told_apart() {
     fleet.build();
     for reporter in Reporter::all(&fleet)
         .iter()
-        .filter(|it| it.host != "never-seen")
+        .filter(|reporter| reporter.host != "never-seen")
     {
         reporter.leave(&fleet, |report| match &*reporter.host {
             "behind" => report.bundle = None,
@@ -285,10 +287,13 @@ fn equal_failures_are_grouped_and_a_hosts_text_stays_text() {
 fn machines_that_share_a_token_report_apart() {
     let fleet = fleet_of(1);
     fleet.build();
-    let (server, reporter) = (Server::start(&fleet), &Reporter::all(&fleet)[0]);
+    let server = Server::start(&fleet);
+    let reporter = &Reporter::all(&fleet)[0];
     let put = |instance: &str, outcome, age: u64| {
-        let report = reporter.seal(|it| {
-            (it.instance, it.outcome, it.time) = (instance.into(), outcome, now() - age)
+        let report = reporter.seal(|report| {
+            report.instance = instance.into();
+            report.outcome = outcome;
+            report.time = now() - age;
         });
         assert_eq!(server.put(&reporter.name, &report), 204);
         states(&fleet.status("checkins"))["web1"].to_owned()

@@ -125,7 +125,8 @@ fn age_head(fleet: &Fleet, days: u64) {
         .head
         .unverified()
         .clone();
-    (head.created, head.expires) = (head.created - days * 86_400, head.expires - days * 86_400);
+    head.created -= days * 86_400;
+    head.expires -= days * 86_400;
     let mut head = Signed::new(head);
     head.sign(&SigningKey::from_seed(&private_key(fleet, "signer")));
     fleet.mirror.write("head", head.to_string());

@@ -72,7 +72,8 @@ fn keys_come_from_the_configuration_folder_or_the_environment() {
 
 #[test]
 fn another_fleets_sealing_secret_publishes_nothing() {
-    let (fleet, other) = (fleet_of(1), fleet_of(1));
+    let fleet = fleet_of(1);
+    let other = fleet_of(1);
     let mixed = fleet.imprint(&["keys", "export", "signer"]).ok().stdout
         + &other.imprint(&["keys", "export", "sealing"]).ok().stdout;
     fleet.scratch.write("mixed.key", mixed);
@@ -123,7 +124,8 @@ fn a_host_that_slept_through_three_rotations_and_a_gc_catches_up() {
     fleet.build();
     let host = fleet.enroll("web1");
     host.switch();
-    let (old_key, old_public) = (fleet.scratch.read("site.key"), fleet.site.read("keys.yml"));
+    let old_key = fleet.scratch.read("site.key");
+    let old_public = fleet.site.read("keys.yml");
     for text in ["two", "three", "four"] {
         fleet.imprint(&["keys", "rotate"]).ok();
         fleet.publish_motd(text);
@@ -210,7 +212,8 @@ fn a_revoked_token_gets_nothing_from_a_revert_or_a_rebuilt_mirror() {
     let first = fleet.publish_motd("one");
     fleet.site.remove("hosts/web1");
     fleet.publish_motd("two");
-    let (stolen, other) = (fleet.enroll("web1"), fleet.enroll("web2"));
+    let stolen = fleet.enroll("web1");
+    let other = fleet.enroll("web2");
     stolen.switch();
 
     fleet
@@ -228,7 +231,8 @@ fn a_revoked_token_gets_nothing_from_a_revert_or_a_rebuilt_mirror() {
     assert_eq!(stolen.root.read("etc/motd"), "two\n");
 
     fleet.scratch.remove("mirror");
-    let (early, unused) = (fleet.enroll("web1"), fleet.blank_host());
+    let early = fleet.enroll("web1");
+    let unused = fleet.blank_host();
     let revoked = fleet.site.read("keys.yml");
     fleet
         .site
@@ -247,7 +251,8 @@ fn a_revoked_token_gets_nothing_from_a_revert_or_a_rebuilt_mirror() {
 #[test]
 fn an_epoch_stays_when_keys_yml_forgets_it() {
     let fleet = fleet_of(1);
-    let (before, stolen) = (fleet.site.read("keys.yml"), fleet.enroll("web1"));
+    let before = fleet.site.read("keys.yml");
+    let stolen = fleet.enroll("web1");
     fleet.imprint(&["revoke", "web1"]).ok().says("next build");
     fleet.build();
     fleet.site.write("keys.yml", before);

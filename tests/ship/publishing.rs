@@ -186,7 +186,8 @@ fn a_refresh_does_not_make_a_build_fail() {
 fn gc_waits_for_a_build_that_has_uploaded_but_not_published() {
     let fleet = fleet_of(1);
     fleet.build();
-    let (before, gate) = (objects(&fleet), File::open(fleet.mirror.path()).unwrap());
+    let before = objects(&fleet);
+    let gate = File::open(fleet.mirror.path()).unwrap();
     gate.lock().unwrap();
     fleet.site.write(MOTD, "two\n");
     let mut build = Background::start(
@@ -214,7 +215,9 @@ fn gc_waits_for_a_build_that_has_uploaded_but_not_published() {
 fn a_builder_killed_at_any_write_leaves_a_whole_release() {
     let fleet = fleet_of(2);
     fleet.build();
-    let (host, mut live, mut kills) = (fleet.enroll("web1"), "one".to_owned(), 0);
+    let host = fleet.enroll("web1");
+    let mut live = "one".to_owned();
+    let mut kills = 0;
     let calls = [
         "mkdir", "fchmod", "write", "rename", "renameat", "fsync", "flock",
     ];
@@ -316,10 +319,8 @@ fn a_commit_that_changed_no_host_still_shuts_out_older_ones() {
 fn an_export_is_applied_under_the_same_checks() {
     let fleet = fleet_of(40);
     let nowhere = ["--mirror", "nowhere"];
-    let (host, other) = (
-        fleet.enroll_with("web1", &nowhere),
-        fleet.enroll_with("web2", &nowhere),
-    );
+    let host = fleet.enroll_with("web1", &nowhere);
+    let other = fleet.enroll_with("web2", &nowhere);
     fleet.site.write(
         "hosts/web2/root/etc/big",
         Vec::from_iter((0..100_000).map(|_| fastrand::u8(..))),

@@ -6,19 +6,20 @@ use std::fs::File;
 const HEALTH: &str =
     r#"checks: {motd: {run: '! grep -q bad "$IMPRINT_ROOT/etc/motd"', retries: 0}}"#;
 
-struct Scene {
+struct RunningFleet {
     /// First, so that it stops before its folder is removed.
     server: Server,
     fleet: Fleet,
     hosts: Vec<Host>,
 }
 
-impl Scene {
+impl RunningFleet {
     /// The first `staging` hosts are in that environment. All have switched to the first release.
     fn new(hosts: usize, staging: usize, rollout: &str) -> Self {
         let fleet = fleet_of(hosts);
         let server = Server::start(&fleet);
-        let (mirror, checkins) = (server.url(""), server.url("/checkins"));
+        let mirror = server.url("");
+        let checkins = server.url("/checkins");
         fleet.site.write(
             "imprint.yml",
             format!("name: test\nmirror: ../mirror\ncheckin: {{url: {checkins:?}}}\nrollout: {rollout}\n"),
@@ -37,13 +38,13 @@ impl Scene {
             (1..=hosts)
                 .map(|number| fleet.enroll_with(&format!("web{number}"), &["--mirror", &mirror])),
         );
-        let scene = Self {
+        let running = Self {
             fleet,
             hosts,
             server,
         };
-        scene.poll();
-        scene
+        running.poll();
+        running
     }
 
     fn poll(&self) {
@@ -52,7 +53,7 @@ impl Scene {
             .for_each(|host| drop(host.fetch(&["switch"])));
     }
 
-    fn showing(&self, text: &str) -> usize {
+    fn hosts_with_motd(&self, text: &str) -> usize {
         self.hosts
             .iter()
             .filter(|host| host.root.read("etc/motd").trim() == text)
@@ -92,11 +93,11 @@ impl Scene {
 
 #[test]
 fn a_good_release_reaches_fifty_hosts_and_a_bad_one_only_the_first_wave() {
-    let scene = Scene::new(50, 3, r#"{waves: [staging, "10%", rest], max_failed: 0}"#);
-    let fleet = &scene.fleet;
+    let running = RunningFleet::new(50, 3, r#"{waves: [staging, "10%", rest], max_failed: 0}"#);
+    let fleet = &running.fleet;
     fleet.site.write(MOTD, "good\n");
-    scene.roll_out().ok().says("rolled out in 3 waves");
-    assert_eq!(scene.showing("good"), 50);
+    running.roll_out().ok().says("rolled out in 3 waves");
+    assert_eq!(running.hosts_with_motd("good"), 50);
     let sizes: Vec<_> = fleet
         .releases()
         .iter()
@@ -110,15 +111,15 @@ fn a_good_release_reaches_fifty_hosts_and_a_bad_one_only_the_first_wave() {
         .site
         .write(MOTD, "bad\n")
         .script("common/scripts/pre", r#"touch "$IMPRINT_ROOT/tried""#);
-    scene
+    running
         .roll_out()
         .fails()
         .says("wave 1 of 3 failed, and was reverted")
         .says("motd");
-    scene.poll();
-    assert_eq!(scene.showing("good"), 50);
-    assert!(scene.hosts[..3].iter().any(|host| host.root.has("tried")));
-    assert!(!scene.hosts[3..].iter().any(|host| host.root.has("tried")));
+    running.poll();
+    assert_eq!(running.hosts_with_motd("good"), 50);
+    assert!(running.hosts[..3].iter().any(|host| host.root.has("tried")));
+    assert!(!running.hosts[3..].iter().any(|host| host.root.has("tried")));
     assert!(
         states(&fleet.status("checkins"))
             .values()
@@ -131,79 +132,82 @@ fn a_good_release_reaches_fifty_hosts_and_a_bad_one_only_the_first_wave() {
 
 #[test]
 fn an_interrupted_rollout_resumes_and_a_build_does_not_overrun_it() {
-    let scene = Scene::new(4, 1, "{waves: [staging, 1]}");
-    let fleet = &scene.fleet;
+    let running = RunningFleet::new(4, 1, "{waves: [staging, 1]}");
+    let fleet = &running.fleet;
     fleet.site.write(MOTD, "two\n");
-    let rollout = scene.start();
-    scene.wait_for("wave 1 of 3");
-    scene.hosts[0].switch();
-    scene.wait_for("wave 2 of 3");
+    let rollout = running.start();
+    running.wait_for("wave 1 of 3");
+    running.hosts[0].switch();
+    running.wait_for("wave 2 of 3");
     drop(rollout);
 
     fleet.imprint(&["build"]).fails().says("wave 2 of 3");
     fleet.imprint(&["status"]).ok().says("wave 2 of 3");
     fleet.imprint(&["gc", "--keep", "1"]).ok();
-    scene.poll();
-    assert_eq!(scene.showing("two"), 2);
-    scene
+    running.poll();
+    assert_eq!(running.hosts_with_motd("two"), 2);
+    running
         .roll_out()
         .ok()
         .says("resuming the rollout at wave 2")
         .never_says("wave 1");
-    assert_eq!(scene.showing("two"), 4);
+    assert_eq!(running.hosts_with_motd("two"), 4);
     fleet.imprint(&["build"]).ok().says("nothing changed");
 
     fleet.imprint(&["revert"]).ok();
-    scene.poll();
-    assert_eq!(scene.showing("one"), 4);
+    running.poll();
+    assert_eq!(running.hosts_with_motd("one"), 4);
 }
 
 #[test]
 fn a_silent_wave_goes_no_further_and_a_new_commit_starts_over() {
-    let scene = Scene::new(3, 1, "{waves: [staging]}");
-    let fleet = &scene.fleet;
+    let running = RunningFleet::new(3, 1, "{waves: [staging]}");
+    let fleet = &running.fleet;
     fleet.site.write(MOTD, "bad\n");
     fleet
         .imprint(&["rollout", "--timeout", "1s"])
         .fails()
         .says("timed out waiting for web1");
     fleet.site.write("hosts/web3/root/etc/own", "");
-    scene
+    running
         .roll_out()
         .fails()
         .says("starts over")
         .says("wave 1 of 2 failed");
-    assert!(!scene.hosts[2].root.has("etc/own"));
+    assert!(!running.hosts[2].root.has("etc/own"));
 
     fleet.site.write(MOTD, "two\n");
     fleet
         .imprint(&["rollout", "--wave", "stagng"])
         .fails()
         .says("did you mean `staging`");
-    scene.hosts[0].fetch(&["hold"]).ok();
-    scene.poll();
+    running.hosts[0].fetch(&["hold"]).ok();
+    running.poll();
     fleet
         .imprint(&["rollout", "--timeout", "1s"])
         .fails()
         .says("held");
     fleet.imprint(&["build", "--override-rollout"]).ok();
-    scene.poll();
-    assert_eq!(scene.showing("two"), 2);
+    running.poll();
+    assert_eq!(running.hosts_with_motd("two"), 2);
 }
 
 #[test]
 fn a_later_wave_that_fails_leaves_the_earlier_ones_and_max_failed_is_allowed_for() {
-    let scene = Scene::new(4, 1, "{waves: [staging], max_failed: 1}");
-    let fleet = &scene.fleet;
+    let running = RunningFleet::new(4, 1, "{waves: [staging], max_failed: 1}");
+    let fleet = &running.fleet;
     fleet
         .site
         .write(MOTD, "two\n")
         .write("hosts/web2/root/etc/motd", "bad\n")
         .write("hosts/web3/root/etc/motd", "bad\n");
-    scene.roll_out().fails().says("wave 2 of 2 failed");
-    scene.poll();
+    running.roll_out().fails().says("wave 2 of 2 failed");
+    running.poll();
     assert_eq!(
-        (scene.hosts[0].root.read("etc/motd"), scene.showing("one")),
+        (
+            running.hosts[0].root.read("etc/motd"),
+            running.hosts_with_motd("one")
+        ),
         ("two\n".into(), 3)
     );
 
@@ -212,14 +216,14 @@ fn a_later_wave_that_fails_leaves_the_earlier_ones_and_max_failed_is_allowed_for
         .write(MOTD, "three\n")
         .write("hosts/web2/root/etc/motd", "still bad\n")
         .remove("hosts/web3");
-    scene.roll_out().ok().says("web2: ");
-    assert_eq!(scene.showing("three"), 3);
+    running.roll_out().ok().says("web2: ");
+    assert_eq!(running.hosts_with_motd("three"), 3);
 }
 
 #[test]
 fn a_host_that_fails_while_the_wave_soaks_stops_it() {
-    let scene = Scene::new(2, 1, "{waves: [staging], soak: 1h}");
-    let fleet = &scene.fleet;
+    let running = RunningFleet::new(2, 1, "{waves: [staging], soak: 1h}");
+    let fleet = &running.fleet;
     fleet.site.write(MOTD, "two\n");
     fleet
         .imprint(&["rollout", "--checkins", "mistyped"])
@@ -227,25 +231,25 @@ fn a_host_that_fails_while_the_wave_soaks_stops_it() {
         .says("mistyped");
     assert_eq!(fleet.releases().len(), 1);
 
-    let mut rollout = scene.start();
-    scene.wait_for("wave 1 of 2");
-    scene.poll();
-    scene.wait_for("1 healthy");
+    let mut rollout = running.start();
+    running.wait_for("wave 1 of 2");
+    running.poll();
+    running.wait_for("1 healthy");
     let canary = &Reporter::all(fleet)[0];
     let relapse = canary.seal(|report| {
         report.bundle = None;
         failing("it fell over", 1)(report);
     });
-    assert_eq!(scene.server.put(&canary.name, &relapse), 204);
+    assert_eq!(running.server.put(&canary.name, &relapse), 204);
     assert_eq!(rollout.0.wait().unwrap().code(), Some(1));
-    scene.poll();
-    assert_eq!(scene.showing("one"), 2);
+    running.poll();
+    assert_eq!(running.hosts_with_motd("one"), 2);
 }
 
 #[test]
 fn each_wave_waits_for_a_second_signer() {
-    let scene = Scene::new(2, 1, "{waves: [staging]}");
-    let fleet = &scene.fleet;
+    let running = RunningFleet::new(2, 1, "{waves: [staging]}");
+    let fleet = &running.fleet;
     fleet
         .imprint(&["keys", "add", "signer", "second", "--to", "second.key"])
         .ok();
@@ -256,8 +260,8 @@ fn each_wave_waits_for_a_second_signer() {
         fleet.imprint(&["rollout"]).exits(3);
         fleet.imprint(&["gc", "--keep", "1"]).ok();
         fleet.with_key("second.key", &["sign"]).ok();
-        scene.poll();
-        assert_eq!(scene.showing("two"), reached);
+        running.poll();
+        assert_eq!(running.hosts_with_motd("two"), reached);
     }
     fleet.imprint(&["rollout"]).ok().says("nothing changed");
 }

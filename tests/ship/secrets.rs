@@ -55,10 +55,8 @@ fn a_secret_is_only_in_its_own_files_and_the_private_store() {
         "--checkin-command",
         r#"cat >"checkins/$IMPRINT_CHECKIN_NAME""#,
     ];
-    let (user, bystander) = (
-        fleet.enroll_with("web1", &options),
-        fleet.enroll_with("web2", &options),
-    );
+    let user = fleet.enroll_with("web1", &options);
+    let bystander = fleet.enroll_with("web2", &options);
     fleet.commit("Start");
     fleet.build().never_says(CANARY);
     user.fetch(&["switch", "--dry-run"]).ok().never_says(CANARY);

@@ -138,10 +138,8 @@ impl Reporter {
             .ok()
             .json();
         let reporter = |host: &serde_json::Value| {
-            let (name, id) = (
-                host["name"].as_str().unwrap(),
-                host["wanted"].as_str().unwrap().parse().ok(),
-            );
+            let name = host["name"].as_str().unwrap();
+            let id = host["wanted"].as_str().unwrap().parse().ok();
             let healthy = Report {
                 host: name.into(),
                 instance: "first".into(),
@@ -177,7 +175,7 @@ impl Reporter {
         report.seal("test", &self.key).unwrap()
     }
 
-    /// A changed report under the signature of the honest one, as whoever can read this host's reports could make.
+    /// A changed report under the signature of the real one, as whoever can read this host's reports could make.
     pub fn tamper(&self, change: impl FnOnce(&mut Report)) -> Vec<u8> {
         let key = CheckinReader::of(&self.key).key;
         let [honest, changed] = [self.seal(|_| ()), self.seal(change)].map(|sealed| {
@@ -202,7 +200,8 @@ impl Reporter {
 
 pub fn failing(error: &str, sequence: u64) -> impl FnOnce(&mut Report) {
     move |report| {
-        (report.outcome, report.error, report.sequence) =
-            (Outcome::Failed, Some(error.into()), sequence)
+        report.outcome = Outcome::Failed;
+        report.error = Some(error.into());
+        report.sequence = sequence;
     }
 }

@@ -124,20 +124,22 @@ fn a_master_waits_with_four_of_ten_workers_and_goes_ahead_with_eight() {
     }
     let _collector = Collector::start(&fleet);
     let master = fleet.enroll("master");
-    let start = |number: usize, healthy: bool| {
-        let worker = fleet.enroll(&format!("w{number}"));
-        worker
-            .root
-            .write(if healthy { "sound" } else { "faulty" }, "");
-        worker.fetch(&["switch"]).exits(if healthy { 0 } else { 1 });
-    };
-    (0..6).for_each(|number| start(number, number < 4));
+    let worker = |number: usize| fleet.enroll(&format!("w{number}"));
+    for healthy in (0..4).map(worker) {
+        healthy.switch();
+    }
+    for faulty in (4..6).map(worker) {
+        faulty.root.write("faulty", "");
+        faulty.fetch(&["switch"]).fails();
+    }
     master.switch();
     assert_eq!(
         (master.root.has("formatted"), state(&fleet, "master")),
         (false, "pending".into())
     );
-    (6..10).for_each(|number| start(number, true));
+    for healthy in (6..10).map(worker) {
+        healthy.switch();
+    }
     master.switch();
     assert_eq!(
         (master.root.has("formatted"), state(&fleet, "master")),
@@ -209,7 +211,8 @@ fn waits_that_could_never_end_are_build_errors() {
         "imprint.yml",
         "name: test\ncheckin: {url: 'http://127.0.0.1:1'}",
     );
-    let (a, b) = (("hosts/a.yml", "roles: a"), ("hosts/b.yml", "roles: b"));
+    let a = ("hosts/a.yml", "roles: a");
+    let b = ("hosts/b.yml", "roles: b");
     let waits = ("roles/a.yml", "steps: {go: {run: x, after: b/go}}");
     refused(&[a, b, waits, ("roles/b.yml", "steps: {go: {run: x}}")])
         .says("check-in address")

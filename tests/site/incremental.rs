@@ -18,7 +18,8 @@ const LAYERS: [&str; 9] = [
 ];
 
 fn edit(fleet: &Fleet, random: &mut Rng) {
-    let (layer, number) = (random.choice(LAYERS).unwrap(), random.u8(..4));
+    let layer = random.choice(LAYERS).unwrap();
+    let number = random.u8(..4);
     let toggle = |path: String, text: String| match fleet.site.has(&path) && number == 0 {
         true => fleet.site.remove(&path),
         false => fleet.site.write(&path, text),

@@ -58,7 +58,8 @@ fn no_content_path_or_host_name_is_in_the_mirror() {
 #[test]
 fn one_hosts_token_cannot_open_anothers_bundle() {
     let fleet = example();
-    let (web, db) = (token(&fleet, "web1"), token(&fleet, "db1"));
+    let web = token(&fleet, "web1");
+    let db = token(&fleet, "db1");
     let opened = OpenBundle::open(
         sealed_bundle(&fleet.mirror, &db),
         db.fleet(),
@@ -120,7 +121,8 @@ fn hosts_share_packs_and_get_only_what_they_use() {
         ("hosts/b/root/etc/replaced", "b"),
     ]);
     fleet.build();
-    let (a, b) = (bundle(&fleet, "a"), bundle(&fleet, "b"));
+    let a = bundle(&fleet, "a");
+    let b = bundle(&fleet, "b");
     assert_eq!(
         a.deliveries
             .keys()

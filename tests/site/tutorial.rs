@@ -36,7 +36,8 @@ fn the_tutorial_does_what_it_says() {
         .current_dir(home.site.path());
     let run = Run::of(shell.arg("-ec").arg(format!("exec 2>&1\n{script}"))).ok();
     let mut outputs = run.stdout.split("@@block");
-    let (mut output, mut checked) = (outputs.next().unwrap(), 0);
+    let mut output = outputs.next().unwrap();
+    let mut checked = 0;
     for (kind, text) in blocks {
         if kind == "sh" {
             output = outputs.next().unwrap();

@@ -22,10 +22,8 @@ impl Fleet {
     pub fn bare() -> Self {
         let folder = Arc::new(tempfile::tempdir().expect("a temporary folder"));
         let scratch = Tree::new(folder.path());
-        let (site, mirror) = (
-            Tree::new(scratch.join("site")),
-            Tree::new(scratch.join("mirror")),
-        );
+        let site = Tree::new(scratch.join("site"));
+        let mirror = Tree::new(scratch.join("mirror"));
         std::fs::create_dir(site.path()).expect("a scratch folder");
         Self {
             site,

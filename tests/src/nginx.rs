@@ -20,9 +20,10 @@ impl Nginx {
         let folder = tempfile::tempdir().expect("a temporary folder");
         let home = Tree::new(folder.path());
         make_certificate(&home);
-        let (http, https) = (free_port(), free_port());
+        let http = free_port();
+        let https = free_port();
         let temp_paths = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
-            .map(|it| format!("{it}_temp_path {it};"));
+            .map(|kind| format!("{kind}_temp_path {kind};"));
         home.write(
             "nginx.conf",
             format!(
@@ -48,10 +49,8 @@ impl Nginx {
             .args(["-p", home.as_str(), "-c", "nginx.conf", "-e", "stderr"])
             .spawn()
             .expect("nginx");
-        let (http_url, https_url) = (
-            format!("http://127.0.0.1:{http}"),
-            format!("https://localhost:{https}"),
-        );
+        let http_url = format!("http://127.0.0.1:{http}");
+        let https_url = format!("https://localhost:{https}");
         let server = Self {
             http: http_url,
             https: https_url,
