@@ -1,11 +1,13 @@
 """Full and incremental builds of fleets in which each host has 500 files."""
+
 import os
 import shutil
 from collections.abc import Iterator
-from pathlib import Path
+from functools import partial
 
 import data
-from measure import FETCH, Cost, Row, median, require, run, seconds, timed_row
+from measure import Benchmark, Cost, Row, Setup, lone_row, median, require, run, seconds, timed_row
+from reclass_fleet import write_inventory
 from sites import Site, fleet, host_file, host_name, write
 
 
@@ -19,7 +21,7 @@ def full_build(site: Site) -> Cost:
 
 def check_host(site: Site, number: int, rack: str) -> Cost:
     root = site.enroll(host_name(number))
-    cost = run(FETCH, "--root", root, "switch")
+    cost = run(site.setup.fetch, "--root", root, "switch")
     require(sum(1 for _ in root.glob("etc/**/*.conf")) == 500, "500 files on the host")
     text = (root / "etc/own0/t0.conf").read_text()
     require(f"= {host_name(number)}\n" in text and f"= {rack}\n" in text, "the host's own values")
@@ -38,28 +40,58 @@ def one_host_edit(site: Site, rack: int) -> tuple[Cost, int]:
     return cost, len(set(site.mirror.glob("objects/*/*")) - before)
 
 
-def rows(scratch: Path, quick: bool) -> Iterator[Row]:
-    for hosts in (10, 1000):
-        site = fleet(scratch / str(hosts), hosts)
-        yield Row(f"Build {hosts:,} hosts", seconds(median(full_build(site) for _ in range(3)).wall), goal="about 1 s" * (hosts == 1000))
-        yield Row(f"First switch of one of {hosts:,} hosts, from a folder", seconds(median(check_host(site, 3, "r3") for _ in range(3)).wall))
-    if quick:
-        return
-    site = fleet(scratch / "large", 10_000)
-    inventory = data.reclass_fleet(scratch, 1000) if data.SHARED.is_dir() else None
-    rounds = [(full_build(site), data.reclass_rs(inventory) if inventory else Cost()) for _ in range(3)]
-    full, peer = (median(side) for side in zip(*rounds))
+def small_fleet(hosts: int, goal: str, setup: Setup) -> Iterator[Row]:
+    site = fleet(setup, hosts)
+    yield lone_row(f"Build {hosts:,} hosts", median(full_build(site) for _ in range(3)).wall, goal)
+    first = median(check_host(site, 3, "r3") for _ in range(3))
+    yield lone_row(f"First switch of one of {hosts:,} hosts, from a folder", first.wall)
+
+
+def large_fleet(setup: Setup) -> Iterator[Row]:
+    site = fleet(setup, 10_000)
+    inventory = write_inventory(setup.scratch / "reclass", 1000) if setup.with_peers else None
+    builds: list[Cost] = []
+    resolutions: list[Cost] = []
+    for _ in range(3):
+        builds.append(full_build(site))
+        resolutions.append(data.reclass_rs(inventory) if inventory else Cost())
+    full = median(builds)
     check_host(site, 3, "r3")
-    if inventory:
-        yield timed_row("Build 10,000 hosts, CPU (the peer only resolves 1,000)", full.cpu, "reclass-rs", peer.cpu, "1x")
+    work = "Build 10,000 hosts, CPU (the peer only resolves 1,000)"
+    yield timed_row(work, full.cpu, "reclass-rs", median(resolutions).cpu, "1x")
     usage = f"{seconds(full.wall)}, {full.cpu / full.wall:.1f} cores, {full.mebibytes:.0f} MiB"
-    yield Row("Build 10,000 hosts", usage, goal="both cores, 200 MiB")
+    yield Row("Build 10,000 hosts", usage, goal="both cores, 200 MiB", times={"": full.wall})
+
     edits = [one_host_edit(site, rack) for rack in (101, 102, 103)]
-    edit, written = median(cost for cost, _ in edits), max(count for _, count in edits)
-    ours = f"{seconds(edit.wall)}, {written} objects"
-    yield Row("The same after a one-host edit", ours, f"the full build {seconds(full.wall)}", full.wall / edit.wall, "5x, 10 objects")
-    huge = fleet(scratch / "huge", 100_000)
-    cost = full_build(huge)
-    check_host(huge, 99_999, f"r{99_999 % 97}")
-    ours = f"{seconds(cost.wall)}, {cost.mebibytes:.0f} MiB"
-    yield Row("Build 100,000 hosts", ours, f"10,000 hosts {seconds(full.wall)}", cost.wall / full.wall, "at most 11x, 1 GiB")
+    edit = median(cost for cost, _ in edits)
+    written = max(count for _, count in edits)
+    yield Row(
+        "The same after a one-host edit",
+        f"{seconds(edit.wall)}, {written} objects",
+        theirs=f"the full build {seconds(full.wall)}",
+        ratio=full.wall / edit.wall,
+        goal="5x, 10 objects",
+        times={"": edit.wall},
+    )
+
+
+def huge_fleet(setup: Setup) -> Iterator[Row]:
+    site = fleet(setup, 100_000)
+    cost = full_build(site)
+    check_host(site, 99_999, f"r{99_999 % 97}")
+    usage = f"{seconds(cost.wall)}, {cost.mebibytes:.0f} MiB"
+    row = Row("Build 100,000 hosts", usage, goal="at most 11x, 1 GiB", times={"": cost.wall})
+    if setup.with_peers:
+        smaller = fleet(setup, 10_000)
+        tenth = median(full_build(smaller) for _ in range(3))
+        row.theirs = f"10,000 hosts {seconds(tenth.wall)}"
+        row.ratio = cost.wall / tenth.wall
+    yield row
+
+
+BENCHMARKS = [
+    Benchmark("build/10", partial(small_fleet, 10, "")),
+    Benchmark("build/1000", partial(small_fleet, 1000, "about 1 s")),
+    Benchmark("build/10000", large_fleet, is_large=True),
+    Benchmark("build/100000", huge_fleet, is_large=True),
+]

@@ -1,4 +1,5 @@
 """Web servers on loopback."""
+
 import functools
 import http.server
 import socket
@@ -14,11 +15,16 @@ class Nginx:
     def __init__(self, home: Path, root: Path) -> None:
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.address = free.getsockname()
-        self.url, self.log = f"http://127.0.0.1:{self.address[1]}", home / "access.log"
-        (home / "nginx.conf").write_text(f"""daemon off; master_process off; pid nginx.pid; events {{}}
+        self.url = f"http://127.0.0.1:{self.address[1]}"
+        self.log = home / "access.log"
+        (
+            home / "nginx.conf"
+        ).write_text(f"""daemon off; master_process off; pid nginx.pid; events {{}}
             http {{ log_format size '$body_bytes_sent'; access_log access.log size; sendfile on;
                     server {{ listen 127.0.0.1:{self.address[1]}; root {root}; }} }}""")
-        self.process = subprocess.Popen(["/usr/sbin/nginx", "-p", home, "-c", "nginx.conf", "-e", "/dev/null"])
+        self.process = subprocess.Popen(
+            ["/usr/sbin/nginx", "-p", home, "-c", "nginx.conf", "-e", "/dev/null"]
+        )
         while not (home / "nginx.pid").exists() and self.process.poll() is None:
             time.sleep(0.01)
 

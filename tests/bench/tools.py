@@ -3,10 +3,11 @@
 Each publishes to `served/NAME`, a link that `offer` points at one version or the other. The peers only
 swap a link on the host and check no signature; imprint verifies, and writes real files.
 """
+
 import shutil
 from pathlib import Path
 
-from measure import FETCH, Cost, Word, run
+from measure import Cost, Setup, Word, run
 from sites import one_host, write
 
 Version = dict[str, str]
@@ -15,14 +16,19 @@ Version = dict[str, str]
 class Tool:
     name: str
 
-    def __init__(self, scratch: Path, url: str, versions: list[Version]) -> None:
-        self.home, self.link, self.url = scratch / self.name, scratch / "served" / self.name, f"{url}/{self.name}"
+    def __init__(self, setup: Setup, url: str, versions: list[Version]) -> None:
+        self.setup = setup
+        self.home = setup.scratch / self.name
+        self.link = setup.scratch / "served" / self.name
+        self.url = f"{url}/{self.name}"
         self.home.mkdir()
         self.hosts = 0
         for number, files in enumerate(versions):
             for path, text in files.items():
                 write(self.home / f"tree{number}", path, text)
-            shutil.copytree(self.publish(number, files), self.home / f"version{number}", symlinks=True)
+            shutil.copytree(
+                self.publish(number, files), self.home / f"version{number}", symlinks=True
+            )
 
     def offer(self, version: int) -> None:
         self.link.unlink(missing_ok=True)
@@ -53,7 +59,7 @@ class Imprint(Tool):
 
     def publish(self, number: int, files: Version) -> Path:
         if number == 0:
-            self.site = one_host(self.home, files)
+            self.site = one_host(self.setup, files)
         for path, text in files.items():
             write(self.site.root, f"common/root/{path}", text)
         self.site.build()
@@ -63,13 +69,13 @@ class Imprint(Tool):
 
     def new_host(self) -> None:
         super().new_host()
-        run(FETCH, "--root", self.root, "enroll", stdin=self.token)
+        run(self.setup.fetch, "--root", self.root, "enroll", stdin=self.token)
 
     def switch(self) -> Cost:
-        return run(FETCH, "--root", self.root, "switch", memory=self.memory)
+        return run(self.setup.fetch, "--root", self.root, "switch", memory=self.memory)
 
     def rollback(self) -> Cost:
-        return run(FETCH, "--root", self.root, "rollback", memory=self.memory)
+        return run(self.setup.fetch, "--root", self.root, "rollback", memory=self.memory)
 
     def live(self) -> Path:
         return self.root
@@ -81,8 +87,21 @@ class Ostree(Tool):
     def publish(self, number: int, files: Version) -> Path:
         repository = self.home / "repository"
         run("ostree", "init", f"--repo={repository}", "--mode=archive")
-        run("ostree", "commit", f"--repo={repository}", "--branch=main", f"--tree=dir={self.home / f'tree{number}'}")
-        run("ostree", "static-delta", "generate", f"--repo={repository}", *(["--empty"] if number == 0 else []), "main")
+        run(
+            "ostree",
+            "commit",
+            f"--repo={repository}",
+            "--branch=main",
+            f"--tree=dir={self.home / f'tree{number}'}",
+        )
+        run(
+            "ostree",
+            "static-delta",
+            "generate",
+            f"--repo={repository}",
+            *(["--empty"] if number == 0 else []),
+            "main",
+        )
         run("ostree", "summary", f"--repo={repository}", "--update")
         return repository
 
@@ -105,7 +124,9 @@ class Ostree(Tool):
 
     def rollback(self) -> Cost:
         """As its deployments do, it checks the commit out again."""
-        return self.ostree("checkout", "-H", "origin:main^", self.root / "back") + run("ln", "-sfn", "back", self.live())
+        return self.ostree("checkout", "-H", "origin:main^", self.root / "back") + run(
+            "ln", "-sfn", "back", self.live()
+        )
 
 
 class Nix(Tool):
@@ -114,9 +135,25 @@ class Nix(Tool):
     def nix(self, *command: Word) -> Cost:
         # A store path holds the store's own, so every host has it at one place in turn.
         store = self.home / "nix"
-        options = f"substituters = {self.url}\nrequire-sigs = false\nsync-before-registering = true\nbuild-users-group =\nexperimental-features = nix-command"
-        folders = {"NIX_STORE_DIR": store / "store", "NIX_STATE_DIR": store / "var", "NIX_LOG_DIR": store / "log", "HOME": store, "NIX_CONF_DIR": store}
-        return run(*command, env={"NIX_CONFIG": options, "NIX_REMOTE": "local", **{name: str(path) for name, path in folders.items()}})
+        options = (
+            f"substituters = {self.url}\nrequire-sigs = false\nsync-before-registering = true\n"
+            "build-users-group =\nexperimental-features = nix-command"
+        )
+        folders = {
+            "NIX_STORE_DIR": store / "store",
+            "NIX_STATE_DIR": store / "var",
+            "NIX_LOG_DIR": store / "log",
+            "HOME": store,
+            "NIX_CONF_DIR": store,
+        }
+        return run(
+            *command,
+            env={
+                "NIX_CONFIG": options,
+                "NIX_REMOTE": "local",
+                **{name: str(path) for name, path in folders.items()},
+            },
+        )
 
     def publish(self, number: int, files: Version) -> Path:
         path = self.nix("nix-store", "--add", self.home / f"tree{number}").output.decode().strip()

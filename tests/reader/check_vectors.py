@@ -25,14 +25,20 @@ def outcome(folder: Path, case: Json, mirror: Path) -> Json:
 
 
 def patches_apply(first: Bundle, second: Bundle) -> bool:
-    bases = {pack: each["patch"]["from"] for pack, each in second.deliveries.items() if "patch" in each}
-    same = [second.pack(pack, first.pack(base)) == second.pack(pack) for pack, base in bases.items()]
+    bases = {
+        pack: each["patch"]["from"] for pack, each in second.deliveries.items() if "patch" in each
+    }
+    same = [
+        second.pack(pack, first.pack(base)) == second.pack(pack) for pack, base in bases.items()
+    ]
     return bool(same) and all(same)
 
 
 def flipped(folder: Path, case: Json, link: str) -> Json:
     with tempfile.TemporaryDirectory() as scratch:
-        mirror = shutil.copytree(folder / "mirror", Path(scratch, "mirror"), copy_function=shutil.copyfile)
+        mirror = shutil.copytree(
+            folder / "mirror", Path(scratch, "mirror"), copy_function=shutil.copyfile
+        )
         path = mirror / "objects" / link[:2] / link[2:64]
         data = bytearray(path.read_bytes())
         data[len(data) // 2] ^= 0xFF
@@ -41,7 +47,8 @@ def flipped(folder: Path, case: Json, link: str) -> Json:
 
 
 def main(folder: Path) -> int:
-    mirror, cases = folder / "mirror", json.loads((folder / "cases.json").read_bytes())
+    mirror = folder / "mirror"
+    cases = json.loads((folder / "cases.json").read_bytes())
     results: list[bool] = []
 
     def check(name: str, got: object, expected: object) -> None:
@@ -51,14 +58,22 @@ def main(folder: Path) -> int:
 
     for case in cases:
         expected = {field: case[field] for field in ("refused", "bundle", "files") if field in case}
-        check(f"token {case['token']}, head {case['head']} at {case['now']}", outcome(folder, case, mirror), expected)
+        check(
+            f"token {case['token']}, head {case['head']} at {case['now']}",
+            outcome(folder, case, mirror),
+            expected,
+        )
     good = {case["head"]: case for case in cases if "bundle" in case}
     try:
         first, second = (open_case(folder, good[name], mirror) for name in ("first", "second"))
         check("the patch applies", patches_apply(first, second), True)
         pack = second.deliveries[second.content["scopes"][0]["packs"][0]]
         for name, link in (("bundle", second.link), ("pack", pack["link"])):
-            check(f"a flipped byte in a {name}", flipped(folder, good["second"], link), {"refused": "object"})
+            check(
+                f"a flipped byte in a {name}",
+                flipped(folder, good["second"], link),
+                {"refused": "object"},
+            )
     except Refused as refusal:
         check("patch and flipped bytes", refusal, "no refusal")
     print(f"reader: {results.count(True)} passed, {results.count(False)} failed")

@@ -1,4 +1,5 @@
 """schemas.py IMPRINT: the editor schemas accept the example fleet, and refuse what `imprint check` would."""
+
 import json
 import subprocess
 import sys
@@ -7,12 +8,27 @@ from pathlib import Path
 from jsonschema import Draft7Validator
 from ruamel.yaml import YAML
 
-WRONG = ["packges: [vim]", "users: {a: {uid: many}}", "files: {/a: {mod: 644}}", "variables: {a: {type: integer}}", "steps: {a: {stage: late}}"]
-RIGHT = ["", "roles: web", "users: '${team}'", "users: {a: {uid: '${uid}', groups: sudo}}", "packages: [{name: git, version: 2.1}]"]
+WRONG = [
+    "packges: [vim]",
+    "users: {a: {uid: many}}",
+    "files: {/a: {mod: 644}}",
+    "variables: {a: {type: integer}}",
+    "steps: {a: {stage: late}}",
+]
+RIGHT = [
+    "",
+    "roles: web",
+    "users: '${team}'",
+    "users: {a: {uid: '${uid}', groups: sudo}}",
+    "packages: [{name: git, version: 2.1}]",
+]
 
 
 def main(imprint: str) -> None:
-    schemas = {name: json.loads(subprocess.check_output([imprint, "schema", name])) for name in ("layer", "settings")}
+    schemas = {
+        name: json.loads(subprocess.check_output([imprint, "schema", name]))
+        for name in ("layer", "settings")
+    }
     for schema in schemas.values():
         Draft7Validator.check_schema(schema)
     layer, settings = (Draft7Validator(schema) for schema in schemas.values())

@@ -72,11 +72,18 @@ def step(name: str, more: str) -> str:
 def write_site() -> None:
     write("site/imprint.yml", SETTINGS)
     imprint("keys", "new")
-    write("site/common/init.yml", f"parameters:\n  key: {imprint('secret', 'encrypt', stdin='a secret')}")
+    write(
+        "site/common/init.yml",
+        f"parameters:\n  key: {imprint('secret', 'encrypt', stdin='a secret')}",
+    )
     for role in ("web", "daemon"):
         write(f"site/roles/{role}/scripts/note", NOTE, 0o755)
         for name in ("pre", "post", "install", "uninstall"):
-            write(f"site/roles/{role}/scripts/{name}", f'#!/bin/sh\nexec "$IMPRINT_SCRIPTS/note" {name} $PPID\n', 0o755)
+            write(
+                f"site/roles/{role}/scripts/{name}",
+                f'#!/bin/sh\nexec "$IMPRINT_SCRIPTS/note" {name} $PPID\n',
+                0o755,
+            )
     write("site/roles/web/scripts/fix", FIX, 0o755)
     write("site/roles/daemon/init.yml", "services:\n  app: {reload: [/etc/version]}\n")
     write("site/roles/db/init.yml", step("start", ""))
@@ -91,18 +98,40 @@ def write_release(version: str) -> None:
     role = WEB.replace("MORE", FIRST_ONLY if version == "one" else LATER)
     write("site/roles/web/init.yml", role.replace("VERSION", version).replace("MODE", mode))
     shutil.rmtree(WORK / "site/roles/web/app", ignore_errors=True)
-    for path in ("root/etc/version", "root/etc/hosts.part", "root/etc/resolv.conf", "app/code", f"app/only-{version}"):
+    for path in (
+        "root/etc/version",
+        "root/etc/hosts.part",
+        "root/etc/resolv.conf",
+        "app/code",
+        f"app/only-{version}",
+    ):
         write(f"site/roles/web/{path}", f"{version}\n")
     write("site/roles/daemon/root/etc/version", f"{version}\n")
-    write("site/roles/shop/init.yml", f'files:\n  "/etc/shop-${{host:environment}}": {{content: {version}}}\n')
+    write(
+        "site/roles/shop/init.yml",
+        f'files:\n  "/etc/shop-${{host:environment}}": {{content: {version}}}\n',
+    )
     for host, roles in ROLES.items():
-        write(f"site/hosts/{host}.yml", f"roles: [{', '.join(roles if version == 'three' else roles[:1])}]\n")
+        write(
+            f"site/hosts/{host}.yml",
+            f"roles: [{', '.join(roles if version == 'three' else roles[:1])}]\n",
+        )
 
 
 def write_own_files(root: str) -> None:
     """Something of the host's own at each path that the role `web` comes to manage."""
     modes = {"private": 0o600, "editor": 0o640, "obsolete": 0o600, "dropped": 0o640}
-    for name in ("private", "editor", "obsolete", "dropped", "kept", "left", "later", "repo", "hosts"):
+    for name in (
+        "private",
+        "editor",
+        "obsolete",
+        "dropped",
+        "kept",
+        "left",
+        "later",
+        "repo",
+        "hosts",
+    ):
         write(f"{root}/etc/{name}", f"the host's own {name}\n", modes.get(name, 0o644))
     os.chown(WORK / root / "etc/private", 1000, 1000)
     (WORK / root / "etc/resolv.conf").symlink_to("../run/resolv.conf")

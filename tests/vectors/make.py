@@ -1,4 +1,5 @@
 """make.py BINARIES FOLDER: writes the test vectors of the format that these binaries use."""
+
 import hashlib
 import json
 import shutil
@@ -17,7 +18,9 @@ WEB_FILES = {
     "/etc/" + "long-name-" * 12: "a name that needs a second tar header\n",
     "/etc/grüße": "not ASCII\n",
     "/etc/empty": "",
-    "/etc/lines": "".join(f"{hashlib.sha256(bytes([number])).hexdigest()}\n" for number in range(200)),
+    "/etc/lines": "".join(
+        f"{hashlib.sha256(bytes([number])).hexdigest()}\n" for number in range(200)
+    ),
 }
 # The role's template gives this, which is big enough to travel in two pieces.
 BIG = "".join(str(digit) * 1_000_000 for digit in range(5))
@@ -40,7 +43,13 @@ def publish(name: str, web_files: dict[str, str]) -> tuple[str, dict[str, object
     if name == "first":
         fetch("enroll", stdin=token)
     fetch("switch")
-    texts = {**web_files, "/etc/motd": "web1\n", "/etc/hosts": "192.0.2.1 web1\n", "/etc/key": "a secret", "/opt/big": BIG}
+    texts = {
+        **web_files,
+        "/etc/motd": "web1\n",
+        "/etc/hosts": "192.0.2.1 web1\n",
+        "/etc/key": "a secret",
+        "/opt/big": BIG,
+    }
     files = {path: hashlib.sha256(text.encode()).hexdigest() for path, text in texts.items()}
     outcome = {"bundle": json.loads(fetch("status", "--json"))["bundle"], "files": files}
     return write(f"heads/{name}", (WORK / "mirror/head").read_text()), outcome
@@ -50,12 +59,18 @@ def write_site() -> None:
     write("site/imprint.yml", "name: vectors\nexpires: 36500d\n")
     write("site/common/root/etc/motd.j2", "{{ host.name }}\n")
     write("site/roles/web/root/etc/hosts.part", "192.0.2.1 web1\n")
-    write("site/roles/web/root/opt/big.j2", "{% for digit in range(5) %}{{ digit | string * 1000000 }}{% endfor %}")
+    write(
+        "site/roles/web/root/opt/big.j2",
+        "{% for digit in range(5) %}{{ digit | string * 1000000 }}{% endfor %}",
+    )
     write("site/roles/web/scripts/uninstall", '#!/bin/sh\ntouch "$IMPRINT_ROOT/uninstalled"\n')
     write("site/hosts/web1.yml", "roles: [web]\n")
     write("host/etc/motd", "before imprint\n")
     imprint("keys", "new")
-    write("site/roles/web/init.yml", f"{ROLE}parameters:\n  token: {imprint('secret', 'encrypt', stdin='a secret')}")
+    write(
+        "site/roles/web/init.yml",
+        f"{ROLE}parameters:\n  token: {imprint('secret', 'encrypt', stdin='a secret')}",
+    )
 
 
 def main(out: Path) -> None:
@@ -69,7 +84,9 @@ def main(out: Path) -> None:
         write(f"site/hosts/spare{number}.yml", "")
     imprint("build", "--to", "mirror")
     write("heads/between", (WORK / "mirror/head").read_text())
-    second, second_outcome = publish("second", {**WEB_FILES, "/etc/lines": WEB_FILES["/etc/lines"] + "one more\n"})
+    second, second_outcome = publish(
+        "second", {**WEB_FILES, "/etc/lines": WEB_FILES["/etc/lines"] + "one more\n"}
+    )
     imprint("refresh", "--mirror", "mirror", "--expires", "40000d")
     renewed = write("heads/renewed", (WORK / "mirror/head").read_text())
 
@@ -81,7 +98,7 @@ def main(out: Path) -> None:
     write("heads/other-fleet", second.replace('"vectors"', '"others"'))
     write("heads/old-signer", title + statement + first.splitlines(keepends=True)[2])
     write("heads/cut-short", second[:-20])
-    write("heads/misplaced-renewal", (WORK / "heads/between").read_text() + renewed[len(second):])
+    write("heads/misplaced-renewal", (WORK / "heads/between").read_text() + renewed[len(second) :])
     cases = [
         ("first", "first", now, first_outcome),
         ("first", "second", now, second_outcome),
@@ -98,11 +115,19 @@ def main(out: Path) -> None:
         ("first", "cut-short", now, {"refused": "format"}),
         ("extra", "first", now, {"refused": "not-in-release"}),
     ]
-    rows = [json.dumps({"token": token, "head": head, "now": time, **outcome}, ensure_ascii=False) for token, head, time, outcome in cases]
+    rows = [
+        json.dumps({"token": token, "head": head, "now": time, **outcome}, ensure_ascii=False)
+        for token, head, time, outcome in cases
+    ]
     write("cases.json", "[\n" + ",\n".join(rows) + "\n]\n")
-    subprocess.run(["tar", "-C", WORK / "host", "--numeric-owner", "-czf", WORK / "host.tar.gz", "."], check=True)
+    subprocess.run(
+        ["tar", "-C", WORK / "host", "--numeric-owner", "-czf", WORK / "host.tar.gz", "."],
+        check=True,
+    )
     (WORK / "site.key").rename(WORK / "key")
-    shutil.copytree(WORK, out, ignore=lambda folder, _: ["host", "home"] if Path(folder) == WORK else [])
+    shutil.copytree(
+        WORK, out, ignore=lambda folder, _: ["host", "home"] if Path(folder) == WORK else []
+    )
     shutil.rmtree(WORK)
 
 

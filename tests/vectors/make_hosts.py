@@ -14,7 +14,14 @@ import urllib.error
 import urllib.request
 from pathlib import Path
 
-from hosts_site import COLLECTOR, ROLES, write_own_files, write_own_service, write_release, write_site
+from hosts_site import (
+    COLLECTOR,
+    ROLES,
+    write_own_files,
+    write_own_service,
+    write_release,
+    write_site,
+)
 from scratch import ENVIRONMENT, WORK, archive, binary, imprint, run, write
 
 KILLED = -signal.SIGKILL
@@ -59,7 +66,11 @@ def publish(version: str) -> None:
 def take_first_two_releases() -> None:
     for host in ROLES:
         (write_own_service if host == "daemon" else write_own_files)(f"hosts/{host}")
-        fetch(host, "enroll", stdin=imprint("enroll", host, "--mirror", COLLECTOR.removesuffix("/checkins")))
+        fetch(
+            host,
+            "enroll",
+            stdin=imprint("enroll", host, "--mirror", COLLECTOR.removesuffix("/checkins")),
+        )
     keep_tree(0)
     for host in ROLES:
         fetch(host, "switch")
@@ -117,7 +128,9 @@ def interrupt_commit() -> None:
 def send_forged_report() -> None:
     name = min(path.name for path in (WORK / "checkins").glob("[!.]*")).split(".")[0]
     try:
-        urllib.request.urlopen(urllib.request.Request(f"{COLLECTOR}/{name}", b"forged", method="PUT"))
+        urllib.request.urlopen(
+            urllib.request.Request(f"{COLLECTOR}/{name}", b"forged", method="PUT")
+        )
     except urllib.error.HTTPError:
         return
     sys.exit("the collector took a forged report")
@@ -125,10 +138,16 @@ def send_forged_report() -> None:
 
 def record_answers() -> None:
     for root in (WORK / "hosts").iterdir():
-        answers = {command: json.loads(fetch(root.name, command, "--json")) for command in ("status", "list", "log")}
+        answers = {
+            command: json.loads(fetch(root.name, command, "--json"))
+            for command in ("status", "list", "log")
+        }
         write(f"answers/{root.name}.json", json.dumps(answers))
         (root / "ran").unlink(missing_ok=True)
-    write("answers/fleet.json", imprint("status", *ON_FLEET, "--memory", "memory", "--notify", "--json"))
+    write(
+        "answers/fleet.json",
+        imprint("status", *ON_FLEET, "--memory", "memory", "--notify", "--json"),
+    )
 
 
 def main(out: Path) -> None:
@@ -148,7 +167,16 @@ def main(out: Path) -> None:
         finally:
             server.terminate()
     record_answers()
-    folders = ("site", "mirror", "checkins", "older-checkins", "memory", "hosts", "trees", "answers")
+    folders = (
+        "site",
+        "mirror",
+        "checkins",
+        "older-checkins",
+        "memory",
+        "hosts",
+        "trees",
+        "answers",
+    )
     archive(out / "hosts.tar.gz", "site.key", *folders)
     shutil.rmtree(WORK)
 

@@ -6,7 +6,9 @@ from pathlib import Path
 
 from scratch import WORK, archive, binary, imprint, run, write
 
-SETTINGS = "name: history\nexpires: 36500d\nrollout: {waves: [web1, rest]}\ncheckin: {overdue: 36500d}\n"
+SETTINGS = (
+    "name: history\nexpires: 36500d\nrollout: {waves: [web1, rest]}\ncheckin: {overdue: 36500d}\n"
+)
 # The tests make commits of an earlier date, which must count as older.
 COMMITTED = "2031-01-01T00:00:00Z"
 
@@ -20,7 +22,14 @@ def commit(motd: str) -> None:
     git = ["git", "-C", "site", "-c", "user.name=test", "-c", "user.email=test@example.com"]
     run(*git, "init", "-q")
     run(*git, "add", "-A")
-    run(*git, "commit", "-qm", f"Say {motd}", GIT_COMMITTER_DATE=COMMITTED, GIT_AUTHOR_DATE=COMMITTED)
+    run(
+        *git,
+        "commit",
+        "-qm",
+        f"Say {motd}",
+        GIT_COMMITTER_DATE=COMMITTED,
+        GIT_AUTHOR_DATE=COMMITTED,
+    )
 
 
 def publish(motd: str, code: int = 0) -> None:
@@ -41,7 +50,10 @@ def make_history() -> None:
     for part in ("status", "refresher"):
         imprint("keys", "export", part, "--to", f"{part}.key")
     secret = imprint("secret", "encrypt", stdin="a secret")
-    write("site/common/init.yml", f'files: {{/etc/key: {{content: "${{key}}"}}}}\nparameters:\n  key: {secret}')
+    write(
+        "site/common/init.yml",
+        f'files: {{/etc/key: {{content: "${{key}}"}}}}\nparameters:\n  key: {secret}',
+    )
     hosts = ("web1", "web2", "web3")
     for host in hosts:
         write(f"site/hosts/{host}.yml", "")

@@ -15,14 +15,26 @@ def binary(name: str) -> Path:
 
 def run(*command: str | Path, stdin: str = "", code: int = 0, **variables: str) -> str:
     """Returns the standard output of a command that must exit with `code`."""
-    done = subprocess.run(command, input=stdin, text=True, capture_output=True, env=ENVIRONMENT | variables, cwd=WORK)
+    done = subprocess.run(
+        command,
+        input=stdin,
+        text=True,
+        capture_output=True,
+        check=False,
+        env=ENVIRONMENT | variables,
+        cwd=WORK,
+    )
     if done.returncode != code:
-        sys.exit(f"{command} exited with {done.returncode}, not {code}:\n{done.stdout}{done.stderr}")
+        sys.exit(
+            f"{command} exited with {done.returncode}, not {code}:\n{done.stdout}{done.stderr}"
+        )
     return done.stdout
 
 
 def imprint(*arguments: str, stdin: str = "", code: int = 0) -> str:
-    return run(binary("imprint"), "-C", "site", "--key", "site.key", *arguments, stdin=stdin, code=code)
+    return run(
+        binary("imprint"), "-C", "site", "--key", "site.key", *arguments, stdin=stdin, code=code
+    )
 
 
 def write(path: str, text: str, mode: int = 0o644) -> str:

@@ -6,6 +6,7 @@
 reclass needs PyPI's kapicorp-reclass. hiera needs Puppet 7, and a network namespace that has only
 loopback (`unshare -rn`). The inventories of a failed run are kept.
 """
+
 import json
 import shutil
 import subprocess
@@ -32,7 +33,9 @@ def differences(want: object, got: object, at: str = "") -> Iterator[str]:
 
 
 def disagreement(imprint: str, site: Path, host: str, want: object) -> str | None:
-    run = subprocess.run([imprint, "-C", site, "show", host, "--json"], capture_output=True, text=True, check=False)
+    run = subprocess.run(
+        [imprint, "-C", site, "show", host, "--json"], capture_output=True, text=True, check=False
+    )
     if run.returncode not in (0, 1):
         return f"imprint exited with {run.returncode}: {run.stderr}"
     if not isinstance(want, dict):
@@ -51,7 +54,7 @@ def main(imprint: str, kind: str, count: str, first_seed: str = "0") -> int:
     scratch = Path(tempfile.mkdtemp(prefix=f"{kind}-differential-"))
     seeds = range(int(first_seed), int(first_seed) + int(count))
     sites = [scratch / str(seed) for seed in seeds]
-    for seed, site in zip(seeds, sites):
+    for seed, site in zip(seeds, sites, strict=True):
         generate(Random(seed), site)
     expected: list[Outcomes] = reference(sites)
     tally: Counter[str] = Counter()
