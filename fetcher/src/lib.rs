@@ -1,48 +1,21 @@
 //! `fetch`: everything that runs on a host.
 //!
-//! ```text
-//! mirror -> poll -> store -> target -> observe -> plan -> stage -> journal -> activate
-//! ```
+//! Each folder uses only those after it in this list:
 //!
-//! `transition` is that pipeline, top to bottom. `switch` and `rollback` choose where it goes, and
-//! `disk` makes every write.
+//! | Folder | Job |
+//! |---|---|
+//! | `cli` | Arguments in, text and exit codes out |
+//! | `switch` | Choose a generation, go to it, judge it, and go back |
+//! | `resources` | Accounts, packages, services and the site's scripts |
+//! | `files` | From the files that are desired and observed to a plan, and its atomic commit |
+//! | `remote` | Mirrors, downloads, check-ins and self-upgrade |
+//! | `state` | What the host remembers: generations, the store, and what is still owed |
+//! | `os` | The disk, other programs, the clock and output |
 
-mod activate;
-mod checkin;
 pub mod cli;
-mod clock;
-mod diff;
-mod disk;
-mod download;
-mod enroll;
-mod facts;
-mod fault;
 mod files;
-mod fix;
-mod gc;
-mod journal;
-mod locate;
-mod machine;
-mod metrics;
-mod mirror;
-mod node;
-mod observe;
-mod parallel;
-mod plan;
-mod poll;
-mod rollback;
-mod run;
-mod say;
-mod schedule;
-mod session;
-mod sorted;
-mod stage;
+mod os;
+mod remote;
+mod resources;
 mod state;
 mod switch;
-mod sys;
-mod system;
-mod target;
-mod transition;
-mod upgrade;
-mod validate;
-mod wants;

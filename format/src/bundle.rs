@@ -10,6 +10,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub const MAX_BUNDLE_BYTES: u64 = 32 << 20;
+/// The name of the scope that has what belongs to no environment.
+pub const GENERAL_SCOPE: &str = "";
 
 /// The part that the bundle id covers. Nothing in it depends on compression or on history.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,11 +42,11 @@ pub struct Settings {
     pub fetchers: BTreeMap<String, Vec<PackId>>,
 }
 
-/// One environment's share of a host.
+/// All that one environment asks of a host.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Scope {
-    /// Empty for what belongs to no environment.
+    /// The name of an environment, or [`GENERAL_SCOPE`].
     pub environment: String,
     /// A role comes after those that it includes.
     pub roles: Vec<String>,
@@ -91,6 +93,25 @@ impl Scope {
     /// Sets `content`. Call it before `waits` is filled in.
     pub fn name_content(&mut self, key: &HostKey) {
         self.content = Some(key.content_digest(to_json(self).as_bytes()));
+    }
+
+    /// Stands for all that the scope asks of the host, whether or not the builder named it.
+    pub fn content_digest(&self) -> Digest {
+        let without_waits = || Self {
+            waits: BTreeMap::new(),
+            ..self.clone()
+        };
+        self.content
+            .unwrap_or_else(|| Digest::of(to_json(&without_waits()).as_bytes()))
+    }
+
+    /// The layers that belong to `role`, from general to specific.
+    pub fn layers_of_role<'a>(&'a self, role: &'a str) -> impl DoubleEndedIterator<Item = &'a str> {
+        let layers = self
+            .layers
+            .iter()
+            .filter(move |layer| layer.role.as_deref() == Some(role));
+        layers.map(|layer| &*layer.name)
     }
 }
 

@@ -72,6 +72,27 @@ pub enum Outcome {
     Degraded,
 }
 
+/// What kind of thing made a run fail.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    /// The mirror did not answer, lacked something, or was not to be trusted.
+    Download,
+    /// The host's own condition: a full disk, an immutable file, a damaged state.
+    Host,
+    /// The `fetch` that the site names does not work.
+    Fetcher,
+    /// The bundle asks for what cannot be, such as two versions of a file, or is for another OS.
+    Bundle,
+    Account,
+    Package,
+    Validator,
+    /// A script or a step.
+    Script,
+    Service,
+    Check,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ScopeReport {

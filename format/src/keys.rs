@@ -94,7 +94,8 @@ impl Statement for KeySet {
 impl KeySet {
     /// Checks that enough of this set's signers signed `statement`.
     pub fn check_threshold<T: Statement>(&self, statement: &Signed<T>) -> Result<(), Refusal> {
-        let (valid, needed) = (statement.count_signers(&self.signers), self.threshold.get());
+        let valid = statement.count_signers(&self.signers);
+        let needed = self.threshold.get();
         if valid < needed {
             return Err(Refusal::TooFewSigners {
                 what: T::KIND,

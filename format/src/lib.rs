@@ -14,6 +14,7 @@ pub mod action;
 pub mod bundle;
 pub mod checkin;
 pub mod compress;
+pub mod due;
 mod encoding;
 pub mod entry;
 pub mod envelope;

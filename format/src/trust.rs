@@ -92,7 +92,8 @@ impl Trust {
         head: &Head,
         mut download: impl FnMut(&Link) -> Result<Object, E>,
     ) -> Result<KeySet, E> {
-        let (trusted, found) = (self.keys.version, head.keys_version);
+        let trusted = self.keys.version;
+        let found = head.keys_version;
         let rotations = found
             .checked_sub(trusted)
             .ok_or(Refusal::OldKeys { trusted, found })?;

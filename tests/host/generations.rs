@@ -274,7 +274,7 @@ fn a_bad_token_or_none_is_named() {
 fn state_of_another_version_is_refused() {
     let (_fleet, host) = site(&[(MOTD, "1")]);
     host.root
-        .write("var/lib/imprint/state.json", r#"{"version": 2}"#);
-    host.fetch(&["switch"]).fails().says("version 2");
+        .write("var/lib/imprint/state.json", r#"{"version": 99}"#);
+    host.fetch(&["switch"]).fails().says("version 99");
     assert!(!host.root.has("etc/motd"));
 }

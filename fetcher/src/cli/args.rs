@@ -1,3 +1,6 @@
+//! The arguments of every command.
+
+use crate::switch::follow::Options;
 use clap::{Parser, Subcommand};
 use std::path::PathBuf;
 
@@ -65,17 +68,7 @@ pub enum Command {
     },
     /// Show line by line what a switch, or a rollback to GEN, would change
     #[command(after_help = "Examples:\n  fetch diff\n  fetch diff --local\n  fetch diff 3")]
-    Diff {
-        /// Compare the host with this generation
-        #[arg(value_name = "GEN")]
-        generation: Option<u64>,
-        /// Only this environment
-        #[arg(long, value_name = "ENV")]
-        only: Option<String>,
-        /// Compare the host with its current generation
-        #[arg(long, conflicts_with = "generation")]
-        local: bool,
-    },
+    Diff(Diff),
     /// Hash every managed file and the whole store again, and change nothing
     #[command(after_help = "Example:\n  fetch verify || fetch diff --local")]
     Verify,
@@ -167,12 +160,24 @@ pub struct Rollback {
     pub dry_run: bool,
 }
 
+#[derive(clap::Args)]
+pub struct Diff {
+    /// Compare the host with this generation
+    #[arg(value_name = "GEN")]
+    pub generation: Option<u64>,
+    /// Only this environment
+    #[arg(long, value_name = "ENV")]
+    pub only: Option<String>,
+    /// Compare the host with its current generation
+    #[arg(long, conflicts_with = "generation")]
+    pub local: bool,
+}
+
 impl Switch {
-    pub fn options(&self) -> crate::switch::Options {
-        crate::switch::Options {
+    pub fn options(&self) -> Options {
+        Options {
             force: self.force,
             only: self.only.clone(),
-            offline: self.from.is_some(),
         }
     }
 }

@@ -1,61 +1,72 @@
 //! The commands that compare the host with something, and change nothing.
 
-use super::args::{Rollback, Switch};
-use crate::diff::{self, Forecast};
-use crate::download::Download;
-use crate::say;
-use crate::session::{Host, Session};
+use super::args::{Diff, Rollback, Switch};
+use super::{Exit, Format};
+use crate::os::output;
 use crate::state::generation::Generation;
 use crate::state::manifest;
 use crate::state::stamps::Stamps;
-use crate::switch::{self, Options};
-use crate::transition::{Goal, Purpose};
+use crate::state::store::Store;
+use crate::switch::follow::{self, Options};
+use crate::switch::goal::{Goal, Purpose};
+use crate::switch::preview::{self, Detail, DryRun};
+use crate::switch::session::{Host, Session};
 use anyhow::Result;
 use imprint_format::bundle::Deliveries;
+use serde_json::json;
 use std::collections::BTreeSet;
 use std::io::IsTerminal;
 use std::process::ExitCode;
 
-pub fn dry_run(host: &Host, args: &Switch, json: bool) -> Result<ExitCode> {
-    let (session, mut offer) = (Session::open_as_is(host)?, None);
+/// For goals that need only the store.
+static NO_DELIVERIES: Deliveries = Deliveries::new();
+
+pub fn switch(host: &Host, args: &Switch, format: Format) -> Exit {
+    let session = Session::open_as_is(host)?;
     if let Some(hold) = &session.state.hold {
-        say::progress(format!(
+        output::progress(format!(
             "the host is held, so a switch would wait for `fetch resume`: {}",
             hold.reason
         ));
     }
-    let goal = switch::preview(&session, &args.options(), &mut offer)?;
-    show(&session, goal, false, json)
+    let mut offer = None;
+    let goal = follow::goal(&session, &args.options(), &mut offer)?;
+    show(&session, goal, Detail::Paths, format)
 }
 
-pub fn rollback(host: &Host, args: &Rollback, with_diffs: bool, json: bool) -> Result<ExitCode> {
-    let (session, deliveries) = (Session::open_as_is(host)?, Deliveries::new());
-    let goal = crate::rollback::goal(&session, args.generation, args.only.as_deref(), &deliveries)?;
-    show(&session, goal, with_diffs, json)
+pub fn rollback(host: &Host, args: &Rollback, detail: Detail, format: Format) -> Exit {
+    let session = Session::open_as_is(host)?;
+    let only = args.only.as_deref();
+    let goal = crate::switch::rollback::goal(
+        host.machine,
+        &session.current,
+        args.generation,
+        only,
+        &NO_DELIVERIES,
+    )?;
+    show(&session, goal, detail, format)
 }
 
-pub fn diff(
-    host: &Host,
-    generation: Option<u64>,
-    only: Option<String>,
-    local: bool,
-    json: bool,
-) -> Result<ExitCode> {
-    if generation.is_some() {
+pub fn diff(host: &Host, args: &Diff, format: Format) -> Exit {
+    let only = args.only.clone();
+    if args.generation.is_some() {
         return rollback(
             host,
             &Rollback {
-                generation,
+                generation: args.generation,
                 only,
                 dry_run: true,
             },
-            true,
-            json,
+            Detail::Diffs,
+            format,
         );
     }
-    let (session, deliveries, mut offer) = (Session::open_as_is(host)?, Deliveries::new(), None);
-    let offered = (!local).then(|| {
-        switch::preview(
+    let session = Session::open_as_is(host)?;
+    let mut offer = None;
+    let goal = if args.local {
+        repair(&session)
+    } else {
+        follow::goal(
             &session,
             &Options {
                 only,
@@ -63,154 +74,137 @@ pub fn diff(
             },
             &mut offer,
         )
-    });
-    let offered = offered.transpose().inspect_err(|error| {
-        say::warning(format!(
-            "{}; comparing with the current generation",
-            say::describe(error)
-        ));
-    });
-    show(
-        &session,
-        offered
-            .ok()
-            .flatten()
-            .unwrap_or_else(|| repair(&session, &deliveries)),
-        true,
-        json,
-    )
+        .unwrap_or_else(|fault| {
+            output::warning(format!(
+                "{}; comparing with the current generation",
+                output::describe(&fault)
+            ));
+            repair(&session)
+        })
+    };
+    show(&session, goal, Detail::Diffs, format)
 }
 
-fn repair<'a>(session: &Session, deliveries: &'a Deliveries) -> Goal<'a> {
-    Goal::existing(Purpose::Repair, session.current.clone(), deliveries)
+fn repair(session: &Session) -> Goal<'static> {
+    Goal::existing(Purpose::Repair, session.current.clone(), &NO_DELIVERIES)
 }
 
-fn show(session: &Session, goal: Goal, with_diffs: bool, json: bool) -> Result<ExitCode> {
-    let (host, stamps) = (session.host, Stamps::load(session.host.machine));
-    Download {
-        host,
-        deliveries: goal.deliveries,
+fn show(session: &Session, goal: Goal, detail: Detail, format: Format) -> Exit {
+    let host = session.host;
+    let stamps = Stamps::load(host.machine);
+    host.download(goal.deliveries)
+        .generation(&goal.generation, &stamps)?;
+    let dry_run = preview::dry_run(session, goal, stamps, detail)?;
+    if format == Format::Json {
+        output::json(&dry_run)?;
+        return Ok(ExitCode::SUCCESS);
     }
-    .generation(&goal.generation, &stamps)?;
-    let forecast = diff::forecast(session, goal, stamps, with_diffs)?;
-    if json {
-        return say::json(&forecast).map(|()| ExitCode::SUCCESS);
-    }
-    let Forecast { changes, actions } = &forecast;
-    let colour = std::io::stdout().is_terminal()
-        && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    let DryRun { changes, actions } = &dry_run;
     for described in changes {
-        say::result(described.change.describe(host.machine));
+        output::result(described.change.describe(host.machine));
         if let Some(diff) = described.diff.as_deref().filter(|diff| !diff.is_empty()) {
-            say::verbatim(
-                &say::redact(diff)
-                    .lines()
-                    .map(|line| paint(line, colour))
-                    .collect::<Vec<_>>()
-                    .join("\n"),
-            );
+            output::verbatim(&coloured(&output::redact(diff)));
         }
     }
     actions
         .iter()
-        .for_each(|action| say::result(format!("would {action}")));
-    say::result(if changes.is_empty() {
-        "no path would change".to_owned()
-    } else {
-        format!("{} would change", say::count(changes.len(), "path"))
-    });
-    Ok(ExitCode::SUCCESS)
+        .for_each(|action| output::result(format!("would {action}")));
+    match changes.len() {
+        0 => format.done("no path would change"),
+        count => format.done(&format!("{} would change", output::count(count, "path"))),
+    }
 }
 
-fn paint(line: &str, colour: bool) -> String {
-    match line.chars().next() {
-        Some('+') if colour => format!("\x1b[32m{line}\x1b[0m"),
-        Some('-') if colour => format!("\x1b[31m{line}\x1b[0m"),
+fn coloured(diff: &str) -> String {
+    let has_colour = std::io::stdout().is_terminal()
+        && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    let paint = |line: &str| match line.chars().next() {
+        Some('+') if has_colour => format!("\x1b[32m{line}\x1b[0m"),
+        Some('-') if has_colour => format!("\x1b[31m{line}\x1b[0m"),
         _ => line.to_owned(),
-    }
+    };
+    diff.lines().map(paint).collect::<Vec<_>>().join("\n")
 }
 
 /// The paths that a repair would change, for a host that is held.
 pub fn drift(session: &Session) -> Vec<String> {
-    let (machine, deliveries) = (session.host.machine, Deliveries::new());
+    let machine = session.host.machine;
     let mut stamps = Stamps::load(machine);
-    if stamps.are_settled(machine, session.state.commits) {
+    if stamps.show_no_drift(machine, session.state.commits) {
         return Vec::new();
     }
-    let forecast = say::warn_if_failed(diff::forecast(
+    let dry_run = output::warn_if_failed(preview::dry_run(
         session,
-        repair(session, &deliveries),
+        repair(session),
         stamps,
-        false,
+        Detail::Paths,
     ));
-    forecast
+    dry_run
         .into_iter()
-        .flat_map(|forecast| forecast.changes)
+        .flat_map(|it| it.changes)
         .map(|described| described.change.path)
         .collect()
 }
 
-pub fn verify(host: &Host, json: bool) -> Result<ExitCode> {
-    let (session, deliveries) = (Session::open_as_is(host)?, Deliveries::new());
-    let damaged = damaged_files(host)?;
-    let drift = match diff::forecast(
-        &session,
-        repair(&session, &deliveries),
-        Stamps::default(),
-        false,
-    ) {
-        Err(error) if !damaged.is_empty() => {
-            say::warn_if_failed(Err(error.context("cannot compare the files"))).unwrap_or_default()
+pub fn verify(host: &Host, format: Format) -> Exit {
+    let session = Session::open_as_is(host)?;
+    let generation = session.state.current;
+    let damaged = damaged_files(&host.store)?;
+    let drift = match preview::dry_run(&session, repair(&session), Stamps::default(), Detail::Paths)
+    {
+        Err(fault) if !damaged.is_empty() => {
+            output::warning(format!(
+                "cannot compare the files: {}",
+                output::describe(&fault)
+            ));
+            Vec::new()
         }
-        forecast => forecast?.changes,
+        dry_run => dry_run?.changes,
     };
     let is_sound = drift.is_empty() && damaged.is_empty();
-    if json {
-        say::json(
-            &serde_json::json!({"ok": is_sound, "generation": session.state.current, "drift": drift, "damaged": damaged}),
-        )?;
-    } else if is_sound {
-        say::result(format!(
-            "the host matches generation {}, and its store is whole",
-            session.state.current
-        ));
-    } else {
-        drift.iter().for_each(|it| {
-            say::result(format!(
-                "drift   {} (a switch would {} it)",
-                it.change.path, it.change.action
-            ))
-        });
-        damaged
-            .iter()
-            .for_each(|path| say::result(format!("damaged {path}")));
-        say::progress(
-            "error: the host does not match its generation; `fetch switch --force` mends what it can",
+    let json =
+        json!({"ok": is_sound, "generation": generation, "drift": drift, "damaged": damaged});
+    if is_sound {
+        return format.print(
+            &format!("the host matches generation {generation}, and its store is whole"),
+            &json,
         );
     }
-    Ok(if is_sound {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::FAILURE
-    })
+    let drifted = drift.iter().map(|it| {
+        format!(
+            "drift   {} (a switch would {} it)",
+            it.change.path, it.change.action
+        )
+    });
+    let lines: Vec<String> = drifted
+        .chain(damaged.iter().map(|path| format!("damaged {path}")))
+        .collect();
+    format.print(&lines.join("\n"), &json)?;
+    if format == Format::Text {
+        output::progress(
+            "error: the host does not match its generation; `fetch switch --force` repairs what it can",
+        );
+    }
+    Ok(ExitCode::FAILURE)
 }
 
 /// The files of the store that some generation needs and cannot have.
-fn damaged_files(host: &Host) -> Result<Vec<String>> {
-    let (machine, store) = (host.machine, &host.store);
-    let manifest = manifest::load(machine)?;
-    let (mut packs, mut saved, mut damaged) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
-    saved.extend(manifest.values().flat_map(|record| record.saved_files()));
+fn damaged_files(store: &Store) -> Result<Vec<String>> {
+    let machine = store.machine;
+    let mut saved: BTreeSet<_> = manifest::load(machine)?
+        .values()
+        .flat_map(|record| record.saved_files())
+        .collect();
+    let mut packs = BTreeSet::new();
+    let mut damaged = Vec::new();
     for number in Generation::numbers(machine)? {
-        let generation = Generation::load(machine, number);
-        damaged.extend(
-            generation
-                .is_err()
-                .then(|| machine.state_path(&Generation::file(number))),
-        );
-        for share in generation.iter().flat_map(|generation| &generation.shares) {
-            packs.extend(share.packs.keys().copied());
-            saved.extend(share.fixes.iter().flat_map(|fix| fix.saved_files()));
+        let Ok(generation) = Generation::load(machine, number) else {
+            damaged.push(machine.state_path(&Generation::file(number)));
+            continue;
+        };
+        for stored in &generation.scopes {
+            packs.extend(stored.packs.keys().copied());
+            saved.extend(stored.saved_files());
         }
     }
     damaged.extend(

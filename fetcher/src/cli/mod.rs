@@ -1,19 +1,55 @@
-//! The command line: parsing it, and turning a result into an exit code.
+//! The command line: parsing it, and turning a result into text and an exit code.
 
 mod args;
 mod change;
+mod history;
 mod inspect;
+mod manage;
 mod status;
 
-use crate::machine::Machine;
-use crate::session::Host;
-use crate::{say, sys, upgrade};
-use anyhow::Result;
+use crate::os::machine::{Machine, Mode};
+use crate::os::output;
+use crate::remote::{Remote, upgrade};
+use crate::state::fault::Fault;
+use crate::state::gc;
+use crate::switch::preview::Detail;
+use crate::switch::session::Host;
 use args::{Args, Command};
 use clap::{CommandFactory, Parser};
+use serde::Serialize;
+use serde_json::json;
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
+
+/// How a command ends.
+type Exit = Result<ExitCode, Fault>;
+
+/// How results are printed.
+#[derive(Clone, Copy, PartialEq)]
+enum Format {
+    Text,
+    Json,
+}
+
+impl Format {
+    /// Ends a command that succeeded, with whichever form of its result was asked for.
+    fn print(self, text: &str, json: &impl Serialize) -> Exit {
+        match self {
+            Self::Json => output::json(json)?,
+            Self::Text if text.is_empty() => {}
+            Self::Text => output::result(text),
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    /// Ends a command whose result is one line.
+    fn done(self, message: &str) -> Exit {
+        self.print(message, &json!({"message": message}))
+    }
+}
 
 /// For man pages and completions.
 pub fn command() -> clap::Command {
@@ -21,67 +57,86 @@ pub fn command() -> clap::Command {
 }
 
 pub fn main() -> ExitCode {
-    sys::share_one_heap();
     let args = Args::try_parse().unwrap_or_else(|error| {
-        // The site's fetcher may know a command that this one does not.
-        if let Ok(known) = command()
-            .ignore_errors(true)
-            .disable_help_flag(true)
-            .disable_version_flag(true)
-            .try_get_matches()
-        {
-            let root = known
-                .get_one::<PathBuf>("root")
-                .cloned()
-                .unwrap_or("/".into());
-            let no_chroot = known.get_one("no_chroot") == Some(&true);
-            Machine::open(&root, no_chroot)
-                .iter()
-                .for_each(upgrade::hand_over);
-        }
+        hand_over_unknown_command();
         error.exit()
     });
-    run(&args).unwrap_or_else(|error| {
-        say::progress(format!("error: {}", say::describe(&error)));
+    run(&args).unwrap_or_else(|fault| {
+        let error = output::describe(&fault);
+        output::progress(format!("error: {error}"));
         if args.json {
-            let _ = say::json(
-                &serde_json::json!({"outcome": "failed", "error": say::describe(&error)}),
-            );
+            let _ = output::json(&json!({"outcome": "failed", "error": error}));
         }
         ExitCode::FAILURE
     })
 }
 
-fn run(args: &Args) -> Result<ExitCode> {
+/// The site's fetcher may know a command that this one does not.
+fn hand_over_unknown_command() {
+    let lenient = command()
+        .ignore_errors(true)
+        .disable_help_flag(true)
+        .disable_version_flag(true);
+    let Ok(known) = lenient.try_get_matches() else {
+        return;
+    };
+    let root = known
+        .get_one::<PathBuf>("root")
+        .cloned()
+        .unwrap_or("/".into());
+    let mode = if known.get_one("no_chroot") == Some(&true) {
+        Mode::Outside
+    } else {
+        Mode::Chroot
+    };
+    Machine::open(&root, mode)
+        .iter()
+        .for_each(upgrade::hand_over);
+}
+
+fn run(args: &Args) -> Exit {
     if matches!(args.command, Command::Enroll) && !args.root.exists() {
-        std::os::unix::fs::DirBuilderExt::mode(std::fs::DirBuilder::new().recursive(true), 0o755)
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o755)
             .create(&args.root)?;
     }
-    let machine = Machine::open(&args.root, args.no_chroot)?;
+    let machine = Machine::open(
+        &args.root,
+        if args.no_chroot {
+            Mode::Outside
+        } else {
+            Mode::Chroot
+        },
+    )?;
     upgrade::hand_over(&machine);
-    let host = |from| Host::open(&machine, Duration::from_secs(args.timeout), from);
-    let json = args.json;
+    let exported = match &args.command {
+        Command::Switch(switch) => switch.from.as_deref(),
+        _ => None,
+    };
+    let host = || {
+        Remote::open(&machine, Duration::from_secs(args.timeout), exported)
+            .map(|it| Host::new(&machine, it))
+    };
+    let format = if args.json {
+        Format::Json
+    } else {
+        Format::Text
+    };
     match &args.command {
-        Command::Enroll => change::enroll(&machine, json),
-        Command::Switch(switch) if switch.dry_run => {
-            inspect::dry_run(&host(switch.from.as_deref())?, switch, json)
-        }
-        Command::Switch(switch) => {
-            change::switch(&machine, || host(switch.from.as_deref()), switch, json)
-        }
+        Command::Enroll => manage::enroll(&machine, format),
+        Command::Switch(switch) if switch.dry_run => inspect::switch(&host()?, switch, format),
+        Command::Switch(switch) => change::switch(&machine, host(), switch, format),
         Command::Rollback(rollback) if rollback.dry_run => {
-            inspect::rollback(&host(None)?, rollback, false, json)
+            inspect::rollback(&host()?, rollback, Detail::Paths, format)
         }
-        Command::Rollback(rollback) => change::rollback(&host(None)?, rollback, json),
-        Command::List => status::list(&machine, json),
-        Command::Status { prometheus } => status::status(&host(None)?, *prometheus, json),
-        Command::Diff {
-            generation,
-            only,
-            local,
-        } => inspect::diff(&host(None)?, *generation, only.clone(), *local, json),
-        Command::Verify => inspect::verify(&host(None)?, json),
-        Command::Log { path, last } => status::log(&machine, path.as_deref(), *last, json),
+        Command::Rollback(rollback) => change::rollback(&host()?, rollback, format),
+        Command::List => history::list(&machine, format),
+        Command::Status { prometheus: true } => status::prometheus(&host()?),
+        Command::Status { prometheus: false } => status::status(&host()?, format),
+        Command::Diff(diff) => inspect::diff(&host()?, diff, format),
+        Command::Verify => inspect::verify(&host()?, format),
+        Command::Log { path, last } => history::log(&machine, path.as_deref(), *last, format),
         Command::Hold {
             reason,
             reason_flag,
@@ -91,30 +146,34 @@ fn run(args: &Args) -> Result<ExitCode> {
                 .chain(reason_flag)
                 .map(String::as_str)
                 .collect();
-            change::hold(&host(None)?, Some(words.join(" ")), json)
+            manage::hold(&host()?, &words.join(" "), format)
         }
-        Command::Resume => change::hold(&host(None)?, None, json),
-        Command::Gc {
+        Command::Resume => manage::resume(&host()?, format),
+        &Command::Gc {
             keep,
             saved,
             dry_run,
-        } => change::gc(&host(None)?, *keep, *saved, *dry_run, json),
-        Command::Facts => status::facts(&machine, json),
-        Command::Install { remove } => change::install(&host(None)?, *remove, json),
-        Command::Recover => change::recover(&host(None)?, json),
+        } => manage::gc(
+            &host()?,
+            &gc::Options {
+                keep,
+                saved,
+                dry_run,
+            },
+            format,
+        ),
+        Command::Facts => status::facts(&machine, format),
+        Command::Install { remove: false } => manage::install(&host()?, format),
+        Command::Install { remove: true } => manage::uninstall(&host()?, format),
+        Command::Recover => change::recover(&host()?, format),
         Command::SelfTest { offline } => {
-            say::verbatim(&upgrade::self_test(&host(None)?, *offline)?);
+            let remote = host()?.remote;
+            let bundle = upgrade::test_state(&machine, &remote)?;
+            if !offline {
+                upgrade::test_mirror(&machine, &remote)?;
+            }
+            output::verbatim(&bundle);
             Ok(ExitCode::SUCCESS)
         }
     }
-}
-
-/// Ends a command whose result is one line.
-fn done(message: &str, json: bool) -> Result<ExitCode> {
-    if json {
-        say::json(&serde_json::json!({"message": message}))?;
-    } else {
-        say::result(message);
-    }
-    Ok(ExitCode::SUCCESS)
 }

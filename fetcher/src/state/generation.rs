@@ -1,15 +1,16 @@
 //! A generation: one version of each scope, with all that is needed to go back to it offline.
 
-use crate::fix::Fix;
-use crate::machine::Machine;
-use crate::node::Attrs;
+use crate::os::machine::Machine;
+use crate::os::node::Attrs;
+use crate::os::output;
 use anyhow::{Context, Result};
 use imprint_format::bundle::Scope;
-use imprint_format::is_default;
+use imprint_format::due::{ScriptDigests, Version};
+use imprint_format::entry::Entry;
 use imprint_format::seal::Sealed;
-use imprint_format::{BundleId, Digest, HostPath, PackId};
+use imprint_format::{BundleId, Digest, HostPath, PackId, is_default};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// The default is generation 0, which manages nothing.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -21,7 +22,9 @@ pub struct Generation {
     pub serial: u64,
     /// `None` if the scopes come from different bundles.
     pub bundle: Option<BundleId>,
-    pub shares: Vec<Share>,
+    /// Sorted by environment.
+    #[serde(rename = "shares")]
+    pub scopes: Vec<StoredScope>,
     /// Why the host switched back from it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub failure: Option<String>,
@@ -29,36 +32,36 @@ pub struct Generation {
 
 /// A scope, and what the host knows about it beyond the bundle.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Share {
+pub struct StoredScope {
     pub scope: Scope,
     /// The generation that has this scope's previous version.
     pub previous: u64,
     /// Where to get each pack again, should the store be damaged.
     pub packs: BTreeMap<PackId, Sealed>,
-    /// For each layer that has scripts, a digest of them and of its `uses` values.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub programs: BTreeMap<String, Digest>,
+    #[serde(default, rename = "programs", skip_serializing_if = "is_default")]
+    pub scripts: ScriptDigests,
     #[serde(default, skip_serializing_if = "is_default")]
     pub fixes: Vec<Fix>,
 }
 
+/// What one `fix` script made of its layer's files.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fix {
+    /// Of all that the script was given.
+    pub input: Digest,
+    pub edits: FixEdits,
+}
+
+/// Each path that a script changed, with its entry and saved bytes, or `None` if it removed the path.
+pub type FixEdits = BTreeMap<HostPath, Option<(Entry, Option<Digest>)>>;
+
 /// The owners and modes that a generation's paths had when the host left it, where not the usual.
 pub type Modes = BTreeMap<HostPath, Attrs>;
 
-/// Stands for all that a scope asks of the host.
-pub fn content_of(scope: &Scope) -> Digest {
-    scope.content.unwrap_or_else(|| {
-        digest_of(&Scope {
-            waits: BTreeMap::new(),
-            ..scope.clone()
-        })
-    })
-}
-
-/// A generation lists its shares by environment.
-pub fn in_order(mut shares: Vec<Share>) -> Vec<Share> {
-    shares.sort_by(|one, other| one.scope.environment.cmp(&other.scope.environment));
-    shares
+/// A generation lists its scopes by environment.
+pub fn in_order(mut scopes: Vec<StoredScope>) -> Vec<StoredScope> {
+    scopes.sort_by(|one, other| one.scope.environment.cmp(&other.scope.environment));
+    scopes
 }
 
 pub fn digest_of(value: &impl Serialize) -> Digest {
@@ -67,7 +70,19 @@ pub fn digest_of(value: &impl Serialize) -> Digest {
     )
 }
 
+impl StoredScope {
+    /// The saved files that hold the results of its `fix` scripts.
+    pub fn saved_files(&self) -> impl Iterator<Item = Digest> {
+        let edits = self
+            .fixes
+            .iter()
+            .flat_map(|fix| fix.edits.values().flatten());
+        edits.filter_map(|(_, digest)| *digest)
+    }
+}
+
 impl Generation {
+    /// Its name in the state folder.
     pub fn file(number: u64) -> String {
         format!("generations/{number}.json")
     }
@@ -76,13 +91,17 @@ impl Generation {
         format!("generations/{number}.modes")
     }
 
+    /// `None` if there is no such generation, or no longer.
     pub fn find(machine: &Machine, number: u64) -> Result<Option<Self>> {
         let found = if number == 0 {
             Some(Self::default())
         } else {
             machine.load(&Self::file(number))?
         };
-        found.iter().flat_map(Self::scopes).for_each(hide_secrets);
+        found
+            .iter()
+            .flat_map(Self::declarations)
+            .for_each(hide_secrets);
         Ok(found)
     }
 
@@ -102,68 +121,67 @@ impl Generation {
         Ok(numbers)
     }
 
-    pub fn scopes(&self) -> impl Iterator<Item = &Scope> {
-        self.shares.iter().map(|share| &share.scope)
+    /// Its scopes as the bundles gave them.
+    pub fn declarations(&self) -> impl Iterator<Item = &Scope> {
+        self.scopes.iter().map(|stored| &stored.scope)
     }
 
-    pub fn share(&self, environment: &str) -> Option<&Share> {
-        self.shares
+    /// Its scopes, for working out what is due.
+    pub fn versions(&self) -> Vec<Version<'_>> {
+        self.scopes
             .iter()
-            .find(|share| share.scope.environment == environment)
+            .map(|it| Version {
+                scope: &it.scope,
+                scripts: &it.scripts,
+            })
+            .collect()
     }
 
+    pub fn scope(&self, environment: &str) -> Option<&StoredScope> {
+        self.scopes
+            .iter()
+            .find(|stored| stored.scope.environment == environment)
+    }
+
+    /// Stands for all that it asks in `environment`.
     pub fn content(&self, environment: &str) -> Option<Digest> {
-        self.share(environment)
-            .map(|share| content_of(&share.scope))
+        self.scope(environment)
+            .map(|stored| stored.scope.content_digest())
     }
 
     /// Equal for generations that ask the same of the host.
     pub fn identity(&self) -> Digest {
         digest_of(
             &self
-                .scopes()
-                .map(|scope| (&scope.environment, content_of(scope)))
+                .declarations()
+                .map(|scope| (&scope.environment, scope.content_digest()))
                 .collect::<Vec<_>>(),
         )
     }
 
     /// Whether several environments share the host.
     pub fn is_shared(&self) -> bool {
-        self.shares.len() > 1
+        self.scopes.len() > 1
     }
 
     /// The environments that one of the two lacks, or has another version of.
-    pub fn differences(&self, other: &Self) -> std::collections::BTreeSet<String> {
+    pub fn differences(&self, other: &Self) -> BTreeSet<String> {
         let all = self
-            .scopes()
-            .chain(other.scopes())
+            .declarations()
+            .chain(other.declarations())
             .map(|scope| &scope.environment);
         all.filter(|name| self.content(name) != other.content(name))
             .cloned()
             .collect()
     }
-
-    /// The scopes of `old` that may have held what `environment` holds now, its namesake first.
-    /// A host that changes its only environment, or gains or loses a second, moves things so.
-    pub fn ancestry<'a>(
-        &self,
-        environment: &str,
-        old: &'a Self,
-    ) -> impl Iterator<Item = &'a Share> {
-        let renamed = !self.is_shared() && !old.is_shared();
-        let others = old.shares.iter().filter(move |share| {
-            let name = &share.scope.environment;
-            name != environment && (renamed || name.is_empty() || environment.is_empty())
-        });
-        old.share(environment).into_iter().chain(others)
-    }
 }
 
+/// Has a scope's secrets and password hashes blanked in all output.
 pub fn hide_secrets(scope: &Scope) {
     let passwords = scope.users.iter().filter_map(|user| user.password.as_ref());
     // `!` and `*` lock an account. They are no secret, and are common in output.
     passwords
         .filter(|hash| hash.len() > 2)
         .chain(&scope.secrets)
-        .for_each(|secret| crate::say::hide(secret));
+        .for_each(|secret| output::hide(secret));
 }

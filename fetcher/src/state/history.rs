@@ -1,6 +1,7 @@
 //! The log of what changed, when and why: a line of JSON for each event.
 
-use crate::machine::Machine;
+use crate::os::machine::Machine;
+use crate::os::{clock, output};
 use anyhow::Result;
 use imprint_format::Digest;
 use imprint_format::is_default;
@@ -9,21 +10,39 @@ use std::io::{BufRead, BufReader, Write};
 
 const LOG_FILE: &str = "log";
 
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum EventKind {
+    Enroll,
+    Early,
+    Switch,
+    Repair,
+    SwitchBack,
+    Rollback,
+    Failure,
+    Hold,
+    Resume,
+    Gc,
+    Upgrade,
+}
+
+/// One line of the log.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Event {
     pub time: u64,
-    pub kind: String,
+    pub kind: EventKind,
     pub generation: u64,
     pub message: String,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub changes: Vec<Logged>,
+    pub changes: Vec<LoggedChange>,
     /// The last output of a script that failed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub output: String,
 }
 
+/// One path that an event changed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Logged {
+pub struct LoggedChange {
     pub action: String,
     pub path: String,
     /// It had been changed by something other than imprint.
@@ -35,11 +54,12 @@ pub struct Logged {
 }
 
 impl Event {
-    pub fn new(kind: &str, generation: u64, message: &str) -> Self {
-        let (time, message) = (crate::clock::now(), crate::say::redact(message));
+    pub fn new(kind: EventKind, generation: u64, message: &str) -> Self {
+        let time = clock::now();
+        let message = output::redact(message);
         Self {
             time,
-            kind: kind.to_owned(),
+            kind,
             generation,
             message,
             changes: Vec::new(),
@@ -52,16 +72,16 @@ impl Event {
         let append = || {
             // The line break comes first, to end a line that a crash left torn.
             let line = format!("\n{}", serde_json::to_string(self)?);
-            Ok(machine
+            machine
                 .disk
                 .open_to_append(&machine.state_path(LOG_FILE))?
-                .write_all(line.as_bytes())?)
+                .write_all(line.as_bytes())
         };
-        crate::say::warn_if_failed(append());
+        output::warn_if_failed(append());
     }
 }
 
-impl Logged {
+impl LoggedChange {
     pub fn describe(&self, machine: &Machine) -> String {
         let note = match (self.drift, self.saved) {
             (true, Some(saved)) => format!(

@@ -3,23 +3,22 @@
 //! Its encoding names no fields, so any change to these types needs a new version of the state.
 
 use super::binary;
-use crate::machine::{Machine, damaged};
-use crate::node::{Node, Xattrs};
+use crate::os::machine::{Machine, damaged};
+use crate::os::node::{Node, Xattrs};
 use anyhow::{Context, Result};
+use imprint_format::due::Claim;
 use imprint_format::{Digest, HostPath};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 pub const MANIFEST_FILE: &str = "manifest";
 
 pub type Manifest = BTreeMap<HostPath, Record>;
 
-/// An environment, and its layer that contributes to a path.
-pub type Claim = (Arc<str>, Arc<str>);
-
+/// What imprint knows of one path.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Record {
+    /// What imprint last made of it.
     pub node: Node,
     pub original: Original,
     pub claims: Vec<Claim>,
@@ -31,12 +30,12 @@ pub struct Record {
     pub executable: bool,
     pub atomic: bool,
     /// imprint has changed its owner or mode at some time.
-    pub reshaped: bool,
+    pub attrs_changed: bool,
     /// It is no longer managed, and was left as it is.
     pub released: bool,
 }
 
-/// A file's bytes are among the saved files.
+/// What a path held before it was managed. A file's bytes are among the saved files.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Original {
     pub node: Node,

@@ -1,36 +1,47 @@
 //! What the state folder holds. [`State`] is its root: replacing that file moves the host.
 
 mod binary;
+pub mod fault;
+mod file;
+pub mod gc;
 pub mod generation;
 pub mod history;
 pub mod manifest;
+mod migrate;
+pub mod phase;
 pub mod reserve;
 pub mod stamps;
 pub mod store;
+pub mod trust;
 
-use crate::activate::Touched;
-use crate::machine::Machine;
-use anyhow::{Result, ensure};
+pub use file::StateFile;
+
+use crate::os::machine::Machine;
+use anyhow::Result;
 use generation::Generation;
-use imprint_format::Digest;
 use imprint_format::bundle::Settings;
 use imprint_format::checkin::{StepReport, StepState};
-use imprint_format::is_default;
+use imprint_format::due::{ChangedPath, PathList, ServiceAction};
+use imprint_format::{Digest, is_default};
+use phase::{Phase, Verdict};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
 pub const STATE_FILE: &str = "state.json";
 /// Of the whole state folder.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
-/// Environments are named as in the bundle, with `""` for the scope that belongs to none.
+/// All that a host remembers from one run to the next, besides its generations and files.
+/// A scope is named by its environment, as in the bundle.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct State {
     pub version: u32,
     /// Counts commits, so that a cache can tell whether it is about this one.
     pub commits: u64,
+    /// The number of the generation that the host is on.
     pub current: u64,
+    /// The highest number that a generation has had.
     pub newest: u64,
     /// From the newest bundle. They are not rolled back.
     pub settings: Option<Settings>,
@@ -43,37 +54,28 @@ pub struct State {
     pub hold: Option<Hold>,
     #[serde(skip_serializing_if = "is_default")]
     pub declined: Vec<Declined>,
-    /// Where to go back to, until `current` has passed its checks.
     #[serde(skip_serializing_if = "is_default")]
-    pub fallback: Option<u64>,
-    /// Why going back failed, until a later run has done all that is owed.
+    pub phase: Phase,
     #[serde(skip_serializing_if = "is_default")]
-    pub degraded: Option<String>,
-    /// The early files of a generation that is not yet current are in place.
-    #[serde(skip_serializing_if = "is_default")]
-    pub early: bool,
+    pub verdict: Verdict,
     /// The paths that were changed early, until the main commit makes their scripts owed.
     #[serde(skip_serializing_if = "is_default")]
-    pub changed_early: Vec<Touched>,
-    /// The generation for which everything up to the `start_load` steps has been done.
-    #[serde(skip_serializing_if = "is_default")]
-    pub prepared: Option<Digest>,
-    /// The offered environments whose `start_load` steps wait for other hosts.
-    #[serde(skip_serializing_if = "is_default")]
-    pub waiting: BTreeSet<String>,
-    /// Roles of `current`, by environment, that need their `install` again if they are to stay.
-    #[serde(skip_serializing_if = "is_default")]
-    pub dismantled: BTreeSet<(String, String)>,
+    pub changed_early: Vec<ChangedPath>,
+    /// Roles of `current`, by environment, whose `uninstall` has begun or whose `install` failed.
+    /// They need their `install` again if they are to stay.
+    #[serde(alias = "dismantled", skip_serializing_if = "is_default")]
+    pub uninstalled: BTreeSet<(String, String)>,
     #[serde(skip_serializing_if = "is_default")]
     pub owed: Owed,
     /// By environment and name.
     #[serde(skip_serializing_if = "is_default")]
     pub steps: BTreeMap<String, BTreeMap<String, StepRecord>>,
-    /// How each managed service was found.
+    /// How each managed service was before imprint first managed it.
     #[serde(skip_serializing_if = "is_default")]
-    pub services: BTreeMap<String, Found>,
+    pub services: BTreeMap<String, ServiceState>,
 }
 
+/// Set by `fetch hold`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Hold {
     pub reason: String,
@@ -90,6 +92,7 @@ pub struct Declined {
     pub failure: Option<Failure>,
 }
 
+/// The last failed try at a version of a scope.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Failure {
     pub error: String,
@@ -104,42 +107,37 @@ pub struct Failure {
 #[serde(default)]
 pub struct Owed {
     /// The changed paths for each `post` script, by environment and layer.
-    pub posts: BTreeMap<String, BTreeMap<String, BTreeSet<String>>>,
+    pub posts: BTreeMap<String, BTreeMap<String, PathList>>,
     pub daemon_reload: bool,
-    pub services: BTreeMap<String, Nudge>,
+    pub services: BTreeMap<String, ServiceAction>,
     /// New paths that need their SELinux labels.
     pub labels: BTreeSet<String>,
     /// Environments whose validators could not run before the commit.
     pub validators: BTreeSet<String>,
+    /// Environments whose checks have yet to pass.
     pub checks: BTreeSet<String>,
 }
 
-/// Each one covers those before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Nudge {
-    Start,
-    Reload,
-    Restart,
-}
-
+/// How far a step has come on this host.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StepRecord {
     pub digest: Digest,
     pub state: StepState,
     /// It is a `once` step, and has completed.
+    #[serde(default, alias = "spent", skip_serializing_if = "is_default")]
+    pub completed_once: bool,
+    /// The paths that made it due.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub spent: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub changed: BTreeSet<String>,
+    pub changed: PathList,
     #[serde(default, skip_serializing_if = "is_default")]
     pub waiting_for: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub waiting_since: Option<u64>,
 }
 
+/// Whether a service runs, and starts at boot.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Found {
+pub struct ServiceState {
     pub running: bool,
     pub enabled: bool,
 }
@@ -155,12 +153,7 @@ impl State {
                 ..Self::default()
             });
         };
-        let (folder, found) = (&machine.state_folder, state.version);
-        ensure!(
-            found == VERSION,
-            "{folder} has version {found}, and this fetch reads only version {VERSION}"
-        );
-        Ok(state)
+        migrate::to_present_version(machine, state)
     }
 
     /// Whether some step waits for other hosts.
@@ -175,17 +168,18 @@ impl State {
     pub fn is_at_rest(&self) -> bool {
         let mut steps = self.steps.values().flat_map(BTreeMap::values);
         is_default(&self.owed)
-            && self.dismantled.is_empty()
-            && !self.early
+            && self.uninstalled.is_empty()
+            && !self.phase.has_early_files()
             && self.changed_early.is_empty()
-            && self.prepared.is_none()
+            && self.phase.prepared().is_none()
             && steps.all(|step| step.state == StepState::Completed)
     }
 }
 
 impl Owed {
-    pub fn nudge(&mut self, service: &str, nudge: Nudge) {
-        let owed = self.services.entry(service.to_owned()).or_insert(nudge);
-        *owed = nudge.max(*owed);
+    /// Of two actions for one service, the stronger is kept.
+    pub fn add_service_action(&mut self, service: &str, action: ServiceAction) {
+        let owed = self.services.entry(service.to_owned()).or_insert(action);
+        *owed = action.max(*owed);
     }
 }

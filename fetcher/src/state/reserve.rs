@@ -1,6 +1,6 @@
 //! Disk space that is set aside, so that going back works on a full disk.
 
-use crate::machine::Machine;
+use crate::os::machine::Machine;
 use anyhow::Result;
 
 const RESERVE_FILE: &str = "cache/reserve";

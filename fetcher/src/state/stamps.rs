@@ -3,10 +3,10 @@
 //! A stamp includes the inode and the change time, which no edit can put back.
 
 use super::binary;
-use crate::disk::{Disk, Stat};
-use crate::machine::Machine;
-use crate::node::{Attrs, Body, Node};
-use crate::parallel;
+use crate::os::disk::{Disk, Stat};
+use crate::os::machine::Machine;
+use crate::os::node::{Attrs, Body, Node};
+use crate::os::parallel;
 use anyhow::Result;
 use imprint_format::{Digest, PackId};
 use serde::{Deserialize, Serialize};
@@ -14,25 +14,26 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 const STAMPS_FILE: &str = "cache/stamps";
-/// Fewer do not repay a thread.
+/// A smaller batch would take less time than starting a thread for it.
 const PATHS_IN_A_BATCH: usize = 1024;
 const THREADS: usize = 4;
 
 #[derive(Default)]
 pub struct Stamps {
-    /// After this commit, these paths were as its generation wants them.
-    settled: Option<u64>,
+    /// The count of commits at which every path was as its generation wants it, if it was.
+    converged_at: Option<u64>,
     pub seen: BTreeMap<Arc<str>, Seen>,
     /// The packs of this generation and the one before, as they were when last checked and synced.
     packs: HashMap<PackId, Stamp>,
 }
 
+/// How one path looked.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Seen {
     stamp: Option<Stamp>,
     digest: Option<Digest>,
     /// False if the path was changed so lately that a further change could get the same time.
-    sure: bool,
+    is_reliable: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -44,13 +45,19 @@ struct Stamp {
 }
 
 impl Stamp {
-    fn of(stat: &Stat, with_contents: bool) -> Self {
-        let contents =
-            with_contents.then_some((stat.size, stat.modified as u64, stat.changed as u64));
+    fn of(stat: &Stat) -> Self {
+        let contents = Some((stat.size, stat.modified as u64, stat.changed as u64));
+        Self {
+            contents,
+            ..Self::without_contents(stat)
+        }
+    }
+
+    fn without_contents(stat: &Stat) -> Self {
         Self {
             inode: stat.inode,
             attrs: stat.attrs,
-            contents,
+            contents: None,
         }
     }
 }
@@ -66,32 +73,32 @@ impl Seen {
                 time
             }
         };
-        let sure = stat.is_none_or(|stat| latest(stat.changed) < clock);
+        let is_reliable = stat.is_none_or(|stat| latest(stat.changed) < clock);
         Self {
-            stamp: stat.map(|stat| Stamp::of(stat, true)),
+            stamp: stat.map(Stamp::of),
             digest,
-            sure,
+            is_reliable,
         }
     }
 
     /// Of a folder, but not of what comes and goes in it.
     pub fn folder(stat: &Stat) -> Self {
         Self {
-            stamp: Some(Stamp::of(stat, false)),
+            stamp: Some(Stamp::without_contents(stat)),
             digest: None,
-            sure: true,
+            is_reliable: true,
         }
     }
 
     /// The digest of a file that has surely not changed since it was read.
     pub fn digest(&self, stat: &Stat) -> Option<Digest> {
         self.digest
-            .filter(|_| self.sure && self.matches(Some(stat)))
+            .filter(|_| self.is_reliable && self.matches(Some(stat)))
     }
 
-    /// The file that this is surely of, and its size.
+    /// The file and its size, if the stamp is that of a file and can be relied on.
     pub fn file(&self) -> Option<(Node, u64)> {
-        let stamp = self.stamp.filter(|_| self.sure)?;
+        let stamp = self.stamp.filter(|_| self.is_reliable)?;
         Some((
             Node {
                 body: Body::File(self.digest?),
@@ -102,15 +109,21 @@ impl Seen {
     }
 
     fn matches(&self, stat: Option<&Stat>) -> bool {
-        let with_contents = |stat: &Stat| {
-            !stat.is_directory() || self.stamp.is_some_and(|it| it.contents.is_some())
-        };
-        self.stamp == stat.map(|stat| Stamp::of(stat, with_contents(stat)))
+        let is_plain_folder =
+            |stat: &Stat| stat.is_directory() && self.stamp.is_none_or(|it| it.contents.is_none());
+        self.stamp
+            == stat.map(|stat| {
+                if is_plain_folder(stat) {
+                    Stamp::without_contents(stat)
+                } else {
+                    Stamp::of(stat)
+                }
+            })
     }
 
-    /// A glance follows links, but a link among the folders above would fail that folder's own stamp.
+    /// The quick look follows links, but a link among the folders above would fail that folder's own stamp.
     fn still_matches(&self, disk: &Disk, path: &str) -> bool {
-        self.stamp.is_some() && self.matches(disk.glance(path).as_ref())
+        self.stamp.is_some() && self.matches(disk.stat_by_path(path).as_ref())
             || disk
                 .stat(path)
                 .is_ok_and(|stat| self.matches(stat.as_ref()))
@@ -126,31 +139,31 @@ impl Stamps {
             .ok()
             .flatten()
             .unwrap_or_default();
-        let (settled, seen, packs): (_, Vec<(Arc<str>, Seen)>, _) =
+        let (converged_at, seen, packs): (_, Vec<(Arc<str>, Seen)>, _) =
             binary::decode(&bytes).unwrap_or_default();
         Self {
-            settled,
+            converged_at,
             seen: seen.into_iter().collect(),
             packs,
         }
     }
 
-    pub fn save(&mut self, machine: &Machine, settled: Option<u64>) -> Result<()> {
-        self.settled = settled;
-        machine.disk.overwrite(
-            &machine.state_path(STAMPS_FILE),
-            &binary::encode(&(settled, &self.seen, &self.packs))?,
-        )
+    pub fn save(&mut self, machine: &Machine, converged_at: Option<u64>) -> Result<()> {
+        self.converged_at = converged_at;
+        let bytes = binary::encode(&(converged_at, &self.seen, &self.packs))?;
+        Ok(machine
+            .disk
+            .overwrite(&machine.state_path(STAMPS_FILE), &bytes)?)
     }
 
-    pub fn vouches_for_pack(&self, id: PackId, stat: &Stat) -> bool {
-        self.packs.get(&id) == Some(&Stamp::of(stat, true))
+    /// Whether the pack is unchanged since it was last checked.
+    pub fn is_pack_unchanged(&self, id: PackId, stat: &Stat) -> bool {
+        self.packs.get(&id) == Some(&Stamp::of(stat))
     }
 
-    /// Notes a pack that is whole and synced. Any change to it ends the rest of a settled host.
+    /// Notes a pack that is whole and synced. If its file changes, the next poll checks everything.
     pub fn note_pack(&mut self, id: PackId, path: &str, stat: Option<&Stat>) {
-        self.packs
-            .extend(stat.map(|stat| (id, Stamp::of(stat, true))));
+        self.packs.extend(stat.map(|stat| (id, Stamp::of(stat))));
         self.seen
             .insert(path.into(), Seen::new(stat, None, i128::MAX));
     }
@@ -178,13 +191,14 @@ impl Stamps {
     }
 
     /// Whether everything is still as it was left after commit number `commits`.
-    pub fn are_settled(&mut self, machine: &Machine, commits: u64) -> bool {
-        let (disk, clock) = (&machine.disk, crate::sys::file_clock());
-        if self.settled != Some(commits) || !self.all_match(disk) {
+    pub fn show_no_drift(&mut self, machine: &Machine, commits: u64) -> bool {
+        let disk = &machine.disk;
+        let clock = crate::os::sys::file_clock();
+        if self.converged_at != Some(commits) || !self.all_match(disk) {
             return false;
         }
         let mut has_read = false;
-        for (path, seen) in self.seen.iter_mut().filter(|(_, seen)| !seen.sure) {
+        for (path, seen) in self.seen.iter_mut().filter(|(_, seen)| !seen.is_reliable) {
             let stat = disk.stat(path).ok().flatten();
             let holds = seen
                 .digest
@@ -192,10 +206,11 @@ impl Stamps {
             if !holds || !seen.matches(stat.as_ref()) {
                 return false;
             }
-            (*seen, has_read) = (Seen::new(stat.as_ref(), seen.digest, clock), true);
+            *seen = Seen::new(stat.as_ref(), seen.digest, clock);
+            has_read = true;
         }
         if has_read {
-            let _ = self.save(machine, self.settled);
+            let _ = self.save(machine, self.converged_at);
         }
         true
     }

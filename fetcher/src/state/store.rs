@@ -4,17 +4,17 @@
 //! digest covers the line, so a plan needs only the start of each pack. One that came whole keeps
 //! its zstd frame. One that was made from a patch gets LZ4, which is quicker and far less code.
 
-use crate::disk::Disk;
-use crate::machine::Machine;
-use crate::parallel::locked;
-use anyhow::{Context, Result, ensure};
+use crate::os::disk::Disk;
+use crate::os::io_context::require;
+use crate::os::machine::Machine;
+use crate::os::parallel::locked;
 use imprint_format::entry::{Entry, Script};
 use imprint_format::is_default;
 use imprint_format::pack::{MAX_PACK_BYTES, Pack};
 use imprint_format::{Digest, HostPath, PackId};
 use serde::{Deserialize, Serialize};
-use std::collections::{HashSet, VecDeque};
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::collections::{HashMap, VecDeque};
+use std::io::{self, BufRead, BufReader, Read, Result, Write};
 use std::sync::{Arc, Mutex};
 
 /// How much of what was just downloaded stays in memory for staging.
@@ -23,18 +23,31 @@ const FRESH_BYTES: usize = 3 << 20;
 const RECENT_PACKS: usize = 2;
 const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
 
-#[derive(Debug, thiserror::Error)]
-#[error("{0} is missing or damaged")]
-pub struct Damaged(pub String);
-
+/// The packs and saved files of one machine.
 pub struct Store<'m> {
-    machine: &'m Machine,
+    pub machine: &'m Machine,
     fresh: Mutex<Vec<Arc<Pack>>>,
     recent: Mutex<VecDeque<Arc<Pack>>>,
-    /// The packs that this run has written or read in full.
-    pub checked: Mutex<HashSet<PackId>>,
+    /// What this run has found of the packs that it has written or read in full.
+    conditions: Mutex<HashMap<PackId, Condition>>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Condition {
+    Whole,
+    Damaged,
+}
+
+/// What a pack holds.
+#[derive(Clone, Copy, PartialEq)]
+pub enum PackKind {
+    /// Entries and scripts.
+    Listing,
+    /// A part of one big file.
+    Piece,
+}
+
+/// The entries and scripts of a pack.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Listing {
@@ -53,11 +66,12 @@ pub struct Span(Digest, u64, usize);
 pub struct Content {
     pub digest: Digest,
     pub size: u64,
-    pub source: Source,
+    pub origin: Origin,
 }
 
+/// Where the bytes of a [`Content`] are.
 #[derive(Clone, Debug)]
-pub enum Source {
+pub enum Origin {
     Packed(PackId, usize),
     Pieces(Vec<PackId>),
     Saved,
@@ -71,27 +85,27 @@ impl Content {
         Self {
             digest: Digest::of(&bytes),
             size: bytes.len() as u64,
-            source: Source::Memory(bytes.into()),
+            origin: Origin::Memory(bytes.into()),
         }
     }
 
     pub fn packed(pack: PackId, Span(digest, size, start): Span, pieces: &[PackId]) -> Self {
-        let source = if pieces.is_empty() {
-            Source::Packed(pack, start)
+        let origin = if pieces.is_empty() {
+            Origin::Packed(pack, start)
         } else {
-            Source::Pieces(pieces.to_vec())
+            Origin::Pieces(pieces.to_vec())
         };
         Self {
             digest,
             size,
-            source,
+            origin,
         }
     }
 
     /// Sorting by this opens each pack once.
     pub fn pack(&self) -> Option<PackId> {
-        match self.source {
-            Source::Packed(pack, _) => Some(pack),
+        match self.origin {
+            Origin::Packed(pack, _) => Some(pack),
             _ => None,
         }
     }
@@ -103,7 +117,7 @@ impl<'m> Store<'m> {
             machine,
             fresh: Mutex::default(),
             recent: Mutex::default(),
-            checked: Mutex::default(),
+            conditions: Mutex::default(),
         }
     }
 
@@ -120,26 +134,24 @@ impl<'m> Store<'m> {
     }
 
     /// Adds a pack that lists entries, after any pieces that they name, or else a piece.
-    pub fn add(&self, pack: Pack, frame: Option<Vec<u8>>, is_piece: bool) -> Result<()> {
-        let listing = if is_piece {
-            pack.piece().map(|_| Listing::default())?
-        } else {
-            self.list(&pack)?
+    pub fn add(&self, pack: Pack, frame: Option<Vec<u8>>, kind: PackKind) -> anyhow::Result<()> {
+        let listing = match kind {
+            PackKind::Listing => self.list(&pack)?,
+            PackKind::Piece => pack.piece().map(|_| Listing::default())?,
         };
         let line = serde_json::to_string(&listing)? + "\n";
         let frame = frame.unwrap_or_else(|| lz4_flex::block::compress_prepend_size(pack.tar()));
         let head = format!("{}\n{line}", Digest::of(line.as_bytes()));
         let fill = |file: &mut std::fs::File| {
-            Ok(file
-                .write_all(head.as_bytes())
-                .and_then(|()| file.write_all(&frame))?)
+            file.write_all(head.as_bytes())
+                .and_then(|()| file.write_all(&frame))
         };
         // It is checked before use until a commit has synced it, so it needs no sync of its own.
         self.disk()
-            .replace_with(&self.pack_path(pack.id()), 0o600, fill, || Ok(()))?;
-        locked(&self.checked).insert(pack.id());
+            .replace_with(&self.pack_path(pack.id()), 0o600, fill)?;
+        self.note_whole(pack.id());
         let mut fresh = locked(&self.fresh);
-        if !is_piece
+        if kind == PackKind::Listing
             && fresh.iter().map(|it| it.tar().len()).sum::<usize>() + pack.tar().len()
                 <= FRESH_BYTES
         {
@@ -148,7 +160,30 @@ impl<'m> Store<'m> {
         Ok(())
     }
 
-    fn list(&self, pack: &Pack) -> Result<Listing> {
+    /// Whether this run has written the pack, or read it in full and found it whole.
+    pub fn is_known_whole(&self, id: PackId) -> bool {
+        locked(&self.conditions).get(&id) == Some(&Condition::Whole)
+    }
+
+    pub fn note_whole(&self, id: PackId) {
+        locked(&self.conditions).insert(id, Condition::Whole);
+    }
+
+    /// The packs that have turned out to be missing or damaged since the last call.
+    pub fn take_damaged(&self) -> Vec<PackId> {
+        let mut conditions = locked(&self.conditions);
+        conditions
+            .extract_if(|_, it| *it == Condition::Damaged)
+            .map(|(id, _)| id)
+            .collect()
+    }
+
+    fn damaged(&self, id: PackId) -> io::Error {
+        locked(&self.conditions).insert(id, Condition::Damaged);
+        io::Error::other(format!("{} is missing or damaged", self.pack_path(id)))
+    }
+
+    fn list(&self, pack: &Pack) -> anyhow::Result<Listing> {
         let span = |bytes: &[u8], pieces: &[PackId]| {
             let mut hasher = blake3::Hasher::new();
             hasher.update(bytes);
@@ -174,14 +209,14 @@ impl<'m> Store<'m> {
             .into_iter()
             .map(|(it, bytes)| span(bytes, &it.pieces).map(|span| (it, span)));
         Ok(Listing {
-            entries: entries.collect::<Result<_>>()?,
-            scripts: scripts.collect::<Result<_>>()?,
+            entries: entries.collect::<anyhow::Result<_>>()?,
+            scripts: scripts.collect::<anyhow::Result<_>>()?,
         })
     }
 
     pub fn listing(&self, id: PackId) -> Result<Listing> {
         let (line, _) = self.open_pack(id)?;
-        serde_json::from_slice(&line).map_err(|_| Damaged(self.pack_path(id)).into())
+        serde_json::from_slice(&line).map_err(|_| self.damaged(id))
     }
 
     fn cached_pack(&self, id: PackId) -> Result<Arc<Pack>> {
@@ -201,8 +236,7 @@ impl<'m> Store<'m> {
     pub fn pack(&self, id: PackId) -> Result<Pack> {
         let (_, mut rest) = self.open_pack(id)?;
         let mut frame = Vec::new();
-        rest.read_to_end(&mut frame)
-            .with_context(|| Damaged(self.pack_path(id)))?;
+        rest.read_to_end(&mut frame).map_err(|_| self.damaged(id))?;
         let pack = match lz4_flex::block::uncompressed_size(&frame) {
             _ if frame.starts_with(&ZSTD_MAGIC) => Pack::decompress(id, &frame).ok(),
             Ok((size, block)) if size as u64 <= MAX_PACK_BYTES => {
@@ -213,24 +247,24 @@ impl<'m> Store<'m> {
             }
             _ => None,
         };
-        pack.ok_or_else(|| Damaged(self.pack_path(id)).into())
+        pack.ok_or_else(|| self.damaged(id))
     }
 
     fn open_pack(&self, id: PackId) -> Result<(Vec<u8>, impl Read)> {
-        let damaged = || Damaged(self.pack_path(id));
+        let damaged = || self.damaged(id);
         let mut file = BufReader::new(
             self.disk()
                 .open_if_present(&self.pack_path(id))?
                 .ok_or_else(damaged)?,
         );
-        let (mut digest, mut line) = (Vec::new(), Vec::new());
+        let mut digest = Vec::new();
+        let mut line = Vec::new();
         file.read_until(b'\n', &mut digest)
             .and_then(|_| file.read_until(b'\n', &mut line))
-            .with_context(damaged)?;
-        ensure!(
-            digest == format!("{}\n", Digest::of(&line)).as_bytes(),
-            damaged()
-        );
+            .map_err(|_| damaged())?;
+        if digest != format!("{}\n", Digest::of(&line)).as_bytes() {
+            return Err(damaged());
+        }
         Ok((line, file))
     }
 
@@ -241,7 +275,7 @@ impl<'m> Store<'m> {
             return self.disk().include_in_sync(&path);
         }
         self.disk()
-            .replace_with(&path, 0o600, |file| self.write(content, file), || Ok(()))
+            .replace_with(&path, 0o600, |file| self.write(content, file))
     }
 
     pub fn has_saved(&self, digest: Digest) -> bool {
@@ -258,7 +292,7 @@ impl<'m> Store<'m> {
         Ok(Content {
             digest,
             size,
-            source: Source::Saved,
+            origin: Origin::Saved,
         })
     }
 
@@ -269,35 +303,33 @@ impl<'m> Store<'m> {
 
     /// Writes exactly the bytes that `content` stands for, or fails.
     pub fn write(&self, content: &Content, out: &mut impl Write) -> Result<()> {
-        match &content.source {
-            Source::Memory(bytes) => out.write_all(bytes)?,
-            Source::Pieces(pieces) => self.write_pieces(pieces, out)?,
-            Source::Packed(id, start) => {
+        match &content.origin {
+            Origin::Memory(bytes) => out.write_all(bytes)?,
+            Origin::Pieces(pieces) => self.write_pieces(pieces, out)?,
+            Origin::Packed(id, start) => {
                 let pack = self.cached_pack(*id)?;
                 let bytes = pack
                     .tar()
                     .get(*start..)
                     .and_then(|rest| rest.get(..usize::try_from(content.size).ok()?));
-                out.write_all(bytes.ok_or_else(|| Damaged(self.pack_path(*id)))?)?;
+                out.write_all(bytes.ok_or_else(|| self.damaged(*id))?)?;
             }
-            Source::Saved => {
+            Origin::Saved => {
                 let path = self.saved_path(content.digest);
                 let digest = self
                     .disk()
                     .open_if_present(&path)?
                     .map(|file| copy(file, out))
                     .transpose()?;
-                ensure!(
-                    digest == Some(content.digest),
-                    "the saved file {path} is missing or damaged"
-                );
+                require(digest == Some(content.digest), || {
+                    format!("the saved file {path} is missing or damaged")
+                })?;
             }
-            Source::Live(path) => {
+            Origin::Live(path) => {
                 let digest = copy(self.disk().open_file(path.as_str())?, out)?;
-                ensure!(
-                    digest == content.digest,
-                    "{path} changed while it was being read"
-                );
+                require(digest == content.digest, || {
+                    format!("{path} changed while it was being read")
+                })?;
             }
         }
         Ok(())
@@ -306,11 +338,11 @@ impl<'m> Store<'m> {
     fn write_pieces(&self, pieces: &[PackId], out: &mut impl Write) -> Result<()> {
         pieces
             .iter()
-            .try_for_each(|id| Ok(out.write_all(self.pack(*id)?.piece()?)?))
+            .try_for_each(|id| out.write_all(self.pack(*id)?.piece().map_err(io::Error::other)?))
     }
 }
 
-fn copy(from: impl Read, to: &mut impl Write) -> io::Result<Digest> {
+fn copy(from: impl Read, to: &mut impl Write) -> Result<Digest> {
     let mut from = BufReader::with_capacity(64 << 10, from);
     let mut hasher = blake3::Hasher::new();
     while let chunk @ [_, ..] = from.fill_buf()? {

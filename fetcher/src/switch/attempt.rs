@@ -1,204 +1,197 @@
 //! Trying what was chosen, and switching back whatever fails.
 
 use super::choice::Choice;
-use crate::activate::steps;
-use crate::fault::{Fault, Weight};
-use crate::say;
-use crate::session::Session;
+use super::goal::{Goal, Purpose};
+use super::session::Session;
+use super::transition::{self, Outcome};
+use crate::os::machine::Machine;
+use crate::os::output;
+use crate::resources::scripts::steps::{self, Standing};
+use crate::state::fault::Fault;
 use crate::state::generation::Generation;
-use crate::state::history::Event;
-use crate::transition::{self, Goal, Purpose, Waiting};
-use anyhow::{Result, anyhow};
+use crate::state::history::{Event, EventKind};
+use crate::state::{State, StateFile};
 use imprint_format::bundle::Deliveries;
+use imprint_format::due::Rerun;
 
-/// Ends on as much of the offer as works. The error is the first fault.
+/// Switches each chosen environment, and reverts those that fail. The error is the first fault.
 pub fn attempt(
     session: &mut Session,
     mut choice: Choice,
     deliveries: &Deliveries,
-    mut rerun: bool,
-) -> Result<()> {
-    let mut first: Option<anyhow::Error> = None;
-    let mut has_given_way = false;
+    mut rerun: Rerun,
+) -> Result<(), Fault> {
+    // The first fault for which something was reverted.
+    let mut first: Option<Fault> = None;
     loop {
-        let goal = Goal {
-            rerun: std::mem::take(&mut rerun),
-            ..goal(session, &choice, has_given_way, deliveries)
+        let when_unchanged = if first.is_some() {
+            Purpose::SwitchBack
+        } else {
+            Purpose::Repair
         };
-        let faults =
-            match transition::run(session, &goal).map_err(|error| error.downcast::<Fault>()) {
-                Ok(faults) => faults,
-                Err(Ok(fault)) => vec![fault],
-                Err(Err(error)) => match error.downcast_ref::<Waiting>() {
-                    Some(Waiting(environment)) => {
-                        let is_alone = choice.set_aside(environment).is_empty()
-                            || choice.wanted().identity() == session.current.identity();
-                        if is_alone {
-                            return first.map_or(Ok(()), Err);
-                        }
-                        continue;
-                    }
-                    None => return Err(abort(session, &goal, first, error)),
-                },
-            };
+        let mut goal = choice.goal(&session.current, when_unchanged, deliveries);
+        goal.rerun = std::mem::replace(&mut rerun, Rerun::OnlyChanged);
+        let faults = match transition::run(session, &goal) {
+            Outcome::Arrived(faults) => faults,
+            Outcome::Rejected(fault) => vec![fault],
+            Outcome::Aborted(fault) => return Err(abort(session, &goal, first, fault)),
+            Outcome::Waiting(environment) => {
+                // The other environments need not wait with it.
+                if choice.leave_out(&environment).is_empty()
+                    || choice.changes_nothing(&session.current)
+                {
+                    return first.map_or(Ok(()), Err);
+                }
+                continue;
+            }
+        };
         session.recover()?;
         let is_committed = session.current.identity() == goal.generation.identity();
-        let mut gives_way = false;
+        let standing = if is_committed {
+            Standing::Committed
+        } else {
+            Standing::Offered
+        };
+        let mut reverts_more = false;
         for fault in &faults {
-            gives_way |= blame(session, &mut choice, fault, is_committed);
+            reverts_more |= decline_culprits(&mut session.state, &mut choice, fault, standing);
         }
-        if !gives_way {
-            // A package that cannot be had stays as it is, which is not a failure to go back.
-            let grave = faults
-                .iter()
-                .find(|fault| has_given_way && (fault.weight != Weight::None || !is_committed));
-            return conclude(session, first, grave.cloned(), faults);
+        let Some(fault) = faults.first().filter(|_| reverts_more) else {
+            return conclude(
+                &mut session.state,
+                &session.current,
+                first,
+                faults,
+                standing,
+            );
+        };
+        session.state.save()?;
+        if is_committed && session.current.number != choice.base.number {
+            mark_failed(session.host.machine, &session.current, fault);
+            output::progress(format!("{fault}; switching back"));
         }
-        session.save()?;
-        if let Some(fault) = faults.into_iter().next() {
-            if is_committed && session.current.number != choice.base.number {
-                mark_failed(session, &fault);
-                say::progress(format!("{fault}; switching back"));
-            }
-            first.get_or_insert(fault.into());
-        }
-        has_given_way = true;
+        first.get_or_insert_with(|| fault.clone());
     }
 }
 
-fn goal<'a>(
-    session: &Session,
-    choice: &Choice,
-    has_given_way: bool,
-    deliveries: &'a Deliveries,
-) -> Goal<'a> {
-    let wanted = choice.wanted();
-    let purpose = if has_given_way {
-        Purpose::SwitchBack
-    } else {
-        Purpose::Repair
+/// Repairs the current generation and does what is owed. One that has yet to pass its checks is
+/// switched back if it fails them.
+pub fn repair(session: &mut Session, deliveries: &Deliveries, rerun: Rerun) -> Result<(), Fault> {
+    let base = match session.state.verdict.fallback() {
+        Some(number) => Generation::load(session.host.machine, number)?,
+        None => session.current.clone(),
     };
-    if wanted.identity() == session.current.identity() {
-        Goal::existing(purpose, session.current.clone(), deliveries)
-    } else if wanted.identity() == choice.base.identity() {
-        Goal::existing(Purpose::SwitchBack, choice.base.clone(), deliveries)
-    } else {
-        let (base, returning) = (choice.base.number, choice.aside.clone());
-        Goal {
-            is_new: true,
-            base,
-            returning,
-            ..Goal::existing(Purpose::Switch, wanted, deliveries)
-        }
-    }
+    attempt(
+        session,
+        Choice::new(base, session.current.clone()),
+        deliveries,
+        rerun,
+    )
 }
 
-/// Returns whether anything more is set aside for it.
-fn blame(session: &mut Session, choice: &mut Choice, fault: &Fault, is_committed: bool) -> bool {
-    let culprits = choice.set_aside(&fault.environment);
+/// Leaves out what could have caused `fault`. Returns whether that is anything new.
+fn decline_culprits(
+    state: &mut State,
+    choice: &mut Choice,
+    fault: &Fault,
+    standing: Standing,
+) -> bool {
+    let culprits = choice.leave_out_blamed(&fault.blame);
     for environment in &culprits {
-        let scope = choice.offered.share(environment).map(|share| &share.scope);
+        let scope = choice
+            .offered
+            .scope(environment)
+            .map(|stored| &stored.scope);
         let steps = scope
-            .map(|scope| steps::reports(&session.state, scope, is_committed))
+            .map(|scope| steps::reports(state, scope, standing))
             .unwrap_or_default();
-        choice.decline(&mut session.state, environment, fault, steps);
-        session.state.waiting.remove(environment);
-        session.state.prepared = None;
+        choice.decline(state, environment, fault, steps);
+        state.phase.end_waits(|name| name == environment);
+        state.phase.forget_prepared();
     }
     !culprits.is_empty()
 }
 
-fn mark_failed(session: &Session, fault: &Fault) {
+fn mark_failed(machine: &Machine, current: &Generation, fault: &Fault) {
     let generation = Generation {
-        failure: Some(say::redact(&fault.message)),
-        ..session.current.clone()
+        failure: Some(output::redact(&fault.message)),
+        ..current.clone()
     };
-    say::warn_if_failed(
-        session
-            .host
-            .machine
-            .save(&Generation::file(generation.number), &generation),
-    );
-    let event = Event::new("failure", generation.number, &fault.message);
+    output::warn_if_failed(machine.save(&Generation::file(generation.number), &generation));
+    let event = Event::new(EventKind::Failure, generation.number, &fault.message);
     Event {
         output: fault.output.clone(),
         ..event
     }
-    .log(session.host.machine);
+    .log(machine);
 }
 
-/// `remaining` are the faults that nothing more can be taken back for. A `grave` one spoilt the way back.
+/// Ends an attempt in which nothing more can be reverted for the `remaining` faults.
 fn conclude(
-    session: &mut Session,
-    first: Option<anyhow::Error>,
-    grave: Option<Fault>,
+    state: &mut StateFile,
+    current: &Generation,
+    first: Option<Fault>,
     remaining: Vec<Fault>,
-) -> Result<()> {
-    let (state, current) = (&mut session.state, &session.current);
-    if let Some(fault) = &grave {
-        state.degraded = Some(say::redact(&format!("switching back failed too: {fault}")));
+    standing: Standing,
+) -> Result<(), Fault> {
+    // A package that cannot be had stays as it is, which is not a failure to go back.
+    let spoils_way_back = |fault: &&Fault| {
+        first.is_some() && (fault.counts_against_bundle() || standing == Standing::Offered)
+    };
+    let second = remaining.iter().find(spoils_way_back);
+    if let Some(fault) = second {
+        state.verdict.degrade(output::redact(&format!(
+            "switching back failed too: {fault}"
+        )));
     } else if remaining.is_empty() {
-        state.degraded = None;
+        state.verdict.recover();
     }
     if state.is_at_rest() || !remaining.is_empty() {
-        state.fallback = None;
+        state.verdict.end_trial();
     }
     state
         .declined
         .retain(|it| it.content != current.content(&it.environment));
-    session.save()?;
-    match (first, grave) {
-        (Some(first), Some(fault)) => Err(anyhow!("{first:#}; switching back failed too: {fault}")),
-        (first, _) => first
-            .or(remaining.into_iter().next().map(Into::into))
-            .map_or(Ok(()), Err),
+    state.save()?;
+    match (first, second) {
+        (Some(first), Some(second)) => Err(both(first, second)),
+        (first, _) => first.or(remaining.into_iter().next()).map_or(Ok(()), Err),
     }
 }
 
-/// After an error that is no scope's fault, such as a full disk, undoes what preparing has done.
+/// After a `fault` that is no scope's, such as a full disk, undoes what preparing has done.
 /// Once the commit is through, the next run finishes what is owed.
-fn abort(
-    session: &mut Session,
-    goal: &Goal,
-    first: Option<anyhow::Error>,
-    error: anyhow::Error,
-) -> anyhow::Error {
+fn abort(session: &mut Session, goal: &Goal, first: Option<Fault>, fault: Fault) -> Fault {
     let left = session.current.number;
-    let is_recovered = say::warn_if_failed(session.recover()).is_some();
-    let is_uncommitted =
-        session.current.number == left && session.current.identity() != goal.generation.identity();
-    if is_recovered && is_uncommitted && goal.purpose != Purpose::SwitchBack {
+    let is_recovered = output::warn_if_failed(session.recover()).is_some();
+    let is_uncommitted = is_recovered
+        && session.current.number == left
+        && session.current.identity() != goal.generation.identity();
+    if is_uncommitted && goal.purpose != Purpose::SwitchBack {
         let back = Goal::existing(
             Purpose::SwitchBack,
             session.current.clone(),
             goal.deliveries,
         );
-        if transition::run(session, &back).is_err() {
-            say::warn_if_failed(session.recover());
+        if !matches!(transition::run(session, &back), Outcome::Arrived(_)) {
+            output::warn_if_failed(session.recover());
         }
     }
-    let Some(first) = first else { return error };
-    if is_recovered && is_uncommitted {
-        session.state.degraded = Some(format!(
+    let Some(first) = first else { return fault };
+    if is_uncommitted {
+        session.state.verdict.degrade(format!(
             "switching back failed too: {}",
-            say::describe(&error)
+            output::describe(&fault)
         ));
-        say::warn_if_failed(session.save());
+        output::warn_if_failed(session.state.save());
     }
-    anyhow!("{first:#}; switching back failed too: {error:#}")
+    both(first, &fault)
 }
 
-/// Repairs the current generation and does what is owed. One that has yet to pass its checks is
-/// switched back if it fails them.
-pub fn settle(session: &mut Session, deliveries: &Deliveries, rerun: bool) -> Result<()> {
-    let fallback = session
-        .state
-        .fallback
-        .map(|number| Generation::load(session.host.machine, number))
-        .transpose()?;
-    let choice = Choice::new(
-        fallback.unwrap_or_else(|| session.current.clone()),
-        session.current.clone(),
-    );
-    attempt(session, choice, deliveries, rerun)
+fn both(first: Fault, second: &Fault) -> Fault {
+    Fault {
+        message: format!("{first}; switching back failed too: {second}"),
+        output: second.output.clone(),
+        ..first
+    }
 }

@@ -1,0 +1,486 @@
+//! What all scopes together want of each real path.
+
+use super::sorted::below;
+use super::target::{Item, Target};
+use crate::os::accounts::ACCOUNT_FILES;
+use crate::os::disk::split;
+use crate::os::links::{self, Locator};
+use crate::os::machine::Machine;
+use crate::os::node::Body;
+use crate::os::output;
+use crate::state::fault::Fault;
+use crate::state::generation::Generation;
+use crate::state::manifest::Manifest;
+use crate::state::store::{Content, Store};
+use anyhow::{Context, Result, bail, ensure};
+use imprint_format::HostPath;
+use imprint_format::bundle::GENERAL_SCOPE;
+use imprint_format::checkin::Cause;
+use imprint_format::due::Claim;
+use imprint_format::entry::{Entry, EntryKind};
+use imprint_format::path::is_within;
+use std::collections::BTreeSet;
+use std::collections::btree_map::{self, BTreeMap};
+use std::sync::Arc;
+
+/// All that has a say in what the host's files are to be.
+pub struct Sources<'a> {
+    pub generation: &'a Generation,
+    pub target: &'a Target,
+    /// Files that resources add, such as users' keys, each with its environment.
+    pub implied: Vec<(&'a str, Arc<Item>)>,
+    /// Files that are not managed, but whose change means that resources need another look.
+    pub watched: Vec<&'a str>,
+    /// Trees to remove, managed or not.
+    pub wipe: Vec<&'a HostPath>,
+}
+
+/// What each real path is to be.
+#[derive(Default)]
+pub struct Desired {
+    pub paths: BTreeMap<HostPath, DesiredPath>,
+    /// Links and folders whose change would change the above.
+    pub watched: BTreeSet<String>,
+    /// Paths that are not listed here are to be left alone, managed or not.
+    pub partial: bool,
+}
+
+/// What one path is to be, and for whom.
+#[derive(Clone)]
+pub struct DesiredPath {
+    pub item: Arc<Item>,
+    pub claims: Vec<Claim>,
+    pub reason: Reason,
+}
+
+/// Why imprint has a say in a path.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reason {
+    Declared,
+    /// Declared, and then changed by a `fix` script.
+    Fixed,
+    /// A folder that other paths need.
+    Parent,
+    /// It is where only the site's files may be, and was there before that was so.
+    Inherited,
+    /// It has appeared in an atomic directory.
+    Stray,
+    /// To be removed with all that it holds, and not saved.
+    Wiped,
+}
+
+impl DesiredPath {
+    pub fn kind(&self) -> &EntryKind {
+        &self.item.entry.kind
+    }
+
+    fn derived(entry: Entry, claims: Vec<Claim>, reason: Reason) -> Self {
+        Self {
+            item: Arc::new(Item {
+                entry,
+                content: None,
+            }),
+            claims,
+            reason,
+        }
+    }
+
+    /// The scope that is blamed if the path cannot be had.
+    pub fn environment(&self) -> &str {
+        self.claims
+            .last()
+            .map_or(GENERAL_SCOPE, |claim| &claim.environment)
+    }
+}
+
+impl Desired {
+    /// Follows the host's links to find where each entry really is, and adds what the entries imply.
+    pub fn gather(store: &Store, sources: &Sources, manifest: &Manifest) -> Result<Self, Fault> {
+        let machine = store.machine;
+        let declared = declared(sources);
+        let is_our_link = |path: &str| {
+            let record = manifest.get(path).filter(|record| !record.released);
+            record.is_some_and(|record| matches!(record.node.body, Body::Symlink(_)))
+        };
+        let mut outer = Locator::new(&machine.disk, &is_our_link);
+        let atomic = declared
+            .iter()
+            .filter(|want| *want.kind() == EntryKind::AtomicDirectory);
+        let atomic = atomic.map(|want| Ok(outer.up_to(want.item.entry.path.as_str())?.parse()?));
+        let atomic: Vec<HostPath> = atomic.collect::<Result<_>>()?;
+        let is_ours =
+            |path: &str| is_our_link(path) || atomic.iter().any(|it| is_within(path, it.as_str()));
+        let mut locator = Locator::new(&machine.disk, &is_ours);
+
+        let mut desired = Self::default();
+        for want in declared {
+            let path = &want.item.entry.path;
+            let place = match want.kind() {
+                EntryKind::Directory => locator.folder(path.as_str()),
+                EntryKind::Append => locator.through(path.as_str()),
+                _ => locator.up_to(path.as_str()),
+            };
+            let place = place.with_context(|| format!("cannot manage {path}"))?;
+            let place = if place == path.as_str() {
+                path.clone()
+            } else {
+                place.parse()?
+            };
+            let environment = want
+                .claims
+                .last()
+                .map_or(GENERAL_SCOPE.into(), |claim| claim.environment.clone());
+            let added = desired.add(store, place, want);
+            added.map_err(|error| {
+                Fault::in_scope(&environment, Cause::Bundle, format!("{error:#}"))
+            })?;
+        }
+        desired.add_parents()?;
+        atomic
+            .iter()
+            .try_for_each(|root| desired.add_strays(machine, root, manifest))?;
+        for scope in sources.generation.declarations() {
+            for prefix in &scope.sweep {
+                desired.add_swept(
+                    machine,
+                    &locator.up_to(prefix.as_str())?,
+                    &scope.environment,
+                    manifest,
+                )?;
+            }
+        }
+        desired.watched.append(&mut locator.followed);
+        for path in &sources.wipe {
+            desired.wipe(
+                machine,
+                links::up_to(&machine.disk, path.as_str())?.parse()?,
+            )?;
+        }
+        Ok(desired)
+    }
+
+    /// Only the files that go before accounts and packages, and their folders.
+    pub fn early(mut self) -> Self {
+        let is_atomic = |path: &str| {
+            self.paths
+                .get(path)
+                .is_some_and(|it| *it.kind() == EntryKind::AtomicDirectory)
+        };
+        let lines = self.paths.iter().filter(|(_, want)| want.item.entry.early);
+        let lines =
+            lines.map(|(path, _)| path.ancestors().chain([path.as_str()]).collect::<Vec<_>>());
+        // An atomic directory cannot change in part.
+        let lines = lines.filter(|line| !line.iter().any(|path| is_atomic(path)));
+        let kept: BTreeSet<String> = lines.flatten().map(str::to_owned).collect();
+        self.paths.retain(|path, _| kept.contains(path.as_str()));
+        Self {
+            partial: true,
+            ..self
+        }
+    }
+
+    pub fn atomic_folders(&self) -> impl Iterator<Item = &HostPath> {
+        self.paths
+            .iter()
+            .filter(|(_, want)| *want.kind() == EntryKind::AtomicDirectory)
+            .map(|(path, _)| path)
+    }
+
+    /// Adds the removal of `path`, around whatever must stay.
+    fn wipe(&mut self, machine: &Machine, path: HostPath) -> Result<()> {
+        let disk = &machine.disk;
+        if path.is_system_folder() || guard(machine, &path, &EntryKind::Absent).is_err() {
+            output::warning(format!("{path} belongs to the system, so it is not wiped"));
+            return Ok(());
+        }
+        let is_mount = |path: &str| disk.obstacles(path).mount_point;
+
+        let holds_mount = is_mount(path.as_str())
+            || disk
+                .walk(path.as_str())?
+                .iter()
+                .any(|(path, _)| is_mount(path));
+        if holds_mount || self.paths.contains_key(&path) {
+            for name in disk.list(path.as_str())? {
+                let inner = path.join(&name)?;
+                if !is_mount(inner.as_str()) {
+                    self.wipe(machine, inner)?;
+                }
+            }
+            return Ok(());
+        }
+        self.paths.insert(
+            path.clone(),
+            DesiredPath::derived(
+                Entry::new(path, EntryKind::Absent),
+                Vec::new(),
+                Reason::Wiped,
+            ),
+        );
+        Ok(())
+    }
+
+    fn add(&mut self, store: &Store, place: HostPath, want: DesiredPath) -> Result<()> {
+        guard(store.machine, &place, want.kind())?;
+        let first = match self.paths.entry(place.clone()) {
+            btree_map::Entry::Occupied(first) => first.into_mut(),
+            btree_map::Entry::Vacant(free) => {
+                free.insert(want);
+                return Ok(());
+            }
+        };
+        let one = &first.item;
+        let other = &want.item;
+        let shape = |item: &Item| {
+            let entry = &item.entry;
+            (
+                entry.kind.clone(),
+                item.digest(),
+                entry.mode,
+                entry.owner.clone(),
+                entry.group.clone(),
+                entry.executable,
+            )
+        };
+        let appends = |item: &Item| item.entry.kind == EntryKind::Append;
+        if shape(one) == shape(other) || first.reason == Reason::Fixed && !appends(other) {
+            // The first stands for both.
+        } else if want.reason == Reason::Fixed && !appends(one) && !appends(other) {
+            first.item = want.item;
+            first.reason = want.reason;
+        } else if one.entry.kind.has_bytes() && appends(other) {
+            first.item = joined(store, one, other)?;
+        } else if other.entry.kind.has_bytes() && appends(one) {
+            first.item = joined(store, other, one)?;
+        } else {
+            bail!(
+                "{place} is claimed differently by `{}` and by `{}`",
+                first.environment(),
+                want.environment()
+            );
+        }
+        first.claims.extend(want.claims);
+        Ok(())
+    }
+
+    fn add_parents(&mut self) -> Result<(), Fault> {
+        let mut missing = BTreeSet::new();
+        let mut last_folder = "";
+        for (path, want) in self
+            .paths
+            .iter()
+            .filter(|(_, want)| *want.kind() != EntryKind::Absent)
+        {
+            let folder = split(path.as_str()).0;
+            if std::mem::replace(&mut last_folder, folder) == folder {
+                continue;
+            }
+            for folder in path.ancestors() {
+                match self.paths.get(folder) {
+                    Some(parent) if parent.kind().is_directory() => break,
+                    Some(_) => {
+                        let why =
+                            format!("{path} lies below {folder}, which is not to be a directory");
+                        return Err(Fault::in_scope(want.environment(), Cause::Bundle, why));
+                    }
+                    None if !missing.insert(folder) => break,
+                    None => {}
+                }
+            }
+        }
+        let missing: Vec<HostPath> = missing
+            .into_iter()
+            .map(str::parse)
+            .collect::<Result<_, _>>()?;
+        let parent = |path: HostPath| {
+            DesiredPath::derived(
+                Entry::new(path, EntryKind::Directory),
+                Vec::new(),
+                Reason::Parent,
+            )
+        };
+        self.paths
+            .extend(missing.into_iter().map(|path| (path.clone(), parent(path))));
+        Ok(())
+    }
+
+    fn add_strays(
+        &mut self,
+        machine: &Machine,
+        root: &HostPath,
+        manifest: &Manifest,
+    ) -> Result<()> {
+        let Some(owner) = self.paths.get(root).cloned() else {
+            return Ok(());
+        };
+        let taken_over = manifest
+            .get(root)
+            .is_some_and(|record| record.atomic && !record.released);
+        let mut found: Vec<HostPath> = below(manifest, root.as_str())
+            .map(|(path, _)| path.clone())
+            .collect();
+        for (path, stat) in machine.disk.walk(root.as_str())? {
+            let is_mount = stat.is_directory() && machine.disk.obstacles(&path).mount_point;
+            ensure!(!is_mount, "cannot exchange {root}: {path} is a mount point");
+            found.push(path.parse()?);
+        }
+        for path in found {
+            self.paths.entry(path.clone()).or_insert_with(|| {
+                let Entry { keep, secret, .. } = owner.item.entry;
+                let entry = Entry {
+                    keep,
+                    secret,
+                    ..Entry::new(path, EntryKind::Absent)
+                };
+                DesiredPath::derived(
+                    entry,
+                    owner.claims.clone(),
+                    if taken_over {
+                        Reason::Stray
+                    } else {
+                        Reason::Inherited
+                    },
+                )
+            });
+        }
+        Ok(())
+    }
+
+    fn add_swept(
+        &mut self,
+        machine: &Machine,
+        prefix: &str,
+        environment: &str,
+        manifest: &Manifest,
+    ) -> Result<()> {
+        let folder = split(prefix).0;
+        let listed = machine
+            .disk
+            .list(folder)?
+            .into_iter()
+            .map(|name| format!("{folder}/{name}"));
+        let recorded = below(manifest, folder)
+            .filter(|(_, record)| !record.released)
+            .map(|(path, _)| path.to_string());
+        for path in listed
+            .chain(recorded)
+            .filter(|path| path.starts_with(prefix))
+        {
+            let Ok(path) = path.parse::<HostPath>() else {
+                continue;
+            };
+            if guard(machine, &path, &EntryKind::Absent).is_ok() {
+                // `keep`, so that it stays away when the host leaves the environment.
+                let entry = Entry {
+                    keep: true,
+                    ..Entry::new(path.clone(), EntryKind::Absent)
+                };
+                let claims = vec![Claim::of_scope(environment)];
+                self.paths.entry(path).or_insert(DesiredPath::derived(
+                    entry,
+                    claims,
+                    Reason::Inherited,
+                ));
+            }
+        }
+        self.watched.insert(folder.to_owned());
+        Ok(())
+    }
+}
+
+/// Every scope's entries, folders first, since where those lead decides where their files go.
+fn declared(sources: &Sources) -> Vec<DesiredPath> {
+    let mut declared = Vec::new();
+    for (scope, files) in sources
+        .generation
+        .declarations()
+        .zip(&sources.target.scopes)
+    {
+        let environment: Arc<str> = scope.environment.as_str().into();
+        declared.extend(files.items().map(|item| {
+            let claim = |layer: &Arc<str>| Claim {
+                environment: environment.clone(),
+                layer: layer.clone(),
+            };
+            let claims = match &item.entry.layers[..] {
+                [] => vec![Claim::of_scope(&environment)],
+                layers => layers.iter().map(claim).collect(),
+            };
+            let reason = if files.fixed.contains_key(&item.entry.path) {
+                Reason::Fixed
+            } else {
+                Reason::Declared
+            };
+            DesiredPath {
+                item: item.clone(),
+                claims,
+                reason,
+            }
+        }));
+    }
+    for (environment, item) in &sources.implied {
+        // A folder that the site declares itself stays as the site has it.
+        let is_declared = |want: &DesiredPath| want.item.entry.path == item.entry.path;
+        if !item.entry.kind.is_directory() || !declared.iter().any(is_declared) {
+            let claims = vec![Claim::of_scope(environment)];
+            declared.push(DesiredPath {
+                item: item.clone(),
+                claims,
+                reason: Reason::Declared,
+            });
+        }
+    }
+    let folder = |want: &DesiredPath| {
+        want.kind()
+            .is_directory()
+            .then(|| want.item.entry.path.as_str().len())
+    };
+    declared.sort_by_key(|want| folder(want).unwrap_or(usize::MAX));
+    declared
+}
+
+/// `first` with the text of `second` after it.
+fn joined(store: &Store, first: &Item, second: &Item) -> Result<Arc<Item>> {
+    let mut bytes = Vec::new();
+    for content in [first, second]
+        .into_iter()
+        .filter_map(|item| item.content.as_ref())
+    {
+        super::plan::append::end_line(&mut bytes);
+        store.write(content, &mut bytes)?;
+    }
+    let one = first.entry.clone();
+    let other = second.entry.clone();
+    let entry = Entry {
+        mode: one.mode.or(other.mode),
+        owner: one.owner.or(other.owner),
+        group: one.group.or(other.group),
+        secret: one.secret || other.secret,
+        early: one.early || other.early,
+        ..one
+    };
+    Ok(Arc::new(Item {
+        entry,
+        content: Some(Content::of(bytes)),
+    }))
+}
+
+/// Refuses what would damage imprint's own files, or lock everyone out.
+fn guard(machine: &Machine, place: &HostPath, kind: &EntryKind) -> Result<()> {
+    let place = place.as_str();
+    let state = &machine.state_folder;
+    let settings = &machine.settings_folder;
+    let covers_ours =
+        (is_within(state, place) || is_within(settings, place)) && *kind != EntryKind::Directory;
+    let is_token = split(place) == (settings, "token");
+    ensure!(
+        !is_within(place, state) && !covers_ours && !is_token,
+        "{place} is where imprint keeps its own files"
+    );
+    let is_account_file = ACCOUNT_FILES.contains(&place);
+    ensure!(
+        !is_account_file || kind.has_bytes(),
+        "{place} holds the accounts, so it can only be a file"
+    );
+    Ok(())
+}

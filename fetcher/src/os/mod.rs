@@ -1,0 +1,15 @@
+//! The operating system: the disk, other programs, the clock and output.
+
+pub mod accounts;
+pub mod clock;
+pub mod disk;
+pub mod facts;
+pub mod io_context;
+pub mod links;
+pub mod machine;
+pub mod node;
+pub mod output;
+pub mod parallel;
+pub mod process;
+pub mod release;
+pub mod sys;

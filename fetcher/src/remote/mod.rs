@@ -1,0 +1,41 @@
+//! Everything that talks to another machine: mirrors, and the place that keeps check-ins.
+
+pub mod checkin;
+pub mod download;
+pub mod enroll;
+pub mod mirror;
+pub mod peers;
+pub mod poll;
+pub mod upgrade;
+
+use crate::os::machine::Machine;
+use anyhow::Result;
+use imprint_format::token::Token;
+use mirror::Mirrors;
+use mirror::http::Client;
+use std::path::Path;
+use std::time::Duration;
+
+/// The host's identity, and its ways to reach the fleet's servers.
+pub struct Remote {
+    pub token: Token,
+    pub mirrors: Mirrors,
+    pub client: Client,
+}
+
+impl Remote {
+    /// A server may be silent for `timeout`. An `exported` file stands in for the token's mirrors.
+    pub fn open(machine: &Machine, timeout: Duration, exported: Option<&Path>) -> Result<Self> {
+        let token = machine.token()?;
+        let client = Client::new(timeout);
+        let mirrors = match exported {
+            Some(file) => Mirrors::from_archive(file, client.clone())?,
+            None => Mirrors::new(&token.mirrors, client.clone()),
+        };
+        Ok(Self {
+            token,
+            mirrors,
+            client,
+        })
+    }
+}

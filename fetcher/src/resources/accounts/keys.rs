@@ -1,0 +1,66 @@
+//! Users' SSH keys, which become managed files.
+
+use super::declared;
+use crate::files::target::Item;
+use crate::os::accounts::Accounts;
+use crate::os::machine::Machine;
+use crate::state::generation::Generation;
+use crate::state::store::Content;
+use anyhow::Result;
+use imprint_format::HostPath;
+use imprint_format::entry::{Entry, EntryKind};
+use std::sync::Arc;
+
+/// `~/.ssh/authorized_keys` and its folder for each user whose keys the site states.
+pub fn files<'a>(
+    machine: &Machine,
+    generation: &'a Generation,
+) -> Result<Vec<(&'a str, Arc<Item>)>> {
+    let mut users = declared::users(generation);
+    users.retain(|(_, user)| user.ssh_keys.is_some() && !user.absent);
+    if users.is_empty() {
+        return Ok(Vec::new());
+    }
+    let accounts = Accounts::read(machine)?;
+    let mut items = Vec::new();
+    for (environment, user) in users {
+        let fields = accounts.user(&user.name).unwrap_or_default();
+        let usual = if user.name == "root" {
+            "/root".to_owned()
+        } else {
+            format!("/home/{}", user.name)
+        };
+        let home = user
+            .home
+            .as_ref()
+            .map(HostPath::to_string)
+            .or(fields.get(5).cloned())
+            .unwrap_or(usual);
+        let folder: HostPath = format!("{}/.ssh", home.trim_end_matches('/')).parse()?;
+        let entry = |path, kind, mode| {
+            let [owner, group] = [2, 3].map(|at| fields.get(at).map(|id| id.as_str().into()));
+            Entry {
+                mode: Some(mode),
+                owner,
+                group,
+                ..Entry::new(path, kind)
+            }
+        };
+        let text: String = user
+            .ssh_keys
+            .iter()
+            .flatten()
+            .flat_map(|key| [key.trim_end(), "\n"])
+            .collect();
+        let file = Item {
+            entry: entry(folder.join("authorized_keys")?, EntryKind::File, 0o600),
+            content: Some(Content::of(text.into())),
+        };
+        let folder = Item {
+            entry: entry(folder, EntryKind::Directory, 0o700),
+            content: None,
+        };
+        items.extend([file, folder].map(|item| (environment, Arc::new(item))));
+    }
+    Ok(items)
+}

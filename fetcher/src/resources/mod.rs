@@ -1,0 +1,124 @@
+//! What a generation asks of a host besides files: accounts, packages, services and the site's
+//! own scripts. Each is changed with the system's own tools.
+
+mod accounts;
+pub mod labels;
+mod packages;
+pub mod schedule;
+pub mod scripts;
+mod services;
+
+use crate::files::desired::Sources;
+use crate::files::plan::Plan;
+use crate::files::target::{Item, Target};
+use crate::os::machine::Machine;
+use crate::state::fault::Fault;
+use crate::state::generation::Generation;
+use crate::state::{Owed, StateFile};
+use imprint_format::due::Due;
+use std::sync::Arc;
+use std::time::Instant;
+
+/// Every kind of resource. Within one [`Pass`] they take their turns in this order.
+pub const KINDS: &[&dyn Resource] = &[
+    &accounts::Accounts,
+    &packages::Packages,
+    &services::Services,
+];
+
+/// A kind of thing that a generation declares and a switch brings into line.
+///
+/// No method has a default, so that a new kind has to answer each question.
+pub trait Resource {
+    /// The files that it adds to those of `generation`, each with its environment.
+    fn implied_files<'a>(
+        &self,
+        machine: &Machine,
+        generation: &'a Generation,
+    ) -> anyhow::Result<Vec<(&'a str, Arc<Item>)>>;
+
+    /// Files of the host whose change means that a poll has to run every pass again.
+    fn watched_files(&self, generation: &Generation) -> &'static [&'static str];
+
+    /// Does its part of one pass before the commit.
+    fn prepare(&self, pass: Pass, context: &mut Context) -> Result<(), Fault>;
+
+    /// Adds what a commit makes due to what is `owed`, which is written with that commit.
+    fn add_owed(&self, due: &Due, owed: &mut Owed);
+
+    /// Does its part after the commit and the `post` scripts, and at every poll.
+    fn activate(&self, context: &mut Context, activation: &mut Activation) -> Result<(), Fault>;
+
+    /// Says in words what it would do, for a dry run. `owed` is what the commit would leave.
+    fn preview(
+        &self,
+        machine: &Machine,
+        generation: &Generation,
+        owed: &Owed,
+    ) -> Result<Preview, Fault>;
+}
+
+/// The moments before a commit at which resources can act, in order.
+#[derive(Clone, Copy)]
+pub enum Pass<'a> {
+    /// Nothing has changed yet, so this is the time to record how things were.
+    Start,
+    /// The `early` files are in place.
+    BeforePackages,
+    Packages,
+    AfterPackages,
+    /// The validators have passed, and this plan is about to be committed.
+    BeforeCommit(&'a Plan),
+}
+
+/// What a resource works on.
+pub struct Context<'a, 'm> {
+    pub machine: &'m Machine,
+    /// The generation that the host is going to, or is on.
+    pub generation: &'a Generation,
+    pub state: &'a mut StateFile<'m>,
+}
+
+/// What has happened since the commit.
+#[derive(Default)]
+pub struct Activation {
+    /// A scope that has one goes no further, and keeps what it still owes. The others go on.
+    pub faults: Vec<Fault>,
+    /// When a daemon was last started or reloaded.
+    pub last_start: Option<Instant>,
+}
+
+/// What a resource would do, in words.
+#[derive(Default)]
+pub struct Preview {
+    pub before_commit: Vec<String>,
+    pub after_commit: Vec<String>,
+}
+
+impl Activation {
+    pub fn has_failed(&self, environment: &str) -> bool {
+        self.faults.iter().any(|fault| fault.blames(environment))
+    }
+}
+
+/// The files of `generation`, with those that its resources imply or watch. It wipes nothing.
+pub fn file_sources<'a>(
+    machine: &Machine,
+    generation: &'a Generation,
+    target: &'a Target,
+) -> anyhow::Result<Sources<'a>> {
+    let mut sources = Sources {
+        generation,
+        target,
+        implied: Vec::new(),
+        watched: Vec::new(),
+        wipe: Vec::new(),
+    };
+    for kind in KINDS {
+        sources
+            .implied
+            .extend(kind.implied_files(machine, generation)?);
+        sources.watched.extend(kind.watched_files(generation));
+    }
+    Ok(sources)
+}
