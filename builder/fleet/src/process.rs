@@ -1,11 +1,11 @@
-//! Running another program for a limited time.
+//! Running ssh and alert commands, which must not see the signing key.
 
 use anyhow::{Context, Result, bail};
+use imprint_common::process::{self, RunError};
 use imprint_publish::keys::KeySource;
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom, Write};
+use std::io::Write;
 use std::process::{Command, ExitStatus};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 const MAX_KEPT_OUTPUT: u64 = 64 << 10;
 
@@ -29,8 +29,7 @@ pub(crate) fn last_line(text: &str) -> Option<&str> {
     text.lines().map(str::trim).rfind(|line| !line.is_empty())
 }
 
-/// Output goes to files, so that a daemon which inherits them holds nothing up. Input may be a
-/// token, so it goes through a pipe.
+/// Input may be a token, so it goes through a pipe and never to a disk.
 pub(crate) fn run(mut command: Command, input: Vec<u8>, limit: Duration) -> Result<Finished> {
     let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
     let (reader, mut writer) = std::io::pipe()?;
@@ -39,35 +38,21 @@ pub(crate) fn run(mut command: Command, input: Vec<u8>, limit: Duration) -> Resu
         .stdin(reader)
         .stdout(stdout.try_clone()?)
         .stderr(stderr.try_clone()?);
-    let mut child = command
-        .spawn()
-        .with_context(|| format!("cannot run {}", command.get_program().display()))?;
-    drop(command);
     std::thread::spawn(move || writer.write_all(&input));
-    let started = Instant::now();
-    while started.elapsed() < limit {
-        if let Some(status) = child.try_wait()? {
-            return Ok(Finished {
-                status,
-                stdout: tail(stdout)?,
-                stderr: tail(stderr)?,
-            });
+    let program = command.get_program().to_owned();
+    let status = match process::run(command, &[&stdout, &stderr], limit) {
+        Ok(status) => status,
+        Err(RunError::TimedOut(_)) => bail!(
+            "it did not finish within {}",
+            imprint_publish::clock::roughly(limit.as_secs())
+        ),
+        Err(RunError::Start(error) | RunError::Wait(error)) => {
+            return Err(error).with_context(|| format!("cannot run {}", program.display()));
         }
-        std::thread::sleep(Duration::from_millis(10));
-    }
-    child.kill()?;
-    child.wait()?;
-    bail!(
-        "it did not finish within {}",
-        imprint_publish::clock::roughly(limit.as_secs())
-    )
-}
-
-fn tail(mut file: File) -> Result<String> {
-    let mut bytes = Vec::new();
-    file.seek(SeekFrom::Start(
-        file.metadata()?.len().saturating_sub(MAX_KEPT_OUTPUT),
-    ))?;
-    file.take(MAX_KEPT_OUTPUT).read_to_end(&mut bytes)?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+    };
+    Ok(Finished {
+        status,
+        stdout: process::tail(&stdout, MAX_KEPT_OUTPUT)?.text,
+        stderr: process::tail(&stderr, MAX_KEPT_OUTPUT)?.text,
+    })
 }

@@ -398,14 +398,7 @@ fn declared(sources: &Sources) -> Vec<DesiredPath> {
     {
         let environment: Arc<str> = scope.environment.as_str().into();
         declared.extend(files.items().map(|item| {
-            let claim = |layer: &Arc<str>| Claim {
-                environment: environment.clone(),
-                layer: layer.clone(),
-            };
-            let claims = match &item.entry.layers[..] {
-                [] => vec![Claim::of_scope(&environment)],
-                layers => layers.iter().map(claim).collect(),
-            };
+            let claims = Claim::of_entry(&environment, &item.entry);
             let reason = if files.fixed.contains_key(&item.entry.path) {
                 Reason::Fixed
             } else {

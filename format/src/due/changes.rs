@@ -2,6 +2,7 @@
 
 use crate::HostPath;
 use crate::bundle::GENERAL_SCOPE;
+use crate::entry::Entry;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -18,6 +19,18 @@ pub struct Claim {
 }
 
 impl Claim {
+    /// One for each layer that contributes to `entry`.
+    pub fn of_entry(environment: &Arc<str>, entry: &Entry) -> Vec<Self> {
+        let claim = |layer: &Arc<str>| Self {
+            environment: environment.clone(),
+            layer: layer.clone(),
+        };
+        match &entry.layers[..] {
+            [] => vec![Self::of_scope(environment)],
+            layers => layers.iter().map(claim).collect(),
+        }
+    }
+
     /// A claim by the scope as a whole, which sets off no layer's scripts.
     pub fn of_scope(environment: &str) -> Self {
         Self {

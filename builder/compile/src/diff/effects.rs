@@ -1,107 +1,75 @@
-//! The scripts, reloads and steps that a host will run, by the rules of the switch protocol.
+//! The scripts, reloads and steps that a host will run, if it is just as the old bundle has it.
 
-use super::files::Touched;
 use super::view::View;
 use super::{Action, Change, Kind};
 use imprint_data::diagnostic::Diagnostic;
-use imprint_format::HostPath;
-use imprint_format::bundle::{Bundle, Scope};
-use std::collections::BTreeSet;
+use imprint_format::Digest;
+use imprint_format::action::Step;
+use imprint_format::bundle::Scope;
+use imprint_format::due::{self, Changes, Due, Rerun, ScriptDigests, StepHistory, Version};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+/// The scripts of one scope.
+struct Scripts {
+    /// By layer, and then by name.
+    files: BTreeMap<Arc<str>, BTreeMap<String, Digest>>,
+    digests: ScriptDigests,
+}
+
+/// Adds a change for each thing that will run. `paths` are those that the host will change.
 pub(crate) fn predict(
     old: &View<'_>,
     new: &View<'_>,
-    touched: &Touched,
+    paths: &Changes,
     changes: &mut Vec<Change>,
 ) -> Result<(), Diagnostic> {
     if changes.is_empty() {
         return Ok(());
     }
-    let mut runs = BTreeSet::new();
-    let is_touched = |watched: &[HostPath]| {
-        touched
-            .paths
-            .iter()
-            .any(|path| watched.iter().any(|it| path.is_within(it)))
+    let old_scripts = scripts_of(old)?;
+    let new_scripts = scripts_of(new)?;
+    let due = Due {
+        old: versions(old, &old_scripts),
+        new: versions(new, &new_scripts),
+        changes: paths,
+        rerun: Rerun::OnlyChanged,
     };
-    let new_hooks = hooks(new)?;
-    for scope in &new.bundle.scopes {
-        let earlier = counterparts(scope, &new.bundle, &old.bundle);
-        for layer in &scope.layers {
-            let is_new_role = layer
-                .role
-                .as_ref()
-                .is_some_and(|role| !holds(&earlier, role));
-            let changed = touched.layers.contains(&layer.name)
-                || !earlier.iter().any(|it| it.layers.contains(layer));
-            let due = [
-                ("pre", changed),
-                ("fix", changed),
-                ("install", is_new_role),
-                ("post", changed),
-            ];
-            let due = due.iter().filter(|(hook, due)| {
-                *due && new_hooks.contains(&(layer.name.clone(), hook.to_string()))
-            });
-            runs.extend(due.map(|(hook, _)| format!("{hook} script of {}", layer.name)));
-        }
-        for service in &scope.services {
-            let was_running = earlier
-                .iter()
-                .flat_map(|it| &it.services)
-                .find(|it| it.name == service.name)
-                .map(|it| it.running);
-            let verb = match (was_running, service.running) {
-                (Some(false), false) => continue,
-                (_, false) => "stop",
-                (None | Some(false), true) => "start",
-                _ if is_touched(&service.restart) => "restart",
-                _ if is_touched(&service.reload) => "reload",
-                _ => continue,
-            };
-            runs.insert(format!("{verb} {}", service.name));
-        }
-        for step in &scope.steps {
-            let was = earlier
-                .iter()
-                .flat_map(|it| &it.steps)
-                .find(|it| it.name == step.name);
-            let due = if step.on_change.is_empty() {
-                was.is_none_or(|it| it.digest != step.digest)
-            } else {
-                is_touched(&step.on_change)
-            };
-            runs.extend(
-                (due && !(step.once && was.is_some())).then(|| format!("step {}", step.name)),
-            );
-        }
-    }
-    for scope in &old.bundle.scopes {
-        let later = counterparts(scope, &old.bundle, &new.bundle);
-        for layer in scope
-            .layers
-            .iter()
-            .filter(|layer| layer.role.as_ref().is_some_and(|role| !holds(&later, role)))
-        {
-            let has_script = hooks(old)?.contains(&(layer.name.clone(), "uninstall".into()));
-            runs.extend(has_script.then(|| format!("uninstall script of {}", layer.name)));
-        }
-        let stays = |name: &str| {
-            new.bundle
-                .scopes
-                .iter()
-                .flat_map(|it| &it.services)
-                .any(|it| it.name == name)
-        };
+
+    let mut runs = BTreeSet::new();
+    for (scope, role) in due.removed_roles() {
         runs.extend(
             scope
-                .services
-                .iter()
-                .filter(|it| !stays(&it.name))
-                .map(|it| format!("stop {}", it.name)),
+                .layers_of_role(role)
+                .filter_map(|layer| script(&old_scripts, scope, layer, "uninstall")),
         );
     }
+    for (scope, role) in due.added_roles() {
+        runs.extend(
+            scope
+                .layers_of_role(role)
+                .filter_map(|layer| script(&new_scripts, scope, layer, "install")),
+        );
+    }
+    for scope in &new.bundle.scopes {
+        for (layer, _) in due.layers(&scope.environment) {
+            runs.extend(
+                ["pre", "fix", "post"]
+                    .iter()
+                    .filter_map(|name| script(&new_scripts, scope, &layer.name, name)),
+            );
+        }
+        let steps = scope
+            .steps
+            .iter()
+            .filter(|step| due.step(step, history(&due, scope, step)));
+        runs.extend(steps.map(|step| format!("step {}", step.name)));
+    }
+    runs.extend(
+        due.service_verbs()
+            .iter()
+            .map(|(name, verb)| format!("{verb} {name}")),
+    );
     changes.extend(
         runs.into_iter()
             .map(|run| Change::new(Kind::Run, run, Action::Added)),
@@ -109,35 +77,65 @@ pub(crate) fn predict(
     Ok(())
 }
 
-/// The scopes of `other` that stand for `scope`. A host that moves to another environment keeps its roles.
-fn counterparts<'a>(scope: &Scope, own: &Bundle, other: &'a Bundle) -> Vec<&'a Scope> {
-    let moves = own.scopes.len() == 1 && other.scopes.len() == 1;
-    let stands_for = |it: &&Scope| {
-        moves
-            || it.environment == scope.environment
-            || it.environment.is_empty()
-            || scope.environment.is_empty()
-    };
-    other.scopes.iter().filter(stands_for).collect()
-}
-
-fn holds(scopes: &[&Scope], role: &str) -> bool {
-    scopes
+/// What the host remembers of `step`, taking it that the old bundle's steps have all completed.
+fn history(due: &Due, scope: &Scope, step: &Step) -> StepHistory {
+    let predecessors = due.predecessors(&scope.environment);
+    match predecessors
         .iter()
-        .flat_map(|scope| &scope.roles)
-        .any(|held| held == role)
+        .flat_map(|it| &it.scope.steps)
+        .find(|it| it.name == step.name)
+    {
+        None => StepHistory::Never,
+        Some(earlier) if earlier.once => StepHistory::CompletedOnce(earlier.digest),
+        Some(earlier) => StepHistory::Completed(earlier.digest),
+    }
 }
 
-/// Layers and the names of their scripts.
-fn hooks(view: &View<'_>) -> Result<BTreeSet<(Arc<str>, String)>, Diagnostic> {
-    let mut hooks = BTreeSet::new();
-    for id in view.listing_packs() {
-        hooks.extend(
-            view.open(id)?
-                .scripts
+/// Such as "post script of roles/web", if the layer has that script.
+fn script(all: &BTreeMap<&str, Scripts>, scope: &Scope, layer: &str, name: &str) -> Option<String> {
+    all.get(scope.environment.as_str())?
+        .files
+        .get(layer)?
+        .get(name)?;
+    Some(format!("{name} script of {layer}"))
+}
+
+fn versions<'a>(view: &'a View<'_>, all: &'a BTreeMap<&str, Scripts>) -> Vec<Version<'a>> {
+    let version = |scope: &'a Scope| {
+        Some(Version {
+            scope,
+            scripts: &all.get(scope.environment.as_str())?.digests,
+        })
+    };
+    view.bundle.scopes.iter().filter_map(version).collect()
+}
+
+/// By environment.
+fn scripts_of<'a>(view: &'a View<'_>) -> Result<BTreeMap<&'a str, Scripts>, Diagnostic> {
+    let mut all = BTreeMap::new();
+    for scope in &view.bundle.scopes {
+        let mut files: BTreeMap<Arc<str>, BTreeMap<String, Digest>> = BTreeMap::new();
+        for id in &scope.packs {
+            for (script, bytes) in &view.open(id)?.scripts {
+                // A big script has its bytes in pieces, whose ids stand for them.
+                let pieces: String = script.pieces.iter().map(ToString::to_string).collect();
+                let digest = Digest::of(&[bytes, pieces.as_bytes()].concat());
+                files
+                    .entry(script.layer.clone())
+                    .or_default()
+                    .insert(script.name.clone(), digest);
+            }
+        }
+        let digests = scope.layers.iter().filter_map(|layer| {
+            let scripts: Vec<_> = files
+                .get(&layer.name)?
                 .iter()
-                .map(|(script, _)| (script.layer.clone(), script.name.clone())),
-        );
+                .map(|(name, it)| (name.as_str(), *it))
+                .collect();
+            Some((layer.name.to_string(), due::scripts_digest(layer, &scripts)))
+        });
+        let digests = digests.collect();
+        all.insert(scope.environment.as_str(), Scripts { files, digests });
     }
-    Ok(hooks)
+    Ok(all)
 }

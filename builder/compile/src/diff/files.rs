@@ -2,23 +2,13 @@
 
 use super::view::{Opened, View};
 use super::{Action, Change, Kind};
+use imprint_common::diff;
 use imprint_data::diagnostic::Diagnostic;
+use imprint_format::due::{ChangedPath, Changes, Claim};
 use imprint_format::entry::{Entry, EntryKind};
 use imprint_format::{Digest, HostPath, PackId};
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
-use std::time::Duration;
-
-/// Past this, the diff that is shown is right but may not be the shortest.
-const TIME_FOR_ONE_DIFF: Duration = Duration::from_secs(2);
-
-/// What sets off scripts, reloads and steps.
-#[derive(Default)]
-pub(super) struct Touched {
-    pub paths: BTreeSet<HostPath>,
-    pub layers: BTreeSet<Arc<str>>,
-}
-
 #[derive(Clone, Copy, Default, PartialEq)]
 struct Content<'a> {
     bytes: &'a [u8],
@@ -26,13 +16,15 @@ struct Content<'a> {
     secret: bool,
 }
 
+/// Adds the differences to `changes`, and returns the paths that a host would change.
 pub(super) fn compare(
     old: &View<'_>,
     new: &View<'_>,
     changes: &mut Vec<Change>,
-) -> Result<Touched, Diagnostic> {
-    let (before, after) = (only_in(old, new)?, only_in(new, old)?);
-    let mut touched = Touched::default();
+) -> Result<Changes, Diagnostic> {
+    let before = only_in(old, new)?;
+    let after = only_in(new, old)?;
+    let mut touched: BTreeMap<HostPath, Vec<Claim>> = BTreeMap::new();
     for (path, (was, is)) in pair(
         &before,
         &after,
@@ -50,12 +42,7 @@ pub(super) fn compare(
         });
         describe_content(new, from, to, &mut change);
         if change.action != Action::Changed || !change.details.is_empty() || change.diff.is_some() {
-            touched.layers.extend(
-                was.iter()
-                    .chain(&is)
-                    .flat_map(|it| it.0.layers.iter().cloned()),
-            );
-            touched.paths.insert(path);
+            touched.insert(path, Vec::new());
             changes.push(change);
         }
     }
@@ -76,34 +63,55 @@ pub(super) fn compare(
             let mut change = Change::new(Kind::Script, format!("{layer}: {name}"), action(was, is));
             describe_content(new, from, to, &mut change);
             changes.push(change);
-            touched.layers.insert(layer);
         }
     }
-    Ok(touched)
+    for (environment, pack) in before.iter().chain(&after) {
+        for (entry, _) in &pack.entries {
+            if let Some(claims) = touched.get_mut(&entry.path) {
+                claims.extend(Claim::of_entry(environment, entry));
+            }
+        }
+    }
+    let changed = |(path, claims): (HostPath, _)| ChangedPath {
+        declared: path.clone(),
+        real: path,
+        claims,
+    };
+    Ok(Changes(touched.into_iter().map(changed).collect()))
 }
 
-fn only_in(one: &View<'_>, other: &View<'_>) -> Result<Vec<Arc<Opened>>, Diagnostic> {
+/// A pack, and the environment whose scope lists it.
+type ScopePack = (Arc<str>, Arc<Opened>);
+
+fn only_in(one: &View<'_>, other: &View<'_>) -> Result<Vec<ScopePack>, Diagnostic> {
     let common: HashSet<&PackId> = other.listing_packs().collect();
     // On a shared host, a path that leaves one scope may live on in another's unchanged pack.
     let shared = one.bundle.scopes.len() > 1 || other.bundle.scopes.len() > 1;
-    one.listing_packs()
-        .filter(|id| shared || !common.contains(id))
-        .map(|id| one.open(id))
-        .collect()
+    let mut packs = Vec::new();
+    for scope in &one.bundle.scopes {
+        for id in scope
+            .packs
+            .iter()
+            .filter(|id| shared || !common.contains(id))
+        {
+            packs.push((scope.environment.as_str().into(), one.open(id)?));
+        }
+    }
+    Ok(packs)
 }
 
 type Sides<'a, T> = (Option<&'a T>, Option<&'a T>);
 
 /// Several scopes may append to one path, so what both sides have is set aside first.
 fn pair<'a, T: PartialEq, K: Ord + Clone>(
-    before: &'a [Arc<Opened>],
-    after: &'a [Arc<Opened>],
+    before: &'a [ScopePack],
+    after: &'a [ScopePack],
     list: fn(&Opened) -> &Vec<T>,
     key: fn(&T) -> K,
 ) -> Vec<(K, Sides<'a, T>)> {
     let mut by_key: BTreeMap<K, [Vec<&T>; 2]> = BTreeMap::new();
     for (side, packs) in [before, after].into_iter().enumerate() {
-        for item in packs.iter().flat_map(|pack| list(pack)) {
+        for item in packs.iter().flat_map(|(_, pack)| list(pack)) {
             by_key.entry(key(item)).or_default()[side].push(item);
         }
     }
@@ -185,12 +193,7 @@ fn describe_content(
     if (from.bytes, from.pieces) == (to.bytes, to.pieces) {
         return;
     }
-    let text = |bytes| {
-        str::from_utf8(bytes)
-            .ok()
-            .filter(|text| !text.contains('\0'))
-    };
-    match text(from.bytes).zip(text(to.bytes)) {
+    match diff::as_text(from.bytes).zip(diff::as_text(to.bytes)) {
         _ if from.secret || to.secret => change
             .details
             .push("the content is secret, and differs".into()),
@@ -203,14 +206,7 @@ fn describe_content(
             to.bytes.len()
         )),
         Some((old, new)) => {
-            let unified = || {
-                similar::TextDiff::configure()
-                    .timeout(TIME_FOR_ONE_DIFF)
-                    .diff_lines(old, new)
-                    .unified_diff()
-                    .to_string()
-                    .into()
-            };
+            let unified = || diff::unified(old, new).into();
             change.diff = Some(
                 view.packs
                     .diffs
