@@ -8,9 +8,9 @@ use imprint_tests::{Tree, repository};
 const FOLDERS: [&str; 7] = [
     "cli",
     "switch",
-    "remote",
     "resources",
     "files",
+    "remote",
     "state",
     "os",
 ];
@@ -59,7 +59,6 @@ fn problems(src: &Tree) -> Vec<String> {
 }
 
 #[test]
-#[ignore = "the fetcher is not yet in these folders"]
 fn each_folder_of_the_fetcher_uses_only_those_below_it() {
     let problems = problems(&Tree::new(repository().join("fetcher/src")));
     assert!(
