@@ -6,6 +6,7 @@ pub mod enroll;
 pub mod mirror;
 pub mod peers;
 pub mod poll;
+mod probe;
 pub mod upgrade;
 
 use crate::os::machine::Machine;

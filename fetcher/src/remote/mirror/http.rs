@@ -66,6 +66,12 @@ impl Client {
         }
     }
 
+    /// Whether the server gives any answer at all.
+    pub fn answers(&self, base: &str, name: &str) -> bool {
+        let request = self.agent().get(join(base, name)).config().max_redirects(0);
+        matches!(request.build().call(), Ok(_) | Err(Error::StatusCode(_)))
+    }
+
     pub fn put(&self, base: &str, name: &str, body: &[u8]) -> Result<()> {
         let timeout = Some(self.0.timeout);
         let request = self

@@ -37,6 +37,17 @@ pub struct Mirrors {
 }
 
 impl Mirror {
+    /// `address` is a URL or a path, as a token has it.
+    pub fn at(address: &str) -> Self {
+        match address.split_once("://") {
+            Some(("file", path)) => {
+                Self::Folder(OsString::from_vec(percent_decode_str(path).collect()).into())
+            }
+            Some(_) => Self::Web(address.to_owned()),
+            None => Self::Folder(address.into()),
+        }
+    }
+
     fn name(&self) -> String {
         match self {
             Self::Web(url) => http::without_credentials(url),
@@ -49,15 +60,11 @@ impl Mirror {
 
 impl Mirrors {
     pub fn new(addresses: &[String], client: http::Client) -> Self {
-        let mirror = |address: &String| match address.split_once("://") {
-            Some(("file", path)) => {
-                Mirror::Folder(OsString::from_vec(percent_decode_str(path).collect()).into())
-            }
-            Some(_) => Mirror::Web(address.clone()),
-            None => Mirror::Folder(address.into()),
-        };
         Self {
-            all: addresses.iter().map(mirror).collect(),
+            all: addresses
+                .iter()
+                .map(|address| Mirror::at(address))
+                .collect(),
             preferred: AtomicUsize::new(0),
             client,
         }
@@ -92,6 +99,12 @@ impl Mirrors {
     /// Whether the host is reading an exported file, and not its own mirrors.
     pub fn is_export(&self) -> bool {
         matches!(self.all[..], [Mirror::Archive(_)])
+    }
+
+    /// Whether the mirror that last answered well is a web server.
+    pub fn last_answer_was_from_web(&self) -> bool {
+        let last = self.all.get(self.preferred.load(Ordering::Relaxed));
+        matches!(last, Some(Mirror::Web(_)))
     }
 
     /// A verified object, from whichever mirror has it.
