@@ -20,7 +20,7 @@ const COMMAND_LIMIT: Duration = Duration::from_secs(60);
 
 /// What has been announced and has not recovered.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-struct Raised {
+struct OpenAlerts {
     hosts: BTreeSet<String>,
     head_expiring: bool,
 }
@@ -35,49 +35,48 @@ struct Alerter<'a> {
 /// An alert that could not be sent is tried again by the next call.
 pub fn notify(status: &FleetStatus<'_>, command: &str, site: &Path, folder: &Path) -> Result<()> {
     std::fs::create_dir_all(folder)?;
-    let turn = File::open(folder)?;
-    turn.lock()?;
+    let lock = File::open(folder)?;
+    lock.lock()?;
     let path = folder.join(FILE);
-    let before: Raised = match read_bounded(&path, MAX_FILE_BYTES)? {
+    let before: OpenAlerts = match read_bounded(&path, MAX_FILE_BYTES)? {
         Some(json) => serde_json::from_slice(&json)
             .with_context(|| format!("{} is damaged", path.display()))?,
-        None => Raised::default(),
+        None => OpenAlerts::default(),
     };
-    let mut raised = before.clone();
+    let mut open = before.clone();
     let sent = Alerter {
         command,
         site,
         fleet: status.fleet,
     }
-    .send_changes(status, &mut raised);
-    if raised != before {
-        replace_durably(&path, &serde_json::to_vec(&raised)?, 0o600)?;
+    .send_changes(status, &mut open);
+    if open != before {
+        replace_durably(&path, &serde_json::to_vec(&open)?, 0o600)?;
     }
     sent.context("the `notify` command failed")
 }
 
 impl Alerter<'_> {
-    fn send_changes(&self, status: &FleetStatus<'_>, raised: &mut Raised) -> Result<()> {
+    fn send_changes(&self, status: &FleetStatus<'_>, open: &mut OpenAlerts) -> Result<()> {
         let (known, others): (Vec<_>, Vec<_>) = status
             .hosts
             .iter()
-            .partition(|host| raised.hosts.contains(host.name));
-        // Hosts that were silenced or removed leave without a word.
+            .partition(|host| open.hosts.contains(host.name));
+        // Hosts that were silenced or removed get no recovery alert.
         let known: Vec<_> = known
             .into_iter()
             .filter(|host| host.state != State::Silenced)
             .collect();
-        raised.hosts = known.iter().map(|host| host.name.to_owned()).collect();
+        open.hosts = known.iter().map(|host| host.name.to_owned()).collect();
 
-        let troubled: Vec<_> = others
+        let problems: Vec<_> = others
             .into_iter()
             .filter(|host| host.state.is_problem())
             .collect();
-        let states: BTreeSet<String> = troubled.iter().map(|host| host.state.to_string()).collect();
-        self.send_about("problem", &Vec::from_iter(states).join(" or "), &troubled)?;
-        raised
-            .hosts
-            .extend(troubled.iter().map(|host| host.name.to_owned()));
+        let states: BTreeSet<String> = problems.iter().map(|host| host.state.to_string()).collect();
+        self.send_about("problem", &Vec::from_iter(states).join(" or "), &problems)?;
+        open.hosts
+            .extend(problems.iter().map(|host| host.name.to_owned()));
 
         let recovered: Vec<_> = known
             .into_iter()
@@ -85,15 +84,15 @@ impl Alerter<'_> {
             .collect();
         self.send_about("recovery", "recovered", &recovered)?;
         for host in recovered {
-            raised.hosts.remove(host.name);
+            open.hosts.remove(host.name);
         }
 
-        match (&status.warning, raised.head_expiring) {
-            (Some(warning), false) => self.send("problem", warning, "")?,
-            (None, true) => self.send("recovery", "the head was renewed", "")?,
+        match (&status.warning, open.head_expiring) {
+            (Some(warning), false) => self.send("problem", warning, None)?,
+            (None, true) => self.send("recovery", "the head was renewed", None)?,
             _ => {}
         }
-        raised.head_expiring = status.warning.is_some();
+        open.head_expiring = status.warning.is_some();
         Ok(())
     }
 
@@ -102,26 +101,20 @@ impl Alerter<'_> {
             return Ok(());
         }
         let names: Vec<&str> = hosts.iter().map(|host| host.name).collect();
-        let line = |host: &&HostStatus<'_>| {
-            format!(
-                "{}\n",
-                format!("{} {} {}", host.name, host.state, host.note).trim_end()
-            )
+        let line = |host: &&HostStatus<'_>| match &host.note {
+            Some(note) => format!("{} {} {note}\n", host.name, host.state),
+            None => format!("{} {}\n", host.name, host.state),
         };
         self.send(
             event,
             &format!("{} {verb}", name_some(&names, names.len())),
-            &String::from_iter(hosts.iter().map(line)),
+            Some(hosts.iter().map(line).collect()),
         )
     }
 
-    fn send(&self, event: &str, subject: &str, details: &str) -> Result<()> {
+    fn send(&self, event: &str, subject: &str, details: Option<String>) -> Result<()> {
         let subject = format!("imprint {}: {subject}", self.fleet);
-        let body = if details.is_empty() {
-            format!("{subject}\n")
-        } else {
-            details.to_owned()
-        };
+        let body = details.unwrap_or_else(|| format!("{subject}\n"));
         let mut command = Command::new("sh");
         command.arg("-c").arg(self.command).current_dir(self.site);
         command
@@ -129,7 +122,7 @@ impl Alerter<'_> {
             .env("IMPRINT_EVENT", event)
             .env("IMPRINT_SUBJECT", subject);
         let finished = process::run(command, body.into_bytes(), COMMAND_LIMIT)?;
-        ensure!(finished.status.success(), finished.complaint());
+        ensure!(finished.status.success(), finished.failure_message());
         Ok(())
     }
 }

@@ -23,7 +23,7 @@ pub enum Fetchers {
 pub fn bootstrap(ssh: &Ssh, address: &str, fetchers: &Fetchers, token: &Token) -> Result<Finished> {
     let answer = |script: &str, input: Vec<u8>| {
         let finished = ssh.run(address, script, &[], input)?;
-        ensure!(finished.status.success(), finished.complaint());
+        ensure!(finished.status.success(), finished.failure_message());
         Ok(last_line(&finished.stdout).unwrap_or_default().to_owned())
     };
     let file = match fetchers {

@@ -2,7 +2,7 @@
 //!
 //! A folder has a file `NAME` for each host, or `NAME.ANYTHING` for each of its machines.
 
-use super::inbox::{Directory, Ignored};
+use super::inbox::{CheckinIndex, Ignored};
 use anyhow::{Context, Result};
 use imprint_format::Locator;
 use imprint_format::checkin::MAX_REPORT_BYTES;
@@ -21,18 +21,18 @@ pub(crate) const LISTING_TYPE: &str = "application/vnd.imprint.checkins+json";
 pub(crate) const CREDENTIAL_HEADER: &str = "imprint-credential";
 const MAX_LISTING_BYTES: u64 = 4 << 30;
 
-/// A report as it was found.
+/// A report as it was stored, not yet verified.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Envelope {
+pub struct SealedReport {
     pub name: Locator,
     pub(crate) received: Option<u64>,
     #[serde(with = "base64_text")]
     pub(crate) sealed: Vec<u8>,
 }
 
-/// All that a place has. `imprint serve` sends it in one answer.
+/// All the reports in one place. `imprint serve` sends this in one answer.
 #[derive(Serialize, Deserialize)]
-pub struct Listing<E = Envelope> {
+pub struct Listing<E = SealedReport> {
     pub ignored: Ignored,
     pub(crate) reports: Vec<E>,
 }
@@ -42,12 +42,14 @@ pub(crate) fn listing_credential(status_key: &Key) -> String {
     status_key.mac("listing", &[]).to_string()
 }
 
+/// Reads check-ins from a folder, a web server or a bucket.
 pub struct Checkins {
     place: Mirror,
     credential: String,
 }
 
 impl Checkins {
+    /// Prepares to read from `location`, without contacting it.
     pub fn open(location: Location, status_key: &Key) -> Result<Self> {
         Ok(Self {
             place: Mirror::open(location)?,
@@ -55,12 +57,13 @@ impl Checkins {
         })
     }
 
+    /// Where the check-ins are.
     pub fn location(&self) -> &Location {
         self.place.location()
     }
 
     /// The reports of `wanted`.
-    pub fn read(&self, wanted: &Directory<'_>) -> Result<Listing> {
+    pub fn read(&self, wanted: &CheckinIndex<'_>) -> Result<Listing> {
         let mut listing = self.read_matching(wanted, |name| wanted.contains_key(name))?;
         listing
             .reports
@@ -68,31 +71,31 @@ impl Checkins {
         Ok(listing)
     }
 
-    /// Also has reports under other names than those of `fleet`, where the place can be listed.
-    pub fn read_all(&self, fleet: &Directory<'_>) -> Result<Listing> {
+    /// Like [`Self::read`], but includes reports under unknown names where the place can be listed.
+    pub fn read_all(&self, fleet: &CheckinIndex<'_>) -> Result<Listing> {
         self.read_matching(fleet, |_| true)
     }
 
     fn read_matching(
         &self,
-        wanted: &Directory<'_>,
+        wanted: &CheckinIndex<'_>,
         matches: impl Fn(&Locator) -> bool,
     ) -> Result<Listing> {
         let listing = match self.location() {
             Location::Folder(folder) => read_folder(folder, matches).map(Some),
-            Location::Web(url) => self.ask_for_listing(&Web::new(url.clone())),
+            Location::Web(url) => self.read_listing(&Web::new(url.clone())),
             Location::Bucket(_) => Ok(None),
         };
         match listing
             .with_context(|| format!("cannot read the check-ins at {}", self.location()))?
         {
             Some(listing) => Ok(listing),
-            None => self.ask_for_each(wanted),
+            None => self.read_each(wanted),
         }
     }
 
-    /// `None` from any server but `imprint serve`.
-    fn ask_for_listing(&self, server: &Web) -> Result<Option<Listing>> {
+    /// Asks for all reports at once. `None` from any server but `imprint serve`.
+    fn read_listing(&self, server: &Web) -> Result<Option<Listing>> {
         let response = server.get("", &[(CREDENTIAL_HEADER, &self.credential)])?;
         if response.body().mime_type() != Some(LISTING_TYPE) {
             return Ok(None);
@@ -102,12 +105,12 @@ impl Checkins {
         ))?))
     }
 
-    fn ask_for_each(&self, wanted: &Directory<'_>) -> Result<Listing> {
+    fn read_each(&self, wanted: &CheckinIndex<'_>) -> Result<Listing> {
         let reports = self
             .place
-            .each(&Vec::from_iter(wanted.keys().copied()), |name| {
+            .map_parallel(&Vec::from_iter(wanted.keys().copied()), |name| {
                 let stored = self.place.read(&name.to_string(), MAX_REPORT_BYTES)?;
-                Ok(stored.map(|stored| Envelope {
+                Ok(stored.map(|stored| SealedReport {
                     name: *name,
                     received: None,
                     sealed: stored.bytes,
@@ -148,14 +151,14 @@ pub(crate) fn read_folder(folder: &Path, wanted: impl Fn(&Locator) -> bool) -> R
     })
 }
 
-fn read_file(name: Locator, path: &Path) -> io::Result<Envelope> {
+fn read_file(name: Locator, path: &Path) -> io::Result<SealedReport> {
     let mut file = File::open(path)?;
     let metadata = file.metadata()?;
     let mut sealed = Vec::with_capacity(metadata.len().min(MAX_REPORT_BYTES) as usize + 1);
     (&mut file)
         .take(MAX_REPORT_BYTES + 1)
         .read_to_end(&mut sealed)?;
-    Ok(Envelope {
+    Ok(SealedReport {
         name,
         received: Some(clock::seconds(metadata.modified()?)),
         sealed,

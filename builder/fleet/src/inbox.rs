@@ -1,6 +1,6 @@
 //! The newest verified report of each machine.
 
-use super::checkins::Envelope;
+use super::checkins::SealedReport;
 use imprint_format::Locator;
 use imprint_format::checkin::{CheckinReader, MAX_REPORT_BYTES, Report};
 use imprint_publish::release::roster::Member;
@@ -9,20 +9,22 @@ use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 use std::sync::Arc;
 
-/// Bounds what one token can make a collector keep. The machine heard from least lately makes room.
+/// Limits how many machines one token can make a collector keep. The longest silent is evicted.
 const MAX_INSTANCES: usize = 1024;
 const REPORTS_PER_BATCH: usize = 256;
 
 /// The members of a roster by the names of their check-ins.
-pub type Directory<'a> = HashMap<Locator, &'a Member>;
+pub type CheckinIndex<'a> = HashMap<Locator, &'a Member>;
 
-pub fn directory<'a>(members: impl IntoIterator<Item = &'a Member>) -> Directory<'a> {
+/// Indexes `members` by the names of their check-ins.
+pub fn checkin_index<'a>(members: impl IntoIterator<Item = &'a Member>) -> CheckinIndex<'a> {
     members
         .into_iter()
         .map(|member| (member.checkin.name, member))
         .collect()
 }
 
+/// Why a report was not believed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rejection {
     Forged,
@@ -32,6 +34,7 @@ pub enum Rejection {
     Unknown,
 }
 
+/// How many reports were rejected, for each reason.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Ignored {
@@ -42,6 +45,7 @@ pub struct Ignored {
 }
 
 impl Ignored {
+    /// Counts one rejection.
     pub fn count(&mut self, rejection: Rejection) {
         let counter = match rejection {
             Rejection::Forged => &mut self.forged,
@@ -52,6 +56,7 @@ impl Ignored {
         *counter = counter.saturating_add(1);
     }
 
+    /// The counts, under the names that people see.
     pub fn by_reason(&self) -> [(&'static str, u64); 4] {
         [
             ("forged", self.forged),
@@ -64,15 +69,16 @@ impl Ignored {
 
 /// A report that its host signed.
 pub struct Verified {
-    pub(crate) envelope: Envelope,
+    pub(crate) envelope: SealedReport,
     pub report: Report,
 }
 
 impl Verified {
+    /// Opens a report, and checks that `member` signed it.
     pub fn new(
         fleet: &str,
         member: Option<&Member>,
-        envelope: Envelope,
+        envelope: SealedReport,
     ) -> Result<Self, Rejection> {
         let report = reader_for(member, &envelope)?.open(fleet, envelope.sealed.clone());
         Ok(Self {
@@ -81,7 +87,8 @@ impl Verified {
         })
     }
 
-    /// Neither a fast clock nor a copy made later can make a report look fresh.
+    /// When the report was made: the earlier of the host's time and the time it was stored, so that
+    /// neither a fast clock nor a later copy makes it look fresh.
     pub fn time(&self) -> u64 {
         self.envelope
             .received
@@ -91,7 +98,7 @@ impl Verified {
 
 fn reader_for<'a>(
     member: Option<&'a Member>,
-    envelope: &Envelope,
+    envelope: &SealedReport,
 ) -> Result<&'a CheckinReader, Rejection> {
     if envelope.sealed.len() as u64 > MAX_REPORT_BYTES {
         return Err(Rejection::Oversized);
@@ -99,6 +106,7 @@ fn reader_for<'a>(
     Ok(&member.ok_or(Rejection::Unknown)?.checkin)
 }
 
+/// The newest verified report of each machine.
 #[derive(Clone, Default)]
 pub struct Inbox {
     hosts: HashMap<Locator, Vec<Arc<Verified>>>,
@@ -117,6 +125,7 @@ impl Inbox {
             .max_by_key(|it| (it.time(), it.report.sequence))
     }
 
+    /// Every report, in no order.
     pub fn all(&self) -> impl Iterator<Item = &Arc<Verified>> {
         self.hosts.values().flatten()
     }
@@ -128,12 +137,12 @@ impl Inbox {
             .map(|it| it.report.sequence)
     }
 
-    pub(crate) fn is_news(&self, new: &Verified) -> bool {
+    pub(crate) fn is_newer(&self, new: &Verified) -> bool {
         self.sequence(&new.envelope.name, &new.report.instance)
             .is_none_or(|held| held < new.report.sequence)
     }
 
-    /// Returns the report of another machine, if one had to make room.
+    /// Replaces the machine's report. Returns another machine's, if that had to be evicted.
     pub fn insert(&mut self, new: Arc<Verified>) -> Option<Arc<Verified>> {
         let reports = self.hosts.entry(new.envelope.name).or_default();
         reports.retain(|held| held.report.instance != new.report.instance);
@@ -149,14 +158,14 @@ impl Inbox {
         evicted
     }
 
-    /// Verifies in parallel whatever it does not hold already.
-    pub(crate) fn absorb(
+    /// Verifies reports in parallel, adds those that are newer, and counts the rejected.
+    pub(crate) fn verify_and_add(
         &mut self,
         fleet: &str,
-        directory: &Directory<'_>,
-        envelopes: Vec<Envelope>,
+        checkin_index: &CheckinIndex<'_>,
+        envelopes: Vec<SealedReport>,
     ) {
-        let is_held = |new: &Envelope| {
+        let is_held = |new: &SealedReport| {
             self.reports(&new.name)
                 .iter()
                 .any(|held| held.envelope.sealed == new.sealed)
@@ -164,12 +173,12 @@ impl Inbox {
         let mut readable = Vec::new();
         for envelope in Vec::from_iter(envelopes.into_iter().filter(|envelope| !is_held(envelope)))
         {
-            match reader_for(directory.get(&envelope.name).copied(), &envelope) {
+            match reader_for(checkin_index.get(&envelope.name).copied(), &envelope) {
                 Ok(reader) => readable.push((reader, envelope)),
                 Err(rejection) => self.ignored.count(rejection),
             }
         }
-        let verify = |batch: Vec<(&CheckinReader, Envelope)>| {
+        let verify = |batch: Vec<(&CheckinReader, SealedReport)>| {
             let reports = CheckinReader::open_all(
                 fleet,
                 &Vec::from_iter(batch.iter().map(|(reader, it)| (*reader, &*it.sealed))),
@@ -189,13 +198,14 @@ impl Inbox {
             .collect();
         for verified in batches.into_iter().flatten() {
             match verified {
-                Some(new) if self.is_news(&new) => drop(self.insert(new)),
+                Some(new) if self.is_newer(&new) => drop(self.insert(new)),
                 Some(_) => self.ignored.count(Rejection::Replayed),
                 None => self.ignored.count(Rejection::Forged),
             }
         }
     }
 
+    /// Adds the reports of `other`, which is about other hosts.
     pub fn merge(&mut self, other: Self) {
         self.hosts.extend(other.hosts);
     }

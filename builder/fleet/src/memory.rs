@@ -3,8 +3,8 @@
 //! A plain web server lets anybody put an old report over a newer one. Only a reader that has seen
 //! the newer one can tell.
 
-use super::checkins::{Envelope, Listing};
-use super::inbox::{Directory, Inbox, Rejection, Verified};
+use super::checkins::{Listing, SealedReport};
+use super::inbox::{CheckinIndex, Inbox, Rejection, Verified};
 use anyhow::Result;
 use imprint_format::Locator;
 use serde::{Deserialize, Serialize};
@@ -19,14 +19,15 @@ const FILE: &str = "reports.json";
 struct Remembered<'a> {
     instance: Cow<'a, str>,
     sequence: u64,
-    envelope: Cow<'a, Envelope>,
+    envelope: Cow<'a, SealedReport>,
 }
 
+/// The newest report of each machine, as an earlier run saw them.
 #[derive(Default)]
 pub struct Memory(Vec<Remembered<'static>>);
 
 impl Memory {
-    /// A missing or damaged file is an empty memory.
+    /// Reads the memory in `folder`. A missing or damaged file gives an empty one.
     pub fn load(folder: &Path) -> Self {
         let json = std::fs::read(folder.join(FILE)).ok();
         Self(
@@ -35,8 +36,14 @@ impl Memory {
         )
     }
 
-    /// Verifies `listing`, and puts back what was newer. A host whose file was removed is forgotten.
-    pub fn reconcile(self, fleet: &str, directory: &Directory<'_>, listing: Listing) -> Inbox {
+    /// Verifies `listing`, preferring a remembered report that is newer. A host whose file was
+    /// removed is forgotten.
+    pub fn reconcile(
+        self,
+        fleet: &str,
+        checkin_index: &CheckinIndex<'_>,
+        listing: Listing,
+    ) -> Inbox {
         let listed: HashSet<Locator> = listing
             .reports
             .iter()
@@ -44,7 +51,7 @@ impl Memory {
             .collect();
         let mut inbox = Inbox::default();
         inbox.ignored = listing.ignored;
-        inbox.absorb(fleet, directory, listing.reports);
+        inbox.verify_and_add(fleet, checkin_index, listing.reports);
         for old in self
             .0
             .into_iter()
@@ -54,7 +61,7 @@ impl Memory {
             if found.is_none_or(|found| found < old.sequence)
                 && let Ok(old) = Verified::new(
                     fleet,
-                    directory.get(&old.envelope.name).copied(),
+                    checkin_index.get(&old.envelope.name).copied(),
                     old.envelope.into_owned(),
                 )
             {
@@ -65,6 +72,7 @@ impl Memory {
         inbox
     }
 
+    /// Remembers `inbox` in `folder`.
     pub fn save(folder: &Path, inbox: &Inbox) -> Result<()> {
         let remembered = inbox.all().map(|held| Remembered {
             instance: Cow::Borrowed(&held.report.instance),

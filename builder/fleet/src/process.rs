@@ -18,7 +18,7 @@ pub struct Finished {
 
 impl Finished {
     /// The last line on standard error, else on standard output, else the exit status.
-    pub(crate) fn complaint(&self) -> String {
+    pub(crate) fn failure_message(&self) -> String {
         last_line(&self.stderr)
             .or(last_line(&self.stdout))
             .map_or_else(|| self.status.to_string(), str::to_owned)
@@ -29,9 +29,11 @@ pub(crate) fn last_line(text: &str) -> Option<&str> {
     text.lines().map(str::trim).rfind(|line| !line.is_empty())
 }
 
-/// Input may be a token, so it goes through a pipe and never to a disk.
+/// Runs `command` for at most `limit`. The input may be a token, so it goes through a pipe and
+/// never to a disk.
 pub(crate) fn run(mut command: Command, input: Vec<u8>, limit: Duration) -> Result<Finished> {
-    let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
+    let stdout = tempfile::tempfile()?;
+    let stderr = tempfile::tempfile()?;
     let (reader, mut writer) = std::io::pipe()?;
     command
         .env_remove(KeySource::VARIABLE)

@@ -16,7 +16,7 @@ pub struct Ssh {
     /// Shell text, such as `ssh -F config`.
     pub command: String,
     pub user: Option<String>,
-    pub at_once: NonZeroUsize,
+    pub jobs: NonZeroUsize,
     pub timeout: Duration,
 }
 
@@ -73,19 +73,19 @@ impl Ssh {
         self.run_as_root(address, SWITCH, &[], Vec::new())
     }
 
-    /// `announce` gets each result as it comes; the list is in the order of `hosts`.
+    /// `on_update` gets each result as it comes; the list is in the order of `hosts`.
     pub fn each<T: Sync>(
         &self,
         hosts: &[(String, T)],
         work: impl Fn(&T) -> Result<Finished> + Sync,
-        announce: impl Fn(&HostResult) + Sync,
+        on_update: impl Fn(&HostResult) + Sync,
     ) -> Result<Vec<HostResult>> {
         let visit = |(name, host): &(String, T)| {
             let (ok, message) = match work(host) {
                 Ok(done) if done.status.success() => {
                     (true, last_line(&done.stdout).unwrap_or("done").to_owned())
                 }
-                Ok(failed) => (false, failed.complaint()),
+                Ok(failed) => (false, failed.failure_message()),
                 Err(why) => (false, format!("{why:#}")),
             };
             let result = HostResult {
@@ -93,11 +93,11 @@ impl Ssh {
                 ok,
                 message,
             };
-            announce(&result);
+            on_update(&result);
             result
         };
         let pool = rayon::ThreadPoolBuilder::new()
-            .num_threads(self.at_once.get().min(hosts.len()))
+            .num_threads(self.jobs.get().min(hosts.len()))
             .build()?;
         Ok(pool.install(|| hosts.par_iter().with_max_len(1).map(visit).collect()))
     }

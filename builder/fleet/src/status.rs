@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fmt;
 
-/// From most to least in need of attention.
+/// The state of a host. The order is from most to least in need of attention.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum,
 )]
@@ -42,6 +42,7 @@ impl fmt::Display for State {
     }
 }
 
+/// All that `imprint status` shows. Its JSON is a public interface.
 #[derive(Serialize)]
 pub struct FleetStatus<'a> {
     pub fleet: &'a str,
@@ -65,13 +66,14 @@ pub struct Failure<'a> {
     pub hosts: Vec<&'a str>,
 }
 
+/// The state of one host.
 #[derive(Serialize)]
 pub struct HostStatus<'a> {
     pub name: &'a str,
     pub state: State,
     /// Why it is in that state, in one line that is safe to print.
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub note: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
     pub environments: Vec<&'a str>,
     pub roles: Vec<&'a str>,
     /// The bundle that the release has for it.
@@ -84,6 +86,7 @@ pub struct HostStatus<'a> {
     pub instances: Vec<Instance<'a>>,
 }
 
+/// One of several machines that share a token.
 #[derive(Serialize)]
 pub struct Instance<'a> {
     pub instance: &'a str,
@@ -92,6 +95,7 @@ pub struct Instance<'a> {
 }
 
 impl<'a> FleetStatus<'a> {
+    /// Works out the state of each host of `roster` as of now.
     pub fn new(
         fleet: &'a str,
         head: Option<&LiveHead>,
@@ -139,25 +143,26 @@ impl<'a> FleetStatus<'a> {
 }
 
 impl<'a> HostStatus<'a> {
+    /// Works out the host's state, which is the worst among its machines.
     pub fn new(member: &'a Member, inbox: &'a Inbox, settings: &CheckinSettings, now: u64) -> Self {
-        let judge = |verified: &Verified| judge(verified, member, settings, now);
+        let state_of = |verified: &Verified| state_of(verified, member, settings, now);
         let reports = inbox.reports(&member.checkin.name);
-        // Machines that have gone quiet are left out, since a reinstalled host comes back as a new one.
+        // Overdue machines are left out, because a reinstalled host reports as a new machine.
         let active = reports
             .iter()
             .map(|verified| &**verified)
             .filter(|it| !settings.is_overdue(it.time(), now));
-        let worst = active.min_by_key(|verified| judge(verified).0);
+        let worst = active.min_by_key(|verified| state_of(verified).0);
         let deciding = worst.or(inbox
             .newest(&member.checkin.name)
             .map(|verified| &**verified));
-        let (state, note) = deciding.map_or((State::NeverSeen, String::new()), judge);
+        let (state, note) = deciding.map_or((State::NeverSeen, None), state_of);
         let instances = reports
             .iter()
             .filter(|_| reports.len() > 1)
             .map(|verified| Instance {
                 instance: &verified.report.instance,
-                state: judge(verified).0,
+                state: state_of(verified).0,
                 last_seen: verified.time(),
             });
         let mut roles: Vec<&str> = member
@@ -175,7 +180,7 @@ impl<'a> HostStatus<'a> {
             } else {
                 state
             },
-            note: printable(&note),
+            note: note.as_deref().map(printable),
             environments: member
                 .scopes
                 .iter()
@@ -191,35 +196,36 @@ impl<'a> HostStatus<'a> {
     }
 }
 
-fn judge(
+fn state_of(
     verified: &Verified,
     member: &Member,
     settings: &CheckinSettings,
     now: u64,
-) -> (State, String) {
-    let (report, age) = (&verified.report, now.saturating_sub(verified.time()));
-    let error = || report.error.clone().unwrap_or_default();
+) -> (State, Option<String>) {
+    let report = &verified.report;
+    let age = now.saturating_sub(verified.time());
     match report.outcome {
         _ if settings.is_overdue(verified.time(), now) => (
             State::Overdue,
-            format!("no check-in for {}", clock::roughly(age)),
+            Some(format!("no check-in for {}", clock::roughly(age))),
         ),
-        Outcome::Degraded => (State::Degraded, error()),
-        Outcome::Failed => (State::Failed, error()),
-        Outcome::Held => (State::Held, report.hold.clone().unwrap_or_default()),
-        _ if report.bundle != Some(member.id) => {
-            (State::Behind, format!("last saw release {}", report.serial))
-        }
-        Outcome::Pending => judge_waiting(report, now),
-        Outcome::Healthy if report.drift.is_empty() => (State::Current, String::new()),
+        Outcome::Degraded => (State::Degraded, report.error.clone()),
+        Outcome::Failed => (State::Failed, report.error.clone()),
+        Outcome::Held => (State::Held, report.hold.clone()),
+        _ if report.bundle != Some(member.id) => (
+            State::Behind,
+            Some(format!("last saw release {}", report.serial)),
+        ),
+        Outcome::Pending => state_while_waiting(report, now),
+        Outcome::Healthy if report.drift.is_empty() => (State::Current, None),
         Outcome::Healthy => (
             State::Current,
-            format!("drift: {}", report.drift.join(", ")),
+            Some(format!("drift: {}", report.drift.join(", "))),
         ),
     }
 }
 
-fn judge_waiting(report: &Report, now: u64) -> (State, String) {
+fn state_while_waiting(report: &Report, now: u64) -> (State, Option<String>) {
     let steps = report
         .scopes
         .iter()
@@ -240,7 +246,7 @@ fn judge_waiting(report: &Report, now: u64) -> (State, String) {
         } else {
             State::Pending
         },
-        note.unwrap_or_default(),
+        note,
     )
 }
 
@@ -251,7 +257,8 @@ fn group_failures<'a>(hosts: &[HostStatus<'a>]) -> Vec<Failure<'a>> {
         .filter(|host| matches!(host.state, State::Failed | State::Degraded))
     {
         let is_name_part = |c: char| c.is_alphanumeric() || "-_.".contains(c);
-        let words = host.note.split_inclusive(|c| !is_name_part(c));
+        let error = host.note.as_deref().unwrap_or_default();
+        let words = error.split_inclusive(|c| !is_name_part(c));
         let general =
             words.map(
                 |word| match word.trim_end_matches(|c| !is_name_part(c)) == host.name {

@@ -2,17 +2,19 @@
 
 use jiff::Timestamp;
 
+/// The current time.
 pub fn now() -> u64 {
     seconds(std::time::SystemTime::now())
 }
 
+/// Converts a system time. One before 1970 becomes 0.
 pub fn seconds(time: std::time::SystemTime) -> u64 {
     time.duration_since(std::time::UNIX_EPOCH)
         .unwrap_or_default()
         .as_secs()
 }
 
-/// In UTC, as RFC 3339 has it.
+/// Formats a time in UTC, as RFC 3339 does.
 pub fn timestamp(seconds: u64) -> String {
     let time = i64::try_from(seconds)
         .ok()
@@ -20,7 +22,7 @@ pub fn timestamp(seconds: u64) -> String {
     time.map_or_else(|| seconds.to_string(), |time| time.to_string())
 }
 
-/// Such as `45s`, `90m` or `3d`.
+/// Formats a duration in one unit, such as `45s`, `90m` or `3d`.
 pub fn roughly(seconds: u64) -> String {
     match seconds {
         ..120 => format!("{seconds}s"),

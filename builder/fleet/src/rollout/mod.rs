@@ -1,12 +1,12 @@
 //! Publishing a build wave by wave.
 //!
-//! Each wave is a release that carries the other hosts over from the one before. All state is in the
-//! ledger, so any machine with the same commit can go on where another stopped.
+//! Each wave is a release that carries the other hosts over from the one before. All state is in
+//! the ledger, so any machine with the same commit can go on where another stopped.
 
 mod plan;
 mod watch;
 
-pub(crate) use plan::Plan;
+pub(crate) use plan::WavePlan;
 pub(crate) use watch::Tally;
 pub use watch::Watcher;
 
@@ -15,14 +15,16 @@ use imprint_format::Link;
 use imprint_publish::release::build::Build;
 use imprint_publish::release::history::Action;
 use imprint_publish::release::roster::Member;
-use imprint_publish::release::{Draft, LiveHead, Outcome, Publisher, Records, Reverted, Rollout};
+use imprint_publish::release::{
+    Draft, LiveHead, Outcome, Publisher, Records, Reverted, RolloutState,
+};
 use imprint_site::settings::Wave;
 use serde::Serialize;
 use watch::Verdict;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Ending {
+pub enum RolloutOutcome {
     Done,
     /// A wave failed and was taken back.
     Reverted,
@@ -33,8 +35,8 @@ pub enum Ending {
 }
 
 #[derive(Serialize)]
-pub struct Progress {
-    pub outcome: Ending,
+pub struct RolloutSummary {
+    pub outcome: RolloutOutcome,
     pub wave: usize,
     pub waves: usize,
     #[serde(flatten)]
@@ -42,8 +44,8 @@ pub struct Progress {
 }
 
 /// A build, and the way from the release before the rollout to it.
-pub struct Course<'a> {
-    pub plan: Plan,
+pub struct Rollout<'a> {
+    pub plan: WavePlan,
     build: Build,
     /// As the mirror was when the build was compiled. It has the build's objects.
     first: &'a Publisher<'a>,
@@ -53,7 +55,7 @@ pub struct Course<'a> {
     base_records: Records,
 }
 
-impl<'a> Course<'a> {
+impl<'a> Rollout<'a> {
     pub fn new(first: &'a Publisher<'a>, build: Build, waves: &[Wave]) -> Result<Self> {
         let (base_serial, base) = match &first.journal.rollout {
             Some(rollout) => (rollout.base_serial, rollout.base),
@@ -62,7 +64,7 @@ impl<'a> Course<'a> {
                 .context("a rollout starts from a release; `imprint build` makes the first")?,
         };
         let base_records = first.records_of(base)?;
-        let plan = Plan::new(waves, &base_records, &first.records, &build.records)?;
+        let plan = WavePlan::new(waves, &base_records, &first.records, &build.records)?;
         Ok(Self {
             plan,
             build,
@@ -87,12 +89,12 @@ impl<'a> Course<'a> {
             .map(|rollout| rollout.wave)
     }
 
-    /// `announce` hears of each wave as its tally changes.
+    /// `on_update` hears of each wave as its tally changes.
     pub fn run(
         &self,
         watcher: &Watcher<'_>,
-        mut announce: impl FnMut(usize, &[String], &Tally),
-    ) -> Result<Progress> {
+        mut on_update: impl FnMut(usize, &[String], &Tally),
+    ) -> Result<RolloutSummary> {
         // No wave goes out that could not be watched.
         watcher.checkins.read(&Default::default())?;
         let (lock, _) = self.first.upload()?;
@@ -106,24 +108,24 @@ impl<'a> Course<'a> {
             if self.resumes_at() != Some(wave)
                 && self.publish_wave(wave, hosts)? == Outcome::Proposed
             {
-                return Ok(Progress {
-                    outcome: Ending::Proposed,
+                return Ok(RolloutSummary {
+                    outcome: RolloutOutcome::Proposed,
                     wave,
                     waves,
                     tally: Tally::default(),
                 });
             }
-            let (verdict, last) = self.watch_wave(watcher, wave, hosts, &mut announce)?;
+            let (verdict, last) = self.watch_wave(watcher, wave, hosts, &mut on_update)?;
             tally = last;
             let outcome = match verdict {
                 Verdict::Passed => continue,
-                Verdict::TimedOut => Ending::TimedOut,
+                Verdict::TimedOut => RolloutOutcome::TimedOut,
                 Verdict::Failed if self.revert_wave(wave, hosts)? == Outcome::Proposed => {
-                    Ending::Proposed
+                    RolloutOutcome::Proposed
                 }
-                Verdict::Failed => Ending::Reverted,
+                Verdict::Failed => RolloutOutcome::Reverted,
             };
-            return Ok(Progress {
+            return Ok(RolloutSummary {
                 outcome,
                 wave,
                 waves,
@@ -131,11 +133,11 @@ impl<'a> Course<'a> {
             });
         }
         let outcome = if self.finish()? == Outcome::Proposed {
-            Ending::Proposed
+            RolloutOutcome::Proposed
         } else {
-            Ending::Done
+            RolloutOutcome::Done
         };
-        Ok(Progress {
+        Ok(RolloutSummary {
             outcome,
             wave: waves,
             waves,
@@ -163,10 +165,12 @@ impl<'a> Course<'a> {
 
     fn publish_wave(&self, wave: usize, hosts: &[String]) -> Result<Outcome> {
         let publisher = self.reopen(wave - 1)?;
-        let (waves, base, base_serial) = (self.plan.waves.len(), self.base, self.base_serial);
+        let waves = self.plan.waves.len();
+        let base = self.base;
+        let base_serial = self.base_serial;
         let mut journal = self.build.journal(&publisher);
         journal.reverted.clone_from(&publisher.journal.reverted);
-        journal.rollout = Some(Rollout {
+        journal.rollout = Some(RolloutState {
             plan: self.plan.digest,
             base,
             base_serial,
@@ -196,7 +200,7 @@ impl<'a> Course<'a> {
         watcher: &Watcher<'_>,
         wave: usize,
         hosts: &[String],
-        announce: &mut impl FnMut(usize, &[String], &Tally),
+        on_update: &mut impl FnMut(usize, &[String], &Tally),
     ) -> Result<(Verdict, Tally)> {
         let publisher = self.reopen(wave)?;
         let members: Vec<Member> = hosts
@@ -209,10 +213,11 @@ impl<'a> Course<'a> {
             .rollout
             .as_ref()
             .map_or(0, |rollout| rollout.serial);
-        let (mut release, mut shown) = (publisher.current()?.1, None);
+        let mut release = publisher.current()?.1;
+        let mut shown = None;
         watcher.watch(&members, since, |tally| {
             if shown.replace(tally.clone()).as_ref() != Some(tally) {
-                announce(wave, hosts, tally);
+                on_update(wave, hosts, tally);
             }
             // A mirror that is away for a moment must not end the watch.
             let live =
@@ -226,7 +231,8 @@ impl<'a> Course<'a> {
 
     fn revert_wave(&self, wave: usize, hosts: &[String]) -> Result<Outcome> {
         let publisher = self.reopen(wave)?;
-        let ((serial, bad), base_serial) = (publisher.current()?, self.base_serial);
+        let (serial, bad) = publisher.current()?;
+        let base_serial = self.base_serial;
         let mut journal = publisher.journal.clone();
         journal.record_revert(Reverted {
             serial,
@@ -254,7 +260,8 @@ impl<'a> Course<'a> {
         let mut journal = self.build.journal(&publisher);
         journal.reverted.clear();
         // Hosts that did not change get their new fingerprints only now.
-        let (records, source) = (self.build.records.clone(), self.build.source.clone());
+        let records = self.build.records.clone();
+        let source = self.build.source.clone();
         let draft = Draft {
             records,
             journal,

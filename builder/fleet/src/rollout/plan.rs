@@ -7,12 +7,12 @@ use imprint_site::settings::Wave;
 use std::collections::BTreeSet;
 
 /// No wave is empty. The same inputs give the same plan, which is how a rollout resumes.
-pub struct Plan {
+pub struct WavePlan {
     pub waves: Vec<Vec<String>>,
     pub(crate) digest: Digest,
 }
 
-impl Plan {
+impl WavePlan {
     /// `base` is the release before the rollout; `live` differs from it once a wave is out.
     pub fn new(
         settings: &[Wave],

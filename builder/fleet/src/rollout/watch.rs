@@ -1,7 +1,7 @@
 //! Waiting for the hosts of a wave to report on their new bundles.
 
 use crate::checkins::Checkins;
-use crate::inbox::{Inbox, directory};
+use crate::inbox::{Inbox, checkin_index};
 use anyhow::Result;
 use imprint_data::text::printable;
 use imprint_format::checkin::{Outcome, Report};
@@ -45,21 +45,25 @@ pub struct Watcher<'a> {
 }
 
 impl Watcher<'_> {
-    /// Only reports that have seen the release `serial` count. `on_look` runs after each look at them.
+    /// Only reports that have seen the release `serial` count. `on_look` runs after each look at
+    /// them.
     pub(crate) fn watch(
         &self,
         members: &[Member],
         serial: u64,
         mut on_look: impl FnMut(&Tally) -> Result<()>,
     ) -> Result<(Verdict, Tally)> {
-        let (wanted, started) = (directory(members), Instant::now());
-        let (mut inbox, mut healthy_since, mut trouble) = (Inbox::default(), None, None);
+        let wanted = checkin_index(members);
+        let started = Instant::now();
+        let mut inbox = Inbox::default();
+        let mut healthy_since = None;
+        let mut trouble = None;
         loop {
             // A collector that is down for a while says nothing about the hosts.
             let read = self
                 .checkins
                 .read(&wanted)
-                .map(|listing| inbox.absorb(self.fleet, &wanted, listing.reports));
+                .map(|listing| inbox.verify_and_add(self.fleet, &wanted, listing.reports));
             let read_failed = read.is_err();
             if let Err(why) = read
                 && trouble.replace(why.to_string()).is_none()
@@ -89,11 +93,9 @@ impl Watcher<'_> {
 
     /// `None` while there is reason to wait.
     fn judge(&self, members: &[Member], tally: &Tally, timed_out: bool) -> Option<Verdict> {
-        let (failed, waiting, allowed) = (
-            tally.failed.len(),
-            tally.waiting.len(),
-            self.rollout.max_failed,
-        );
+        let failed = tally.failed.len();
+        let waiting = tally.waiting.len();
+        let allowed = self.rollout.max_failed;
         // However many may fail, a wave has proved nothing until one of its hosts is healthy.
         let proved = tally.healthy > 0
             || members
@@ -109,7 +111,8 @@ impl Watcher<'_> {
     }
 
     fn tally(&self, members: &[Member], inbox: &Inbox, serial: u64) -> Tally {
-        let (mut tally, now) = (Tally::default(), clock::now());
+        let mut tally = Tally::default();
+        let now = clock::now();
         for member in members {
             let is_fresh =
                 |report: &Report| report.serial >= serial && report.offered == Some(member.id);
@@ -148,7 +151,8 @@ impl Watcher<'_> {
     }
 }
 
-/// A host that has the bundle, with every scope healthy, and then misses a poll has not failed by it.
+/// A host that has the bundle, with every scope healthy, and then misses a poll has not failed by
+/// it.
 fn blames_bundle(report: &Report) -> bool {
     let is_bad = |outcome: Outcome| matches!(outcome, Outcome::Failed | Outcome::Degraded);
     let scope_failed = report.scopes.iter().any(|scope| is_bad(scope.outcome));

@@ -40,7 +40,7 @@ impl Access {
     }
 }
 
-/// BLAKE3 hashes compare in constant time.
+/// Compares secrets in constant time, as BLAKE3 hashes do.
 pub(crate) fn is_same(given: &[u8], wanted: &[u8]) -> bool {
     blake3::hash(given) == blake3::hash(wanted)
 }
@@ -59,7 +59,8 @@ fn password(headers: &HeaderMap) -> Option<Vec<u8>> {
         .map(<[u8]>::to_vec)
 }
 
-/// Another name in `Host` means a proxy, or a web page that has pointed its own name at loopback.
+/// Whether a request comes from this machine. Another name in `Host` means a proxy, or a web page
+/// that has pointed its own name at loopback.
 fn is_local(headers: &HeaderMap) -> bool {
     let authority = headers
         .get(header::HOST)

@@ -1,6 +1,6 @@
-//! The server's knowledge: the live roster, and the reports that it has taken.
+//! The server's state: the live roster, and the reports that it has accepted.
 
-use crate::checkins::{self, Envelope, IGNORED_FILE};
+use crate::checkins::{self, IGNORED_FILE, SealedReport};
 use crate::inbox::{self, Inbox, Rejection, Verified};
 use crate::status::FleetStatus;
 use anyhow::{Context, Result};
@@ -23,12 +23,12 @@ use std::sync::Arc;
 struct View {
     head: Option<LiveHead>,
     roster: Roster,
-    places: HashMap<Locator, usize>,
+    positions: HashMap<Locator, usize>,
 }
 
 impl View {
     fn member(&self, name: &Locator) -> Option<&Member> {
-        self.roster.members.get(*self.places.get(name)?)
+        self.roster.members.get(*self.positions.get(name)?)
     }
 }
 
@@ -39,9 +39,9 @@ pub(crate) struct Collector {
     view: Mutex<Arc<View>>,
     inbox: Mutex<Inbox>,
     /// Held while the view is brought up to date.
-    following: Mutex<()>,
-    /// By a name's first byte. Keeps the check, the write and the record of one report together.
-    turns: [Mutex<()>; 256],
+    follow_lock: Mutex<()>,
+    /// One for each first byte of a name. A report is checked, written and recorded under its lock.
+    name_locks: [Mutex<()>; 256],
 }
 
 impl Collector {
@@ -55,15 +55,15 @@ impl Collector {
         inbox.ignored = read()
             .with_context(|| format!("cannot keep check-ins in {}", folder.display()))?
             .ignored;
-        let turns = std::array::from_fn(|_| Mutex::default());
+        let name_locks = std::array::from_fn(|_| Mutex::default());
         Ok(Self {
             mirror,
             keys,
             folder,
             view: Mutex::default(),
             inbox: inbox.into(),
-            following: Mutex::default(),
-            turns,
+            follow_lock: Mutex::default(),
+            name_locks,
         })
     }
 
@@ -73,7 +73,7 @@ impl Collector {
 
     /// Takes up the mirror's release if that has changed, with the stored reports of its new hosts.
     pub(crate) fn follow_mirror(&self) -> Result<()> {
-        let _following = self.following.lock();
+        let _follow_lock = self.follow_lock.lock();
         let old = self.view();
         let stored = self.mirror.read(HEAD_PATH, MAX_HEAD_BYTES)?;
         if stored.is_none_or(|stored| {
@@ -85,19 +85,19 @@ impl Collector {
         }
         let head = LiveHead::require(&self.mirror, &self.keys)?;
         let roster = Roster::read(&self.mirror, &self.keys, &head)?;
-        let newcomers = inbox::directory(
+        let new_hosts = inbox::checkin_index(
             roster
                 .members
                 .iter()
                 .filter(|it| old.member(&it.checkin.name).is_none()),
         );
-        if !newcomers.is_empty() {
+        if !new_hosts.is_empty() {
             let mut stored = Inbox::default();
-            let listing = checkins::read_folder(&self.folder, |name| newcomers.contains_key(name))?;
-            stored.absorb(self.keys.fleet(), &newcomers, listing.reports);
+            let listing = checkins::read_folder(&self.folder, |name| new_hosts.contains_key(name))?;
+            stored.verify_and_add(self.keys.fleet(), &new_hosts, listing.reports);
             self.inbox.lock().merge(stored);
         }
-        let places = roster
+        let positions = roster
             .members
             .iter()
             .enumerate()
@@ -106,18 +106,19 @@ impl Collector {
         *self.view.lock() = Arc::new(View {
             head: Some(head),
             roster,
-            places,
+            positions,
         });
         Ok(())
     }
 
-    /// The outer error is the server's own trouble.
+    /// Verifies and stores a report. The outer error is a failure of the server itself.
     pub(crate) fn accept(&self, name: Locator, sealed: Vec<u8>) -> Result<Result<(), Rejection>> {
         if self.view().member(&name).is_none() {
-            // A new host may be quicker than the regular look at the mirror, which reports any trouble.
+            // A new host may report before the next regular read of the mirror. That read also logs
+            // any error.
             let _ = self.follow_mirror();
         }
-        let envelope = Envelope {
+        let envelope = SealedReport {
             name,
             received: Some(clock::now()),
             sealed,
@@ -126,8 +127,8 @@ impl Collector {
             Ok(new) => new,
             Err(rejection) => return self.reject(rejection).map(Err),
         };
-        let _turn = self.turns[usize::from(name.0[0])].lock();
-        if !self.inbox.lock().is_news(&new) {
+        let _name_lock = self.name_locks[usize::from(name.0[0])].lock();
+        if !self.inbox.lock().is_newer(&new) {
             return self.reject(Rejection::Replayed).map(Err);
         }
         self.write(&file_name(&new), &new.envelope.sealed)?;
@@ -156,7 +157,7 @@ impl Collector {
         self.inbox.lock().newest(name).cloned()
     }
 
-    /// A copy, so that a slow reader holds up no host.
+    /// A copy of the inbox, so that a slow reader does not block check-ins.
     pub(crate) fn inbox(&self) -> Inbox {
         self.inbox.lock().clone()
     }
@@ -166,7 +167,8 @@ impl Collector {
         settings: &CheckinSettings,
         work: impl FnOnce(&FleetStatus<'_>) -> T,
     ) -> T {
-        let (view, inbox) = (self.view(), self.inbox());
+        let view = self.view();
+        let inbox = self.inbox();
         work(&FleetStatus::new(
             self.keys.fleet(),
             view.head.as_ref(),
@@ -181,7 +183,7 @@ impl Collector {
     }
 }
 
-/// The instance is a host's own text, so only its hash goes into a path.
+/// The name of a report's file. The host chooses its instance, so only a hash of that is used.
 fn file_name(verified: &Verified) -> String {
     format!(
         "{}.{}",

@@ -23,11 +23,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// How long a client may take over a request, or keep an idle connection.
-const PATIENCE: Duration = Duration::from_secs(30);
+const CLIENT_TIMEOUT: Duration = Duration::from_secs(30);
 const WATCH_EVERY: Duration = Duration::from_secs(1);
 const RETRY_AFTER: Duration = Duration::from_secs(10);
 const MAX_WORKING_THREADS: usize = 32;
 
+/// The settings of a server.
 pub struct Options {
     pub site: PathBuf,
     pub settings: CheckinSettings,
@@ -66,7 +67,8 @@ pub fn serve(
         checkins: options.checkins,
     });
     server.collector.follow_mirror()?;
-    // The usual soft limit would allow only a thousand hosts at a time. Failing to raise it is no reason to stop.
+    // The usual soft limit would allow only a thousand hosts at a time. Failing to raise it is no
+    // reason to stop.
     let limit = getrlimit(Resource::Nofile);
     let _ = setrlimit(
         Resource::Nofile,
@@ -85,12 +87,13 @@ pub fn serve(
     runtime.block_on(accept(listener, router))
 }
 
-/// `axum::serve` would wait for ever on a client that sends nothing.
+/// Accepts connections. `axum::serve` would wait for ever on a client that sends nothing.
 async fn accept(listener: TcpListener, router: axum::Router) -> Result<()> {
     listener.set_nonblocking(true)?;
     let mut listener = tokio::net::TcpListener::from_std(listener)?;
     let mut http = hyper::server::conn::http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(PATIENCE);
+    http.timer(TokioTimer::new())
+        .header_read_timeout(CLIENT_TIMEOUT);
     loop {
         let (socket, _) = axum::serve::Listener::accept(&mut listener).await;
         if socket.set_nodelay(true).is_ok() {
@@ -107,7 +110,8 @@ impl Server {
         self.settings.lock().clone()
     }
 
-    /// Follows the mirror and `imprint.yml`, and sends alerts. Trouble with one does not stop the others.
+    /// Follows the mirror and `imprint.yml`, and sends alerts. An error in one does not stop the
+    /// others.
     fn watch(&self) {
         loop {
             let started = Instant::now();
@@ -120,7 +124,7 @@ impl Server {
             errors
                 .iter()
                 .for_each(|why| anstream::eprintln!("warning: {why:#}"));
-            // However large the fleet, most of the time stays for the hosts.
+            // Pausing 20 times as long as the work took leaves the processor to the requests.
             let rest = (20 * started.elapsed()).clamp(WATCH_EVERY, RETRY_AFTER);
             std::thread::sleep(if errors.is_empty() { rest } else { RETRY_AFTER });
         }

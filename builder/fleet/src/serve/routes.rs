@@ -18,7 +18,7 @@ use imprint_format::checkin::MAX_REPORT_BYTES;
 use imprint_format::head::HEAD_PATH;
 use imprint_format::id::MAX_OBJECT_BYTES;
 use imprint_format::{Digest, Link, Locator};
-use imprint_publish::mirror::{CACHE_BRIEFLY, CACHE_FOR_GOOD};
+use imprint_publish::mirror::{CACHE_BRIEFLY, CACHE_FOREVER};
 use std::sync::Arc;
 
 const BINARY: &str = "application/octet-stream";
@@ -38,7 +38,7 @@ pub(crate) fn router(server: Arc<Server>) -> Router {
         .route(
             "/",
             status_route("text/html; charset=utf-8", |status| {
-                page::render(status, true)
+                page::render(status, page::PageKind::Live)
             }),
         )
         .route(
@@ -58,15 +58,15 @@ pub(crate) fn router(server: Arc<Server>) -> Router {
 }
 
 async fn object(server: Shared, Path((folder, name)): Path<(String, String)>) -> Response {
-    // The path is made anew from the hash, so a request can name nothing else.
+    // The path is rebuilt from the parsed hash, so a request cannot reach another file.
     match format!("{folder}{name}").parse::<Digest>() {
-        Ok(hash) => mirror_file(server, Link { hash, size: 0 }.path(), CACHE_FOR_GOOD).await,
+        Ok(hash) => mirror_file(server, Link { hash, size: 0 }.path(), CACHE_FOREVER).await,
         Err(_) => not_found(),
     }
 }
 
 async fn mirror_file(State(server): Shared, path: String, cache: &'static str) -> Response {
-    off_thread(move || {
+    blocking(move || {
         let stored = server.collector.mirror.read(&path, MAX_OBJECT_BYTES)?;
         Ok(stored.map_or_else(not_found, |stored| found(BINARY, cache, stored.bytes)))
     })
@@ -88,12 +88,13 @@ async fn take_report(
     Path(name): Path<String>,
     request: Request,
 ) -> Response {
-    let Ok(body) = tokio::time::timeout(super::PATIENCE, Bytes::from_request(request, &())).await
+    let Ok(body) =
+        tokio::time::timeout(super::CLIENT_TIMEOUT, Bytes::from_request(request, &())).await
     else {
         return StatusCode::REQUEST_TIMEOUT.into_response();
     };
     let too_large = |why: &BytesRejection| why.status() == StatusCode::PAYLOAD_TOO_LARGE;
-    off_thread(move || {
+    blocking(move || {
         let taken = match (name.parse::<Locator>(), body) {
             (Ok(name), Ok(sealed)) => server.collector.accept(name, sealed.into())?,
             (_, Err(why)) if too_large(&why) => {
@@ -128,7 +129,7 @@ async fn listing(State(server): Shared, headers: HeaderMap) -> Response {
     {
         return StatusCode::FORBIDDEN.into_response();
     }
-    off_thread(move || {
+    blocking(move || {
         let inbox = server.collector.inbox();
         let listing = Listing {
             ignored: inbox.ignored,
@@ -147,7 +148,7 @@ fn status_route(
         if let Some(refusal) = server.access.refusal(&headers) {
             return refusal;
         }
-        off_thread(move || {
+        blocking(move || {
             server.collector.follow_mirror()?;
             Ok(found(
                 kind,
@@ -179,7 +180,7 @@ fn not_found() -> Response {
 }
 
 /// For work that reads, writes or verifies. An error goes to the log and not to the caller.
-async fn off_thread(work: impl FnOnce() -> Result<Response> + Send + 'static) -> Response {
+async fn blocking(work: impl FnOnce() -> Result<Response> + Send + 'static) -> Response {
     tokio::task::spawn_blocking(work)
         .await
         .unwrap_or_else(|why| Err(why.into()))

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use imprint_format::envelope::Signed;
 use imprint_format::keys::KeySet;
 
-/// Each approved set was checked against the one before it.
+/// Every key set of a fleet. Each approved one was verified against the one before it.
 #[derive(Clone)]
 pub struct Chain {
     earlier: Vec<Signed<KeySet>>,
@@ -14,6 +14,7 @@ pub struct Chain {
 }
 
 impl Chain {
+    /// Starts a chain from key set 1, which must meet its own threshold.
     pub fn start(first: Signed<KeySet>) -> Result<Self> {
         first.unverified().check_threshold(&first)?;
         ensure!(
@@ -27,6 +28,7 @@ impl Chain {
         })
     }
 
+    /// Reads and verifies the `key_sets` of `keys.yml`, oldest first.
     pub fn parse(texts: &[String]) -> Result<Self> {
         let mut sets = texts
             .iter()
@@ -62,6 +64,7 @@ impl Chain {
         Ok(())
     }
 
+    /// Drops the pending set.
     pub(crate) fn withdraw(&mut self) {
         self.pending = None;
     }
@@ -71,18 +74,22 @@ impl Chain {
         &self.current
     }
 
+    /// The content of the set in force.
     pub fn keys(&self) -> &KeySet {
         self.current.unverified()
     }
 
+    /// The next set, while it lacks signatures.
     pub fn pending(&self) -> Option<&Signed<KeySet>> {
         self.pending.as_ref()
     }
 
+    /// The sets that are or were in force, oldest first.
     pub(crate) fn approved(&self) -> impl Iterator<Item = &Signed<KeySet>> {
         self.earlier.iter().chain([&self.current])
     }
 
+    /// The sets as `keys.yml` stores them.
     pub fn to_texts(&self) -> Vec<String> {
         self.approved()
             .chain(&self.pending)

@@ -21,6 +21,7 @@ use std::path::{Path, PathBuf};
 
 const AGE_PREFIX: &str = "AGE-SECRET-KEY-";
 
+/// A kind of private key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Part {
     /// Signs releases and changes of keys
@@ -50,6 +51,7 @@ impl fmt::Display for Part {
     }
 }
 
+/// The content of a key file.
 #[derive(Clone, Default)]
 pub struct PrivateKeys {
     keys: Vec<(Part, Key)>,
@@ -83,8 +85,8 @@ impl PrivateKeys {
         ))
     }
 
-    /// Just the key that `public` stands for in `keys.yml`.
-    pub fn half_of(&self, part: Part, public: &str, fleet: &str) -> Option<Self> {
+    /// The private key that belongs to `public`, an entry of `keys.yml`, if it is here.
+    pub fn private_key_for(&self, part: Part, public: &str, fleet: &str) -> Option<Self> {
         if part == Part::Secrets {
             let identity = self
                 .identities
@@ -108,7 +110,7 @@ impl PrivateKeys {
         })
     }
 
-    /// No message quotes the text.
+    /// Reads a key file. Errors never quote its text.
     pub fn parse(text: &str) -> Result<Self> {
         let mut parsed = Self::default();
         for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
@@ -140,15 +142,18 @@ impl PrivateKeys {
         Some(())
     }
 
+    /// Adds the keys of `other`.
     pub fn merge(&mut self, other: Self) {
         self.keys.extend(other.keys);
         self.identities.extend(other.identities);
     }
 
+    /// Whether there is a key of this kind.
     pub fn has(&self, part: Part) -> bool {
         self.of(part).next().is_some() || part == Part::Secrets && !self.identities.is_empty()
     }
 
+    /// The keys of one kind.
     pub fn of(&self, part: Part) -> impl Iterator<Item = &Key> {
         self.keys
             .iter()
@@ -161,13 +166,17 @@ impl PrivateKeys {
     }
 
     /// The signing keys whose public halves are listed.
-    pub(crate) fn among(&self, wanted: &[PublicKey]) -> impl Iterator<Item = SigningKey> {
+    pub(crate) fn signing_keys_for(
+        &self,
+        wanted: &[PublicKey],
+    ) -> impl Iterator<Item = SigningKey> {
         let seeds = self.keys.iter().filter(|(part, _)| part.signs());
         seeds
             .map(|(_, seed)| SigningKey::from_seed(seed))
             .filter(|key| wanted.contains(&key.public()))
     }
 
+    /// The text of a key file with these keys.
     pub fn expose(&self) -> String {
         let keys = self
             .keys
@@ -181,7 +190,7 @@ impl PrivateKeys {
         .collect()
     }
 
-    /// Never replaces a file, and never writes where the site's repository would pick it up.
+    /// Writes a new key file. It refuses to replace a file, or to write inside the site.
     pub fn create(&self, path: &Path, site: &Path, fleet: &str) -> Result<()> {
         let path = std::path::absolute(path)?;
         check_outside(&path, site)?;
@@ -213,7 +222,7 @@ impl PrivateKeys {
         })
     }
 
-    /// What the file held stays in it, since the old keys approve of the new.
+    /// Adds these keys to a key file. The old ones stay, as they must sign the change.
     pub fn append(&self, path: &Path, site: &Path) -> Result<()> {
         check_outside(&std::path::absolute(path)?, site)?;
         let append = || {

@@ -1,4 +1,5 @@
-//! `keys.yml`. Its upper part says by name which keys are wanted; `key_sets` is what has been signed.
+//! `keys.yml`. Its upper part says by name which keys are wanted; `key_sets` is what has been
+//! signed.
 
 use super::{Chain, Part, PrivateKeys};
 use anyhow::{Context, Result, anyhow, ensure};
@@ -13,9 +14,11 @@ use std::fmt::{self, Display};
 use std::num::NonZeroUsize;
 use std::path::Path;
 
+/// The name of the file, in the site's top folder.
 pub const KEYS_FILE: &str = "keys.yml";
 const FIRST_NAME: &str = "main";
 
+/// The content of `keys.yml`.
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct PublicKeys {
@@ -35,6 +38,7 @@ pub struct PublicKeys {
     pub(crate) key_sets: Vec<String>,
 }
 
+/// Identifies the sealing secret without revealing it.
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Sealing {
@@ -45,6 +49,7 @@ pub struct Sealing {
 }
 
 impl Sealing {
+    /// Whether `status_key` derives from this sealing secret.
     pub fn matches(&self, status_key: &Key) -> bool {
         fingerprint(status_key) == self.fingerprint
     }
@@ -55,7 +60,7 @@ pub(super) fn fingerprint(status_key: &Key) -> String {
 }
 
 impl PublicKeys {
-    /// All that a new fleet needs.
+    /// Makes all the keys that a new fleet needs.
     pub fn generate(fleet: &str) -> Result<(Self, PrivateKeys)> {
         let (mut private, fingerprint) = PrivateKeys::generate(Part::Sealing, fleet)?;
         let mut public = Self {
@@ -73,15 +78,15 @@ impl PublicKeys {
             key_sets: Vec::new(),
         };
         for part in [Part::Signer, Part::Refresher, Part::Secrets] {
-            let (half, key) = PrivateKeys::generate(part, fleet)?;
+            let (private_key, key) = PrivateKeys::generate(part, fleet)?;
             public.insert(part, FIRST_NAME, &key)?;
-            private.merge(half);
+            private.merge(private_key);
         }
         public.sign(&private)?;
         Ok((public, private))
     }
 
-    /// The keys of one kind as text, by name.
+    /// The keys of one kind as text, by name. The sealing and status keys have no name.
     pub fn named(&self, part: Part) -> BTreeMap<String, String> {
         let keys = match part {
             Part::Signer => &self.signers,
@@ -97,6 +102,7 @@ impl PublicKeys {
             .collect()
     }
 
+    /// Adds or replaces a named key. It takes effect with [`Self::sign`].
     pub fn insert(&mut self, part: Part, name: &str, key: &str) -> Result<()> {
         if part == Part::Secrets {
             self.recipients.insert(name.to_owned(), key.to_owned());
@@ -107,6 +113,7 @@ impl PublicKeys {
         Ok(())
     }
 
+    /// Removes a named key. It takes effect with [`Self::sign`].
     pub fn remove(&mut self, part: Part, name: &str) -> Result<()> {
         let found = match part {
             Part::Secrets => self.recipients.remove(name).is_some(),
@@ -130,16 +137,19 @@ impl PublicKeys {
         }
     }
 
+    /// Writes `keys.yml`.
     pub fn save(&self, site: &Path) -> Result<()> {
         replace_durably(&site.join(KEYS_FILE), self.to_string().as_bytes(), 0o644)
             .with_context(|| format!("cannot write {KEYS_FILE}"))
     }
 
+    /// Verifies the signed key sets.
     pub fn chain(&self) -> Result<Chain> {
         Chain::parse(&self.key_sets)
             .with_context(|| format!("the `key_sets` of {KEYS_FILE} are damaged"))
     }
 
+    /// The keys that secrets are encrypted to.
     pub fn recipients(&self) -> Result<Vec<Recipient>> {
         ensure!(
             !self.recipients.is_empty(),
@@ -156,13 +166,14 @@ impl PublicKeys {
     pub(super) fn check_signed(&self, chain: &Chain) -> Result<()> {
         let newest = chain.pending().unwrap_or(chain.current()).unverified();
         ensure!(
-            self.is_met_by(newest),
+            self.is_same_as(newest),
             "{KEYS_FILE} has changes that nobody has signed; run `imprint keys sign`"
         );
         Ok(())
     }
 
-    /// Makes a key set of what is wanted unless there is one, and adds the signatures that `private` can.
+    /// Makes a key set of the listed keys unless there is one, and signs it with each of the
+    /// `private` keys that may.
     pub fn sign(&mut self, private: &PrivateKeys) -> Result<Chain> {
         let distinct = self.signers.values().collect::<BTreeSet<_>>().len();
         let threshold = self.threshold.get();
@@ -188,13 +199,13 @@ impl PublicKeys {
             self.fleet == chain.keys().fleet,
             "a fleet cannot be renamed, since every token names it"
         );
-        if self.is_met_by(chain.keys()) {
+        if self.is_same_as(chain.keys()) {
             chain.withdraw();
             return Ok(chain);
         }
         let next = chain
             .pending()
-            .filter(|pending| self.is_met_by(pending.unverified()))
+            .filter(|pending| self.is_same_as(pending.unverified()))
             .cloned();
         let fresh = || {
             Signed::new(self.wanted(
@@ -222,7 +233,7 @@ impl PublicKeys {
         }
     }
 
-    fn is_met_by(&self, keys: &KeySet) -> bool {
+    fn is_same_as(&self, keys: &KeySet) -> bool {
         *keys == self.wanted(keys.version, keys.previous) && keys.version >= self.sealing.since
     }
 }
@@ -239,7 +250,9 @@ fn countersign(
         .chain(&next.unverified().signers)
         .copied()
         .collect();
-    private.among(&wanted).for_each(|key| next.sign(&key));
+    private
+        .signing_keys_for(&wanted)
+        .for_each(|key| next.sign(&key));
     next
 }
 

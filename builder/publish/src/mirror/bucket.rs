@@ -1,7 +1,9 @@
 //! A mirror in an S3, Google Cloud Storage or Azure bucket.
 
 use super::lease::Lease;
-use super::{Amount, Listed, Lock, OBJECTS_FOLDER, Purpose, Reader, Spool, Stored, Writer};
+use super::{
+    Lock, LockKind, OBJECTS_FOLDER, ObjectFile, ObjectTotals, Reader, Spool, StoredFile, Writer,
+};
 use super::{choose_tls_provider, each_request};
 use anyhow::Result;
 use futures_util::TryStreamExt;
@@ -19,11 +21,13 @@ use std::time::Duration;
 use tokio::runtime::Runtime;
 use url::Url;
 
-pub const CACHE_FOR_GOOD: &str = "public, max-age=31536000, immutable";
+/// The `Cache-Control` of objects, which never change.
+pub const CACHE_FOREVER: &str = "public, max-age=31536000, immutable";
+/// The `Cache-Control` of files that change, such as `head`.
 pub const CACHE_BRIEFLY: &str = "public, max-age=10";
 
-/// Listing takes a request for each of the 256 folders, which beats asking after more objects than this.
-const MAX_ASKED_SINGLY: usize = 512;
+/// For more objects than this, listing the 256 folders is cheaper than a request for each.
+const MAX_HEAD_REQUESTS: usize = 512;
 
 #[derive(Clone)]
 pub(super) struct Bucket {
@@ -95,7 +99,7 @@ impl Bucket {
     }
 
     fn missing(&self, mut links: Vec<Link>) -> Result<Vec<Link>> {
-        if links.len() > MAX_ASKED_SINGLY {
+        if links.len() > MAX_HEAD_REQUESTS {
             let sizes: HashMap<_, _> = self
                 .list_objects()?
                 .into_iter()
@@ -115,7 +119,7 @@ impl Bucket {
 }
 
 impl Reader for Bucket {
-    fn read(&self, path: &str, limit: u64) -> Result<Option<Stored>> {
+    fn read(&self, path: &str, limit: u64) -> Result<Option<StoredFile>> {
         self.runtime.block_on(async {
             let Some(file) = found(self.store.get(&path.into()).await)? else {
                 return Ok(None);
@@ -124,14 +128,15 @@ impl Reader for Bucket {
                 e_tag: file.meta.e_tag.clone(),
                 version: file.meta.version.clone(),
             });
-            let (mut chunks, mut bytes) = (file.into_stream(), Vec::new());
+            let mut chunks = file.into_stream();
+            let mut bytes = Vec::new();
             while bytes.len() as u64 <= limit
                 && let Some(chunk) = chunks.try_next().await?
             {
                 bytes.extend_from_slice(&chunk);
             }
             bytes.truncate(usize::try_from(limit + 1)?);
-            Ok(Some(Stored { bytes, version }))
+            Ok(Some(StoredFile { bytes, version }))
         })
     }
 
@@ -141,30 +146,35 @@ impl Reader for Bucket {
 }
 
 impl Writer for Bucket {
-    fn try_lock(&self, purpose: Purpose) -> Result<Option<Box<dyn Lock>>> {
-        Ok(Lease::try_take(self, purpose)?.map(|lease| Box::new(lease) as _))
+    fn try_lock(&self, lock_kind: LockKind) -> Result<Option<Box<dyn Lock>>> {
+        Ok(Lease::try_take(self, lock_kind)?.map(|lease| Box::new(lease) as _))
     }
 
-    fn add(&self, spool: &Spool) -> Result<Amount> {
+    fn add(&self, spool: &Spool) -> Result<ObjectTotals> {
         let sizes = each_request(&self.missing(spool.links())?, |link| {
             self.put(
                 &link.path(),
                 spool.read(link)?,
                 PutMode::Overwrite,
-                CACHE_FOR_GOOD,
+                CACHE_FOREVER,
             )?;
             Ok(link.size)
         })?;
         Ok(sizes.into_iter().collect())
     }
 
-    fn swap(&self, path: &str, expected: Option<&Stored>, bytes: Vec<u8>) -> Result<bool> {
+    fn compare_and_swap(
+        &self,
+        path: &str,
+        expected: Option<&StoredFile>,
+        bytes: Vec<u8>,
+    ) -> Result<bool> {
         let mode = expected
             .and_then(|stored| stored.version.clone())
             .map_or(PutMode::Create, PutMode::Update);
         match self.put(path, bytes.clone(), mode, CACHE_BRIEFLY) {
             Ok(()) => Ok(true),
-            // A write whose answer was lost is tried again, and then loses to itself.
+            // If the answer to a write is lost, its retry fails although the file is ours.
             Err(Error::AlreadyExists { .. } | Error::Precondition { .. }) => Ok(self
                 .read(path, bytes.len() as u64)?
                 .is_some_and(|stored| stored.bytes == bytes)),
@@ -172,7 +182,7 @@ impl Writer for Bucket {
         }
     }
 
-    fn list_objects(&self) -> Result<Vec<Listed>> {
+    fn list_objects(&self) -> Result<Vec<ObjectFile>> {
         let folders: Vec<String> = (0..=u8::MAX)
             .map(|byte| format!("{OBJECTS_FOLDER}/{byte:02x}"))
             .collect();
@@ -180,7 +190,7 @@ impl Writer for Bucket {
             .into_iter()
             .flatten();
         Ok(files
-            .map(|file| Listed {
+            .map(|file| ObjectFile {
                 path: file.location.into(),
                 size: file.size,
             })

@@ -1,6 +1,8 @@
 //! A mirror in a folder. Its locks are `flock`s on folders, so they end with their process.
 
-use super::{Amount, Listed, Lock, OBJECTS_FOLDER, Purpose, Reader, Spool, Stored, Writer};
+use super::{
+    Lock, LockKind, OBJECTS_FOLDER, ObjectFile, ObjectTotals, Reader, Spool, StoredFile, Writer,
+};
 use anyhow::{Context, Result};
 use imprint_data::files::{read_bounded, remove_staged, replace_durably};
 use imprint_format::Link;
@@ -26,7 +28,8 @@ impl Folder {
     /// Says whether the object had to be written. One that is there is compared, since a power cut
     /// before the sync of an earlier build may have left it named but incomplete.
     fn add_one(&self, link: &Link, spool: &Spool, suffix: u64) -> Result<bool> {
-        let (path, bytes) = (self.root.join(link.path()), spool.read(link)?);
+        let path = self.root.join(link.path());
+        let bytes = spool.read(link)?;
         if read_bounded(&path, link.size)?.is_some_and(|present| present == bytes) {
             return Ok(false);
         }
@@ -57,9 +60,9 @@ impl Folder {
 }
 
 impl Reader for Folder {
-    fn read(&self, path: &str, limit: u64) -> Result<Option<Stored>> {
+    fn read(&self, path: &str, limit: u64) -> Result<Option<StoredFile>> {
         Ok(
-            read_bounded(&self.root.join(path), limit)?.map(|bytes| Stored {
+            read_bounded(&self.root.join(path), limit)?.map(|bytes| StoredFile {
                 bytes,
                 version: None,
             }),
@@ -72,13 +75,13 @@ impl Reader for Folder {
 }
 
 impl Writer for Folder {
-    fn try_lock(&self, purpose: Purpose) -> Result<Option<Box<dyn Lock>>> {
+    fn try_lock(&self, lock_kind: LockKind) -> Result<Option<Box<dyn Lock>>> {
         let objects = self.root.join(OBJECTS_FOLDER);
         make_folders_durably(&objects)?;
         let folder = File::open(objects)?;
-        let locked = match purpose {
-            Purpose::Publish => folder.try_lock_shared(),
-            Purpose::Collect => folder.try_lock(),
+        let locked = match lock_kind {
+            LockKind::Publish => folder.try_lock_shared(),
+            LockKind::Gc => folder.try_lock(),
         };
         match locked {
             Ok(()) => Ok(Some(Box::new(folder))),
@@ -87,7 +90,7 @@ impl Writer for Folder {
         }
     }
 
-    fn add(&self, spool: &Spool) -> Result<Amount> {
+    fn add(&self, spool: &Spool) -> Result<ObjectTotals> {
         let links = spool.links();
         let firsts = links
             .chunk_by(|a, b| a.hash.0[0] == b.hash.0[0])
@@ -104,16 +107,22 @@ impl Writer for Folder {
             Ok(written.then_some(link.size))
         };
         let sizes: Vec<Option<u64>> = links.par_iter().map(add).collect::<Result<_>>()?;
-        // Or `syncfs` would write the spool out too.
+        // Emptied first, so that `syncfs` does not write the spool to disk as well.
         spool.clear()?;
         self.sync(&links, &folders)?;
         Ok(sizes.into_iter().flatten().collect())
     }
 
-    fn swap(&self, path: &str, expected: Option<&Stored>, bytes: Vec<u8>) -> Result<bool> {
-        let turn = File::open(&self.root)?;
-        turn.lock()?;
-        let (path, expected) = (self.root.join(path), expected.map(|stored| &stored.bytes));
+    fn compare_and_swap(
+        &self,
+        path: &str,
+        expected: Option<&StoredFile>,
+        bytes: Vec<u8>,
+    ) -> Result<bool> {
+        let lock = File::open(&self.root)?;
+        lock.lock()?;
+        let path = self.root.join(path);
+        let expected = expected.map(|stored| &stored.bytes);
         if read_bounded(&path, expected.map_or(0, |bytes| bytes.len() as u64))?.as_ref() != expected
         {
             return Ok(false);
@@ -123,7 +132,7 @@ impl Writer for Folder {
         Ok(true)
     }
 
-    fn list_objects(&self) -> Result<Vec<Listed>> {
+    fn list_objects(&self) -> Result<Vec<ObjectFile>> {
         let mut listed = Vec::new();
         for entry in walkdir::WalkDir::new(self.root.join(OBJECTS_FOLDER))
             .min_depth(2)
@@ -136,7 +145,7 @@ impl Writer for Folder {
                 .to_str()
                 .filter(|_| entry.file_type().is_file())
             {
-                listed.push(Listed {
+                listed.push(ObjectFile {
                     path: path.to_owned(),
                     size: entry.metadata()?.len(),
                 });

@@ -4,7 +4,7 @@
 //! sees the other and gives way. Ages are measured on the bucket's clock.
 
 use super::bucket::{Bucket, CACHE_BRIEFLY};
-use super::{Lock, Purpose, Writer};
+use super::{Lock, LockKind, Writer};
 use anyhow::{Context, Result, ensure};
 use object_store::PutMode;
 use parking_lot::Mutex;
@@ -23,22 +23,22 @@ pub(crate) struct Lease {
     path: String,
     /// Wall time, which goes on while a laptop sleeps.
     touched: Arc<Mutex<SystemTime>>,
-    keeper: Option<(mpsc::Sender<()>, JoinHandle<()>)>,
+    renewer: Option<(mpsc::Sender<()>, JoinHandle<()>)>,
 }
 
 impl Lease {
-    pub(crate) fn try_take(bucket: &Bucket, purpose: Purpose) -> Result<Option<Self>> {
-        let kind = match purpose {
-            Purpose::Publish => format!("{FOLDER}/publish-"),
-            Purpose::Collect => format!("{FOLDER}/collect-"),
+    pub(crate) fn try_take(bucket: &Bucket, lock_kind: LockKind) -> Result<Option<Self>> {
+        let prefix = match lock_kind {
+            LockKind::Publish => format!("{FOLDER}/publish-"),
+            LockKind::Gc => format!("{FOLDER}/collect-"),
         };
-        let path = format!("{kind}{:016x}", getrandom::u64()?);
+        let path = format!("{prefix}{:016x}", getrandom::u64()?);
         let touched = Arc::new(Mutex::new(touch(bucket, &path)?));
         let mut lease = Self {
             bucket: bucket.clone(),
             path,
             touched,
-            keeper: None,
+            renewer: None,
         };
         let leases = bucket.list(FOLDER)?;
         let own = leases
@@ -54,7 +54,7 @@ impl Lease {
             {
                 // Its holder was killed. It does no harm if it stays.
                 let _ = bucket.remove(other.location.as_ref());
-            } else if !other.location.as_ref().starts_with(&kind) {
+            } else if !other.location.as_ref().starts_with(&prefix) {
                 return Ok(None);
             }
         }
@@ -64,9 +64,10 @@ impl Lease {
 
     fn keep_alive(&mut self) {
         let (stop, stopped) = mpsc::channel();
-        let (bucket, path, touched) =
-            (self.bucket.clone(), self.path.clone(), self.touched.clone());
-        let keeper = std::thread::spawn(move || {
+        let bucket = self.bucket.clone();
+        let path = self.path.clone();
+        let touched = self.touched.clone();
+        let renewer = std::thread::spawn(move || {
             while stopped.recv_timeout(TOUCH_EVERY) == Err(RecvTimeoutError::Timeout) {
                 let Ok(time) = touch(&bucket, &path) else {
                     continue;
@@ -78,7 +79,7 @@ impl Lease {
                 }
             }
         });
-        self.keeper = Some((stop, keeper));
+        self.renewer = Some((stop, renewer));
     }
 }
 
@@ -95,9 +96,9 @@ impl Lock for Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        if let Some((stop, keeper)) = self.keeper.take() {
+        if let Some((stop, renewer)) = self.renewer.take() {
             drop(stop);
-            let _ = keeper.join();
+            let _ = renewer.join();
         }
         // A lease that cannot be removed runs out.
         let _ = self.bucket.remove(&self.path);

@@ -5,6 +5,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use url::Url;
 
+/// Where a mirror, or a collection of check-ins, is.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Location {
     /// Absolute.
@@ -14,7 +15,12 @@ pub enum Location {
 }
 
 impl Location {
-    /// A relative folder is below `base`.
+    /// Reads a command-line argument, in which a relative folder is below the working folder.
+    pub fn from_argument(text: &str) -> Result<Self> {
+        Self::parse(text, Path::new("."))
+    }
+
+    /// Reads a folder or URL. A relative folder is below `base`.
     pub fn parse(text: &str, base: &Path) -> Result<Self> {
         if text.is_empty() {
             bail!("a folder or URL is needed, but the text is empty");

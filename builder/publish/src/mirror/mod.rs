@@ -7,7 +7,7 @@ mod location;
 mod spool;
 mod web;
 
-pub use bucket::{CACHE_BRIEFLY, CACHE_FOR_GOOD};
+pub use bucket::{CACHE_BRIEFLY, CACHE_FOREVER};
 pub use location::Location;
 pub(crate) use spool::Spool;
 pub use web::Web;
@@ -22,27 +22,28 @@ const OBJECTS_FOLDER: &str = "objects";
 const REQUESTS_AT_ONCE: usize = 32;
 const LOCK_RETRY: Duration = Duration::from_millis(200);
 
-/// A file as it was read.
+/// A file that was read from a mirror.
 #[derive(Clone, Debug)]
-pub struct Stored {
+pub struct StoredFile {
     pub bytes: Vec<u8>,
-    /// What a bucket wants to be shown before it replaces the file.
+    /// The bucket's version of the file, for a conditional write.
     version: Option<object_store::UpdateVersion>,
 }
 
 /// A file below `objects/`.
-pub(crate) struct Listed {
+pub(crate) struct ObjectFile {
     pub path: String,
     pub size: u64,
 }
 
+/// A number of objects, and their size together.
 #[derive(Clone, Copy, Debug, Default, serde::Serialize)]
-pub struct Amount {
+pub struct ObjectTotals {
     pub objects: usize,
     pub bytes: u64,
 }
 
-impl FromIterator<u64> for Amount {
+impl FromIterator<u64> for ObjectTotals {
     fn from_iter<I: IntoIterator<Item = u64>>(sizes: I) -> Self {
         sizes.into_iter().fold(Self::default(), |sum, size| Self {
             objects: sum.objects + 1,
@@ -51,14 +52,15 @@ impl FromIterator<u64> for Amount {
     }
 }
 
-/// Publishers skip objects that a mirror has, so nobody may remove any while one of them is at work.
+/// What a mirror is locked for. The two exclude each other, because a publisher skips the objects
+/// that the mirror has, and `gc` could remove those.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Purpose {
+pub enum LockKind {
     Publish,
-    Collect,
+    Gc,
 }
 
-/// Held until it is dropped.
+/// A lock on a mirror, held until it is dropped.
 pub trait Lock: Sync {
     /// Fails if others may have stopped honouring the lock.
     fn confirm(&self) -> Result<()>;
@@ -66,33 +68,40 @@ pub trait Lock: Sync {
 
 trait Reader: Send + Sync {
     /// Reads at most one byte more than `limit`, so that the caller can tell.
-    fn read(&self, path: &str, limit: u64) -> Result<Option<Stored>>;
+    fn read(&self, path: &str, limit: u64) -> Result<Option<StoredFile>>;
 
     fn writer(&self) -> Option<&dyn Writer>;
 }
 
 pub(crate) trait Writer: Sync {
     /// `None` while somebody holds a lock for the other purpose.
-    fn try_lock(&self, purpose: Purpose) -> Result<Option<Box<dyn Lock>>>;
+    fn try_lock(&self, lock_kind: LockKind) -> Result<Option<Box<dyn Lock>>>;
 
-    /// Adds the objects that are missing. All of them are durable when it returns, and the spool may be empty.
-    fn add(&self, spool: &Spool) -> Result<Amount>;
+    /// Adds the objects that are missing. All of them are durable when it returns, and the spool
+    /// may be empty.
+    fn add(&self, spool: &Spool) -> Result<ObjectTotals>;
 
     /// Replaces a file if it is still as `expected`, and says whether it was.
-    fn swap(&self, path: &str, expected: Option<&Stored>, bytes: Vec<u8>) -> Result<bool>;
+    fn compare_and_swap(
+        &self,
+        path: &str,
+        expected: Option<&StoredFile>,
+        bytes: Vec<u8>,
+    ) -> Result<bool>;
 
-    fn list_objects(&self) -> Result<Vec<Listed>>;
+    fn list_objects(&self) -> Result<Vec<ObjectFile>>;
 
     fn remove(&self, path: &str) -> Result<()>;
 }
 
+/// Reads and writes a mirror, wherever it is.
 pub struct Mirror {
     location: Location,
     reader: Box<dyn Reader>,
 }
 
 impl Mirror {
-    /// Neither makes nor contacts anything yet.
+    /// Prepares to use `location`, without creating or contacting anything.
     pub fn open(location: Location) -> Result<Self> {
         let reader: Box<dyn Reader> = match &location {
             Location::Folder(path) => Box::new(folder::Folder::new(path.clone())),
@@ -104,16 +113,19 @@ impl Mirror {
         Ok(Self { location, reader })
     }
 
+    /// Where the mirror is.
     pub fn location(&self) -> &Location {
         &self.location
     }
 
-    pub fn read(&self, path: &str, limit: u64) -> Result<Option<Stored>> {
+    /// Reads a file, or one byte more than `limit` of it. `None` if it is missing.
+    pub fn read(&self, path: &str, limit: u64) -> Result<Option<StoredFile>> {
         self.reader
             .read(path, limit)
             .with_context(|| format!("cannot read {path} from {}", self.location))
     }
 
+    /// Reads an object and verifies its hash.
     pub fn object(&self, link: &Link) -> Result<Object> {
         let stored = self.read(&link.path(), link.size)?;
         let stored = stored.ok_or_else(|| anyhow!("{} has no {}", self.location, link.path()))?;
@@ -130,16 +142,18 @@ impl Mirror {
         self.reader.writer().ok_or_else(why)
     }
 
-    pub fn lock(&self, purpose: Purpose) -> Result<Box<dyn Lock>> {
-        let (other, patience) = match purpose {
-            Purpose::Publish => ("`imprint gc`", Duration::from_secs(600)),
-            Purpose::Collect => ("a build or rollout", Duration::from_secs(150)),
+    /// Takes the lock, waiting some minutes for a holder of the other kind.
+    pub fn lock(&self, lock_kind: LockKind) -> Result<Box<dyn Lock>> {
+        let (other, timeout) = match lock_kind {
+            LockKind::Publish => ("`imprint gc`", Duration::from_secs(600)),
+            LockKind::Gc => ("a build or rollout", Duration::from_secs(150)),
         };
-        let (writer, started) = (self.writer()?, Instant::now());
+        let writer = self.writer()?;
+        let started = Instant::now();
         let mut announced = false;
-        while started.elapsed() < patience {
+        while started.elapsed() < timeout {
             if let Some(lock) = writer
-                .try_lock(purpose)
+                .try_lock(lock_kind)
                 .with_context(|| format!("cannot write to {}", self.location))?
             {
                 return Ok(lock);
@@ -147,7 +161,7 @@ impl Mirror {
             if !std::mem::replace(&mut announced, true) {
                 anstream::eprintln!("waiting for {other} to finish with {}", self.location);
             }
-            // Uneven, or two that keep giving way to each other would never stop.
+            // A random delay keeps two rivals from backing off in step for ever.
             std::thread::sleep(LOCK_RETRY + LOCK_RETRY * (getrandom::u32()? % 100) / 20);
         }
         Err(anyhow!(
@@ -156,8 +170,8 @@ impl Mirror {
         ))
     }
 
-    /// Even in a folder this is mostly waiting, for the disk to free each file's blocks.
-    pub(crate) fn remove_all(&self, files: &[Listed], lock: &dyn Lock) -> Result<()> {
+    /// Removes files on many threads. Even in a folder that is mostly waiting, for the disk.
+    pub(crate) fn remove_all(&self, files: &[ObjectFile], lock: &dyn Lock) -> Result<()> {
         let writer = self.writer()?;
         each_request(files, |file| {
             lock.confirm().and_then(|()| writer.remove(&file.path))
@@ -166,7 +180,7 @@ impl Mirror {
     }
 
     /// Does `work` for every item, with as many threads as suit this kind of place.
-    pub fn each<T: Sync, R: Send>(
+    pub fn map_parallel<T: Sync, R: Send>(
         &self,
         items: &[T],
         work: impl Fn(&T) -> Result<R> + Sync,
@@ -178,7 +192,7 @@ impl Mirror {
     }
 }
 
-/// For work that mostly waits.
+/// Maps on many more threads than there are processors, for work that mostly waits.
 fn each_request<T: Sync, R: Send>(
     items: &[T],
     work: impl Fn(&T) -> Result<R> + Sync,

@@ -22,18 +22,19 @@ struct Index {
 impl Spool {
     pub(crate) fn new() -> Result<Self> {
         Ok(Self {
-            file: tempfile::tempfile().with_context(trouble)?,
+            file: tempfile::tempfile().with_context(error_context)?,
             index: Mutex::default(),
         })
     }
 
     pub(crate) fn add(&self, object: &Object) -> Result<()> {
-        // The write is under the lock, since a second thread with the same object may read it at once.
+        // The write is under the lock, since a second thread with the same object may read it at
+        // once.
         let Index { offsets, end } = &mut *self.index.lock();
         if let Entry::Vacant(place) = offsets.entry(object.link()) {
             self.file
                 .write_all_at(object.bytes(), *end)
-                .with_context(trouble)?;
+                .with_context(error_context)?;
             place.insert(*end);
             *end += object.link().size;
         }
@@ -55,14 +56,14 @@ impl Spool {
         let mut bytes = vec![0; usize::try_from(link.size)?];
         self.file
             .read_exact_at(&mut bytes, offset)
-            .with_context(trouble)?;
+            .with_context(error_context)?;
         Ok(bytes)
     }
 
     pub(crate) fn clear(&self) -> Result<()> {
         let mut index = self.index.lock();
         *index = Index::default();
-        self.file.set_len(0).with_context(trouble)
+        self.file.set_len(0).with_context(error_context)
     }
 
     /// In the order of their paths.
@@ -71,7 +72,7 @@ impl Spool {
     }
 }
 
-fn trouble() -> String {
+fn error_context() -> String {
     format!(
         "cannot keep new objects in {}; TMPDIR names another place",
         std::env::temp_dir().display()

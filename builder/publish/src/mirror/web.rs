@@ -1,6 +1,6 @@
 //! Reading from a web server.
 
-use super::{REQUESTS_AT_ONCE, Reader, Stored, Writer, choose_tls_provider};
+use super::{REQUESTS_AT_ONCE, Reader, StoredFile, Writer, choose_tls_provider};
 use anyhow::{Result, bail};
 use std::io::Read;
 use std::time::Duration;
@@ -8,14 +8,16 @@ use ureq::http::{Response, StatusCode, header};
 use ureq::tls::{RootCerts, TlsConfig};
 use url::Url;
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
+/// A web server, with connections that are kept open.
 pub struct Web {
     agent: ureq::Agent,
     base: Url,
 }
 
 impl Web {
+    /// Reads files below `base`.
     pub fn new(base: Url) -> Self {
         choose_tls_provider();
         let config = ureq::Agent::config_builder()
@@ -28,16 +30,16 @@ impl Web {
             .user_agent(concat!("imprint/", env!("CARGO_PKG_VERSION")))
             .max_idle_connections(REQUESTS_AT_ONCE)
             .max_idle_connections_per_host(REQUESTS_AT_ONCE)
-            .timeout_connect(Some(PATIENCE))
-            .timeout_per_read(Some(PATIENCE))
-            .timeout_global(Some(20 * PATIENCE));
+            .timeout_connect(Some(TIMEOUT))
+            .timeout_per_read(Some(TIMEOUT))
+            .timeout_global(Some(20 * TIMEOUT));
         Self {
             agent: config.build().new_agent(),
             base,
         }
     }
 
-    /// Any answer is a success here, whatever its status.
+    /// Sends a GET request. An HTTP error status is returned as a response, not as an error.
     pub fn get(&self, path: &str, headers: &[(&str, &str)]) -> Result<Response<ureq::Body>> {
         let mut url = self.base.clone();
         url.set_path(&format!(
@@ -54,7 +56,7 @@ impl Web {
 }
 
 impl Reader for Web {
-    fn read(&self, path: &str, limit: u64) -> Result<Option<Stored>> {
+    fn read(&self, path: &str, limit: u64) -> Result<Option<StoredFile>> {
         let changing = !path.starts_with(super::OBJECTS_FOLDER);
         let response = self.get(
             path,
@@ -71,7 +73,7 @@ impl Reader for Web {
             .take(limit + 1)
             .read_to_end(&mut bytes)?;
         match status {
-            StatusCode::OK => Ok(Some(Stored {
+            StatusCode::OK => Ok(Some(StoredFile {
                 bytes,
                 version: None,
             })),

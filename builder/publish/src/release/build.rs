@@ -1,12 +1,12 @@
 //! Compiling a site into the next release.
 
+use super::commit::{self, CommitPosition, SourceCommit};
 use super::history::Action;
 use super::ledger::by_name;
-use super::source::{self, Position, Source};
 use super::{Draft, Journal, Outcome, Published, Publisher, Records, changed_hosts};
 use crate::clock;
 use crate::keys::Keyring;
-use crate::mirror::Amount;
+use crate::mirror::ObjectTotals;
 use anyhow::{Result, bail, ensure};
 use imprint_compile::{Job, Objects, compile_fleet};
 use imprint_data::diagnostic::{Diagnostic, Diagnostics};
@@ -16,6 +16,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
+/// The options of `imprint build`.
 #[derive(Clone, Copy, Default)]
 pub struct Options {
     pub keep_going: bool,
@@ -31,11 +32,13 @@ pub struct Build {
     pub records: Records,
     /// Warnings, and with `keep_going` the errors of the hosts that were carried over.
     pub problems: Diagnostics,
-    pub source: Option<Source>,
-    position: Option<Position>,
+    pub source: Option<SourceCommit>,
+    position: Option<CommitPosition>,
 }
 
 impl Build {
+    /// Compiles the site, and refuses an older commit or a reverted change unless `options` allow
+    /// it.
     pub fn compile(publisher: &Publisher, site: &Arc<Site>, options: Options) -> Result<Self> {
         let nothing = Records::new();
         let job = Job {
@@ -51,10 +54,10 @@ impl Build {
             keep_going: options.keep_going,
             full: options.full,
         };
-        // `git status` reads every file of a fresh checkout.
-        let (commit, compiled) =
-            rayon::join(|| source::read(&site.root), || compile_fleet(site, &job));
-        let (source, position) = commit.unzip();
+        // In parallel, because `git status` reads every file of a fresh checkout.
+        let (built_from, compiled) =
+            rayon::join(|| commit::read(&site.root), || compile_fleet(site, &job));
+        let (source, position) = built_from.unzip();
         if !options.allow_older {
             check_order(&publisher.journal, position.as_ref(), &site.root)?;
         }
@@ -91,7 +94,7 @@ impl Build {
         })
     }
 
-    /// What a release of this build hands on.
+    /// The journal that a release of this build is to have.
     pub fn journal(&self, publisher: &Publisher) -> Journal {
         let mut journal = publisher.journal.clone();
         journal.position = self.position.clone().or(journal.position);
@@ -129,7 +132,7 @@ impl Build {
         })
     }
 
-    /// `None` if a release is called for.
+    /// Keeps the current release, renewing its head if need be. `None` if a new one is needed.
     fn leave_unchanged(
         &self,
         publisher: &Publisher,
@@ -151,20 +154,21 @@ impl Build {
         if moved.is_some() || expires.saturating_sub(clock::now()) <= publisher.lifetime / 2 {
             expires = head.renew(publisher.mirror, publisher.keys, publisher.lifetime, moved)?;
         }
-        let (serial, hosts) = (head.head().serial, self.records.len());
+        let serial = head.head().serial;
+        let hosts = self.records.len();
         Ok(Some(Published {
             outcome: Outcome::Unchanged,
             serial,
             expires,
             hosts,
             changed: Vec::new(),
-            written: Amount::default(),
+            written: ObjectTotals::default(),
         }))
     }
 }
 
-/// The records that a build would give. No object is kept.
-pub fn rehearse(
+/// Compiles every host and returns the records, without storing any object.
+pub fn compile_only(
     site: &Arc<Site>,
     keys: &Keyring,
     epochs: &BTreeMap<String, u32>,
@@ -179,7 +183,9 @@ pub fn rehearse(
             Ok(())
         }
     }
-    let (sealer, vault, previous) = (&keys.sealer()?, keys.vault().into(), &Records::new());
+    let sealer = &keys.sealer()?;
+    let vault = keys.vault().into();
+    let previous = &Records::new();
     let job = Job {
         sealer,
         vault,
@@ -193,6 +199,7 @@ pub fn rehearse(
     Ok(compiled.problems.into_result(by_name(compiled.records))?)
 }
 
+/// Fails if a rollout is under way.
 pub fn check_no_rollout(journal: &Journal) -> Result<()> {
     if let Some(rollout) = &journal.rollout {
         bail!(
@@ -205,7 +212,7 @@ pub fn check_no_rollout(journal: &Journal) -> Result<()> {
     Ok(())
 }
 
-fn check_order(journal: &Journal, position: Option<&Position>, root: &Path) -> Result<()> {
+fn check_order(journal: &Journal, position: Option<&CommitPosition>, root: &Path) -> Result<()> {
     let Some((position, last)) = position.zip(journal.position.as_ref()) else {
         return Ok(());
     };

@@ -2,7 +2,7 @@
 
 use super::{Ledger, LiveHead};
 use crate::keys::Keyring;
-use crate::mirror::{Amount, Mirror};
+use crate::mirror::{Mirror, ObjectTotals};
 use anyhow::{Context, Result, ensure};
 use imprint_format::bundle::OpenBundle;
 use imprint_format::envelope::Signed;
@@ -12,13 +12,14 @@ use imprint_format::{Link, Object};
 use std::collections::BTreeSet;
 use std::io::Write;
 
+/// Writes all that `host` needs of the release `head` to `output`.
 pub fn export(
     mirror: &Mirror,
     keys: &Keyring,
     head: &LiveHead,
     host: &str,
     output: impl Write,
-) -> Result<Amount> {
+) -> Result<ObjectTotals> {
     let sealer = keys.sealer()?;
     let ledger = Ledger::read(mirror, &sealer, head.release()?)?;
     let epoch = ledger.journal.epoch(host);

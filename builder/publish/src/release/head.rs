@@ -1,28 +1,28 @@
 //! The head that a mirror has now.
 
-use super::source::Position;
+use super::commit::CommitPosition;
 use crate::clock;
 use crate::keys::{KEYS_FILE, Keyring, Part};
-use crate::mirror::{Mirror, Stored};
+use crate::mirror::{Mirror, StoredFile};
 use anyhow::{Context, Result, bail, ensure};
 use imprint_format::envelope::Signed;
 use imprint_format::head::{HEAD_PATH, Head, HeadFile, MAX_HEAD_BYTES, Renewal};
 use imprint_format::seal::{Kind, Sealer};
 use imprint_format::{Link, Object, Trust, TrustedHead};
 
-/// How often a new head is tried again when only a refresh got in its way.
+/// How many times to try writing a head that only a concurrent refresh has got in the way of.
 const MAX_SWAPS: usize = 5;
 
-/// Verified against `keys.yml`, though it may have expired.
+/// A mirror's head, verified against `keys.yml`. It may have expired.
 #[derive(Clone)]
 pub struct LiveHead {
-    stored: Stored,
+    stored: StoredFile,
     file: HeadFile,
     trusted: TrustedHead,
 }
 
 impl LiveHead {
-    /// `None` if nothing was published yet.
+    /// Reads and verifies the head. `None` if nothing was published yet.
     pub fn read(mirror: &Mirror, keys: &Keyring) -> Result<Option<Self>> {
         let Some(stored) = mirror.read(HEAD_PATH, MAX_HEAD_BYTES)? else {
             return Ok(None);
@@ -50,23 +50,28 @@ impl LiveHead {
         })
     }
 
+    /// Like [`Self::read`], but a mirror with no release is an error.
     pub fn require(mirror: &Mirror, keys: &Keyring) -> Result<Self> {
         Self::read(mirror, keys)?
             .with_context(|| format!("{} has no release yet", mirror.location()))
     }
 
+    /// The signed statement's content.
     pub fn head(&self) -> &Head {
         self.trusted.head()
     }
 
+    /// The head as a host would accept it.
     pub fn trusted(&self) -> &TrustedHead {
         &self.trusted
     }
 
+    /// The file as the mirror has it.
     pub fn bytes(&self) -> &[u8] {
         &self.stored.bytes
     }
 
+    /// The link to the release.
     pub fn release(&self) -> Result<Link> {
         Ok(self.trusted.release()?)
     }
@@ -76,7 +81,7 @@ impl LiveHead {
         self.head().keys_version >= keys.public.sealing.since
     }
 
-    /// Speaks up for the last third of the head's life.
+    /// A warning, in the last third of the head's life and after it.
     pub fn expiry_warning(&self, now: u64) -> Option<String> {
         let lifetime = self.head().expires.saturating_sub(self.head().created);
         let expires = self.trusted.expires();
@@ -93,21 +98,21 @@ impl LiveHead {
         }
     }
 
-    /// The commit that a build without changes noted here.
-    pub(crate) fn noted_position(&self, sealer: &Sealer) -> Option<Position> {
+    /// The commit that a build without changes recorded in the renewal.
+    pub(crate) fn renewal_position(&self, sealer: &Sealer) -> Option<CommitPosition> {
         let plain = sealer
             .ledger_key()
             .open(
                 Kind::Ledger,
                 sealer.fleet(),
-                Object::new(self.note().to_vec()),
+                Object::new(self.renewal_source().to_vec()),
             )
             .ok()?;
-        let (serial, position): (u64, Position) = serde_json::from_slice(&plain).ok()?;
+        let (serial, position): (u64, CommitPosition) = serde_json::from_slice(&plain).ok()?;
         (serial == self.head().serial).then_some(position)
     }
 
-    fn note(&self) -> &[u8] {
+    fn renewal_source(&self) -> &[u8] {
         self.file
             .renewal
             .as_ref()
@@ -120,7 +125,7 @@ impl LiveHead {
         mirror: &Mirror,
         keys: &Keyring,
         lifetime: u64,
-        position: Option<&Position>,
+        position: Option<&CommitPosition>,
     ) -> Result<u64> {
         let source = match position {
             Some(position) => {
@@ -130,7 +135,7 @@ impl LiveHead {
                     .seal(Kind::Ledger, keys.fleet(), plain)
                     .into_bytes()
             }
-            None => self.note().to_vec(),
+            None => self.renewal_source().to_vec(),
         };
         let expires = clock::now()
             .saturating_add(lifetime)
@@ -144,7 +149,7 @@ impl LiveHead {
         let renewers = [&set.refreshers[..], &set.signers].concat();
         keys.require(Part::Refresher, &renewers)?;
         keys.private
-            .among(&renewers)
+            .signing_keys_for(&renewers)
             .take(1)
             .for_each(|key| renewal.sign(&key));
         Self::replace(
@@ -173,7 +178,7 @@ impl LiveHead {
         );
         let mut found = base.cloned();
         for _ in 0..MAX_SWAPS {
-            let swapped = mirror.writer()?.swap(
+            let swapped = mirror.writer()?.compare_and_swap(
                 HEAD_PATH,
                 found.as_ref().map(|it| &it.stored),
                 bytes.clone(),
@@ -182,10 +187,9 @@ impl LiveHead {
                 return Ok(());
             }
             found = Self::read(mirror, keys)?;
-            if !base
-                .zip(found.as_ref())
-                .is_some_and(|(a, b)| a.file.head == b.file.head && a.note() == b.note())
-            {
+            if !base.zip(found.as_ref()).is_some_and(|(a, b)| {
+                a.file.head == b.file.head && a.renewal_source() == b.renewal_source()
+            }) {
                 break;
             }
         }

@@ -1,19 +1,20 @@
 //! What is remembered of each release, even after its objects are collected.
 
-use super::source::Source;
+use super::commit::SourceCommit;
 use imprint_format::Link;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
 pub(super) const MAX_ENTRIES: usize = 500;
 
+/// One release in the history.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Entry {
     pub serial: u64,
     pub time: u64,
     #[serde(flatten)]
     pub action: Action,
-    pub source: Option<Source>,
+    pub source: Option<SourceCommit>,
     pub(crate) keys_version: u32,
     pub hosts: usize,
     pub hosts_changed: usize,
@@ -25,6 +26,7 @@ pub struct Entry {
     pub release: Option<Link>,
 }
 
+/// Why a release was published.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "action", rename_all = "kebab-case")]
 pub enum Action {

@@ -1,9 +1,9 @@
 //! The ledger: all that the next builder needs to know, sealed into each release.
 
+use super::commit::CommitPosition;
 use super::history::Entry;
 use super::reverted::Reverted;
-use super::sealed::Documents;
-use super::source::Position;
+use super::sealed::DocumentCipher;
 use crate::mirror::Mirror;
 use anyhow::{Context, Result};
 use imprint_compile::record::HostRecord;
@@ -13,9 +13,10 @@ use imprint_format::{Digest, Link};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-/// How many reverts in a row are kept from being undone.
+/// How many consecutive reverts later builds are checked against.
 const MAX_REVERTED: usize = 10;
 
+/// The hosts of a release, by name.
 pub type Records = BTreeMap<String, HostRecord>;
 
 /// What each release hands on to the next.
@@ -26,15 +27,15 @@ pub struct Journal {
     /// Oldest first.
     pub history: Vec<Entry>,
     /// The commit that was built last.
-    pub position: Option<Position>,
+    pub position: Option<CommitPosition>,
     pub reverted: Vec<Reverted>,
-    pub rollout: Option<Rollout>,
+    pub rollout: Option<RolloutState>,
 }
 
 /// A rollout that has published some of its waves.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Rollout {
-    /// Stands for its waves, their hosts and the bundle id that each is to get.
+pub struct RolloutState {
+    /// A hash of the waves, their hosts and the bundle id that each is to get.
     pub plan: Digest,
     /// The release before the first wave.
     pub base: Link,
@@ -52,7 +53,7 @@ pub(super) struct Root {
     pub shards: Vec<Shard>,
 }
 
-/// The ledger and the roster are cut alike, so a share of the fleet that did not change keeps both.
+/// The ledger and the roster are sharded alike, so both are reused for hosts that did not change.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Shard {
     pub hosts: usize,
@@ -69,12 +70,13 @@ pub struct Ledger {
 }
 
 impl Ledger {
+    /// Reads the release at `link` and the root of its ledger.
     pub fn read(mirror: &Mirror, sealer: &Sealer, link: Link) -> Result<Self> {
         let release = Release::parse(&mirror.object(&link)?)?;
         let Root {
             mut journal,
             shards,
-        } = Documents::ledger(sealer).read(mirror, &release.ledger)?;
+        } = DocumentCipher::ledger(sealer).read(mirror, &release.ledger)?;
         journal
             .history
             .last_mut()
@@ -96,8 +98,9 @@ impl Ledger {
             .transpose()
     }
 
+    /// Reads the records of all hosts.
     pub fn records(&self, mirror: &Mirror, sealer: &Sealer) -> Result<Records> {
-        let shards = mirror.each(&self.shards, |shard| shard.read(mirror, sealer))?;
+        let shards = mirror.map_parallel(&self.shards, |shard| shard.read(mirror, sealer))?;
         Ok(by_name(shards.into_iter().flatten()))
     }
 
@@ -123,7 +126,7 @@ impl Ledger {
 
 impl Shard {
     pub(crate) fn read(&self, mirror: &Mirror, sealer: &Sealer) -> Result<Vec<HostRecord>> {
-        Documents::ledger(sealer).read(mirror, &self.records)
+        DocumentCipher::ledger(sealer).read(mirror, &self.records)
     }
 }
 
@@ -139,7 +142,7 @@ impl Journal {
         }
     }
 
-    /// Ends any rollout too.
+    /// Remembers a revert, and ends any rollout.
     pub fn record_revert(&mut self, reverted: Reverted) {
         self.rollout = None;
         self.reverted.retain(|earlier| earlier.bad != reverted.good);
@@ -148,6 +151,7 @@ impl Journal {
         self.reverted.push(reverted);
     }
 
+    /// The history's entry for the release `serial`.
     pub fn entry(&self, serial: u64) -> Result<&Entry> {
         let entry = self.history.iter().rfind(|entry| entry.serial == serial);
         entry.with_context(|| format!("there is no release {serial}; `imprint log` lists them"))

@@ -3,9 +3,9 @@
 //! Every command that changes a mirror opens a [`Publisher`], makes a [`Draft`], and publishes it.
 
 pub mod build;
-pub mod collect;
-pub mod enrol;
+pub(crate) mod commit;
 pub mod export;
+pub mod gc;
 mod head;
 pub mod history;
 mod ledger;
@@ -16,10 +16,10 @@ mod reverted;
 pub mod revoke;
 pub mod roster;
 mod sealed;
-pub(crate) mod source;
+pub mod tokens;
 
 pub use head::LiveHead;
 pub(crate) use ledger::Journal;
-pub use ledger::{Ledger, Records, Rollout, changed_hosts};
+pub use ledger::{Ledger, Records, RolloutState, changed_hosts};
 pub use publish::{Draft, Outcome, Published, Publisher};
 pub use reverted::Reverted;

@@ -4,7 +4,7 @@
 
 use super::{Ledger, LiveHead, Outcome, build, changed_hosts};
 use crate::keys::Keyring;
-use crate::mirror::{Mirror, Purpose, Stored};
+use crate::mirror::{LockKind, Mirror, StoredFile};
 use anyhow::{Context, Result, ensure};
 use imprint_compile::record::HostRecord;
 use imprint_data::text::name_some;
@@ -16,15 +16,15 @@ use std::sync::Arc;
 
 const PATH: &str = "proposal";
 
-/// At least one signer of the current key set has signed it, and it follows the live head.
+/// A head that follows the live one, and that at least one current signer has signed.
 pub struct Proposal {
     base: Option<LiveHead>,
-    stored: Stored,
+    stored: StoredFile,
     head: Signed<Head>,
 }
 
-/// Takes the place of any earlier proposal.
-pub(super) fn offer(mirror: &Mirror, base: Option<&LiveHead>, head: Signed<Head>) -> Result<()> {
+/// Writes a proposal, replacing any earlier one.
+pub(super) fn store(mirror: &Mirror, base: Option<&LiveHead>, head: Signed<Head>) -> Result<()> {
     write(
         mirror,
         mirror.read(PATH, MAX_HEAD_BYTES)?.as_ref(),
@@ -35,11 +35,11 @@ pub(super) fn offer(mirror: &Mirror, base: Option<&LiveHead>, head: Signed<Head>
 
 fn write(
     mirror: &Mirror,
-    expected: Option<&Stored>,
+    expected: Option<&StoredFile>,
     base: Option<&LiveHead>,
     head: &Signed<Head>,
 ) -> Result<()> {
-    let swapped = mirror.writer()?.swap(
+    let swapped = mirror.writer()?.compare_and_swap(
         PATH,
         expected,
         format!("{}{head}", first_line(base)).into_bytes(),
@@ -88,10 +88,12 @@ impl Proposal {
         Ok(Some(Self { base, stored, head }))
     }
 
+    /// The proposed head.
     pub fn head(&self) -> &Head {
         self.head.unverified()
     }
 
+    /// The link to the proposed release.
     pub fn release(&self) -> Result<Link> {
         self.head()
             .releases
@@ -105,17 +107,15 @@ impl Proposal {
         let sealer = keys.sealer()?;
         let mut ledger = Ledger::read(mirror, &sealer, self.release()?)?;
         ledger.journal.raise_epochs(&keys.public.revoked);
-        let (own, claimed) = (
-            build::rehearse(site, keys, &ledger.journal.epochs)?,
-            ledger.records(mirror, &sealer)?,
-        );
+        let own = build::compile_only(site, keys, &ledger.journal.epochs)?;
+        let claimed = ledger.records(mirror, &sealer)?;
         let differing = changed_hosts(&own, &claimed);
         ensure!(
             differing.is_empty(),
             "this checkout does not give the same for {}",
             name_some(&differing, differing.len())
         );
-        // The ledger is only the proposer's word. Hosts go by the index.
+        // Hosts follow the index and not the ledger, so the two must agree.
         let check = |record: &&HostRecord| {
             let locator = sealer.host_key(&record.name, record.epoch).locator();
             let bundle = ledger
@@ -131,14 +131,16 @@ impl Proposal {
             );
             Ok(())
         };
-        mirror.each(&Vec::from_iter(own.values()), check).map(drop)
+        mirror
+            .map_parallel(&Vec::from_iter(own.values()), check)
+            .map(drop)
     }
 
     /// Adds the caller's signatures, and publishes if they are the last ones needed.
     pub fn sign(mut self, mirror: &Mirror, keys: &Keyring) -> Result<Outcome> {
         let set = keys.chain.keys();
         keys.sign(&mut self.head, &set.signers)?;
-        let lock = mirror.lock(Purpose::Publish)?;
+        let lock = mirror.lock(LockKind::Publish)?;
         if set.check_threshold(&self.head).is_err() {
             write(mirror, Some(&self.stored), self.base.as_ref(), &self.head)?;
             return Ok(Outcome::Proposed);

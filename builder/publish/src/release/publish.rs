@@ -1,14 +1,14 @@
 //! From a draft to a signed release on the mirror.
 
+use super::commit::SourceCommit;
 use super::history::{self, Action, Entry};
 use super::ledger::{self, Journal, Ledger, Records, Shard, changed_hosts};
 use super::roster::{self, Member};
-use super::sealed::Documents;
-use super::source::Source;
+use super::sealed::DocumentCipher;
 use super::{LiveHead, proposal, revoke};
 use crate::clock;
 use crate::keys::{KEYS_FILE, Keyring, Part};
-use crate::mirror::{Amount, Lock, Mirror, Purpose, Spool};
+use crate::mirror::{Lock, LockKind, Mirror, ObjectTotals, Spool};
 use anyhow::{Context, Result, ensure};
 use imprint_compile::Objects;
 use imprint_compile::record::HostRecord;
@@ -22,7 +22,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 use std::collections::HashSet;
 
-/// Further ahead of the clock than this, a serial was not made by an honest builder.
+/// A serial that is further ahead of the clock than this was not made by an honest builder.
 const IMPLAUSIBLE_SERIAL_LEAD: u64 = 366 * 86_400;
 
 /// The next release.
@@ -31,11 +31,12 @@ pub struct Draft {
     /// The history in it does not have this release yet.
     pub journal: Journal,
     pub action: Action,
-    pub source: Option<Source>,
+    pub source: Option<SourceCommit>,
     /// Where `imprint revert` is to lead from here.
     pub undo: Option<u64>,
 }
 
+/// What became of a draft.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Outcome {
@@ -45,6 +46,7 @@ pub enum Outcome {
     Proposed,
 }
 
+/// The result of publishing, as commands print it.
 #[derive(Serialize)]
 pub struct Published {
     pub outcome: Outcome,
@@ -52,7 +54,7 @@ pub struct Published {
     pub expires: u64,
     pub hosts: usize,
     pub changed: Vec<String>,
-    pub written: Amount,
+    pub written: ObjectTotals,
 }
 
 /// A mirror as it was found, and the objects that are to be added to it.
@@ -65,14 +67,15 @@ pub struct Publisher<'a> {
     pub records: Records,
     /// The ledger's, with the epochs of `keys.yml` worked in.
     pub journal: Journal,
-    /// What the next release will have.
+    /// The serial that the next release will have.
     pub serial: u64,
-    /// In seconds.
+    /// How long a new head is valid, in seconds.
     pub lifetime: u64,
     spool: Spool,
 }
 
 impl<'a> Publisher<'a> {
+    /// Reads the mirror's current release, if it has one.
     pub fn open(mirror: &'a Mirror, keys: &'a Keyring, lifetime: u64) -> Result<Self> {
         let mut publisher = Self::without_ledger(mirror, keys, lifetime)?;
         publisher
@@ -100,7 +103,8 @@ impl<'a> Publisher<'a> {
     }
 
     fn without_ledger(mirror: &'a Mirror, keys: &'a Keyring, lifetime: u64) -> Result<Self> {
-        let (sealer, version) = (keys.sealer()?, keys.chain.keys().version);
+        let sealer = keys.sealer()?;
+        let version = keys.chain.keys().version;
         ensure!(
             version >= keys.public.sealing.since,
             "the new sealing secret still waits for `imprint keys sign`"
@@ -145,7 +149,7 @@ impl<'a> Publisher<'a> {
         self.journal = ledger.journal.clone();
         self.journal.raise_epochs(&self.keys.public.revoked);
         self.journal.position = head
-            .noted_position(&self.sealer)
+            .renewal_position(&self.sealer)
             .or(self.journal.position.take());
         self.records = ledger.records(self.mirror, &self.sealer)?;
         self.ledger = Some(ledger);
@@ -160,6 +164,7 @@ impl<'a> Publisher<'a> {
         Ok((head.head().serial, ledger.link))
     }
 
+    /// The hosts of any release that the mirror still has.
     pub fn records_of(&self, release: Link) -> Result<Records> {
         Ledger::read(self.mirror, &self.sealer, release)?.records(self.mirror, &self.sealer)
     }
@@ -169,10 +174,13 @@ impl<'a> Publisher<'a> {
         self.journal.history.last().and_then(|entry| entry.undo)
     }
 
-    /// Objects first and `head` last, so that the mirror is whole wherever this stops.
+    /// Signs and writes a release. Objects go first and `head` last, so an interruption leaves the
+    /// mirror consistent.
     pub fn publish(&self, mut draft: Draft) -> Result<Published> {
         revoke::reseal_revoked(self, &mut draft)?;
-        let (now, serial, set) = (clock::now(), self.serial, self.keys.chain.keys());
+        let now = clock::now();
+        let serial = self.serial;
+        let set = self.keys.chain.keys();
         let changed: Vec<String> = changed_hosts(&self.records, &draft.records)
             .into_iter()
             .map(Into::into)
@@ -225,7 +233,7 @@ impl<'a> Publisher<'a> {
             )?;
             Outcome::Published
         } else {
-            proposal::offer(self.mirror, self.head.as_ref(), head)?;
+            proposal::store(self.mirror, self.head.as_ref(), head)?;
             Outcome::Proposed
         };
         Ok(Published {
@@ -238,9 +246,10 @@ impl<'a> Publisher<'a> {
         })
     }
 
-    /// No release links to the objects yet, so they are safe from `gc` only while the lock is held.
-    pub fn upload(&self) -> Result<(Box<dyn Lock>, Amount)> {
-        let lock = self.mirror.lock(Purpose::Publish)?;
+    /// Writes the new objects. No release links to them yet, so they are safe from `gc` only while
+    /// the returned lock is held.
+    pub fn upload(&self) -> Result<(Box<dyn Lock>, ObjectTotals)> {
+        let lock = self.mirror.lock(LockKind::Publish)?;
         let written = self.mirror.writer()?.add(&self.spool);
         Ok((
             lock,
@@ -269,8 +278,8 @@ impl<'a> Publisher<'a> {
     }
 
     fn write_release(&self, records: &Records, journal: Journal) -> Result<Link> {
-        let ledgers = Documents::ledger(&self.sealer);
-        let rosters = Documents::roster(self.sealer.status_key(), self.keys.fleet());
+        let ledgers = DocumentCipher::ledger(&self.sealer);
+        let rosters = DocumentCipher::roster(self.sealer.status_key(), self.keys.fleet());
         let count = shard_count(records.len());
         let mut shares = vec![Vec::new(); count];
         for record in records.values() {
@@ -353,8 +362,8 @@ impl Objects for Publisher<'_> {
     }
 }
 
-/// The time, unless the last serial has reached it. New keys may go back to the time, so that a stolen
-/// key cannot use up the serials.
+/// The current time, or one more than the last serial if that is higher. After a change of keys an
+/// implausibly high serial is disregarded, so that a stolen key cannot use up the serials.
 fn next_serial(last: Option<&Head>, keys_version: u32) -> Result<u64> {
     let now = clock::now();
     match last.filter(|last| {

@@ -1,12 +1,13 @@
-//! Old content under a new serial.
+//! Publishing an earlier release again, under a new serial.
 
 use super::history::Action;
 use super::reverted::Reverted;
 use super::{Draft, Ledger, Published, Publisher};
-use crate::mirror::Purpose;
+use crate::mirror::LockKind;
 use anyhow::{Context, Result, ensure};
 
-/// Without a serial, goes to before the last change; done again, it goes further back.
+/// Publishes the release `serial` again. The default is the one before the last change, so each
+/// further call goes further back.
 pub fn publish(publisher: &Publisher, serial: Option<u64>) -> Result<Published> {
     let (current, bad) = publisher.current()?;
     let serial = serial
@@ -15,8 +16,8 @@ pub fn publish(publisher: &Publisher, serial: Option<u64>) -> Result<Published> 
     ensure!(serial != current, "release {serial} is the current one");
     let entry = publisher.journal.entry(serial)?;
 
-    // `gc` removes a release before its parts, so one that is there under this lock is whole.
-    let _lock = publisher.mirror.lock(Purpose::Publish)?;
+    // `gc` removes a release before its parts, so one that exists under this lock is complete.
+    let _lock = publisher.mirror.lock(LockKind::Publish)?;
     let read = |link| Ledger::read_if_kept(publisher.mirror, &publisher.sealer, link).transpose();
     let target = entry
         .release

@@ -25,36 +25,34 @@ pub struct Reverted {
 impl Reverted {
     /// Fails if `next` gives some host all of the change that was taken back from it.
     pub fn check(&self, publisher: &Publisher, next: &Records) -> Result<()> {
-        let (bad, good) = (
-            publisher.records_of(self.bad)?,
-            publisher.records_of(self.good)?,
-        );
+        let bad = publisher.records_of(self.bad)?;
+        let good = publisher.records_of(self.good)?;
         let id = |records: &Records, host: &str| records.get(host).map(|record| record.id);
-        let mut suspects = changed_hosts(&good, &bad);
-        suspects.retain(|host| id(next, host) != id(&publisher.records, host));
+        let mut candidates = changed_hosts(&good, &bad);
+        candidates.retain(|host| id(next, host) != id(&publisher.records, host));
 
-        let mut guilty: Vec<&str> = suspects
+        let mut affected: Vec<&str> = candidates
             .iter()
             .copied()
             .filter(|host| id(next, host) == id(&bad, host))
             .collect();
-        if guilty.is_empty() {
+        if affected.is_empty() {
             let mut kinds = HashSet::new();
-            let versions = suspects
+            let versions = candidates
                 .iter()
                 .filter_map(|host| Some([good.get(*host)?, bad.get(*host)?, next.get(*host)?]));
             let unlike = versions.filter(|[_, bad, _]| kinds.insert(json!(bad.scopes).to_string()));
             for [good, bad, next] in unlike.take(MAX_OPENED_HOSTS) {
                 if repeats_change(publisher, [good, bad, next])? {
-                    guilty.push(&next.name);
+                    affected.push(&next.name);
                 }
             }
         }
-        if !guilty.is_empty() {
+        if !affected.is_empty() {
             bail!(
-                "release {} was reverted, and this would bring its change back to {}; mend the site, or pass --allow-reverted",
+                "release {} was reverted, and this would bring its change back to {}; fix the site, or pass --allow-reverted",
                 self.serial,
-                name_some(&guilty, guilty.len()),
+                name_some(&affected, affected.len()),
             );
         }
         Ok(())

@@ -25,14 +25,15 @@ pub fn publish(publisher: &Publisher, host: &str, epoch: u32) -> Result<Publishe
 
 /// The secrets that any release still on the mirror gave the host. `None` if none of them has it.
 pub fn exposed_secrets(publisher: &Publisher, host: &str) -> Result<Option<BTreeSet<String>>> {
-    let (mirror, sealer) = (publisher.mirror, &publisher.sealer);
+    let mirror = publisher.mirror;
+    let sealer = &publisher.sealer;
     let releases: Vec<Link> = publisher
         .journal
         .history
         .iter()
         .filter_map(|entry| entry.release)
         .collect();
-    let records = mirror.each(&releases, |link| {
+    let records = mirror.map_parallel(&releases, |link| {
         match Ledger::read_if_kept(mirror, sealer, *link)? {
             Some(ledger) => ledger.record(mirror, sealer, host),
             None => Ok(None),
@@ -48,7 +49,8 @@ pub fn exposed_secrets(publisher: &Publisher, host: &str) -> Result<Option<BTree
     }))
 }
 
-/// Every draft passes through here, so no revert or carried-over host brings an old key back.
+/// Seals the bundles of revoked hosts with their new keys. Every draft passes through here, so no
+/// revert or carried-over host brings an old key back.
 pub(super) fn reseal_revoked(publisher: &Publisher, draft: &mut Draft) -> Result<()> {
     for (host, &epoch) in &draft.journal.epochs {
         let Some(record) = draft
@@ -62,8 +64,11 @@ pub(super) fn reseal_revoked(publisher: &Publisher, draft: &mut Draft) -> Result
         let key = publisher.sealer.host_key(host, epoch);
         let encoded = open.bundle.encode(&key);
         let sealed = encoded.seal(publisher.keys.fleet(), &key, &open.deliveries)?;
-        (record.epoch, record.id, record.bundle) = (epoch, encoded.id, sealed.link());
-        (record.checkin, record.inputs) = (CheckinReader::of(&key), None);
+        record.epoch = epoch;
+        record.id = encoded.id;
+        record.bundle = sealed.link();
+        record.checkin = CheckinReader::of(&key);
+        record.inputs = None;
         publisher.write(sealed)?;
     }
     Ok(())

@@ -2,7 +2,7 @@
 
 use super::LiveHead;
 use super::history::Entry;
-use super::sealed::Documents;
+use super::sealed::DocumentCipher;
 use crate::keys::Keyring;
 use crate::mirror::Mirror;
 use anyhow::Result;
@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub(super) const MAX_ENTRIES: usize = 30;
 
+/// A host of a release.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Member {
     pub name: String,
@@ -40,20 +41,23 @@ pub(super) struct Root {
     pub shards: Vec<Link>,
 }
 
+/// The hosts of a release, and the latest history.
 #[derive(Default)]
 pub struct Roster {
-    /// By name.
+    /// Sorted by name.
     pub members: Vec<Member>,
     /// The latest releases, oldest first.
     pub history: Vec<Entry>,
 }
 
 impl Roster {
+    /// Reads the roster of the release `head`.
     pub fn read(mirror: &Mirror, keys: &Keyring, head: &LiveHead) -> Result<Self> {
-        let documents = Documents::roster(keys.status_key()?, keys.fleet());
+        let documents = DocumentCipher::roster(keys.status_key()?, keys.fleet());
         let release = Release::parse(&mirror.object(&head.release()?)?)?;
         let Root { history, shards } = documents.read(mirror, &release.roster)?;
-        let shards = mirror.each(&shards, |link| documents.read::<Vec<Member>>(mirror, link))?;
+        let shards =
+            mirror.map_parallel(&shards, |link| documents.read::<Vec<Member>>(mirror, link))?;
         let mut members: Vec<Member> = shards.into_iter().flatten().collect();
         members.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         Ok(Self { members, history })

@@ -13,13 +13,13 @@ use serde::de::DeserializeOwned;
 const VERSION: u8 = 1;
 const MAX_DOCUMENT_BYTES: u64 = 8 * MAX_OBJECT_BYTES;
 
-pub(crate) struct Documents<'a> {
+pub(crate) struct DocumentCipher<'a> {
     kind: Kind,
     key: Key,
     fleet: &'a str,
 }
 
-impl<'a> Documents<'a> {
+impl<'a> DocumentCipher<'a> {
     pub(crate) fn ledger(sealer: &'a Sealer) -> Self {
         Self {
             kind: Kind::Ledger,

@@ -1,7 +1,7 @@
 //! `imprint build`.
 
-use super::operator::{Operator, missing};
-use super::report::{Format, warn};
+use super::operator::{Operator, missing_option};
+use super::print::{Format, warn};
 use crate::cli::output;
 use anyhow::Result;
 use imprint_publish::mirror::Mirror;
@@ -11,7 +11,7 @@ use std::process::ExitCode;
 
 /// The options that `build` and `rollout` share.
 #[derive(clap::Args)]
-pub struct Compiling {
+pub struct CompileOptions {
     /// The folder or bucket to publish to [default: `mirror` in imprint.yml]
     #[arg(long, visible_alias = "mirror", value_name = "DIR-or-URL")]
     to: Option<String>,
@@ -26,15 +26,17 @@ pub struct Compiling {
     allow_reverted: bool,
 }
 
-impl Compiling {
+impl CompileOptions {
+    /// Opens the mirror to publish to.
     pub fn mirror(&self, operator: &Operator) -> Result<Mirror> {
         Mirror::open(
             operator
                 .location(self.to.as_deref())?
-                .ok_or_else(|| missing("--to", "mirror"))?,
+                .ok_or_else(|| missing_option("--to", "mirror"))?,
         )
     }
 
+    /// The options as the compiler takes them.
     pub fn options(&self) -> build::Options {
         let Self {
             full,
@@ -51,6 +53,7 @@ impl Compiling {
     }
 }
 
+/// Compiles the site, and prints its warnings.
 pub fn compile(
     operator: &Operator,
     publisher: &Publisher,
@@ -64,7 +67,7 @@ pub fn compile(
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    compiling: Compiling,
+    compile_options: CompileOptions,
     /// Publish the sound hosts and environments, leave the broken ones as they are, and exit with 1
     #[arg(long)]
     keep_going: bool,
@@ -80,7 +83,8 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, operator: &Operator) -> Result<ExitCode> {
-        let (mirror, keys) = (self.compiling.mirror(operator)?, operator.keyring()?);
+        let mirror = self.compile_options.mirror(operator)?;
+        let keys = operator.keyring()?;
         let publisher = match self.repair {
             true => Publisher::for_repair(&mirror, &keys, operator.lifetime(), |why| {
                 warn(format_args!("{why:#}"))
@@ -93,7 +97,7 @@ impl Args {
         let options = build::Options {
             keep_going: self.keep_going,
             repair: self.repair,
-            ..self.compiling.options()
+            ..self.compile_options.options()
         };
         let build = compile(operator, &publisher, options)?;
         let partial = build.problems.has_errors();

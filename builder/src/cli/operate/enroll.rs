@@ -1,13 +1,13 @@
 //! `imprint enroll`.
 
-use super::operator::{Operator, missing};
-use super::report::{Format, warn};
+use super::operator::{Operator, missing_option};
+use super::print::{Format, warn};
 use anyhow::Result;
 use imprint_publish::mirror::Location;
-use imprint_publish::release::enrol::Registrar;
+use imprint_publish::release::tokens::TokenIssuer;
 use imprint_site::settings::{CheckinUrl, checkin_address};
 use serde_json::json;
-use std::path::Path;
+
 use std::process::ExitCode;
 
 /// The options that `enroll` and `bootstrap` share.
@@ -25,21 +25,19 @@ pub struct TokenOptions {
 }
 
 impl TokenOptions {
-    pub fn registrar(self, operator: &Operator) -> Result<Registrar> {
-        let stated = self
-            .mirror
-            .iter()
-            .map(|text| Location::parse(text, Path::new("")));
+    /// Prepares to make tokens with these options.
+    pub fn issuer(self, operator: &Operator) -> Result<TokenIssuer> {
+        let stated = self.mirror.iter().map(|text| Location::from_argument(text));
         let mut mirrors: Vec<Location> = stated.collect::<Result<_>>()?;
         if mirrors.is_empty() {
             mirrors.push(
                 operator
                     .location(None)?
-                    .ok_or_else(|| missing("--mirror", "mirror"))?,
+                    .ok_or_else(|| missing_option("--mirror", "mirror"))?,
             );
         }
         let checkin = checkin_address(self.checkin, self.checkin_command);
-        Registrar::new(operator.keyring()?, &mirrors, checkin, |why| {
+        TokenIssuer::new(operator.keyring()?, &mirrors, checkin, |why| {
             warn(format_args!("{why:#}; the token rests on keys.yml alone"));
         })
     }
@@ -59,7 +57,7 @@ impl Args {
     pub fn run(self, operator: &Operator) -> Result<ExitCode> {
         let site = operator.site()?;
         let host = site.find_host(&self.host)?;
-        let token = self.token.registrar(operator)?.token(host).encode();
+        let token = self.token.issuer(operator)?.token(host).encode();
         self.format
             .print(&json!({"host": host, "token": token}), || &token)?;
         Ok(ExitCode::SUCCESS)

@@ -1,7 +1,7 @@
 //! `imprint keys`.
 
 use super::operator::Operator;
-use super::report::{AWAITS_SIGNATURES, Format, warn};
+use super::print::{AWAITS_SIGNATURES, Format, warn};
 use anstream::{print, println};
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
@@ -137,7 +137,8 @@ fn new(operator: &Operator) -> Result<ExitCode> {
 
 fn list(operator: &Operator, format: &Format) -> Result<ExitCode> {
     let public = operator.public_keys()?;
-    let (chain, private) = (public.chain()?, operator.private_keys_if_any(&public)?);
+    let chain = public.chain()?;
+    let private = operator.private_keys_if_any(&public)?;
     let keys = Part::value_variants()
         .iter()
         .flat_map(|&kind| public.named(kind).into_iter().map(move |key| (kind, key)));
@@ -146,7 +147,7 @@ fn list(operator: &Operator, format: &Format) -> Result<ExitCode> {
             (
                 kind,
                 name,
-                private.half_of(kind, &key, &public.fleet).is_some(),
+                private.private_key_for(kind, &key, &public.fleet).is_some(),
                 key,
             )
         })
@@ -154,7 +155,8 @@ fn list(operator: &Operator, format: &Format) -> Result<ExitCode> {
     let rows = keys
         .iter()
         .map(|(kind, name, held, key)| json!({"kind": kind.to_string(), "name": name, "public": key, "held": held}));
-    let (version, pending) = (chain.keys().version, chain.pending().is_some());
+    let version = chain.keys().version;
+    let pending = chain.pending().is_some();
     let value = json!({
         "fleet": public.fleet, "key_set": version, "pending": pending, "threshold": public.threshold,
         "keys": Vec::from_iter(rows), "revoked": public.revoked,
@@ -188,9 +190,10 @@ fn export(operator: &Operator, parts: &[Part], to: Option<PathBuf>) -> Result<Ex
     for &part in parts {
         let held = keys.held(part);
         if held.is_empty() {
-            return Err(keys.lacks(part));
+            return Err(keys.missing_part_error(part));
         }
-        held.into_iter().for_each(|(_, half)| chosen.merge(half));
+        held.into_iter()
+            .for_each(|(_, private_key)| chosen.merge(private_key));
     }
     match to {
         Some(path) => chosen.create(&path, &operator.root, keys.fleet())?,
@@ -235,14 +238,7 @@ fn rotate(operator: &Operator, kind: Part, name: Option<String>) -> Result<ExitC
         bail!("the new key is added to the key file, so name that with --key")
     };
     let keys = Keyring::new(public, source.read()?)?;
-    let name = match (name, &keys.held(kind)[..]) {
-        (Some(name), _) => name,
-        (None, [(name, _)]) => name.clone(),
-        (None, _) if kind == Part::Sealing => String::new(),
-        (None, _) => {
-            bail!("say which `{kind}` key to replace; `imprint keys list` has their names")
-        }
-    };
+    let held = keys.held(kind);
     let Keyring {
         mut public,
         mut private,
@@ -250,8 +246,16 @@ fn rotate(operator: &Operator, kind: Part, name: Option<String>) -> Result<ExitC
     } = keys;
     let (made, key) = PrivateKeys::generate(kind, &public.fleet)?;
     if kind == Part::Sealing {
-        (public.sealing.fingerprint, public.sealing.since) = (key, chain.keys().version + 1);
+        public.sealing.fingerprint = key;
+        public.sealing.since = chain.keys().version + 1;
     } else {
+        let name = match (name, &held[..]) {
+            (Some(name), _) => name,
+            (None, [(name, _)]) => name.clone(),
+            (None, _) => {
+                bail!("say which `{kind}` key to replace; `imprint keys list` has their names")
+            }
+        };
         public.remove(kind, &name)?;
         public.insert(kind, &name, &key)?;
     }
@@ -267,10 +271,8 @@ fn rotate(operator: &Operator, kind: Part, name: Option<String>) -> Result<ExitC
 
 fn sign(operator: &Operator) -> Result<ExitCode> {
     let mut public = operator.public_keys()?;
-    let (private, before) = (
-        operator.key_source(&public)?.read()?,
-        public.chain()?.to_texts(),
-    );
+    let private = operator.key_source(&public)?.read()?;
+    let before = public.chain()?.to_texts();
     let chain = public.sign(&private)?;
     if chain.to_texts() == before && chain.pending().is_none() {
         println!("nothing waits for a signature");

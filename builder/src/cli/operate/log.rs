@@ -1,7 +1,7 @@
 //! `imprint log`.
 
 use super::operator::{MirrorOption, Operator};
-use super::report::{Format, warn_of_expiry};
+use super::print::{Format, warn_of_expiry};
 use anyhow::{Context, Result};
 use imprint_data::text::{count, printable, table};
 use imprint_publish::clock;
@@ -28,7 +28,8 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, operator: &Operator) -> Result<ExitCode> {
-        let (mirror, keys) = (operator.mirror(&self.mirror)?, operator.keyring()?);
+        let mirror = operator.mirror(&self.mirror)?;
+        let keys = operator.keyring()?;
         let head = LiveHead::require(&mirror, &keys)?;
         warn_of_expiry(&head);
         if let Some(serial) = self.serial {
@@ -56,7 +57,8 @@ impl Args {
     }
 }
 
-/// The history names only the first few hosts, so the rest come from comparing two ledgers.
+/// An entry with all its changed hosts. The history names only the first few, so the rest come from
+/// comparing two ledgers.
 fn complete_entry(mirror: &Mirror, keys: &Keyring, head: &LiveHead, serial: u64) -> Result<Entry> {
     let sealer = keys.sealer()?;
     let journal = Ledger::read(mirror, &sealer, head.release()?)?.journal;
@@ -75,10 +77,8 @@ fn complete_entry(mirror: &Mirror, keys: &Keyring, head: &LiveHead, serial: u64)
             .iter()
             .take_while(|earlier| earlier.serial != serial)
             .last();
-        let (before, after) = (
-            before.map_or(Ok(Records::new()), records)?,
-            records(&entry)?,
-        );
+        let before = before.map_or(Ok(Records::new()), records)?;
+        let after = records(&entry)?;
         entry.changed = changed_hosts(&before, &after)
             .into_iter()
             .map(Into::into)

@@ -1,6 +1,6 @@
 //! Finding a site's settings, keys and mirror.
 
-use super::report::warn;
+use super::print::warn;
 use crate::cli;
 use anyhow::{Context, Result, ensure};
 use imprint_data::typed::{self, Duration};
@@ -8,12 +8,12 @@ use imprint_publish::keys::{KEYS_FILE, KeySource, Keyring, PrivateKeys, PublicKe
 use imprint_publish::mirror::{Location, Mirror};
 use imprint_site::settings::Settings;
 use imprint_site::{Site, SiteOptions};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 const DEFAULT_LIFETIME: u64 = 30 * 86_400;
 
-/// A site as far as its settings and keys; most of these commands need no more of it.
+/// A site's settings and keys. Most of these commands need no more of it.
 pub struct Operator {
     pub root: PathBuf,
     pub settings: Settings,
@@ -29,6 +29,7 @@ pub struct MirrorOption {
 }
 
 impl Operator {
+    /// Finds the site and reads `imprint.yml`.
     pub fn new(context: &cli::Context) -> Result<Self> {
         let root = &context.site;
         let root = root
@@ -42,10 +43,12 @@ impl Operator {
         })
     }
 
+    /// Opens the whole site.
     pub fn site(&self) -> Result<Arc<Site>> {
         Ok(Site::open(&self.root, &self.site_options)?)
     }
 
+    /// Reads `keys.yml`.
     pub fn public_keys(&self) -> Result<PublicKeys> {
         let hint = "`imprint keys new` makes it, and -C names another site";
         ensure!(
@@ -64,6 +67,7 @@ impl Operator {
         Ok(public)
     }
 
+    /// Where the caller's private keys are.
     pub fn key_source(&self, public: &PublicKeys) -> Result<KeySource> {
         KeySource::choose(self.key_file.as_deref(), &public.fleet)
     }
@@ -78,6 +82,7 @@ impl Operator {
         }
     }
 
+    /// Reads the public and private keys, and warns of a change that lacks signatures.
     pub fn keyring(&self) -> Result<Keyring> {
         let public = self.public_keys()?;
         let private = self.key_source(&public)?.read()?;
@@ -100,15 +105,16 @@ impl Operator {
                 .map(|text| Location::parse(text, &self.root))
         };
         stated
-            .map(|text| Location::parse(text, Path::new("")))
+            .map(Location::from_argument)
             .or_else(default)
             .transpose()
     }
 
+    /// Opens the mirror that the option or `imprint.yml` names.
     pub fn mirror(&self, option: &MirrorOption) -> Result<Mirror> {
         Mirror::open(
             self.location(option.mirror.as_deref())?
-                .ok_or_else(|| missing("--mirror", "mirror"))?,
+                .ok_or_else(|| missing_option("--mirror", "mirror"))?,
         )
     }
 
@@ -120,8 +126,8 @@ impl Operator {
     }
 }
 
-/// A usage error for an option that `imprint.yml` could have stood in for.
-pub fn missing(option: &str, setting: &str) -> anyhow::Error {
+/// The usage error for an option that is neither given nor set in `imprint.yml`.
+pub fn missing_option(option: &str, setting: &str) -> anyhow::Error {
     let text = format!("{option} is needed, since imprint.yml has no `{setting}`\n");
     clap::Error::raw(clap::error::ErrorKind::MissingRequiredArgument, text).into()
 }

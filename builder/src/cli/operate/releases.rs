@@ -1,12 +1,12 @@
 //! `imprint revert`, `refresh`, `gc` and `export`.
 
 use super::operator::{MirrorOption, Operator};
-use super::report::{Format, warn_of_expiry};
+use super::print::{Format, warn_of_expiry};
 use anyhow::{Context, Result};
 use imprint_data::text::count;
 use imprint_data::typed::Duration;
 use imprint_publish::clock;
-use imprint_publish::release::collect::{Retention, collect};
+use imprint_publish::release::gc::{Retention, collect};
 use imprint_publish::release::{LiveHead, Publisher, export, revert};
 use indicatif::HumanBytes;
 use serde_json::json;
@@ -27,7 +27,8 @@ pub struct Revert {
 
 impl Revert {
     pub fn run(self, operator: &Operator) -> Result<ExitCode> {
-        let (mirror, keys) = (operator.mirror(&self.mirror)?, operator.keyring()?);
+        let mirror = operator.mirror(&self.mirror)?;
+        let keys = operator.keyring()?;
         let publisher = Publisher::open(&mirror, &keys, operator.lifetime())?;
         self.format
             .print_published(&revert::publish(&publisher, self.serial)?)
@@ -47,7 +48,8 @@ pub struct Refresh {
 
 impl Refresh {
     pub fn run(self, operator: &Operator) -> Result<ExitCode> {
-        let (mirror, keys) = (operator.mirror(&self.mirror)?, operator.keyring()?);
+        let mirror = operator.mirror(&self.mirror)?;
+        let keys = operator.keyring()?;
         let head = LiveHead::require(&mirror, &keys)?;
         let expires = head.renew(
             &mirror,
@@ -89,16 +91,19 @@ impl Gc {
     pub fn run(self, operator: &Operator) -> Result<ExitCode> {
         let retention = Retention {
             releases: self.keep.get(),
-            seconds: self.keep_for.map_or(0, Duration::seconds),
+            seconds: self
+                .keep_for
+                .map(Duration::seconds)
+                .filter(|seconds| *seconds > 0),
         };
-        let collected = collect(
+        let summary = collect(
             &operator.mirror(&self.mirror)?,
             &operator.keyring()?,
             &retention,
             self.dry_run,
         )?;
-        self.format.print(&collected, || {
-            let [removed, kept] = [collected.removed, collected.kept].map(|amount| {
+        self.format.print(&summary, || {
+            let [removed, kept] = [summary.removed, summary.kept].map(|amount| {
                 format!(
                     "{} ({})",
                     count(amount.objects, "object"),
@@ -112,7 +117,7 @@ impl Gc {
             };
             format!(
                 "{verb} {removed}; {kept} stay for {}",
-                count(collected.releases, "release")
+                count(summary.releases, "release")
             )
         })?;
         Ok(ExitCode::SUCCESS)
@@ -134,26 +139,24 @@ pub struct Export {
 
 impl Export {
     pub fn run(self, operator: &Operator) -> Result<ExitCode> {
-        let (mirror, keys, site) = (
-            operator.mirror(&self.mirror)?,
-            operator.keyring()?,
-            operator.site()?,
-        );
-        let (host, head) = (
-            site.find_host(&self.host)?,
-            LiveHead::require(&mirror, &keys)?,
-        );
+        let mirror = operator.mirror(&self.mirror)?;
+        let keys = operator.keyring()?;
+        let site = operator.site()?;
+        let host = site.find_host(&self.host)?;
+        let head = LiveHead::require(&mirror, &keys)?;
         warn_of_expiry(&head);
         let write = |file: &std::fs::File| {
             export::export(&mirror, &keys, &head, host, BufWriter::new(file))
         };
         let amount = imprint_data::files::write_durably(&self.to, 0o644, write)
             .with_context(|| format!("cannot export to {}", self.to.display()))?;
-        let (serial, expires) = (head.head().serial, head.trusted().expires());
+        let serial = head.head().serial;
+        let expires = head.trusted().expires();
         self.format.print(
             &json!({"host": host, "serial": serial, "expires": expires, "written": amount}),
             || {
-                let (size, until) = (HumanBytes(amount.bytes), clock::timestamp(expires));
+                let size = HumanBytes(amount.bytes);
+                let until = clock::timestamp(expires);
                 format!(
                     "wrote release {serial} for {host} to {} ({size}); it is good until {until}",
                     self.to.display()

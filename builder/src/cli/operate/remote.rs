@@ -2,7 +2,7 @@
 
 use super::enroll::TokenOptions;
 use super::operator::Operator;
-use super::report::Format;
+use super::print::Format;
 use anstream::println;
 use anyhow::{Context, Result};
 use imprint_data::text::{count, printable};
@@ -19,7 +19,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 #[derive(clap::Args)]
-struct Connecting {
+struct SshOptions {
     /// The ssh program and its options, as shell text
     #[arg(
         long,
@@ -41,18 +41,18 @@ struct Connecting {
     format: Format,
 }
 
-impl Connecting {
+impl SshOptions {
     fn ssh(&self) -> Ssh {
         let timeout = std::time::Duration::from_secs(self.timeout.seconds());
         Ssh {
             command: self.ssh.clone(),
             user: self.user.clone(),
-            at_once: self.jobs,
+            jobs: self.jobs,
             timeout,
         }
     }
 
-    fn announce(&self, result: &HostResult) {
+    fn on_update(&self, result: &HostResult) {
         if !self.format.json {
             println!(
                 "{:6}  {}: {}",
@@ -63,7 +63,7 @@ impl Connecting {
         }
     }
 
-    fn conclude(&self, results: &[HostResult]) -> Result<ExitCode> {
+    fn summarize(&self, results: &[HostResult]) -> Result<ExitCode> {
         let failed = results.iter().filter(|result| !result.ok).count();
         let text = || {
             format!(
@@ -90,7 +90,7 @@ pub struct Poke {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    connecting: Connecting,
+    ssh_options: SshOptions,
 }
 
 impl Poke {
@@ -115,16 +115,16 @@ impl Poke {
         if self.dry_run {
             let names: Vec<&str> = hosts.iter().map(|(_, name)| *name).collect();
             return self
-                .connecting
+                .ssh_options
                 .format
                 .print(&json!({"hosts": names}), || names.join("\n"))
                 .map(|()| ExitCode::SUCCESS);
         }
-        let ssh = self.connecting.ssh();
-        self.connecting.conclude(&ssh.each(
+        let ssh = self.ssh_options.ssh();
+        self.ssh_options.summarize(&ssh.each(
             &hosts,
             |address| ssh.switch(address),
-            |it| self.connecting.announce(it),
+            |it| self.ssh_options.on_update(it),
         )?)
     }
 }
@@ -152,12 +152,13 @@ pub struct Bootstrap {
     #[command(flatten)]
     token: TokenOptions,
     #[command(flatten)]
-    connecting: Connecting,
+    ssh_options: SshOptions,
 }
 
 impl Bootstrap {
     pub fn run(self, operator: &Operator) -> Result<ExitCode> {
-        let (site, registrar) = (operator.site()?, self.token.registrar(operator)?);
+        let site = operator.site()?;
+        let issuer = self.token.issuer(operator)?;
         let mut hosts = Vec::new();
         for text in &self.hosts {
             let (typed, address) = text
@@ -166,23 +167,24 @@ impl Bootstrap {
             let name = site.find_host(typed)?;
             hosts.push((
                 name.to_string(),
-                (address.unwrap_or(name), registrar.token(name)),
+                (address.unwrap_or(name), issuer.token(name)),
             ));
         }
-        let fetchers = self
-            .fetch
-            .map_or_else(|| usual_fetchers(operator), |file| Ok(Fetchers::One(file)))?;
-        let ssh = self.connecting.ssh();
+        let fetchers = self.fetch.map_or_else(
+            || default_fetchers(operator),
+            |file| Ok(Fetchers::One(file)),
+        )?;
+        let ssh = self.ssh_options.ssh();
         let results = ssh.each(
             &hosts,
             |(address, token)| bootstrap(&ssh, address, &fetchers, token),
-            |result| self.connecting.announce(result),
+            |result| self.ssh_options.on_update(result),
         );
-        self.connecting.conclude(&results?)
+        self.ssh_options.summarize(&results?)
     }
 }
 
-fn usual_fetchers(operator: &Operator) -> Result<Fetchers> {
+fn default_fetchers(operator: &Operator) -> Result<Fetchers> {
     let beside = std::env::current_exe()
         .context("name the fetch binary with --fetch")?
         .with_file_name("fetch");

@@ -1,7 +1,7 @@
 //! `imprint revoke`.
 
 use super::operator::{MirrorOption, Operator};
-use super::report::{Format, describe, exit_code};
+use super::print::{Format, describe, exit_code};
 use anyhow::{Context, Result};
 use imprint_publish::keys::{KEYS_FILE, Keyring};
 use imprint_publish::mirror::Mirror;
@@ -90,7 +90,7 @@ impl Args {
         if let Some(secrets) = published(&host)? {
             return Ok((host, secrets));
         }
-        let record = build::rehearse(&site, keys, &keys.public.revoked)?.remove(&host);
+        let record = build::compile_only(&site, keys, &keys.public.revoked)?.remove(&host);
         Ok((
             host,
             record

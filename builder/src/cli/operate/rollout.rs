@@ -1,14 +1,14 @@
 //! `imprint rollout`.
 
-use super::build::{Compiling, compile};
+use super::build::{CompileOptions, compile};
 use super::operator::Operator;
-use super::report::{AWAITS_SIGNATURES, Format};
+use super::print::{AWAITS_SIGNATURES, Format};
 use super::status::CheckinsOption;
 use anstream::eprintln;
 use anyhow::{Result, ensure};
 use imprint_data::text::{count, name_some};
 use imprint_data::typed::Duration;
-use imprint_fleet::rollout::{Course, Ending, Progress, Watcher};
+use imprint_fleet::rollout::{Rollout, RolloutOutcome, RolloutSummary, Watcher};
 use imprint_publish::release::Publisher;
 use imprint_site::settings::Wave;
 use serde_json::json;
@@ -17,7 +17,7 @@ use std::process::ExitCode;
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    compiling: Compiling,
+    compile_options: CompileOptions,
     #[command(flatten)]
     checkins: CheckinsOption,
     /// A wave; repeat it for each [default: the `waves` of `rollout` in imprint.yml]
@@ -46,14 +46,15 @@ impl Args {
             !waves.is_empty(),
             "there are no waves; add `rollout: {{waves: [staging, 10%, rest]}}` to imprint.yml"
         );
-        let (mirror, keys) = (self.compiling.mirror(operator)?, operator.keyring()?);
+        let mirror = self.compile_options.mirror(operator)?;
+        let keys = operator.keyring()?;
         let publisher = Publisher::open(&mirror, &keys, operator.lifetime())?;
-        let course = Course::new(
+        let rollout = Rollout::new(
             &publisher,
-            compile(operator, &publisher, self.compiling.options())?,
+            compile(operator, &publisher, self.compile_options.options())?,
             waves,
         )?;
-        let waves = &course.plan.waves;
+        let waves = &rollout.plan.waves;
         let describe = |wave: usize, hosts: &[String]| {
             format!(
                 "wave {wave} of {}, {} ({})",
@@ -82,10 +83,10 @@ impl Args {
         if waves.is_empty() {
             return self
                 .format
-                .print_published(&course.into_build().publish(&publisher)?);
+                .print_published(&rollout.into_build().publish(&publisher)?);
         }
         let checkins = self.checkins.open(operator, &keys)?;
-        match course.resumes_at() {
+        match rollout.resumes_at() {
             Some(wave) => eprintln!("resuming the rollout at wave {wave}"),
             None if publisher.journal.rollout.is_some() => {
                 eprintln!("the site has changed, so the rollout starts over")
@@ -98,32 +99,32 @@ impl Args {
             checkin: &operator.settings.checkin,
             rollout: &settings,
         };
-        let progress = course.run(&watcher, |wave, hosts, tally| {
+        let progress = rollout.run(&watcher, |wave, hosts, tally| {
             eprintln!("{}: {tally}", describe(wave, hosts))
         })?;
-        self.format.print(&progress, || conclude(&progress))?;
+        self.format.print(&progress, || summarize(&progress))?;
         Ok(match progress.outcome {
-            Ending::Done => ExitCode::SUCCESS,
-            Ending::Proposed => AWAITS_SIGNATURES.into(),
-            Ending::Reverted | Ending::TimedOut => ExitCode::FAILURE,
+            RolloutOutcome::Done => ExitCode::SUCCESS,
+            RolloutOutcome::Proposed => AWAITS_SIGNATURES.into(),
+            RolloutOutcome::Reverted | RolloutOutcome::TimedOut => ExitCode::FAILURE,
         })
     }
 }
 
-fn conclude(progress: &Progress) -> String {
-    let Progress {
+fn summarize(progress: &RolloutSummary) -> String {
+    let RolloutSummary {
         wave, waves, tally, ..
     } = progress;
     let conclusion = match progress.outcome {
-        Ending::Done => format!("rolled out in {}", count(*waves, "wave")),
-        Ending::Reverted => format!("wave {wave} of {waves} failed, and was reverted"),
-        Ending::Proposed => {
+        RolloutOutcome::Done => format!("rolled out in {}", count(*waves, "wave")),
+        RolloutOutcome::Reverted => format!("wave {wave} of {waves} failed, and was reverted"),
+        RolloutOutcome::Proposed => {
             "the next release waits for others to run `imprint sign`; then run this again".into()
         }
-        Ending::TimedOut if tally.waiting.is_empty() => {
+        RolloutOutcome::TimedOut if tally.waiting.is_empty() => {
             format!("wave {wave} of {waves} timed out: its hosts are held, or cannot be watched")
         }
-        Ending::TimedOut => format!(
+        RolloutOutcome::TimedOut => format!(
             "wave {wave} of {waves} timed out waiting for {}; run this again to go on, or `imprint revert` to go back",
             name_some(&tally.waiting, tally.waiting.len())
         ),

@@ -1,7 +1,7 @@
 //! `imprint secret`.
 
 use super::operator::Operator;
-use super::report::{Format, warn};
+use super::print::{Format, warn};
 use anstream::{eprintln, println};
 use anyhow::{Context, Result, ensure};
 use imprint_data::files::replace_durably;
@@ -156,7 +156,7 @@ fn without_final_break(plain: &[u8]) -> &[u8] {
 fn edit(operator: &Operator, target: &Target) -> Result<()> {
     let recipients = operator.public_keys()?.recipients()?;
     if is_age_file(&target.file) && !target.file.exists() {
-        let plain = ask_editor(&target.file, &[])?;
+        let plain = run_editor(&target.file, &[])?;
         ensure!(
             !plain.is_empty(),
             "the secret is empty, so no file was made"
@@ -165,7 +165,7 @@ fn edit(operator: &Operator, target: &Target) -> Result<()> {
     }
     let file = target.open()?;
     let before = file.decrypt(&operator.keyring()?.vault())?.concat();
-    let edited = ask_editor(&target.file, &before)?;
+    let edited = run_editor(&target.file, &before)?;
     let after = if is_age_file(&target.file) || before.ends_with(b"\n") {
         &edited
     } else {
@@ -178,8 +178,9 @@ fn edit(operator: &Operator, target: &Target) -> Result<()> {
     file.write(&[after.to_vec()], &recipients)
 }
 
-/// The plaintext lies in a private folder, in memory where the system has such a place.
-fn ask_editor(named_like: &Path, text: &[u8]) -> Result<Vec<u8>> {
+/// Lets the user edit `text`. The plaintext is kept in a private folder, in memory where the system
+/// has such a place.
+fn run_editor(named_like: &Path, text: &[u8]) -> Result<Vec<u8>> {
     let in_memory = env::var_os("XDG_RUNTIME_DIR")
         .map(PathBuf::from)
         .into_iter()
@@ -212,9 +213,10 @@ fn ask_editor(named_like: &Path, text: &[u8]) -> Result<Vec<u8>> {
 
 fn rekey(operator: &Operator, format: &Format) -> Result<()> {
     let keys = operator.keyring()?;
-    let (recipients, vault) = (keys.public.recipients()?, keys.vault());
+    let recipients = keys.public.recipients()?;
+    let vault = keys.vault();
     let files = stored::find_all(&operator.root)?;
-    // One secret that cannot be read stops it before any file has changed.
+    // Everything is decrypted first, so that an unreadable secret leaves all files unchanged.
     let plaintexts = files
         .iter()
         .map(|file| file.decrypt(&vault))
@@ -233,7 +235,8 @@ fn rekey(operator: &Operator, format: &Format) -> Result<()> {
     format.print(
         &json!({"secrets": secrets, "files": Vec::from_iter(paths)}),
         || {
-            let (secrets, files) = (count(secrets, "secret"), count(files.len(), "file"));
+            let secrets = count(secrets, "secret");
+            let files = count(files.len(), "file");
             format!(
                 "encrypted {secrets} in {files} to {}",
                 count(recipients.len(), "recipient")

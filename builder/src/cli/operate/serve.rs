@@ -1,7 +1,7 @@
 //! `imprint serve`.
 
 use super::operator::{MirrorOption, Operator};
-use super::report::warn;
+use super::print::warn;
 use anstream::println;
 use anyhow::{Context, Result};
 use imprint_fleet::serve::{Options, serve};
@@ -26,7 +26,8 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, operator: &Operator) -> Result<ExitCode> {
-        let (mirror, keys) = (operator.mirror(&self.mirror)?, operator.keyring()?);
+        let mirror = operator.mirror(&self.mirror)?;
+        let keys = operator.keyring()?;
         let password = self
             .password_file
             .as_deref()

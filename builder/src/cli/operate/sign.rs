@@ -1,7 +1,7 @@
 //! `imprint sign`.
 
 use super::operator::{MirrorOption, Operator};
-use super::report::{Format, exit_code};
+use super::print::{Format, exit_code};
 use anyhow::{Context, Result, ensure};
 use imprint_publish::release::Outcome;
 use imprint_publish::release::proposal::Proposal;
@@ -23,7 +23,8 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, operator: &Operator) -> Result<ExitCode> {
-        let (mirror, keys) = (operator.mirror(&self.mirror)?, operator.keyring()?);
+        let mirror = operator.mirror(&self.mirror)?;
+        let keys = operator.keyring()?;
         let proposal =
             Proposal::read(&mirror, &keys)?.context("no release waits for signatures")?;
         let serial = proposal.head().serial;

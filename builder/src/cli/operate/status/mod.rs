@@ -2,15 +2,16 @@
 
 mod text;
 
-use super::operator::{MirrorOption, Operator, missing};
-use super::report::warn;
+use super::operator::{MirrorOption, Operator, missing_option};
+use super::print::warn;
 use crate::cli::output;
 use anstream::{print, println};
 use anyhow::{Context, Result};
 use imprint_data::files::{replace_durably, user_folder};
 use imprint_fleet::checkins::Checkins;
-use imprint_fleet::inbox::directory;
+use imprint_fleet::inbox::checkin_index;
 use imprint_fleet::memory::Memory;
+use imprint_fleet::page::PageKind;
 use imprint_fleet::status::{FleetStatus, State};
 use imprint_fleet::{alerts, metrics, page};
 use imprint_format::Digest;
@@ -21,7 +22,7 @@ use imprint_publish::release::roster::{Member, Roster};
 use imprint_site::select::Selector;
 use imprint_site::settings::CheckinUrl;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 const NAGIOS_UNKNOWN: u8 = 3;
@@ -34,6 +35,7 @@ pub struct CheckinsOption {
 }
 
 impl CheckinsOption {
+    /// Opens the place that the option or `imprint.yml` names.
     pub fn open(&self, operator: &Operator, keys: &Keyring) -> Result<Checkins> {
         let text = self.checkins.as_deref().or(operator
             .settings
@@ -41,9 +43,8 @@ impl CheckinsOption {
             .url
             .as_ref()
             .map(CheckinUrl::as_str));
-        let location = Location::parse(
-            text.ok_or_else(|| missing("--checkins", "checkin: url"))?,
-            Path::new(""),
+        let location = Location::from_argument(
+            text.ok_or_else(|| missing_option("--checkins", "checkin: url"))?,
         )?;
         Checkins::open(location, &keys.status_key()?)
     }
@@ -81,7 +82,7 @@ pub struct Args {
 }
 
 impl Args {
-    /// Opens the site itself, since Nagios has its own code for a failure to do so.
+    /// Takes the error of opening the site too, since Nagios has an exit code for that.
     pub fn run(self, operator: Result<Operator>) -> Result<ExitCode> {
         match operator.and_then(|operator| self.report(&operator)) {
             Err(why) if self.nagios => {
@@ -96,11 +97,13 @@ impl Args {
     }
 
     fn report(&self, operator: &Operator) -> Result<ExitCode> {
-        let (mirror, keys) = (operator.mirror(&self.mirror)?, operator.keyring()?);
+        let mirror = operator.mirror(&self.mirror)?;
+        let keys = operator.keyring()?;
         let checkins = self.checkins.open(operator, &keys)?;
         let head = LiveHead::require(&mirror, &keys)?;
         let folder = self.memory_folder(&keys, &checkins);
-        // Before the reports, or what another run saves meanwhile would make them look replayed.
+        // The memory is loaded before the reports are read. Otherwise newer ones that another run
+        // saves meanwhile would make these look replayed.
         let recall = || folder.as_deref().map(Memory::load).unwrap_or_default();
         let (memory, roster) = rayon::join(recall, || Roster::read(&mirror, &keys, &head));
         let mut roster = roster?;
@@ -118,7 +121,7 @@ impl Args {
                 .is_none_or(|it| it.matches(&member.name, &member.scopes))
         };
         roster.members.retain(chosen);
-        let wanted = directory(&roster.members);
+        let wanted = checkin_index(&roster.members);
         let listing = if self.selector.is_some() {
             checkins.read(&wanted)?
         } else {
@@ -188,12 +191,14 @@ impl Args {
         status.warning.iter().for_each(warn);
         match (&self.html, &status.hosts[..]) {
             (Some(path), _) if path == "-" => {
-                std::io::stdout().write_all(page::render(status, false)?.as_bytes())?
+                std::io::stdout().write_all(page::render(status, PageKind::Snapshot)?.as_bytes())?
             }
-            (Some(path), _) => {
-                replace_durably(path, page::render(status, false)?.as_bytes(), 0o644)
-                    .with_context(|| format!("cannot write {}", path.display()))?
-            }
+            (Some(path), _) => replace_durably(
+                path,
+                page::render(status, PageKind::Snapshot)?.as_bytes(),
+                0o644,
+            )
+            .with_context(|| format!("cannot write {}", path.display()))?,
             _ if self.json => output::json(status)?,
             _ if self.prometheus => print!("{}", metrics::prometheus(status)),
             (_, [host]) if self.selector.is_some() => println!("{}", text::host(host, status.time)),

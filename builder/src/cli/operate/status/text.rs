@@ -6,7 +6,7 @@ use imprint_format::checkin::Report;
 use imprint_publish::clock;
 use imprint_publish::release::history::Action;
 
-/// The table comes first, so that the summary of a large fleet stays on the screen.
+/// The table of hosts, then the summary, which thus stays on the screen for a large fleet.
 pub fn fleet(status: &FleetStatus<'_>) -> String {
     let mut hosts: Vec<&HostStatus<'_>> = status.hosts.iter().collect();
     hosts.sort_by_key(|host| std::cmp::Reverse(host.state));
@@ -19,7 +19,7 @@ pub fn fleet(status: &FleetStatus<'_>) -> String {
             host.state.to_string(),
             generation,
             ago(host.last_seen, status.time),
-            host.note.clone(),
+            host.note.clone().unwrap_or_default(),
         ]
     };
     let titles = ["HOST", "STATE", "GEN", "SEEN", "NOTE"].map(String::from);
@@ -52,7 +52,8 @@ pub fn fleet(status: &FleetStatus<'_>) -> String {
     if let Some(latest) = status.history.last() {
         let wave =
             matches!(latest.action, Action::Wave { .. }).then(|| format!(" ({})", latest.action));
-        let (serial, wave) = (latest.serial, wave.unwrap_or_default());
+        let serial = latest.serial;
+        let wave = wave.unwrap_or_default();
         lines.push(format!(
             "{}, release {serial}{wave}: {}",
             status.fleet,
@@ -62,11 +63,12 @@ pub fn fleet(status: &FleetStatus<'_>) -> String {
     lines.join("\n")
 }
 
+/// One host in detail.
 pub fn host(host: &HostStatus<'_>, now: u64) -> String {
     let mut fields = vec![
         ("host", host.name.to_owned()),
         ("state", host.state.to_string()),
-        ("note", host.note.clone()),
+        ("note", host.note.clone().unwrap_or_default()),
         ("seen", ago(host.last_seen, now)),
         ("environments", host.environments.join(", ")),
         ("roles", host.roles.join(", ")),

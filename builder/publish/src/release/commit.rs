@@ -9,8 +9,9 @@ const MAX_SUBJECT_CHARACTERS: usize = 72;
 /// Enough to tell commits apart, and short enough to travel in `head`.
 const POSITION_DIGITS: usize = 12;
 
+/// The commit that a release was built from.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Source {
+pub struct SourceCommit {
     pub commit: String,
     pub subject: String,
     /// The site had changes that were not committed.
@@ -19,14 +20,14 @@ pub struct Source {
 
 /// Where a commit stands among others, as far as a shallow clone can know.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Position {
+pub struct CommitPosition {
     pub commit: String,
     time: u64,
     parents: Vec<String>,
 }
 
 /// `None` for a site that is not in git.
-pub(crate) fn read(site: &Path) -> Option<(Source, Position)> {
+pub(crate) fn read(site: &Path) -> Option<(SourceCommit, CommitPosition)> {
     let git = |arguments: &[&str]| Git::at(site).run(arguments).ok();
     let commit = git(&["rev-parse", "--verify", "HEAD"])?;
     // Unlike `git log`, this shows the parents that a shallow clone lacks.
@@ -38,7 +39,7 @@ pub(crate) fn read(site: &Path) -> Option<(Source, Position)> {
             .filter_map(move |line| line.strip_prefix(name))
     };
     let short = |commit: &str| commit.chars().take(POSITION_DIGITS).collect();
-    let position = Position {
+    let position = CommitPosition {
         commit: short(&commit),
         time: header("committer ")
             .next()?
@@ -57,7 +58,7 @@ pub(crate) fn read(site: &Path) -> Option<(Source, Position)> {
         .collect();
     let dirty = !git(&["status", "--porcelain", "--", "."])?.is_empty();
     Some((
-        Source {
+        SourceCommit {
             commit,
             subject,
             dirty,
@@ -66,7 +67,7 @@ pub(crate) fn read(site: &Path) -> Option<(Source, Position)> {
     ))
 }
 
-impl Position {
+impl CommitPosition {
     /// Ancestry decides where the clone has it, then the commits' times, then whether this one is
     /// among those `published` before.
     pub(crate) fn is_older_than<'a>(

@@ -5,7 +5,7 @@ use super::proposal::Proposal;
 use super::{Journal, Ledger, LiveHead};
 use crate::clock;
 use crate::keys::Keyring;
-use crate::mirror::{Amount, Listed, Mirror, Purpose};
+use crate::mirror::{LockKind, Mirror, ObjectFile, ObjectTotals};
 use anyhow::{Context, Result, ensure};
 use imprint_format::Link;
 use imprint_format::seal::Sealer;
@@ -13,30 +13,34 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use std::collections::{BTreeSet, HashSet};
 
+/// Which releases to keep.
 pub struct Retention {
     /// This many of the newest releases stay, the live one among them.
     pub releases: usize,
     /// So does each that was live within this many seconds.
-    pub seconds: u64,
+    pub seconds: Option<u64>,
 }
 
+/// What was kept and removed.
 #[derive(Serialize)]
-pub struct Collected {
+pub struct GcSummary {
     pub releases: usize,
-    pub kept: Amount,
-    pub removed: Amount,
+    pub kept: ObjectTotals,
+    pub removed: ObjectTotals,
 }
 
+/// Removes the objects that no retained release needs, or in a dry run only counts them.
 pub fn collect(
     mirror: &Mirror,
     keys: &Keyring,
     retention: &Retention,
     dry_run: bool,
-) -> Result<Collected> {
-    let (sealer, writer) = (keys.sealer()?, mirror.writer()?);
+) -> Result<GcSummary> {
+    let sealer = keys.sealer()?;
+    let writer = mirror.writer()?;
     // Taking the lock would make a folder where there is no mirror.
     LiveHead::require(mirror, keys)?;
-    let lock = mirror.lock(Purpose::Collect)?;
+    let lock = mirror.lock(LockKind::Gc)?;
     let head = LiveHead::require(mirror, keys)?;
     ensure!(
         head.head().releases.len() == 1,
@@ -55,11 +59,11 @@ pub fn collect(
             &proposed.journal,
             &Retention {
                 releases: 1,
-                seconds: 0,
+                seconds: None,
             },
         ));
     }
-    let roots = mirror.each(&Vec::from_iter(roots), |link| {
+    let roots = mirror.map_parallel(&Vec::from_iter(roots), |link| {
         Ledger::read_if_kept(mirror, &sealer, *link)
     })?;
     let roots: Vec<Ledger> = roots.into_iter().flatten().collect();
@@ -72,41 +76,43 @@ pub fn collect(
         .map(|link| link.path())
         .collect();
 
-    let ours = writer
+    let objects = writer
         .list_objects()?
         .into_iter()
-        .filter(|file| is_ours(&file.path));
-    let (kept, garbage): (Vec<Listed>, Vec<Listed>) =
-        ours.partition(|file| needed.contains(&file.path));
-    let amount = |files: &[Listed]| files.iter().map(|file| file.size).collect();
-    let collected = Collected {
+        .filter(|file| is_object(&file.path));
+    let (kept, garbage): (Vec<ObjectFile>, Vec<ObjectFile>) =
+        objects.partition(|file| needed.contains(&file.path));
+    let amount = |files: &[ObjectFile]| files.iter().map(|file| file.size).collect();
+    let summary = GcSummary {
         releases: roots.len(),
         kept: amount(&kept),
         removed: amount(&garbage),
     };
     if !dry_run {
-        // Releases go before their parts, so that one which is there is whole wherever this stops.
+        // A release is removed before its parts, so an interrupted run leaves none incomplete.
         let releases: HashSet<String> = live
             .journal
             .history
             .iter()
             .filter_map(|it| Some(it.release?.path()))
             .collect();
-        let (first, then): (Vec<Listed>, Vec<Listed>) = garbage
+        let (first, then): (Vec<ObjectFile>, Vec<ObjectFile>) = garbage
             .into_iter()
             .partition(|it| releases.contains(&it.path));
         mirror.remove_all(&first, &*lock)?;
         mirror.remove_all(&then, &*lock)?;
     }
-    Ok(collected)
+    Ok(summary)
 }
 
 fn retained(journal: &Journal, retention: &Retention) -> BTreeSet<Link> {
-    let since = clock::now().saturating_sub(retention.seconds);
+    let since = retention
+        .seconds
+        .map(|seconds| clock::now().saturating_sub(seconds));
     let newer = journal
         .history
         .iter()
-        .filter(|entry| retention.seconds > 0 && entry.time >= since)
+        .filter(|entry| since.is_some_and(|since| entry.time >= since))
         .count();
     // The release before the first of those was live within the time too.
     let recent = journal
@@ -141,10 +147,10 @@ fn reachable(mirror: &Mirror, sealer: &Sealer, roots: &[Ledger]) -> Result<HashS
         );
     }
     let shared = Mutex::new(links);
-    mirror.each(&shards, |shard| {
+    mirror.map_parallel(&shards, |shard| {
         let mut records = shard.read(mirror, sealer)?;
         records.retain(|record| shared.lock().insert(record.bundle));
-        mirror.each(&records, |record| {
+        mirror.map_parallel(&records, |record| {
             let open = record.open(sealer, mirror.object(&record.bundle)?)?;
             shared.lock().extend(open.links());
             Ok(())
@@ -153,8 +159,8 @@ fn reachable(mirror: &Mirror, sealer: &Sealer, roots: &[Ledger]) -> Result<HashS
     Ok(shared.into_inner())
 }
 
-/// An object, or what a killed build left of one. Other files are not ours to remove.
-fn is_ours(path: &str) -> bool {
+/// Whether a file is an object, or what a killed build left of one. Other files stay.
+fn is_object(path: &str) -> bool {
     let name = path.rsplit('/').next().unwrap_or_default();
     name.len() >= 62
         && name

@@ -21,14 +21,17 @@ pub struct Format {
     pub json: bool,
 }
 
+/// Prints a warning on standard error.
 pub fn warn(text: impl Display) {
     eprintln!("warning: {text}");
 }
 
+/// Warns if the head has expired or soon will.
 pub fn warn_of_expiry(head: &LiveHead) {
     head.expiry_warning(clock::now()).into_iter().for_each(warn);
 }
 
+/// The exit code of a command that published.
 pub fn exit_code(outcome: Outcome) -> ExitCode {
     if outcome == Outcome::Proposed {
         AWAITS_SIGNATURES.into()
@@ -38,6 +41,7 @@ pub fn exit_code(outcome: Outcome) -> ExitCode {
 }
 
 impl Format {
+    /// Prints `value` as JSON, or else `text`.
     pub fn print<T: Display>(
         &self,
         value: &impl Serialize,
@@ -50,12 +54,14 @@ impl Format {
         Ok(())
     }
 
+    /// Prints the result of publishing, and returns the exit code for it.
     pub fn print_published(&self, published: &Published) -> Result<ExitCode> {
         self.print(published, || describe(published))?;
         Ok(exit_code(published.outcome))
     }
 }
 
+/// The result of publishing, in words.
 pub fn describe(published: &Published) -> String {
     let Published {
         serial,

@@ -11,10 +11,11 @@ use imprint_format::token::Token;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-/// Hosts' mirrors often cannot be reached from where tokens are made.
-const PATIENCE: Duration = Duration::from_secs(3);
+/// It is short, because the hosts' mirrors often cannot be reached from where tokens are made.
+const TIMEOUT: Duration = Duration::from_secs(3);
 
-pub struct Registrar {
+/// Makes tokens for the hosts of one fleet.
+pub struct TokenIssuer {
     sealer: Sealer,
     mirrors: Vec<String>,
     checkin: Option<Address>,
@@ -22,32 +23,35 @@ pub struct Registrar {
     journal: Journal,
 }
 
-impl Registrar {
-    /// Takes the lowest serial and the epochs from the first mirror that answers, and does without
-    /// if none does. `on_trouble` then hears why.
+impl TokenIssuer {
+    /// Takes the lowest serial and the epochs from the first mirror that answers. If none does, it
+    /// calls `on_unreachable` and uses `keys.yml` alone.
     pub fn new(
         keys: Keyring,
         mirrors: &[Location],
         checkin: Option<Address>,
-        on_trouble: impl FnOnce(anyhow::Error),
+        on_unreachable: impl FnOnce(anyhow::Error),
     ) -> Result<Self> {
         let urls = mirrors
             .iter()
             .map(Location::for_hosts)
             .collect::<Result<_>>()?;
-        let (sealer, keys) = (keys.sealer()?, Arc::new(keys));
-        let (mut found, mut trouble) = (None, None);
+        let sealer = keys.sealer()?;
+        let keys = Arc::new(keys);
+        let mut found = None;
+        let mut first_error = None;
         for location in mirrors {
-            match consult_briefly(location, &keys) {
+            match read_with_timeout(location, &keys) {
                 Ok(None) => {}
                 Ok(answer) => {
-                    (found, trouble) = (answer, None);
+                    found = answer;
+                    first_error = None;
                     break;
                 }
-                Err(why) => trouble = trouble.or(Some(why)),
+                Err(why) => first_error = first_error.or(Some(why)),
             }
         }
-        trouble.map(on_trouble);
+        first_error.map(on_unreachable);
         let (trust, mut journal) =
             found.unwrap_or_else(|| (Trust::new(keys.chain.current(), 0), Journal::default()));
         journal.raise_epochs(&keys.public.revoked);
@@ -60,6 +64,7 @@ impl Registrar {
         })
     }
 
+    /// The token that enrols `host`.
     pub fn token(&self, host: &str) -> Token {
         Token {
             mirrors: self.mirrors.clone(),
@@ -71,16 +76,17 @@ impl Registrar {
     }
 }
 
-fn consult_briefly(location: &Location, keys: &Arc<Keyring>) -> Result<Option<(Trust, Journal)>> {
+fn read_with_timeout(location: &Location, keys: &Arc<Keyring>) -> Result<Option<(Trust, Journal)>> {
     let (sender, receiver) = mpsc::channel();
-    let (mirror, keys) = (Mirror::open(location.clone())?, keys.clone());
-    std::thread::spawn(move || drop(sender.send(consult(&mirror, &keys))));
+    let mirror = Mirror::open(location.clone())?;
+    let keys = keys.clone();
+    std::thread::spawn(move || drop(sender.send(read_trust(&mirror, &keys))));
     receiver
-        .recv_timeout(PATIENCE)
+        .recv_timeout(TIMEOUT)
         .map_err(|_| anyhow!("{location} does not answer"))?
 }
 
-fn consult(mirror: &Mirror, keys: &Keyring) -> Result<Option<(Trust, Journal)>> {
+fn read_trust(mirror: &Mirror, keys: &Keyring) -> Result<Option<(Trust, Journal)>> {
     let Some(head) = LiveHead::read(mirror, keys)?.filter(|head| head.is_readable(keys)) else {
         return Ok(None);
     };
