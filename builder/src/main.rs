@@ -1,7 +1,7 @@
-use imprint_compile::allocator::Metered;
+use imprint_compile::MeteredAllocator;
 
 #[global_allocator]
-static ALLOCATOR: Metered = Metered;
+static ALLOCATOR: MeteredAllocator = MeteredAllocator;
 
 fn main() -> std::process::ExitCode {
     imprint::cli::main()

@@ -9,6 +9,7 @@ mod files;
 mod incremental;
 mod inspect;
 mod main_job;
+mod memory_limit;
 mod ordinary;
 mod roles;
 mod sealing;

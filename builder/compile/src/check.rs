@@ -2,23 +2,15 @@
 
 use crate::assemble::Assembler;
 use crate::progress::each_host;
-use imprint_data::diagnostic::{Diagnostic, Diagnostics};
+use imprint_data::diagnostic::Diagnostics;
 use imprint_site::layer::Body;
 use rayon::prelude::*;
 
 /// The problems of the site as a whole, and of all its shared layers, whether or not a host has them.
 pub(crate) fn check_shared(assembler: &Assembler) -> Diagnostics {
     let site = assembler.site();
-    let mut problems = site.layout.check();
-    problems.append(site.step_types().1.clone());
+    let mut problems = site.check();
     problems.keep(assembler.fetchers());
-    if site.layout.as_native().is_some() && site.settings.name.is_none() {
-        problems.push(
-            Diagnostic::error("the fleet has no name")
-                .in_file("imprint.yml")
-                .help("add a line such as `name: example`"),
-        );
-    }
     let check_layer = |layer: &std::sync::Arc<imprint_site::layer::Layer>| {
         let mut problems = layer.problems.clone();
         problems.append(layer.contents().problems.clone());
@@ -28,17 +20,11 @@ pub(crate) fn check_shared(assembler: &Assembler) -> Diagnostics {
             .iter()
             .filter(|it| it.treatment.template && !it.treatment.encrypted);
         let templates = templates.filter(|it| matches!(it.file.body, Body::Disk { .. }));
-        problems
-            .extend(templates.filter_map(|it| assembler.renderer.check_template(&it.file).err()));
+        problems.extend(templates.filter_map(|it| assembler.check_template(&it.file).err()));
         problems
     };
-    site.layout
-        .shared_layers()
-        .par_iter()
-        .map(check_layer)
-        .collect::<Vec<_>>()
-        .into_iter()
-        .for_each(|found| problems.append(found));
+    let found: Vec<_> = site.shared_layers().par_iter().map(check_layer).collect();
+    found.into_iter().for_each(|found| problems.append(found));
     problems
 }
 

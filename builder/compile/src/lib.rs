@@ -6,12 +6,13 @@
 
 #![warn(unreachable_pub)]
 
-pub mod allocator;
+mod arguments;
 pub mod assemble;
 pub mod check;
 mod compiler;
 pub mod diff;
-pub mod lower;
+mod lower;
+mod memory_limit;
 mod pack;
 mod progress;
 pub mod record;
@@ -19,3 +20,5 @@ pub mod render;
 mod reuse;
 
 pub use compiler::{Job, Objects, compile_fleet, open_pack};
+
+pub use memory_limit::MeteredAllocator;

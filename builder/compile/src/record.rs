@@ -46,6 +46,25 @@ pub struct Inputs {
 /// Which hosts hold a role in an environment.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Question {
-    pub environment: String,
+    #[serde(with = "empty_if_none")]
+    pub environment: Option<String>,
     pub role: String,
+}
+
+/// Stored records spell "no environment" as the empty name.
+mod empty_if_none {
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub(super) fn serialize<S: Serializer>(
+        name: &Option<String>,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(name.as_deref().unwrap_or_default())
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<Option<String>, D::Error> {
+        String::deserialize(deserializer).map(|name| Some(name).filter(|name| !name.is_empty()))
+    }
 }

@@ -30,7 +30,8 @@ impl<'a> Fingerprinter<'a> {
         {
             return None;
         }
-        let (identity, mut print) = (&host.identity, Fingerprint::new());
+        let identity = &host.identity;
+        let mut print = Fingerprint::new();
         print
             .digest(self.shared?)
             .text(&identity.name)
@@ -56,14 +57,9 @@ impl<'a> Fingerprinter<'a> {
                     .digest(layer.digest().ok()?);
             }
         }
-        if let Some(inventory) = self.site.layout.inventory() {
-            for scope in &host.scopes {
-                print.value(
-                    &inventory
-                        .parameters(&identity.name, scope.environment.as_deref())
-                        .ok()?
-                        .into(),
-                );
+        for scope in &host.scopes {
+            if let Some(imported) = self.site.imported_parameters(&identity.name, scope).ok()? {
+                print.value(&imported.into());
             }
         }
         Some(print.finish())
@@ -87,7 +83,7 @@ impl<'a> Fingerprinter<'a> {
             let holders = self
                 .site
                 .census()
-                .holders(&question.environment, &question.role)
+                .holders(question.environment.as_deref(), &question.role)
                 .ok();
             let mut print = Fingerprint::new();
             let digest = holders.and_then(|all| {

@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 pub struct Census {
     hosts: Vec<Arc<Classified>>,
-    /// By environment, where none is the empty name.
     environments: BTreeMap<Arc<str>, Members>,
+    without_environment: Members,
     /// A host of which not even the environment is known.
     unplaced: Option<Arc<str>>,
     unreadable_environments: Vec<Arc<str>>,
@@ -28,6 +28,7 @@ impl Census {
         let mut census = Self {
             hosts: classify_all(layout),
             environments: BTreeMap::new(),
+            without_environment: Members::default(),
             unplaced: None,
             unreadable_environments: layout.unreadable_environments(),
             roles: layout.roles().into_iter().collect(),
@@ -39,10 +40,10 @@ impl Census {
                     .get_or_insert_with(|| host.identity.name.clone());
             }
             for scope in &host.scopes {
-                let members = census
-                    .environments
-                    .entry(scope.environment.clone().unwrap_or_default())
-                    .or_default();
+                let members = match &scope.environment {
+                    Some(name) => census.environments.entry(name.clone()).or_default(),
+                    None => &mut census.without_environment,
+                };
                 if scope.unsure {
                     members
                         .unsure
@@ -61,6 +62,7 @@ impl Census {
             census
                 .environments
                 .values()
+                .chain([&census.without_environment])
                 .flat_map(|members| members.by_role.keys().cloned()),
         );
         census
@@ -85,7 +87,11 @@ impl Census {
     }
 
     /// The hosts that hold `role` in `environment`, sorted. It fails rather than leave out a host that might.
-    pub fn holders(&self, environment: &str, role: &str) -> Result<&[Arc<Classified>], Diagnostic> {
+    pub fn holders(
+        &self,
+        environment: Option<&str>,
+        role: &str,
+    ) -> Result<&[Arc<Classified>], Diagnostic> {
         if !self.roles.contains(role) {
             return Err(Diagnostic::unknown_role(role, &self.roles));
         }
@@ -94,14 +100,17 @@ impl Census {
                 "cannot tell which hosts hold `{role}`, since {why}"
             )))
         };
-        if self
-            .unreadable_environments
-            .iter()
-            .any(|name| &**name == environment)
+        if let Some(environment) = environment
+            && self
+                .unreadable_environments
+                .iter()
+                .any(|name| &**name == environment)
         {
             return unknowable(format!("environment {environment} has errors"));
         }
-        let members = self.environments.get(environment);
+        let members = environment.map_or(Some(&self.without_environment), |name| {
+            self.environments.get(name)
+        });
         if let Some(host) = self
             .unplaced
             .as_ref()

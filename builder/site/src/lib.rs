@@ -12,7 +12,7 @@ pub mod classify;
 pub mod declare;
 pub mod git;
 pub mod layer;
-pub mod layout;
+mod layout;
 mod options;
 pub mod resolve;
 pub mod secret;

@@ -8,5 +8,5 @@ pub struct SiteOptions {
     /// A folder of facts files, one for each host.
     pub facts: Option<PathBuf>,
     /// The facts of a host that is in no file, for a lookup.
-    pub supposed: Option<imprint_data::value::Map>,
+    pub ad_hoc_facts: Option<imprint_data::value::Map>,
 }

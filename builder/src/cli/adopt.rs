@@ -1,10 +1,10 @@
 use super::operate::operator::Operator;
 use super::{Context, output};
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result};
 use imprint_format::HostPath;
-use imprint_site::Site;
-use imprint_site::author::adopt::Adoption;
-use imprint_site::layout::native::DEFAULT_HIERARCHY;
+
+use imprint_site::author::adopt::{Adoption, Encrypt};
+
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -36,7 +36,12 @@ pub struct Args {
 impl Args {
     pub fn run(self, context: &Context) -> Result<ExitCode> {
         let site = context.open_site()?;
-        let mut adoption = Adoption::new(&site, &self.root, &layer_name(&site, &self.to)?)?;
+        let mut adoption = Adoption::new(&site, &self.root, &self.to)?;
+        let encryption = if self.plain {
+            Encrypt::Nothing
+        } else {
+            Encrypt::PrivateFiles
+        };
         for path in &self.paths {
             let path: PathBuf = std::path::absolute(path)?.components().collect();
             adoption.add(
@@ -44,7 +49,7 @@ impl Args {
                     .to_str()
                     .context("a name is not UTF-8")?
                     .parse::<HostPath>()?,
-                self.plain,
+                encryption,
             )?;
         }
         let recipients = match adoption.copies.iter().find(|copy| copy.encrypted) {
@@ -70,34 +75,4 @@ impl Args {
         }
         Ok(ExitCode::SUCCESS)
     }
-}
-
-/// A slip here would put the file where no host gets it.
-fn layer_name(site: &Site, typed: &str) -> Result<String> {
-    let name = typed
-        .trim_start_matches("./")
-        .trim_end_matches('/')
-        .replace("::", "/");
-    if let Some(host) = name.strip_prefix("hosts/") {
-        return Ok(format!("hosts/{}", site.find_host(host)?));
-    }
-    let stated = site
-        .settings
-        .hierarchy
-        .as_ref()
-        .map(|patterns| patterns.iter().map(|it| it.as_str()).collect());
-    let patterns: Vec<&str> = stated.unwrap_or_else(|| DEFAULT_HIERARCHY.to_vec());
-    let fits = |pattern: &&str| {
-        pattern
-            .split_once("${")
-            .map_or(name == *pattern, |(start, _)| {
-                name.len() > start.len() && name.starts_with(start)
-            })
-    };
-    let is_tidy = format!("/{name}").parse::<HostPath>().is_ok();
-    ensure!(
-        is_tidy && patterns.iter().any(fits),
-        "`{typed}` is not a layer; name one such as common, roles/web or hosts/web1"
-    );
-    Ok(name)
 }

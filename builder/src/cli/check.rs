@@ -23,7 +23,7 @@ impl Args {
         let (hosts, problems): (usize, Diagnostics) = match context.open_site() {
             Ok(site) => (
                 site.hosts().len(),
-                check_all(&Assembler::new(&site, Revealer(None))),
+                check_all(&Assembler::new(&site, Revealer::Placeholders)),
             ),
             Err(problems) => (0, problems),
         };

@@ -82,10 +82,10 @@ fn with_revision(
             .inspect_err(unreadable)
             .ok()
     });
-    let old = old.map(|old| Assembler::new(&old, Revealer(None)));
+    let old = old.map(|old| Assembler::new(&old, Revealer::Placeholders));
     Ok(compare(
         &old.as_ref().map_or(Before::Nothing, Before::Site),
-        &Assembler::new(site, Revealer(None)),
+        &Assembler::new(site, Revealer::Placeholders),
         only,
     ))
 }
@@ -97,12 +97,10 @@ fn with_release(
     only: &[Arc<str>],
 ) -> Result<(FleetDiff, Diagnostics)> {
     let operator = Operator::new(context)?;
-    let (mirror, keys) = (
-        operator.mirror(&MirrorOption {
-            mirror: Some(mirror.into()),
-        })?,
-        operator.keyring()?,
-    );
+    let mirror = operator.mirror(&MirrorOption {
+        mirror: Some(mirror.into()),
+    })?;
+    let keys = operator.keyring()?;
     let sealer = keys.sealer()?;
     let records = Ledger::read(
         &mirror,
@@ -117,7 +115,7 @@ fn with_release(
     };
     Ok(compare(
         &before,
-        &Assembler::new(site, Revealer(Some(keys.vault().into()))),
+        &Assembler::new(site, Revealer::Decrypt(keys.vault().into())),
         only,
     ))
 }

@@ -8,7 +8,7 @@ use imprint_data::value::key_path;
 use imprint_site::Site;
 use imprint_site::author::new_host::{NewHost, offered, typed_value, variables, with_value};
 use imprint_site::classify::Classified;
-use imprint_site::layout::native::check_name;
+use imprint_site::classify::check_name;
 use imprint_site::resolve::resolve;
 use std::io::IsTerminal;
 use std::process::ExitCode;
@@ -110,7 +110,8 @@ impl Add {
         if asks {
             ask_for_variables(&site, &host, &mut new)?;
         }
-        let host = Assembler::new(&site, Revealer(None)).host(new.classify(&site)?.into(), &[]);
+        let host =
+            Assembler::new(&site, Revealer::Placeholders).host(new.classify(&site)?.into(), &[]);
         // Hosts that need each other can only be added one at a time, so the fleet's own errors do not stop this.
         for scope in &host.classified.scopes {
             let mut problems = imprint_data::diagnostic::Diagnostics::new();
@@ -153,12 +154,10 @@ impl Add {
         if site.hosts().iter().any(|host| **host == name) {
             bail!("the site has a host {name} already");
         }
-        let (os, environment, roles, with) = (
-            self.os.clone(),
-            self.environment.clone(),
-            self.roles.clone(),
-            self.with.clone(),
-        );
+        let os = self.os.clone();
+        let environment = self.environment.clone();
+        let roles = self.roles.clone();
+        let with = self.with.clone();
         let mut new = NewHost {
             name: name.into(),
             os,

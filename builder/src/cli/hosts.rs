@@ -61,7 +61,7 @@ impl Args {
         )?;
         // A slip in a role's name must not look like a role that nobody holds.
         for role in self.role.iter().filter(|_| hosts.is_empty()) {
-            site.census().holders("", role)?;
+            site.census().holders(None, role)?;
         }
         match self.json {
             true => output::json(&hosts)?,

@@ -102,7 +102,7 @@ impl Context {
     pub fn options(&self) -> SiteOptions {
         SiteOptions {
             facts: self.facts.clone(),
-            supposed: None,
+            ad_hoc_facts: None,
         }
     }
 

@@ -35,7 +35,7 @@ pub struct Args {
 impl Args {
     pub fn run(self, context: &Context) -> Result<ExitCode> {
         let site = context.open_site()?;
-        let host = Assembler::new(&site, Revealer(None))
+        let host = Assembler::new(&site, Revealer::Placeholders)
             .host(site.classify(site.find_host(&self.host)?), &[]);
         output::warn_or_fail(host.problems.clone())?;
         if let Some(wanted) = &self.environment
@@ -56,14 +56,14 @@ impl Args {
         {
             bail!("render is for looking at files; a machine gets them with `fetch switch`");
         }
-        let wanted = |name: &String| {
-            name.is_empty() || self.environment.as_ref().is_none_or(|it| it == name)
+        let wanted = |name: Option<&str>| {
+            name.is_none() || self.environment.is_none() || name == self.environment.as_deref()
         };
         let mut entries: BTreeMap<_, (&Entry, Body)> = BTreeMap::new();
         for item in host
             .scopes
             .iter()
-            .filter(|it| wanted(&it.actions.environment))
+            .filter(|it| wanted(it.environment()))
             .flat_map(|it| it.files.iter())
         {
             let Some(entry) = item.entry() else { continue };

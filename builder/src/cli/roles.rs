@@ -135,7 +135,8 @@ impl<'a> Role<'a> {
 impl Args {
     pub fn run(self, context: &Context) -> Result<ExitCode> {
         let site = context.open_site()?;
-        let (census, layers) = (site.census(), site.layout.shared_layers());
+        let census = site.census();
+        let layers = site.shared_layers();
         let known: &BTreeSet<Arc<str>> = census.roles();
         if let Some(role) = self
             .roles

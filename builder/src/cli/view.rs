@@ -92,13 +92,13 @@ impl Selection {
         });
         let facts = nested(&self.fact.iter().chain(&environment).collect::<Vec<_>>(), 0);
         let options = SiteOptions {
-            supposed: host.is_none().then(|| facts.clone()),
+            ad_hoc_facts: host.is_none().then(|| facts.clone()),
             ..context.options()
         };
         let site = Site::open(&context.site, &options)?;
         let host = match host {
             Some(host) => site.classify(site.find_host(host)?),
-            None => Arc::new(site.layout.classify_supposed(&facts)?),
+            None => Arc::new(site.classify_ad_hoc(&facts)?),
         };
         Ok((site, host))
     }
@@ -107,7 +107,7 @@ impl Selection {
 /// Prints warnings, and fails on errors.
 pub fn report(host: &Classified, problems: Diagnostics) -> Result<(), Diagnostics> {
     let name = &host.identity.name;
-    output::warn_or_fail(if name.is_empty() {
+    output::warn_or_fail(if host.identity.is_ad_hoc() {
         problems
     } else {
         problems.for_host(name)
@@ -168,13 +168,11 @@ pub fn lone_parameter(site: &Site, host: &Classified, key: &str) -> Option<(Vec<
 }
 
 pub fn lone_value(site: &Site, host: &Classified, path: &[String]) -> Option<Value> {
-    let inventory = site
-        .layout
-        .inventory()
-        .filter(|_| !host.problems.has_errors())?;
+    if host.problems.has_errors() {
+        return None;
+    }
     let (first, below) = path.split_first()?;
-    inventory
-        .parameter(&host.identity.name, first)?
+    site.imported_parameter(&host.identity.name, first)?
         .get_path(below)
         .cloned()
 }
@@ -316,7 +314,8 @@ pub fn for_each_host<T: Send>(
     let mut in_environment = environment.is_none();
     for batch in site.hosts().chunks(BATCH) {
         let one = |name: &Arc<str>| {
-            let (host, mut problems) = (site.classify(name), Diagnostics::new());
+            let host = site.classify(name);
+            let mut problems = Diagnostics::new();
             let wanted = host.problems.has_errors()
                 || host.scopes.iter().any(|scope| is_in(scope, environment));
             wanted.then(|| (make(&host, &mut problems), problems.for_host(name)))

@@ -1,6 +1,6 @@
 //! Steps that wait for other hosts, and roles that need them.
 
-use crate::lower::{Awaited, ordered_steps, sort};
+use crate::lower::{Awaited, ordered_steps, topological_sort};
 use crate::render::Context;
 use imprint_data::diagnostic::{Diagnostic, Diagnostics};
 use imprint_data::memo::Memo;
@@ -8,6 +8,7 @@ use imprint_data::typed::Spanned;
 use imprint_format::action::Step;
 use imprint_site::Site;
 use imprint_site::classify::Classified;
+use imprint_site::declare::RESOURCE_KINDS;
 use imprint_site::resolve::resolve;
 use indexmap::IndexSet;
 use std::collections::{BTreeMap, BTreeSet};
@@ -24,10 +25,12 @@ pub(crate) struct PeerWait {
 /// From each step of a host to the steps that it comes after, here or elsewhere.
 type Outline = BTreeMap<Arc<str>, Vec<Arc<str>>>;
 
+type HostInEnvironment = (Arc<str>, Option<String>);
+
 #[derive(Default)]
 pub(crate) struct Cluster {
-    /// By host and environment. `None` is a host with errors.
-    outlines: Memo<(Arc<str>, String), Option<Arc<Outline>>>,
+    /// `None` is a host with errors.
+    outlines: Memo<HostInEnvironment, Option<Arc<Outline>>>,
 }
 
 impl Cluster {
@@ -68,7 +71,7 @@ impl Cluster {
         context: &Context,
         awaited: &Awaited,
     ) -> Result<Option<PeerWait>, Diagnostic> {
-        let environment = context.scope().environment_name();
+        let environment = context.scope().environment.as_deref();
         let is_other = |host: &&Arc<Classified>| host.identity.name != context.host.identity.name;
         let (step, peers, min): (_, Vec<_>, _) = match awaited {
             Awaited::Step { role, step, by } => {
@@ -84,7 +87,7 @@ impl Cluster {
                 // A member that waits for the same thing is not healthy until the waiting is over.
                 let waits_too = |host: &Classified| {
                     host.scopes.iter().any(|it| {
-                        it.environment_name() == environment
+                        it.environment.as_deref() == environment
                             && by.as_ref().is_none_or(|by| it.role(by).is_some())
                     })
                 };
@@ -111,12 +114,13 @@ impl Cluster {
     fn runners<'a>(
         &self,
         site: &'a Site,
-        environment: &str,
+        environment: Option<&str>,
         role: &str,
         step: &str,
     ) -> Result<Vec<&'a Arc<Classified>>, Diagnostic> {
         let holders = site.census().holders(environment, role)?;
-        let (mut runners, mut others) = (Vec::new(), BTreeSet::new());
+        let mut runners = Vec::new();
+        let mut others = BTreeSet::new();
         for host in holders {
             let outline = self.outline(site, host, environment)?;
             match outline.contains_key(step) {
@@ -140,14 +144,15 @@ impl Cluster {
         &self,
         site: &Site,
         host: &Classified,
-        environment: &str,
+        environment: Option<&str>,
     ) -> Result<Arc<Outline>, Diagnostic> {
         let make = || {
             let scope = host
                 .scopes
                 .iter()
-                .find(|scope| scope.environment_name() == environment)?;
+                .find(|scope| scope.environment.as_deref() == environment)?;
             let steps = ordered_steps(
+                RESOURCE_KINDS.steps,
                 scope,
                 &resolve(site, &host.identity, scope).ok()?,
                 &mut Diagnostics::new(),
@@ -163,7 +168,7 @@ impl Cluster {
             };
             Some(Arc::new(steps.into_iter().map(earlier).collect()))
         };
-        let key = (host.identity.name.clone(), environment.to_owned());
+        let key = (host.identity.name.clone(), environment.map(str::to_owned));
         self.outlines.get_or_make(&key, make).ok_or_else(|| {
             Diagnostic::error(format!(
                 "cannot tell which steps host {} has, since it has errors",
@@ -179,7 +184,7 @@ impl Cluster {
         context: &Context,
         start: &Arc<str>,
     ) -> Result<(), Diagnostic> {
-        let environment = context.scope().environment_name();
+        let environment = context.scope().environment.as_deref();
         let mut steps = IndexSet::from([start.clone()]);
         let mut found_on = vec![self.outline(site, &context.host, environment)?];
         let mut earlier: Vec<BTreeSet<usize>> = Vec::new();
@@ -210,7 +215,7 @@ impl Cluster {
             }
             earlier.push(links);
         }
-        sort(&[0], &earlier).map(drop).map_err(|cycle| {
+        topological_sort(&[0], &earlier).map(drop).map_err(|cycle| {
             let path: Vec<&str> = cycle.iter().map(|position| &*steps[*position]).collect();
             Diagnostic::error(format!(
                 "steps wait for each other across hosts: {}",

@@ -1,27 +1,28 @@
 //! Takes one host through resolving, lowering and rendering. `check`, `render`, `diff` and `build` all start here.
 
+mod clashes;
 mod cluster;
+mod scope;
 mod share;
 mod wipe;
 
 pub(crate) use cluster::PeerWait;
 
-use crate::lower::lower;
 use crate::pack::{Packer, Sink, pack_file};
-use crate::render::{Consulted, Context, Files, Renderer, Revealer};
+use crate::render::compose::Drafts;
+use crate::render::{Consulted, Files, Renderer, Revealer};
 use imprint_data::diagnostic::{Diagnostic, Diagnostics};
 use imprint_format::bundle::{self, Bundle};
 use imprint_site::Site;
 use imprint_site::classify::Classified;
-use imprint_site::layer::{LayerKind, SiteFile};
-use imprint_site::resolve::{check_variables, resolve};
+use imprint_site::layer::SiteFile;
+use scope::ScopeAssembler;
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 pub struct Assembler {
-    pub(crate) renderer: Renderer,
+    scopes: Arc<ScopeAssembler>,
     packer: Packer,
-    cluster: cluster::Cluster,
     fetchers: OnceLock<Result<BTreeMap<String, Arc<SiteFile>>, Diagnostic>>,
 }
 
@@ -31,11 +32,10 @@ pub struct Host {
     /// The sound ones.
     pub scopes: Vec<AssembledScope>,
     /// The environments that have errors. If there is no sound scope, the whole host has.
-    pub(crate) broken: Vec<String>,
+    pub(crate) broken: Vec<Option<Arc<str>>>,
     pub problems: Diagnostics,
 }
 
-#[derive(Default)]
 pub struct AssembledScope {
     /// Without its packs, and with `waits` still empty.
     pub actions: bundle::Scope,
@@ -46,51 +46,82 @@ pub struct AssembledScope {
     pub(crate) entangled: bool,
 }
 
+impl Host {
+    /// Whether the host's share of `environment` has errors.
+    pub(crate) fn is_broken(&self, environment: Option<&str>) -> bool {
+        self.broken
+            .iter()
+            .any(|name| name.as_deref() == environment)
+    }
+}
+
+impl AssembledScope {
+    /// `None` for what belongs to no environment.
+    pub fn environment(&self) -> Option<&str> {
+        environment_of(&self.actions)
+    }
+}
+
+/// The environment of a bundle's scope, which spells none as the empty name.
+pub(crate) fn environment_of(scope: &bundle::Scope) -> Option<&str> {
+    Some(&*scope.environment).filter(|name| !name.is_empty())
+}
+
 impl Assembler {
     pub fn new(site: &Arc<Site>, revealer: Revealer) -> Self {
-        let (packer, cluster, fetchers) = Default::default();
-        Self {
+        let scopes = ScopeAssembler {
             renderer: Renderer::new(site, revealer),
-            packer,
-            cluster,
-            fetchers,
+            cluster: cluster::Cluster::default(),
+        };
+        Self {
+            scopes: Arc::new(scopes),
+            packer: Packer::default(),
+            fetchers: OnceLock::new(),
         }
     }
 
     pub fn site(&self) -> &Arc<Site> {
-        &self.renderer.site
+        &self.scopes.renderer.site
+    }
+
+    /// Checks only that the template parses.
+    pub(crate) fn check_template(&self, file: &SiteFile) -> Result<(), Diagnostic> {
+        self.scopes.renderer.check_template(file)
+    }
+
+    /// What each layer says about each path, in the scope at `position` among the host's.
+    pub fn drafts(&self, host: &Arc<Classified>, position: usize) -> Result<Drafts, Diagnostics> {
+        self.scopes.drafts(host, position)
     }
 
     /// `unreadable` names environments that the host may be in, though their errors hide it.
-    pub fn host(&self, classified: Arc<Classified>, unreadable: &[String]) -> Host {
+    pub fn host(&self, classified: Arc<Classified>, unreadable: &[Arc<str>]) -> Host {
         let mut host = Host {
             classified: classified.clone(),
             scopes: Vec::new(),
-            broken: unreadable.to_vec(),
+            broken: unreadable.iter().cloned().map(Some).collect(),
             problems: classified.problems.clone(),
         };
         for position in 0..classified.scopes.len() {
-            let mut problems = Diagnostics::new();
-            match self
-                .scope(&classified, position, &mut problems)
-                .filter(|_| !problems.has_errors())
-            {
+            let (scope, problems) = self.scopes.assemble(&classified, position);
+            match scope {
                 Some(scope) => host.scopes.push(scope),
                 None => host
                     .broken
-                    .push(classified.scopes[position].environment_name().to_owned()),
+                    .push(classified.scopes[position].environment.clone()),
             }
             host.problems.append(problems);
         }
         host.broken.sort();
         host.broken.dedup();
         // A host that seems to be in no environment may only seem so because its own is unreadable.
-        let is_sound = |name: &String| {
-            !host.broken.contains(name) && (!name.is_empty() || host.broken.is_empty())
-        };
-        host.scopes
-            .retain(|scope| is_sound(&scope.actions.environment));
-        let clashes = share::clashes(&host.scopes);
+        let mut scopes = std::mem::take(&mut host.scopes);
+        scopes.retain(|scope| match scope.environment() {
+            None => host.broken.is_empty(),
+            named => !host.is_broken(named),
+        });
+        host.scopes = scopes;
+        let clashes = clashes::clashes(&host.scopes);
         if clashes.has_errors() || classified.problems.has_errors() {
             host.scopes.clear();
         }
@@ -103,64 +134,14 @@ impl Assembler {
         host
     }
 
-    fn scope(
-        &self,
-        host: &Arc<Classified>,
-        position: usize,
-        problems: &mut Diagnostics,
-    ) -> Option<AssembledScope> {
-        let classified = &host.scopes[position];
-        problems.append(classified.problems.clone());
-        for layer in &classified.layers {
-            // The warnings of a shared layer are given once, by the check of the site.
-            for found in [&layer.problems, &layer.contents().problems] {
-                if found.has_errors() || (layer.kind == LayerKind::Host && !found.is_empty()) {
-                    problems.append(found.clone());
-                }
-            }
-        }
-        let values = problems.keep(resolve(self.site(), &host.identity, classified))?;
-        check_variables(classified, &values, problems);
-        let context = Context::new(host, position, values);
-        let mut consulted = Consulted::default();
-        let lowered = lower(&self.renderer, &context, &mut consulted, problems);
-        let mut files =
-            self.renderer
-                .render(&context, &lowered.statements, &mut consulted, problems);
-        files.varying.extend(lowered.programs);
-        let mut actions = lowered.scope;
-        let waits = self.cluster.waits(
-            self.site(),
-            &context,
-            &lowered.awaited,
-            &mut actions.steps,
-            problems,
-        );
-        actions.secrets = consulted
-            .secrets
-            .values
-            .iter()
-            .filter(|value| !value.trim().is_empty())
-            .cloned()
-            .collect();
-        Some(AssembledScope {
-            actions,
-            files,
-            waits,
-            consulted,
-            entangled: !lowered.awaited.is_empty() || classified.is_wiped(),
-        })
-    }
-
     /// Hands the host's packs to `sink`. The bundle still lacks what needs keys: each scope's `content` and `waits`.
     pub fn bundle(&self, fleet: &str, host: &Host, sink: &dyn Sink) -> Result<Bundle, Diagnostic> {
         let pack_scope = |scope: &AssembledScope| {
             let packed = self.packer.pack(&scope.files, sink)?;
-            Ok(bundle::Scope {
-                packs: packed.packs,
-                pieces: packed.pieces,
-                ..scope.actions.clone()
-            })
+            let mut actions = scope.actions.clone();
+            actions.packs = packed.packs;
+            actions.pieces = packed.pieces;
+            Ok(actions)
         };
         let mut settings = self.site().settings.for_hosts();
         for (platform, file) in self.fetchers()? {

@@ -2,22 +2,21 @@
 //! Their other files go, or go back, as any file does when its role leaves.
 
 use super::AssembledScope;
-use crate::lower::{Statement, Subject, declared_paths};
+use crate::lower::declared_paths;
+use crate::render::{Statement, Subject};
 use imprint_data::diagnostic::Diagnostics;
 use imprint_format::HostPath;
 use imprint_site::Site;
 use imprint_site::classify::Classified;
+use imprint_site::declare::RESOURCE_KINDS;
 use imprint_site::resolve::resolve;
 use std::collections::BTreeSet;
 
 pub(crate) fn add_wipes(site: &Site, host: &Classified, scopes: &mut [AssembledScope]) {
     for classified in host.scopes.iter().filter(|scope| scope.is_wiped()) {
-        let environment = classified.environment_name();
+        let environment = classified.environment.as_deref();
         let mut paths = BTreeSet::new();
-        for possible in site
-            .layout
-            .possible_scopes(host, classified.environment.as_ref())
-        {
+        for possible in site.possible_scopes(host, classified.environment.as_ref()) {
             // A role that this host could not have held has left nothing on it.
             let Ok(values) = resolve(site, &host.identity, &possible) else {
                 continue;
@@ -26,8 +25,15 @@ pub(crate) fn add_wipes(site: &Site, host: &Classified, scopes: &mut [AssembledS
                 .layers
                 .iter()
                 .filter(|layer| layer.environmental || layer.role().is_some());
-            let statements =
-                layers.flat_map(|layer| declared_paths(layer, &values, &mut Diagnostics::new()));
+            let statements = layers.flat_map(|layer| {
+                declared_paths(
+                    layer,
+                    RESOURCE_KINDS.dirs,
+                    RESOURCE_KINDS.files,
+                    &values,
+                    &mut Diagnostics::new(),
+                )
+            });
             paths.extend(
                 statements
                     .filter(|it| outlives_role(it) && belongs_here(site, it, environment))
@@ -44,7 +50,7 @@ pub(crate) fn add_wipes(site: &Site, host: &Classified, scopes: &mut [AssembledS
         });
         if let Some(scope) = scopes
             .iter_mut()
-            .find(|scope| scope.actions.environment == environment)
+            .find(|scope| scope.environment() == environment)
         {
             scope.actions.wipe = paths.into_iter().collect();
         }
@@ -61,7 +67,7 @@ fn outlives_role(statement: &Statement) -> bool {
 }
 
 /// A role that only other environments use is not this one's, except for a path that has this one's name in it.
-fn belongs_here(site: &Site, statement: &Statement, environment: &str) -> bool {
+fn belongs_here(site: &Site, statement: &Statement, environment: Option<&str>) -> bool {
     let Some(role) = statement
         .layer
         .role()
@@ -70,11 +76,11 @@ fn belongs_here(site: &Site, statement: &Statement, environment: &str) -> bool {
         return true;
     };
     let scopes = site.census().hosts().iter().flat_map(|host| &host.scopes);
-    let used_in: BTreeSet<&str> = scopes
+    let used_in: BTreeSet<Option<&str>> = scopes
         .filter(|scope| scope.role(role).is_some())
-        .map(|scope| scope.environment_name())
+        .map(|scope| scope.environment.as_deref())
         .collect();
     used_in.is_empty()
-        || used_in.contains(environment)
-        || (!environment.is_empty() && statement.path.as_str().contains(environment))
+        || used_in.contains(&environment)
+        || environment.is_some_and(|name| statement.path.as_str().contains(name))
 }

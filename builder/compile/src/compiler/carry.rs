@@ -1,7 +1,7 @@
 //! Keeps a broken environment on a host as the release before had it.
 
 use super::Job;
-use crate::assemble::Host;
+use crate::assemble::{Host, environment_of};
 use imprint_format::Digest;
 use imprint_format::bundle::{Bundle, Deliveries, OpenBundle};
 use imprint_format::entry::{Entry, EntryKind};
@@ -23,7 +23,7 @@ pub(crate) fn carry_over(
         .bundle
         .scopes
         .iter()
-        .filter(|scope| host.broken.contains(&scope.environment))
+        .filter(|scope| host.is_broken(environment_of(scope)))
     {
         for id in &scope.packs {
             let pack = job.old_pack(*id, previous.deliveries.get(id)?)?;

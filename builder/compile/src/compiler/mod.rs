@@ -6,7 +6,7 @@ mod deliver;
 pub(crate) use deliver::ReadObject;
 pub use deliver::open_pack;
 
-use crate::assemble::{Assembler, Host, PeerWait};
+use crate::assemble::{Assembler, Host, PeerWait, environment_of};
 use crate::check::check_shared;
 use crate::progress::each_host;
 use crate::record::HostRecord;
@@ -52,45 +52,37 @@ pub struct Compiled {
 }
 
 pub fn compile_fleet(site: &Arc<Site>, job: &Job<'_>) -> anyhow::Result<Compiled> {
-    let assembler = Assembler::new(site, Revealer(Some(job.vault.clone())));
+    let assembler = Assembler::new(site, Revealer::Decrypt(job.vault.clone()));
     let mut problems = check_shared(&assembler);
     let compiler = Compiler {
         job,
         assembler: &assembler,
         fingerprinter: Fingerprinter::new(&assembler),
         courier: Courier::new(job),
-        unreadable: site.layout.unreadable_environments(),
+        unreadable: site.unreadable_environments(),
         peers: Memo::default(),
     };
+    let earlier = job
+        .previous
+        .values()
+        .filter(|it| it.epoch == job.epoch(&it.name));
+    let removed = earlier.filter(|it| {
+        site.hosts()
+            .binary_search_by(|host| (**host).cmp(&it.name))
+            .is_err()
+    });
+    let (emptied, unmanaged): (Vec<_>, Vec<_>) = removed.partition(|it| site.manages(&it.name));
     let mut hosts = site.hosts().to_vec();
-    if site.layout.empties_departed_hosts() {
-        hosts.extend(
-            job.previous
-                .values()
-                .filter(|it| it.epoch == job.epoch(&it.name))
-                .map(|it| it.name.as_str().into()),
-        );
-        hosts.sort();
-        hosts.dedup();
-    }
+    hosts.extend(emptied.iter().map(|it| it.name.as_str().into()));
+    hosts.sort();
     let (mut records, of_hosts) = each_host("compiling", &hosts, |host| compiler.record(host));
     problems.append(of_hosts);
     if let Some(failure) = compiler.courier.write_failure.into_inner() {
         return Err(failure);
     }
     // An error outside any host may be what hides a host, so none leaves the fleet until it is mended.
-    if job.keep_going && site.layout.check().has_errors() {
-        let is_listed = |record: &&HostRecord| {
-            hosts
-                .binary_search_by(|host| (**host).cmp(&record.name))
-                .is_ok()
-        };
-        records.extend(
-            job.previous
-                .values()
-                .filter(|it| !is_listed(it) && it.epoch == job.epoch(&it.name))
-                .cloned(),
-        );
+    if job.keep_going && site.errors_may_hide_hosts() {
+        records.extend(unmanaged.into_iter().cloned());
         records.sort_by(|one, other| one.name.cmp(&other.name));
     }
     Ok(Compiled { records, problems })
@@ -153,13 +145,13 @@ impl Compiler<'_> {
                 classified.problems.clone().for_host(name),
             );
         }
-        let environments = previous
-            .iter()
-            .flat_map(|record| &record.scopes)
-            .map(|scope| scope.environment.clone());
-        let unreadable: Vec<String> = environments
-            .filter(|name| self.unreadable.iter().any(|it| **it == **name))
-            .collect();
+        let was_in = |name: &&Arc<str>| {
+            previous
+                .iter()
+                .flat_map(|record| &record.scopes)
+                .any(|scope| *scope.environment == ***name)
+        };
+        let unreadable: Vec<_> = self.unreadable.iter().filter(was_in).cloned().collect();
         let host = self.assembler.host(classified, &unreadable);
         let mut problems = host.problems.clone();
         let publishable =
@@ -202,7 +194,8 @@ impl Compiler<'_> {
         host: &Host,
         previous: Option<&HostRecord>,
     ) -> Result<Option<HostRecord>, Diagnostic> {
-        let (name, fleet) = (&host.classified.identity.name, self.job.sealer.fleet());
+        let name = &host.classified.identity.name;
+        let fleet = self.job.sealer.fleet();
         let key = self.job.host_key(name);
         let opened = previous.and_then(|it| {
             it.open(self.job.sealer, self.job.objects.read(&it.bundle).ok()?)
@@ -285,7 +278,7 @@ impl Compiler<'_> {
                 .scopes
                 .iter()
                 .rev()
-                .filter(|it| it.environment == environment || it.environment.is_empty());
+                .filter(|it| environment_of(it).is_none_or(|name| name == environment));
             Some(Peer {
                 host: host.to_string(),
                 checkin: view.checkin.clone(),
@@ -309,11 +302,10 @@ impl Compiler<'_> {
 
     fn peer(&self, name: &Arc<str>) -> Option<Arc<PeerView>> {
         self.peers.get_or_race(name, || {
-            let (host, key) = (
-                self.assembler
-                    .host(self.assembler.site().classify(name), &[]),
-                self.job.host_key(name),
-            );
+            let host = self
+                .assembler
+                .host(self.assembler.site().classify(name), &[]);
+            let key = self.job.host_key(name);
             let bundle = host
                 .broken
                 .is_empty()

@@ -2,6 +2,7 @@
 
 use super::files::action;
 use super::{Action, Change, Kind};
+use crate::assemble::environment_of;
 use crate::render::PLACEHOLDER;
 use imprint_data::value::REDACTED;
 use imprint_format::bundle::{Bundle, Scope};
@@ -14,7 +15,8 @@ type Things = BTreeMap<(Kind, String), Map<String, Value>>;
 
 pub(super) fn compare(old: &Bundle, new: &Bundle, changes: &mut Vec<Change>) {
     let shared = old.scopes.len() > 1 || new.scopes.len() > 1;
-    let (before, after) = (things(old, shared), things(new, shared));
+    let before = things(old, shared);
+    let after = things(new, shared);
     let secrets: Vec<&String> = old
         .scopes
         .iter()
@@ -22,7 +24,8 @@ pub(super) fn compare(old: &Bundle, new: &Bundle, changes: &mut Vec<Change>) {
         .flat_map(|scope| &scope.secrets)
         .collect();
     for key in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
-        let (was, is) = (before.get(key), after.get(key));
+        let was = before.get(key);
+        let is = after.get(key);
         // Layers come and go with roles; only what their scripts get is news.
         if was == is || (key.0 == Kind::Layer && (was.is_none() || is.is_none())) {
             continue;
@@ -112,26 +115,38 @@ fn spelled(value: &Value) -> String {
 
 fn things(bundle: &Bundle, shared: bool) -> Things {
     let mut things = Things::new();
-    let mut host = fields(&bundle.settings);
-    host.extend(bundle.os.clone().map(|os| ("os".into(), os.into())));
-    let environments: Vec<&str> = bundle
-        .scopes
-        .iter()
-        .map(|it| &*it.environment)
-        .filter(|it| !it.is_empty())
-        .collect();
+    let Bundle {
+        fleet: _,
+        host: _,
+        os,
+        settings,
+        scopes,
+    } = bundle;
+    let mut host = fields(settings);
+    host.extend(os.clone().map(|os| ("os".into(), os.into())));
+    let environments: Vec<&str> = scopes.iter().filter_map(environment_of).collect();
     host.extend(
         (!environments.is_empty()).then(|| ("environment".into(), environments.join(", ").into())),
     );
     things.insert((Kind::Host, "host".into()), host);
-    for scope in &bundle.scopes {
-        let place = if shared && !scope.environment.is_empty() {
-            format!(" in {}", scope.environment)
-        } else {
-            String::new()
+    for scope in scopes {
+        let place = match environment_of(scope) {
+            Some(name) if shared => format!(" in {name}"),
+            _ => String::new(),
         };
         for (kind, name, fields) in things_of_scope(scope) {
-            let is_host_wide = matches!(kind, Kind::Package | Kind::Group | Kind::User);
+            let is_host_wide = match kind {
+                Kind::Host | Kind::Package | Kind::Group | Kind::User | Kind::File => true,
+                Kind::Role
+                | Kind::Script
+                | Kind::Layer
+                | Kind::Service
+                | Kind::Validator
+                | Kind::Step
+                | Kind::Check
+                | Kind::Wipe
+                | Kind::Run => false,
+            };
             things.insert(
                 (kind, if is_host_wide { name } else { name + &place }),
                 fields,
@@ -142,65 +157,75 @@ fn things(bundle: &Bundle, shared: bool) -> Things {
 }
 
 fn things_of_scope(scope: &Scope) -> Vec<(Kind, String, Map<String, Value>)> {
+    let Scope {
+        roles,
+        layers,
+        groups,
+        users,
+        packages,
+        services,
+        validators,
+        steps,
+        checks,
+        wipe,
+        // The environment is shown with the host, and what packs hold is shown as files.
+        environment: _,
+        packs: _,
+        pieces: _,
+        // These follow from the rest of the site.
+        sweep: _,
+        secrets: _,
+        content: _,
+        waits: _,
+    } = scope;
     let mut all = Vec::new();
     all.extend(
-        scope
-            .roles
+        roles
             .iter()
             .map(|role| (Kind::Role, role.clone(), Map::new())),
     );
     all.extend(
-        scope
-            .layers
+        layers
             .iter()
             .map(|it| (Kind::Layer, it.name.to_string(), fields(&it.uses))),
     );
     all.extend(
-        scope
-            .packages
+        packages
             .iter()
             .map(|it| (Kind::Package, it.name.clone(), fields(it))),
     );
     all.extend(
-        scope
-            .groups
+        groups
             .iter()
             .map(|it| (Kind::Group, it.name.clone(), fields(it))),
     );
     all.extend(
-        scope
-            .users
+        users
             .iter()
             .map(|it| (Kind::User, it.name.clone(), fields(it))),
     );
     all.extend(
-        scope
-            .services
+        services
             .iter()
             .map(|it| (Kind::Service, it.name.clone(), fields(it))),
     );
     all.extend(
-        scope
-            .validators
+        validators
             .iter()
             .map(|it| (Kind::Validator, it.path.to_string(), fields(it))),
     );
     all.extend(
-        scope
-            .steps
+        steps
             .iter()
             .map(|it| (Kind::Step, it.name.clone(), fields(it))),
     );
     all.extend(
-        scope
-            .checks
+        checks
             .iter()
             .map(|it| (Kind::Check, it.name.clone(), fields(it))),
     );
     all.extend(
-        scope
-            .wipe
-            .iter()
+        wipe.iter()
             .map(|path| (Kind::Wipe, path.to_string(), Map::new())),
     );
     all

@@ -161,8 +161,22 @@ fn details(was: Option<&Entry>, is: Option<&Entry>) -> Vec<String> {
 }
 
 fn attributes(entry: &Entry) -> [(&'static str, String); 8] {
+    // The path names the change, and `pieces` are compared as content.
+    let Entry {
+        path: _,
+        layers: _,
+        pieces: _,
+        kind,
+        mode,
+        owner,
+        group,
+        executable,
+        secret,
+        early,
+        keep,
+    } = entry;
     let stated = |value: Option<String>| value.unwrap_or_else(|| "unstated".into());
-    let kind = match &entry.kind {
+    let kind = match kind {
         EntryKind::File => "file".into(),
         EntryKind::Append => "appended to the host's own file".into(),
         EntryKind::Directory => "directory".into(),
@@ -172,13 +186,13 @@ fn attributes(entry: &Entry) -> [(&'static str, String); 8] {
     };
     [
         ("kind", kind),
-        ("mode", stated(entry.mode.map(|mode| format!("{mode:04o}")))),
-        ("owner", stated(entry.owner.as_deref().map(str::to_owned))),
-        ("group", stated(entry.group.as_deref().map(str::to_owned))),
-        ("executable", entry.executable.to_string()),
-        ("secret", entry.secret.to_string()),
-        ("early", entry.early.to_string()),
-        ("keep", entry.keep.to_string()),
+        ("mode", stated(mode.map(|mode| format!("{mode:04o}")))),
+        ("owner", stated(owner.as_deref().map(str::to_owned))),
+        ("group", stated(group.as_deref().map(str::to_owned))),
+        ("executable", executable.to_string()),
+        ("secret", secret.to_string()),
+        ("early", early.to_string()),
+        ("keep", keep.to_string()),
     ]
 }
 

@@ -34,7 +34,7 @@ pub enum Before<'a> {
 /// In the order in which they are shown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Kind {
+pub(crate) enum Kind {
     Host,
     Role,
     Package,
@@ -54,21 +54,21 @@ pub enum Kind {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Action {
+pub(crate) enum Action {
     Added,
     Removed,
     Changed,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Change {
+pub(crate) struct Change {
     pub kind: Kind,
     pub name: String,
     pub action: Action,
     /// Such as `mode: 0644 -> 0600`.
     pub details: Vec<String>,
     /// Unified, without the lines that name the files.
-    pub(crate) diff: Option<Arc<str>>,
+    pub diff: Option<Arc<str>>,
 }
 
 impl Change {
@@ -189,7 +189,7 @@ struct Comparison<'a> {
 impl Comparison<'_> {
     fn host(&self, name: &Arc<str>, problems: &mut Diagnostics) -> Vec<Change> {
         let site = self.after.site();
-        if site.hosts().binary_search(name).is_err() && !site.layout.empties_departed_hosts() {
+        if !site.manages(name) {
             let details = vec!["it keeps what it has, and gets no more releases".into()];
             return vec![Change {
                 details,

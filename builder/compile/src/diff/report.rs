@@ -71,7 +71,12 @@ impl Section<'_> {
     fn lines(&self) -> Vec<String> {
         let mut lines = Vec::new();
         for change in &self.changes {
-            let (sign, name) = (["+", "-", "!"][change.action as usize], &change.name);
+            let sign = match change.action {
+                Action::Added => "+",
+                Action::Removed => "-",
+                Action::Changed => "!",
+            };
+            let name = &change.name;
             lines.push(match (change.kind, change.action) {
                 (Kind::Run, _) => format!("> will run: {name}"),
                 (Kind::Host, Action::Added) => "+ new host".into(),

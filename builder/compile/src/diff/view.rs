@@ -20,7 +20,7 @@ pub(super) struct Packs {
     ids: Memo<Digest, Result<PackId, Diagnostic>>,
     opened: Memo<PackId, Result<Arc<Opened>, Diagnostic>>,
     /// By the digests of the old and the new text.
-    pub(crate) diffs: Memo<(Digest, Digest), Arc<str>>,
+    pub diffs: Memo<(Digest, Digest), Arc<str>>,
 }
 
 impl Default for Packs {
@@ -75,7 +75,13 @@ impl<'a> View<'a> {
             packs,
             cuts: Mutex::default(),
         };
-        let bundle = assembler.bundle("", host, &collector)?;
+        let fleet = assembler
+            .site()
+            .settings
+            .name
+            .as_deref()
+            .unwrap_or_default();
+        let bundle = assembler.bundle(fleet, host, &collector)?;
         Ok(Self {
             bundle,
             packs,

@@ -1,23 +1,27 @@
 //! Lowers a scope's declarations to statements about paths, and to the few kinds of action that a host knows.
 
+mod accounts;
+mod checks;
+mod files;
+mod layers;
 mod order;
+mod packages;
+mod services;
 mod shell;
-mod statement;
 mod steps;
-mod system;
 
-pub(crate) use order::{OrderedStep, ordered_steps, sort};
-pub(crate) use statement::{Statement, Subject, declared_paths};
-pub(crate) use system::check_account_name;
+pub(crate) use files::declared_paths;
+pub(crate) use order::{OrderedStep, ordered_steps, topological_sort};
 
-use crate::render::{Consulted, Context, Item, Renderer};
+use crate::render::{Consulted, Context, Item, Renderer, Statement};
 use imprint_data::diagnostic::{Diagnostic, Diagnostics};
 use imprint_data::typed::{Shell, ShellPiece, Spanned};
-use imprint_data::value::key_path;
+use shell::CommandBuilder;
+
 use imprint_format::action::Command;
 use imprint_format::bundle;
 use imprint_site::classify::HostScope;
-use imprint_site::declare::{LayerFile, Named, Overlay, Section};
+use imprint_site::declare::{Named, Overlay, RESOURCE_KINDS, ResourceKinds, SectionOf};
 use imprint_site::layer::Layer;
 use imprint_site::resolve::Values;
 use indexmap::IndexMap;
@@ -25,30 +29,14 @@ use serde::de::DeserializeOwned;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-/// Scripts get these from `fetch`, so no parameter may take their names.
-const RESERVED_VARIABLES: &[&str] = &[
-    "ROOT",
-    "HOST",
-    "ROLE",
-    "LAYER",
-    "ENVIRONMENT",
-    "STAGE",
-    "SCRIPTS",
-    "STEP",
-    "FILE",
-    "CHANGED",
-    "CHANGED_FILE",
-    "LOCKED",
-];
-
-pub struct Lowered {
+pub(crate) struct Lowered {
     /// Still without packs, secrets and waits.
     pub scope: bundle::Scope,
     pub statements: Vec<Statement>,
     /// The executables of the step types that it uses.
-    pub(crate) programs: Vec<Item>,
+    pub programs: Vec<Item>,
     /// By the names in the steps' `waits`.
-    pub(crate) awaited: BTreeMap<String, Spanned<Awaited>>,
+    pub awaited: BTreeMap<String, Spanned<Awaited>>,
 }
 
 /// Something that other hosts must bring about.
@@ -85,7 +73,7 @@ struct Lowering<'a> {
     awaited: BTreeMap<String, Spanned<Awaited>>,
 }
 
-pub fn lower(
+pub(crate) fn lower(
     renderer: &Renderer,
     context: &Arc<Context>,
     consulted: &mut Consulted,
@@ -100,7 +88,21 @@ pub fn lower(
         awaited: BTreeMap::new(),
     };
     let classified = context.scope();
-    let mut statements = lowering.statements();
+    // Neither this pattern nor the struct below has a `..`, so the compiler asks for each new kind.
+    let ResourceKinds {
+        needs,
+        packages,
+        groups,
+        users,
+        files,
+        dirs,
+        services,
+        crontabs,
+        steps,
+        checks,
+    } = RESOURCE_KINDS;
+    let mut statements = lowering.paths(dirs, files);
+    statements.extend(lowering.crontabs(crontabs));
     let scope = bundle::Scope {
         environment: classified.environment_name().to_owned(),
         roles: classified
@@ -112,15 +114,21 @@ pub fn lower(
             .active_layers()
             .map(|layer| lowering.layer(layer))
             .collect(),
-        groups: lowering.groups(),
-        users: lowering.users(),
-        packages: lowering.packages(),
-        services: lowering.services(&mut statements),
+        groups: lowering.groups(groups),
+        users: lowering.users(users),
+        packages: lowering.packages(packages),
+        services: lowering.services(services, &mut statements),
         validators: lowering.validators(&statements),
-        steps: lowering.steps(),
-        checks: lowering.checks(),
+        steps: lowering.steps(steps, needs),
+        checks: lowering.checks(checks),
         sweep: classified.sweep.clone(),
-        ..bundle::Scope::default()
+        // Later stages fill these in.
+        packs: Vec::new(),
+        pieces: Vec::new(),
+        wipe: Vec::new(),
+        secrets: Vec::new(),
+        content: None,
+        waits: BTreeMap::new(),
     };
     Lowered {
         scope,
@@ -135,7 +143,7 @@ fn merge<T: Overlay + DeserializeOwned>(
     scope: &HostScope,
     values: &Values,
     problems: &mut Diagnostics,
-    section: fn(&LayerFile) -> &Section<T>,
+    section: SectionOf<T>,
     key: fn(&Layer, &Arc<str>) -> Arc<str>,
 ) -> IndexMap<Arc<str>, Merged<T>> {
     let mut merged: IndexMap<Arc<str>, Merged<T>> = IndexMap::new();
@@ -172,7 +180,7 @@ fn within_role(layer: &Layer, name: &Arc<str>) -> Arc<str> {
 impl Lowering<'_> {
     fn merge<T: Overlay + DeserializeOwned>(
         &mut self,
-        section: fn(&LayerFile) -> &Section<T>,
+        section: SectionOf<T>,
         key: fn(&Layer, &Arc<str>) -> Arc<str>,
     ) -> IndexMap<Arc<str>, Merged<T>> {
         merge(
@@ -184,94 +192,27 @@ impl Lowering<'_> {
         )
     }
 
-    fn lower_each<T: Overlay + DeserializeOwned, Action>(
+    fn command(&mut self, shell: &Shell) -> Result<Command, Diagnostic> {
+        self.build_command(shell, |builder, text| {
+            builder.text(text);
+            Ok(())
+        })
+    }
+
+    /// A command in which `{}` stands for the staged file.
+    fn validator_command(&mut self, shell: &Shell) -> Result<Command, Diagnostic> {
+        self.build_command(shell, CommandBuilder::validator_text)
+    }
+
+    fn build_command(
         &mut self,
-        section: fn(&LayerFile) -> &Section<T>,
-        mut lower: impl FnMut(&mut Self, Merged<T>) -> Result<Action, Diagnostic>,
-    ) -> Vec<Action> {
-        let merged = self.merge(section, |_, name| name.clone());
-        let lower = |merged: Merged<T>| {
-            let action = lower(self, merged);
-            self.problems.keep(action)
-        };
-        merged.into_values().filter_map(lower).collect()
-    }
-
-    fn layer(&mut self, layer: &Layer) -> bundle::Layer {
-        let mut uses = BTreeMap::new();
-        for key in &layer.declared.uses {
-            let used = self.used_value(key).and_then(|(variable, value)| {
-                match uses.insert(variable.clone(), value.clone()) {
-                    Some(other) if other != value => Err(Diagnostic::error(format!(
-                        "another parameter is passed as {variable} too"
-                    ))),
-                    _ => Ok(()),
-                }
-            });
-            self.problems.extend(used.err().map(|problem| {
-                if problem.path().is_some() {
-                    problem
-                } else {
-                    problem.at(&key.span)
-                }
-            }));
-        }
-        bundle::Layer {
-            name: layer.name.clone(),
-            role: layer.role().cloned(),
-            uses,
-        }
-    }
-
-    /// `web:port` is passed as `IMPRINT_WEB_PORT`.
-    fn used_value(&mut self, key: &str) -> Result<(String, String), Diagnostic> {
-        let (path, values) = (key_path(key), &self.context.values);
-        let value = values.get(&path).ok_or_else(|| {
-            let (name, above) = path
-                .split_last()
-                .map_or((key, &[][..]), |(name, above)| (name.as_str(), above));
-            let siblings = if above.is_empty() {
-                Some(&values.parameters)
-            } else {
-                values.get(above).and_then(|it| it.as_map())
-            };
-            Diagnostic::error(format!("no parameter `{key}`"))
-                .suggest(name, siblings.iter().flat_map(|map| map.keys()))
-        })?;
-        let name = path
-            .join("_")
-            .replace("::", "_")
-            .replace(|c: char| !c.is_ascii_alphanumeric(), "_")
-            .to_ascii_uppercase();
-        if RESERVED_VARIABLES.contains(&&*name) {
-            return Err(Diagnostic::error(format!(
-                "`{key}` would be passed as IMPRINT_{name}, which scripts get already"
-            )));
-        }
-        let text = if value.is_null() {
-            String::new()
-        } else {
-            self.renderer
-                .revealer
-                .text(value, &mut self.consulted.secrets)?
-        };
-        match text.contains('\0') {
-            true => Err(Diagnostic::error(
-                "a value with a NUL cannot be passed to a script",
-            )),
-            false => Ok((format!("IMPRINT_{name}"), text)),
-        }
-    }
-
-    fn command(&mut self, shell: &Shell, validates: bool) -> Result<Command, Diagnostic> {
-        let mut builder = shell::CommandBuilder::default();
+        shell: &Shell,
+        add_text: fn(&mut CommandBuilder, &str) -> Result<(), &'static str>,
+    ) -> Result<Command, Diagnostic> {
+        let mut builder = CommandBuilder::default();
         for piece in &shell.pieces {
             let added = match piece {
-                ShellPiece::Text(text) if validates => builder.validator_text(text),
-                ShellPiece::Text(text) => {
-                    builder.text(text);
-                    Ok(())
-                }
+                ShellPiece::Text(text) => add_text(&mut builder, text),
                 ShellPiece::Value(value) => builder.value(
                     self.renderer
                         .revealer
@@ -281,5 +222,19 @@ impl Lowering<'_> {
             added.map_err(|why| Diagnostic::error(why).at(&shell.span))?;
         }
         Ok(builder.finish())
+    }
+
+    /// Merges the declarations of a section by name, and lowers each. One with an error is left out.
+    fn lower_each<T: Overlay + DeserializeOwned, Action>(
+        &mut self,
+        section: SectionOf<T>,
+        mut lower: impl FnMut(&mut Self, Merged<T>) -> Result<Action, Diagnostic>,
+    ) -> Vec<Action> {
+        let merged = self.merge(section, |_, name| name.clone());
+        let lower = |merged: Merged<T>| {
+            let action = lower(self, merged);
+            self.problems.keep(action)
+        };
+        merged.into_values().filter_map(lower).collect()
     }
 }

@@ -4,7 +4,7 @@ use super::{Merged, merge, within_role};
 use imprint_data::diagnostic::{Diagnostic, Diagnostics};
 use imprint_data::typed::{Shell, ShellPiece, Spanned};
 use imprint_site::classify::HostScope;
-use imprint_site::declare::{Stage, Step};
+use imprint_site::declare::{SectionOf, Stage, Step};
 use imprint_site::resolve::Values;
 use indexmap::IndexMap;
 use std::collections::BTreeSet;
@@ -21,17 +21,12 @@ pub(crate) struct OrderedStep {
 
 /// In the order of their declarations, as far as `before`, `after` and `stage` allow.
 pub(crate) fn ordered_steps(
+    section: SectionOf<Step>,
     scope: &HostScope,
     values: &Values,
     problems: &mut Diagnostics,
 ) -> Vec<OrderedStep> {
-    let steps = merge(
-        scope,
-        values,
-        problems,
-        |declared| &declared.steps,
-        within_role,
-    );
+    let steps = merge(scope, values, problems, section, within_role);
     let wanted: Vec<bool> = steps
         .values()
         .map(|step| problems.keep(is_wanted(&step.body)).unwrap_or(false))
@@ -76,7 +71,7 @@ pub(crate) fn ordered_steps(
         .filter(|position| wanted[*position])
         .collect();
     starts.sort_by_key(|position| !is_early(&steps[*position].body));
-    let order = sort(&starts, &earlier).unwrap_or_else(|cycle| {
+    let order = topological_sort(&starts, &earlier).unwrap_or_else(|cycle| {
         let path: Vec<&str> = cycle.iter().map(|position| &*names[*position]).collect();
         let problem =
             Diagnostic::error(format!("steps wait for each other: {}", path.join(" -> ")));
@@ -157,7 +152,7 @@ fn find(
 }
 
 /// Depth first, so that each of `starts` comes as early as it can. Fails with a cycle.
-pub(crate) fn sort(
+pub(crate) fn topological_sort(
     starts: &[usize],
     earlier: &[BTreeSet<usize>],
 ) -> Result<Vec<usize>, Vec<usize>> {

@@ -107,8 +107,8 @@ impl CommandBuilder {
             .next_back()
             .is_none_or(|last| last.is_whitespace() || ";&|(".contains(last));
         match (self.within.last(), character) {
-            (Some(Within::Document { end, .. }), '\n') if line() == end => self.end_line(true),
-            (Some(Within::Comment), '\n') => self.end_line(true),
+            (Some(Within::Document { end, .. }), '\n') if line() == end => self.leave_at_line_end(),
+            (Some(Within::Comment), '\n') => self.leave_at_line_end(),
             (Some(Within::Single), '\'')
             | (Some(Within::Double), '"')
             | (Some(Within::Backticks), '`') => self.leave(1),
@@ -133,7 +133,7 @@ impl CommandBuilder {
             (_, '#') if starts_word => self.enter(Within::Comment, 1),
             (_, '<') if rest.starts_with("<<<") => 3,
             (_, '<') if rest.starts_with("<<") => self.announce_document(rest),
-            (_, '\n') => self.end_line(false),
+            (_, '\n') => self.end_line(),
             _ => 1,
         }
     }
@@ -148,10 +148,12 @@ impl CommandBuilder {
         length
     }
 
-    fn end_line(&mut self, leaving: bool) -> usize {
-        if leaving {
-            self.within.pop();
-        }
+    fn leave_at_line_end(&mut self) -> usize {
+        self.within.pop();
+        self.end_line()
+    }
+
+    fn end_line(&mut self) -> usize {
         if !self.announced.is_empty() {
             self.within.push(self.announced.remove(0));
         }

@@ -1,23 +1,27 @@
-//! Steps and health checks.
+//! Steps, and what they wait for on other hosts.
 
 use super::order::{OrderedStep, known_at_build, ordered_steps};
-use super::statement::host_path;
-use super::system::{package, watched};
+use super::packages::package;
 use super::{Awaited, Lowering, Merged, within_role};
+use crate::arguments::{host_path, watched};
 use crate::render::{Body, Chunk, FileUse, Item, Listed, Listing, sources};
 use imprint_data::diagnostic::Diagnostic;
 use imprint_data::fingerprint::Fingerprint;
 use imprint_data::typed::{Duration, Input, References, Spanned};
-use imprint_format::action::{self, Check, Step, TYPES_LAYER, Work};
+use imprint_format::action::{self, Step, TYPES_LAYER, Work};
 use imprint_format::entry::Script;
-use imprint_site::declare::{self, Stage};
+use imprint_site::declare::{self, SectionOf, Stage};
 use imprint_site::layer::Treatment;
 
 impl Lowering<'_> {
-    pub(super) fn steps(&mut self) -> Vec<Step> {
+    pub(super) fn steps(
+        &mut self,
+        section: SectionOf<declare::Step>,
+        needs: SectionOf<declare::Need>,
+    ) -> Vec<Step> {
         let context = self.context;
-        let needs = self.needs();
-        let ordered = ordered_steps(context.scope(), &context.values, self.problems);
+        let needs = self.needs(needs);
+        let ordered = ordered_steps(section, context.scope(), &context.values, self.problems);
         let lower = |ordered: OrderedStep| {
             let role = ordered.name.rsplit_once('/').map(|(role, _)| role);
             let mut waits: Vec<String> = needs
@@ -45,16 +49,19 @@ impl Lowering<'_> {
     }
 
     /// For each need, the role that has it and the name of its wait.
-    fn needs(&mut self) -> Vec<(Option<std::sync::Arc<str>>, String)> {
+    fn needs(
+        &mut self,
+        section: SectionOf<declare::Need>,
+    ) -> Vec<(Option<std::sync::Arc<str>>, String)> {
         let mut found = Vec::new();
-        for (name, Merged { layer, last, body }) in
-            self.merge(|declared| &declared.needs, within_role)
-        {
-            let (role, by) = (last.name.to_string(), layer.role().cloned());
+        for (name, Merged { layer, last, body }) in self.merge(section, within_role) {
+            let declare::Need { min, max } = body;
+            let role = last.name.to_string();
+            let by = layer.role().cloned();
             let awaited = Awaited::Members {
                 role,
-                min: body.min.unwrap_or(1),
-                max: body.max,
+                min: min.unwrap_or(1),
+                max,
                 by: by.clone(),
             };
             let name = format!("needs {name}");
@@ -71,16 +78,30 @@ impl Lowering<'_> {
     }
 
     fn step(&mut self, ordered: OrderedStep, waits: Vec<String>) -> Result<Step, Diagnostic> {
-        let declared = &ordered.declared.body;
+        let declare::Step {
+            directory,
+            on_change,
+            once,
+            when,
+            timeout,
+            stage,
+            // `work` reads these.
+            run: _,
+            r#type: _,
+            data: _,
+            source: _,
+            // `ordered_steps` has dealt with these.
+            before: _,
+            after: _,
+            absent: _,
+        } = &ordered.declared.body;
         let mut print = Fingerprint::new();
         let work = self.work(&ordered.declared, &mut print)?;
-        let when = declared
-            .when
+        let when = when
             .as_ref()
             .filter(|when| matches!(known_at_build(when), Ok(None)));
-        let when = when.map(|when| self.command(when, false)).transpose()?;
-        let directory = declared
-            .directory
+        let when = when.map(|when| self.command(when)).transpose()?;
+        let directory = directory
             .as_ref()
             .map(|path| host_path(path, &path.span))
             .transpose()?;
@@ -88,18 +109,17 @@ impl Lowering<'_> {
         Ok(Step {
             name: ordered.name.to_string(),
             layer: ordered.declared.layer.name.clone(),
-            stage: if declared.stage == Some(Stage::StartLoad) {
-                action::Stage::StartLoad
-            } else {
-                action::Stage::PostLoad
+            stage: match stage {
+                Some(Stage::StartLoad) => action::Stage::StartLoad,
+                Some(Stage::PostLoad) | None => action::Stage::PostLoad,
             },
             work,
             digest: print.finish(),
             directory,
-            on_change: watched(&declared.on_change)?,
-            once: declared.once == Some(true),
+            on_change: watched(on_change)?,
+            once: *once == Some(true),
             when,
-            timeout: declared.timeout.map(Duration::seconds),
+            timeout: timeout.map(Duration::seconds),
             after: ordered.after.iter().map(ToString::to_string).collect(),
             waits,
         })
@@ -110,7 +130,8 @@ impl Lowering<'_> {
         step: &Merged<declare::Step>,
         print: &mut Fingerprint,
     ) -> Result<Work, Diagnostic> {
-        let (declared, span) = (&step.body, &step.last.span);
+        let declared = &step.body;
+        let span = &step.last.span;
         let has_data = declared.data.is_some() || declared.source.is_some();
         match (
             declared
@@ -119,7 +140,7 @@ impl Lowering<'_> {
                 .filter(|name| name.value != "shell"),
             &declared.run,
         ) {
-            (None, Some(run)) if !has_data => self.command(run, false).map(Work::Run),
+            (None, Some(run)) if !has_data => self.command(run).map(Work::Run),
             (None, None) if !has_data => {
                 Err(Diagnostic::error("a step needs `run`, or a `type`").at(span))
             }
@@ -239,32 +260,5 @@ impl Lowering<'_> {
             self.consulted.secrets.values.insert(text.clone());
         }
         Ok(text)
-    }
-
-    pub(super) fn checks(&mut self) -> Vec<Check> {
-        let merged = self.merge(|declared| &declared.checks, within_role);
-        let lower = |(name, Merged { layer, last, body }): (
-            std::sync::Arc<str>,
-            Merged<declare::Check>,
-        )| {
-            let run = body
-                .run
-                .as_ref()
-                .ok_or_else(|| Diagnostic::error("a check needs `run`").at(&last.span));
-            let run = run.and_then(|run| self.command(run, false));
-            Some(Check {
-                name: name.to_string(),
-                layer: layer.name.clone(),
-                run: self.problems.keep(run)?,
-                retries: body.retries.unwrap_or(0),
-                interval: body.interval.map_or(1, Duration::seconds),
-                timeout: body.timeout.map_or(60, Duration::seconds),
-            })
-        };
-        merged
-            .into_iter()
-            .filter(|(_, it)| it.body.absent != Some(true))
-            .filter_map(lower)
-            .collect()
     }
 }

@@ -2,21 +2,23 @@
 
 use super::draft::{Contribution, Draft, Effect, Part};
 use super::sources;
-use crate::lower::{Statement, Subject};
+use super::{Statement, Subject};
+use crate::arguments::check_account_name;
 use imprint_data::diagnostic::{Diagnostic, Diagnostics, Span};
 use imprint_data::typed::Mode;
 use imprint_format::HostPath;
 use imprint_format::entry::{Entry, EntryKind};
 use imprint_site::classify::HostScope;
 use imprint_site::declare::{Dir, File};
+use imprint_site::layer::Naming;
 use imprint_site::layer::{Body, Layer, Placed, Treatment};
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-pub type Drafts = BTreeMap<HostPath, Draft>;
+pub(crate) type Drafts = BTreeMap<HostPath, Draft>;
 
-pub fn compose(
+pub(crate) fn compose(
     root: &Path,
     scope: &HostScope,
     statements: &[Statement],
@@ -101,16 +103,26 @@ impl Composer<'_> {
         file: &File,
     ) -> Result<(), Diagnostic> {
         let Statement { layer, span, .. } = statement;
-        let absent = file.absent == Some(true);
-        if [
+        // A validator is an action of its own.
+        let File {
+            ref source,
+            ref content,
+            ref link,
+            append,
+            verbatim,
             absent,
-            file.link.is_some(),
-            file.source.is_some(),
-            file.content.is_some(),
-        ]
-        .iter()
-        .filter(|it| **it)
-        .count()
+            mode,
+            ref owner,
+            ref group,
+            validate: _,
+            early,
+            keep,
+        } = *file;
+        let absent = absent == Some(true);
+        if [absent, link.is_some(), source.is_some(), content.is_some()]
+            .iter()
+            .filter(|it| **it)
+            .count()
             > 1
         {
             return Err(Diagnostic::error(
@@ -118,24 +130,23 @@ impl Composer<'_> {
             )
             .at(span));
         }
-        let source = file
-            .source
+        let source = source
             .as_ref()
             .map(|name| sources::file(self.root, self.scope, layer.role(), name))
             .transpose()?;
         let mut treatment = match &source {
-            Some(source) if file.verbatim != Some(true) => Treatment::of(&source.name).1,
+            Some(source) if verbatim != Some(true) => Treatment::of(&source.name).1,
             _ => Treatment::default(),
         };
         let is_crontab = matches!(statement.subject, Subject::Crontab(_));
         treatment.template |= is_crontab;
-        treatment.part = file.append.unwrap_or(treatment.part);
+        treatment.part = append.unwrap_or(treatment.part);
         // Hosts share a plan whatever their values are, so `content` counts as it was written.
-        let stated = match (&statement.item, &file.content) {
+        let stated = match (&statement.item, content) {
             (Some(_), _) => Some(span.to_string().into()),
             (None, Some(content)) if statement.per_host => Some(content.span.text().into()),
             (None, Some(content)) => Some(content.value.clone()),
-            (None, None) => file.link.clone().map(Into::into),
+            (None, None) => link.clone().map(Into::into),
         };
         let by = |effect| Contribution {
             stated: stated.clone(),
@@ -148,7 +159,7 @@ impl Composer<'_> {
             role: layer.role().cloned(),
         };
         let draft = self.fresh_draft(statement);
-        match &file.link {
+        match link {
             _ if absent => draft.replace(EntryKind::Absent, None, by(Effect::Absent)),
             Some(target) if target.is_empty() || target.contains('\0') => {
                 return Err(Diagnostic::error("a link's target cannot be empty").at(span));
@@ -158,15 +169,13 @@ impl Composer<'_> {
                 None,
                 by(Effect::Symlink),
             ),
-            None if source.is_none() && file.content.is_none() => {
-                draft.record(by(Effect::Attributes))
-            }
+            None if source.is_none() && content.is_none() => draft.record(by(Effect::Attributes)),
             None if treatment.part => draft.append(part, by(Effect::Part))?,
             None => draft.replace(EntryKind::File, Some(part), by(Effect::Whole)),
         }
         draft.is_crontab |= is_crontab;
         draft.entry.executable |= matches!(statement.subject, Subject::Program(_));
-        Attributes::new(file.mode, &file.owner, &file.group, file.early, file.keep)
+        Attributes::new(mode, owner, group, early, keep)
             .check(span)?
             .apply(&mut draft.entry);
         Ok(())
@@ -176,37 +185,47 @@ impl Composer<'_> {
         let Statement {
             layer, span, path, ..
         } = statement;
-        let attributes =
-            Attributes::new(dir.mode, &dir.owner, &dir.group, dir.early, dir.keep).check(span)?;
+        let Dir {
+            ref source,
+            verbatim,
+            mode,
+            file_mode,
+            ref owner,
+            ref group,
+            atomic,
+            early,
+            keep,
+        } = *dir;
+        let attributes = Attributes::new(mode, owner, group, early, keep).check(span)?;
         let folder = || Contribution::new(layer, Effect::Directory, None, Some(span));
         let draft = self.fresh_draft(statement);
         draft.replace(EntryKind::Directory, None, folder());
         attributes.apply(&mut draft.entry);
-        if let Some(atomic) = dir.atomic {
+        if let Some(atomic) = atomic {
             draft.entry.kind = if atomic {
                 EntryKind::AtomicDirectory
             } else {
                 EntryKind::Directory
             };
         }
-        let Some(source) = &dir.source else {
+        let Some(source) = source else {
             return Ok(());
         };
         let (tree, source) = sources::folder(self.scope, layer.role(), source)?;
         let mut folders = std::collections::BTreeSet::new();
-        for placed in tree.place(
-            source,
-            path.as_str(),
-            dir.verbatim == Some(true),
-            self.problems,
-        ) {
+        let naming = if verbatim == Some(true) {
+            Naming::Verbatim
+        } else {
+            Naming::BySuffix
+        };
+        for placed in tree.place(source, Some(path), naming, self.problems) {
             self.place(layer, &placed, Some((position, span)));
             let entry = &mut self.draft(&placed.path).entry;
             Attributes {
                 mode: if entry.kind.is_directory() {
-                    dir.mode
+                    mode
                 } else {
-                    dir.file_mode
+                    file_mode
                 },
                 ..attributes
             }
@@ -283,7 +302,7 @@ impl<'a> Attributes<'a> {
     fn check(self, span: &Span) -> Result<Self, Diagnostic> {
         let mut names = self.owner.into_iter().chain(self.group);
         names
-            .try_for_each(|name| crate::lower::check_account_name(name, span))
+            .try_for_each(|name| check_account_name(name, span))
             .map(|()| self)
     }
 

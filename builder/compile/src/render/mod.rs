@@ -1,11 +1,12 @@
 //! From a scope's layers and values to its files.
 
-pub mod compose;
+pub(crate) mod compose;
 pub mod draft;
 mod item;
 mod plan;
 mod reveal;
 pub(crate) mod sources;
+mod statement;
 mod template;
 mod vet;
 
@@ -13,9 +14,9 @@ pub use item::Body;
 pub(crate) use item::{Bytes, Chunk, FileUse, Item, Listed, Listing};
 pub use reveal::Revealer;
 pub(crate) use reveal::{Disclosed, PLACEHOLDER};
-pub use template::Context;
+pub(crate) use statement::{Statement, Subject};
+pub(crate) use template::Context;
 
-use crate::lower::Statement;
 use crate::record::Question;
 use draft::Part;
 use imprint_data::diagnostic::{Diagnostic, Diagnostics};
@@ -33,9 +34,9 @@ use template::Templates;
 /// A fleet has far fewer kinds of host, unless a declared path differs on each.
 const PLANS_KEPT: usize = 256;
 
-pub struct Renderer {
+pub(crate) struct Renderer {
     pub site: Arc<Site>,
-    pub(crate) revealer: Revealer,
+    pub revealer: Revealer,
     templates: Arc<Templates>,
     plans: Memo<Digest, Arc<FilePlan>>,
 }
@@ -57,13 +58,13 @@ impl Files {
 
 /// What went into a scope besides its layers.
 #[derive(Clone, Debug, Default)]
-pub struct Consulted {
+pub(crate) struct Consulted {
     pub secrets: Disclosed,
-    pub(crate) questions: BTreeSet<Question>,
+    pub questions: BTreeSet<Question>,
 }
 
 impl Consulted {
-    pub fn add(&mut self, other: &Consulted) {
+    pub(crate) fn add(&mut self, other: &Consulted) {
         self.secrets.add(&other.secrets);
         self.questions.extend(other.questions.iter().cloned());
     }
@@ -78,7 +79,7 @@ pub(crate) struct Made {
 }
 
 impl Renderer {
-    pub fn new(site: &Arc<Site>, revealer: Revealer) -> Self {
+    pub(crate) fn new(site: &Arc<Site>, revealer: Revealer) -> Self {
         let templates = Templates::new(site, revealer.clone());
         Self {
             site: site.clone(),
@@ -88,7 +89,7 @@ impl Renderer {
         }
     }
 
-    pub fn render(
+    pub(crate) fn render(
         &self,
         context: &Arc<Context>,
         statements: &[Statement],
@@ -116,7 +117,15 @@ impl Renderer {
         }
     }
 
-    /// Only whether it parses.
+    /// Runs `work`, which may render templates, so that one that takes too much memory is an error.
+    pub(crate) fn supervise<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, Diagnostic> {
+        self.templates.overruns.supervise(work)
+    }
+
+    /// Checks only that the template parses.
     pub(crate) fn check_template(&self, file: &SiteFile) -> Result<(), Diagnostic> {
         self.templates.check(file)
     }
@@ -222,7 +231,7 @@ fn finish(recipe: &Recipe, made: Vec<Made>) -> Result<Item, Diagnostic> {
                     entry.path
                 );
                 return Err(Diagnostic::error(message)
-                    .in_file(&recipe.place)
+                    .in_file(recipe.place.clone().unwrap_or_default())
                     .help("state its `mode` under `files:`"));
             }
             Listing::Entry(entry) => entry.secret = true,

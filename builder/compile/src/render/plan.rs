@@ -1,11 +1,11 @@
 //! All of a scope's files and scripts, as far as they are known before any value is read.
 //! Hosts with the same layers and declarations share one plan.
 
+use super::Statement;
 use super::compose::compose;
 use super::draft::{Draft, Part};
 use super::item::{Body, Chunk, FileUse, Item, Listed, Listing, check_size};
 use super::vet::vet;
-use crate::lower::Statement;
 use imprint_data::diagnostic::Diagnostics;
 use imprint_data::fingerprint::Fingerprint;
 use imprint_format::Digest;
@@ -27,8 +27,8 @@ pub(crate) struct Recipe {
     /// Its body is still empty.
     pub item: Item,
     pub parts: Vec<Part>,
-    /// What to blame.
-    pub place: String,
+    /// Where its errors point. An item with nothing to render has none.
+    pub place: Option<String>,
 }
 
 impl FilePlan {
@@ -37,7 +37,8 @@ impl FilePlan {
         let mut drafts = compose(root, scope, statements, &mut problems);
         vet(&mut drafts, scope, &mut problems);
         let scripts = scope.active_layers().flat_map(script_recipes);
-        let (mut fixed, mut varying) = (Vec::new(), Vec::new());
+        let mut fixed = Vec::new();
+        let mut varying = Vec::new();
         for mut recipe in drafts.into_values().filter_map(file_recipe).chain(scripts) {
             let joined = recipe
                 .parts
@@ -113,11 +114,8 @@ fn file_recipe(draft: Draft) -> Option<Recipe> {
         .iter()
         .any(|it| it.layer.kind == LayerKind::Host);
     let layer = pack_of(&giver.layer).filter(|_| !own);
-    let place = if draft.parts.iter().all(|part| part.fixed_chunk().is_some()) {
-        String::new()
-    } else {
-        giver.place()
-    };
+    let varies = draft.parts.iter().any(|part| part.fixed_chunk().is_none());
+    let place = varies.then(|| giver.place());
     let mut entry = draft.entry;
     if matches!(entry.kind, EntryKind::Symlink(_) | EntryKind::Absent) {
         entry.mode = None;
@@ -177,7 +175,7 @@ fn script_recipes(layer: &Arc<Layer>) -> impl Iterator<Item = Recipe> {
                 statement: None,
                 role: None,
             }],
-            place: script.file.name.to_string(),
+            place: Some(script.file.name.to_string()),
         }
     })
 }

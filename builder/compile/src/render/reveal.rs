@@ -4,16 +4,21 @@ use imprint_data::diagnostic::Diagnostic;
 use imprint_data::value::{Map, Secret, SecretPart, Value};
 use imprint_format::Digest;
 use imprint_site::layer::SiteFile;
-use imprint_site::secret::{Form, Vault};
+use imprint_site::secret::{Vault, check_ciphertext};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 /// How what stands for a secret begins.
 pub(crate) const PLACEHOLDER: &str = "<secret ";
 
-/// Without a vault, each secret becomes a placeholder that changes when its ciphertext does.
-#[derive(Clone, Default)]
-pub struct Revealer(pub Option<Arc<Vault>>);
+/// What a secret turns into when it is rendered.
+#[derive(Clone)]
+pub enum Revealer {
+    /// Its plain text.
+    Decrypt(Arc<Vault>),
+    /// A placeholder that changes when the ciphertext does. This needs no key.
+    Placeholders,
+}
 
 /// The secrets that went into something.
 #[derive(Clone, Debug, Default)]
@@ -37,7 +42,7 @@ impl Disclosed {
 
 impl Revealer {
     pub(crate) fn has_key(&self) -> bool {
-        self.0.is_some()
+        matches!(self, Self::Decrypt(_))
     }
 
     pub fn secret(&self, secret: &Secret, disclosed: &mut Disclosed) -> Result<String, Diagnostic> {
@@ -99,20 +104,15 @@ impl Revealer {
     }
 
     fn open(&self, ciphertext: &[u8]) -> Result<Arc<[u8]>, Diagnostic> {
-        match &self.0 {
-            Some(vault) => vault
+        match self {
+            Self::Decrypt(vault) => vault
                 .open(ciphertext)
                 .map_err(|why| Diagnostic::error(format!("{why:#}"))),
-            None if Form::of(ciphertext).0 == Form::Binary
-                && !ciphertext.starts_with(b"age-encryption.org/") =>
-            {
-                Err(Diagnostic::error(
-                    "the secret is not age-encrypted; `imprint secret encrypt` makes one",
-                ))
+            Self::Placeholders => {
+                check_ciphertext(ciphertext)?;
+                let placeholder = format!("{PLACEHOLDER}{}>", Digest::of(ciphertext).short());
+                Ok(placeholder.into_bytes().into())
             }
-            None => Ok(format!("{PLACEHOLDER}{}>", Digest::of(ciphertext).short())
-                .into_bytes()
-                .into()),
         }
     }
 }

@@ -48,7 +48,8 @@ pub(crate) fn vet(drafts: &mut Drafts, scope: &HostScope, problems: &mut Diagnos
         let Some(Draft { entry, .. }) = drafts.get_mut(&path) else {
             continue;
         };
-        (entry.early, entry.keep) = (early, keep);
+        entry.early = early;
+        entry.keep = keep;
         match entry.kind {
             EntryKind::Append => entry.kind = EntryKind::File,
             EntryKind::AtomicDirectory => entry.kind = EntryKind::Directory,
@@ -92,7 +93,8 @@ fn objection(draft: &Draft, above: &[&Draft], all: &Drafts) -> Option<Diagnostic
 
 /// cron and sudo silently pass over some names.
 fn skipped_name(path: &HostPath) -> Option<Diagnostic> {
-    let (folder, name) = (path.ancestors().next()?, path.file_name());
+    let folder = path.ancestors().next()?;
+    let name = path.file_name();
     let reader = match folder {
         // A hidden file is meant to be passed over.
         _ if name.starts_with('.') => return None,

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use crate::diagnostic::Span;
 
+#[derive(Default)]
 pub struct Trace {
     /// From the most general layer to the most specific.
     pub settings: Vec<Setting>,

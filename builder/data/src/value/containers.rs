@@ -153,7 +153,8 @@ impl Default for Map {
 impl<K: Into<Arc<str>>> FromIterator<(K, Value)> for Map {
     fn from_iter<I: IntoIterator<Item = (K, Value)>>(entries: I) -> Self {
         let entries = entries.into_iter();
-        let (mut keys, mut values) = (Keys::default(), Vec::with_capacity(entries.size_hint().0));
+        let mut keys = Keys::default();
+        let mut values = Vec::with_capacity(entries.size_hint().0);
         keys.names.reserve(values.capacity());
         for (key, value) in entries {
             match keys.insert(key.into()) {

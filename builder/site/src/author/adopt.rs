@@ -3,6 +3,7 @@
 use super::{create, write_new, yaml_text};
 use crate::layer::{Treatment, is_litter};
 use crate::layout::Folders;
+use crate::layout::native::DEFAULT_HIERARCHY;
 use crate::secret::{Form, Recipient, encrypt};
 use crate::site::Site;
 use anyhow::{Context, Result, bail, ensure};
@@ -24,6 +25,14 @@ pub struct Adoption<'a> {
     pub copies: Vec<Copy>,
 }
 
+/// Which of the adopted files are stored encrypted.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Encrypt {
+    /// Those that not everyone may read.
+    PrivateFiles,
+    Nothing,
+}
+
 #[derive(serde::Serialize)]
 pub struct Copy {
     pub path: HostPath,
@@ -36,6 +45,7 @@ pub struct Copy {
 
 impl<'a> Adoption<'a> {
     pub fn new(site: &'a Site, machine: &'a Path, layer: &str) -> Result<Self> {
+        let layer = &*layer_name(site, layer)?;
         let folders = Folders::new(&site.root);
         let place = folders.find(layer);
         let folder = place.as_ref().map_or(layer, |place| &place.path).to_owned();
@@ -57,8 +67,8 @@ impl<'a> Adoption<'a> {
         })
     }
 
-    /// A folder stands for all that is in it. A file that not everyone may read is encrypted, unless `plain`.
-    pub fn add(&mut self, path: &HostPath, plain: bool) -> Result<()> {
+    /// A folder stands for all that is in it. A file that not everyone may read counts as private.
+    pub fn add(&mut self, path: &HostPath, encryption: Encrypt) -> Result<()> {
         let source = self.source(path);
         let metadata = source
             .symlink_metadata()
@@ -72,7 +82,7 @@ impl<'a> Adoption<'a> {
             return names.iter().try_for_each(|name| {
                 self.add(
                     &path.join(name.to_str().context("a name is not UTF-8")?)?,
-                    plain,
+                    encryption,
                 )
             });
         }
@@ -80,7 +90,9 @@ impl<'a> Adoption<'a> {
             metadata.is_file() || metadata.is_symlink(),
             "{path} is neither a file, a folder nor a symlink"
         );
-        let encrypted = metadata.is_file() && metadata.mode() & 0o004 == 0 && !plain;
+        let encrypted = metadata.is_file()
+            && metadata.mode() & 0o004 == 0
+            && encryption == Encrypt::PrivateFiles;
         let name = path.file_name();
         let is_special = Treatment::of(name).0 != name
             || is_litter(name)
@@ -122,7 +134,8 @@ impl<'a> Adoption<'a> {
             .filter(|copy| copy.metadata.is_file())
             .try_for_each(|copy| open(copy).map(drop))?;
         for copy in &self.copies {
-            let (source, target) = (self.source(&copy.path), self.site.root.join(&copy.file));
+            let source = self.source(&copy.path);
+            let target = self.site.root.join(&copy.file);
             if copy.metadata.is_symlink() {
                 fs::create_dir_all(target.with_file_name(""))?;
                 symlink(fs::read_link(source)?, target)?;
@@ -154,10 +167,8 @@ impl<'a> Adoption<'a> {
 
     /// Inserts text, so that the author's comments and layout stay.
     fn declare(&mut self, section: &str, path: &HostPath, metadata: &Metadata) -> Result<()> {
-        let (owner, group) = (
-            self.name_of("passwd", metadata.uid()),
-            self.name_of("group", metadata.gid()),
-        );
+        let owner = self.name_of("passwd", metadata.uid());
+        let group = self.name_of("group", metadata.gid());
         let key = yaml_text(path.as_str());
         let entry = format!(
             "{key}: {{owner: {owner}, group: {group}, mode: {:04o}}}",
@@ -252,4 +263,34 @@ fn insertion(text: &str, document: &YamlNode, section: &str, entry: &str) -> (us
         (_, Some(line)) => (line, format!("  {entry}\n")),
         (_, None) => (text.len(), format!("\n  {entry}\n")),
     }
+}
+
+/// A slip here would put the file where no host gets it.
+fn layer_name(site: &Site, typed: &str) -> Result<String> {
+    let name = typed
+        .trim_start_matches("./")
+        .trim_end_matches('/')
+        .replace("::", "/");
+    if let Some(host) = name.strip_prefix("hosts/") {
+        return Ok(format!("hosts/{}", site.find_host(host)?));
+    }
+    let stated = site
+        .settings
+        .hierarchy
+        .as_ref()
+        .map(|patterns| patterns.iter().map(|it| it.as_str()).collect());
+    let patterns: Vec<&str> = stated.unwrap_or_else(|| DEFAULT_HIERARCHY.to_vec());
+    let fits = |pattern: &&str| {
+        pattern
+            .split_once("${")
+            .map_or(name == *pattern, |(start, _)| {
+                name.len() > start.len() && name.starts_with(start)
+            })
+    };
+    let is_tidy = format!("/{name}").parse::<HostPath>().is_ok();
+    ensure!(
+        is_tidy && patterns.iter().any(fits),
+        "`{typed}` is not a layer; name one such as common, roles/web or hosts/web1"
+    );
+    Ok(name)
 }

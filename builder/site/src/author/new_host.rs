@@ -65,9 +65,8 @@ impl NewHost {
         };
         let host = site
             .layout
-            .as_native()
-            .ok_or_else(refusal)?
-            .classify_new(&self.name, layer);
+            .classify_new(&self.name, layer)
+            .ok_or_else(refusal)?;
         let mut problems = host.problems.clone();
         host.scopes
             .iter()

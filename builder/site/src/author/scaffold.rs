@@ -2,7 +2,7 @@
 
 use super::{write_new, yaml_text};
 use crate::layout::recognise;
-use crate::settings::Settings;
+
 use anyhow::{Result, bail};
 use std::path::Path;
 
@@ -62,7 +62,7 @@ pub fn scaffold(root: &Path, name: &str) -> Result<Vec<&'static str>> {
         "# The fleet's name. Hosts refuse the releases of any other fleet.\nname: {}\n\n{SETTINGS}",
         yaml_text(name)
     );
-    let is_foreign = recognise::layout(root, &Settings::default()).is_ok();
+    let is_foreign = recognise::layout(root).is_ok();
     let example = if is_foreign { &[][..] } else { &FILES };
     let files: Vec<(&str, &str)> = example
         .iter()

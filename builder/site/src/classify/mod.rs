@@ -1,6 +1,10 @@
 //! What a host is: its identity and, in each of its environments, its roles and layers.
 
+mod names;
 mod roles;
+
+pub use names::check_name;
+pub(crate) use names::short_name;
 
 pub(crate) use roles::{Claims, RoleLayers};
 
@@ -30,6 +34,14 @@ pub struct Identity {
 }
 
 impl Identity {
+    /// The name of a host that exists only as `--fact` options. No real host can have it.
+    pub(crate) const AD_HOC_NAME: &str = "";
+
+    /// Whether the host exists only as `--fact` options.
+    pub fn is_ad_hoc(&self) -> bool {
+        *self.name == *Self::AD_HOC_NAME
+    }
+
     /// Takes the domain from the name.
     pub fn named(name: &Arc<str>) -> Self {
         let domain = name.split_once('.').map(|(_, domain)| domain.into());
@@ -44,10 +56,6 @@ impl Identity {
     pub fn short(&self) -> &str {
         short_name(&self.name)
     }
-}
-
-pub(crate) fn short_name(name: &str) -> &str {
-    name.split_once('.').map_or(name, |(short, _)| short)
 }
 
 /// One environment's share of a host.
@@ -95,7 +103,7 @@ pub enum Ruling {
 }
 
 impl HostScope {
-    /// Empty for no environment.
+    /// The environment as bundles and release records spell it, where none is the empty name.
     pub fn environment_name(&self) -> &str {
         self.environment.as_deref().unwrap_or_default()
     }

@@ -2,7 +2,7 @@
 
 use super::{HostScope, Role, Ruling, Verdict, WIPE_ROLE};
 use crate::declare::Subject;
-use crate::layer::Layer;
+use crate::layer::{Layer, LayerKind};
 use imprint_data::diagnostic::{Diagnostic, Span};
 use imprint_data::typed::Spanned;
 use indexmap::IndexMap;
@@ -31,6 +31,17 @@ struct Claim {
     rank: usize,
     environmental: bool,
     by_name: bool,
+}
+
+impl Claim {
+    fn of_layer(layer: &Layer, span: &Span, rank: usize, by_name: bool) -> Self {
+        Self {
+            span: Some(span.clone()),
+            rank,
+            environmental: layer.environmental,
+            by_name,
+        }
+    }
 }
 
 /// Collects rules from the most general layer to the most specific.
@@ -73,23 +84,21 @@ impl<'a> Claims<'a> {
     }
 
     /// Applies a layer's `roles`, `assign` and `exclude`, in that order.
-    pub(crate) fn apply(
-        &mut self,
-        layer: &Layer,
-        rank: usize,
-        environmental: bool,
-        with_roles: bool,
-    ) {
-        let own = layer.kind == crate::layer::LayerKind::Host;
-        let claim = |span: &Span, by_name| Claim {
-            span: Some(span.clone()),
-            rank,
-            environmental,
-            by_name,
-        };
-        for role in layer.declared.roles.iter().filter(|_| with_roles) {
-            self.claim(role, claim(&role.span, own));
+    pub(crate) fn apply(&mut self, layer: &Layer, rank: usize) {
+        self.give_listed_roles(layer, rank);
+        self.apply_rules(layer, rank);
+    }
+
+    /// Applies a layer's `roles`.
+    pub(crate) fn give_listed_roles(&mut self, layer: &Layer, rank: usize) {
+        let by_name = layer.kind == LayerKind::Host;
+        for role in &layer.declared.roles {
+            self.claim(role, Claim::of_layer(layer, &role.span, rank, by_name));
         }
+    }
+
+    /// Applies a layer's `assign`, and then its `exclude`.
+    pub(crate) fn apply_rules(&mut self, layer: &Layer, rank: usize) {
         for rule in &layer.declared.assign.all {
             let Some(found) = rule.matches(self.host) else {
                 continue;
@@ -108,7 +117,10 @@ impl<'a> Claims<'a> {
             } else if optional() && !self.opted_in.iter().any(|wanted| wanted.value == role) {
                 self.record(role, Ruling::Offered, Some(found.span));
             } else if self.is_known(role, Some(&rule.role.span)) {
-                self.claim(role, claim(found.span, found.by_name));
+                self.claim(
+                    role,
+                    Claim::of_layer(layer, found.span, rank, found.by_name),
+                );
             }
         }
         self.exclude(layer, rank);

@@ -37,16 +37,36 @@ pub enum Body {
 }
 
 impl SiteFile {
-    pub fn new(name: impl Into<Arc<str>>, body: Body, executable: bool) -> Arc<Self> {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+    /// A file that is not executable.
+    pub fn new(name: impl Into<Arc<str>>, body: Body) -> Arc<Self> {
+        Arc::new(Self::plain(name, body))
+    }
+
+    /// An executable that a layout has generated.
+    pub fn script(name: impl Into<Arc<str>>, text: &[u8]) -> Arc<Self> {
         Arc::new(Self {
+            executable: true,
+            ..Self::plain(name, Body::Memory(text.into()))
+        })
+    }
+
+    /// A file with the same name and mode, and other content.
+    pub(crate) fn with_content(&self, bytes: &[u8]) -> Arc<Self> {
+        Arc::new(Self {
+            executable: self.executable,
+            ..Self::plain(self.name.clone(), Body::Memory(bytes.into()))
+        })
+    }
+
+    fn plain(name: impl Into<Arc<str>>, body: Body) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        Self {
             name: name.into(),
             body,
-            executable,
-            id,
+            executable: false,
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             digest: OnceLock::new(),
-        })
+        }
     }
 
     /// The regular file `root/name`, through any links that stay inside the site.
@@ -72,14 +92,14 @@ impl SiteFile {
             return Err(Diagnostic::error(message).in_file(name));
         }
         let executable = metadata.permissions().mode() & 0o100 != 0;
-        Ok(Self::new(
-            name,
-            Body::Disk {
-                path,
-                size: metadata.len(),
-            },
+        let body = Body::Disk {
+            path,
+            size: metadata.len(),
+        };
+        Ok(Arc::new(Self {
             executable,
-        ))
+            ..Self::plain(name, body)
+        }))
     }
 
     /// For where a symlink stands for its target, as a script or a `source` does.

@@ -5,6 +5,8 @@ mod file;
 mod scripts;
 mod tree;
 
+pub use tree::Naming;
+
 pub(crate) use data::LayerData;
 pub use file::{Body, SiteFile, within_site};
 pub(crate) use file::{is_litter, unreadable};
@@ -89,7 +91,7 @@ impl Layer {
         problems.append(declared.take_problems());
         let mut data = LayerData::compile(&declared, &mut problems);
         data.incomplete |= unread;
-        let (contents, digest) = Default::default();
+
         Self {
             name: name.into(),
             kind,
@@ -100,8 +102,8 @@ impl Layer {
             unsure,
             source,
             folder,
-            contents,
-            digest,
+            contents: OnceLock::new(),
+            digest: OnceLock::new(),
         }
     }
 
@@ -153,7 +155,7 @@ impl Layer {
             &["roles", "hosts"]
         };
         let tree = Tree::read(&folder.site, &folder.path, skipped, &mut problems);
-        let root = tree.place("root", "", false, &mut problems);
+        let root = tree.place("root", None, Naming::BySuffix, &mut problems);
         for Placed {
             file, treatment, ..
         } in root.iter().filter(|_| folder.endings_required)
@@ -201,11 +203,10 @@ impl Layer {
 
 /// Keys that would be ignored in this kind of layer.
 fn misplaced_keys(declared: &LayerFile, kind: &LayerKind) -> Vec<Diagnostic> {
-    let (host, role) = (*kind == LayerKind::Host, matches!(kind, LayerKind::Role(_)));
-    let (hosts_only, use_has) = (
-        "only a host can have it",
-        "a role includes other roles with `has`",
-    );
+    let host = *kind == LayerKind::Host;
+    let role = matches!(kind, LayerKind::Role(_));
+    let hosts_only = "only a host can have it";
+    let use_has = "a role includes other roles with `has`";
     let keys = [
         (
             "os",

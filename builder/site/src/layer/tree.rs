@@ -36,7 +36,9 @@ impl Treatment {
             rest = shorter.unwrap_or(rest);
             shorter.is_some()
         };
-        let (encrypted, template, whole) = (strip(".age"), strip(".j2"), strip(".whole"));
+        let encrypted = strip(".age");
+        let template = strip(".j2");
+        let whole = strip(".whole");
         let part = !whole && strip(".part");
         (
             rest,
@@ -48,6 +50,13 @@ impl Treatment {
             },
         )
     }
+}
+
+/// Whether the endings of file names, such as `.j2`, have a meaning.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Naming {
+    BySuffix,
+    Verbatim,
 }
 
 /// A file of a tree, at its place on the host.
@@ -93,18 +102,19 @@ impl Tree {
                 .is_some_and(|it| matches!(it.body, Body::Folder))
     }
 
-    /// Lays the files below `folder` out under `target`, which is empty for `/`.
+    /// Lays the files below `folder` out under `target`, or else under `/`.
     pub fn place(
         &self,
         folder: &str,
-        target: &str,
-        verbatim: bool,
+        target: Option<&HostPath>,
+        naming: Naming,
         problems: &mut Diagnostics,
     ) -> Vec<Placed> {
+        let target = target.map_or("", HostPath::as_str);
         let mut placed: BTreeMap<HostPath, Placed> = BTreeMap::new();
         for (name, file) in self.below(folder) {
             let (name, treatment) = match file.body {
-                _ if verbatim => (name, Treatment::default()),
+                _ if naming == Naming::Verbatim => (name, Treatment::default()),
                 Body::Disk { .. } | Body::Memory(_) => Treatment::of(name),
                 Body::Symlink(_) | Body::Folder => (
                     name.strip_suffix(".whole").unwrap_or(name),
@@ -198,7 +208,7 @@ impl Walk<'_> {
         if matches!(name, ".gitkeep" | ".keep") {
             let folder = within
                 .strip_suffix('/')
-                .map(|it| (it.to_owned(), SiteFile::new(shown, Body::Folder, false)));
+                .map(|it| (it.to_owned(), SiteFile::new(shown, Body::Folder)));
             self.tree.files.extend(folder);
             return Ok(());
         }
@@ -220,7 +230,6 @@ impl Walk<'_> {
             SiteFile::new(
                 &*shown,
                 Body::Symlink(target.to_str().ok_or_else(not_utf8)?.to_owned()),
-                false,
             )
         } else {
             SiteFile::regular(&shown, entry.path(), &metadata)?

@@ -4,6 +4,8 @@
 //! OS/NAME/VERSION/, DOMAIN/NAME/, ROLES/NAME/, HOSTS/NAME/
 //! ```
 
+use super::LayoutSpec;
+use super::recognise::{Sign, Strength};
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
@@ -12,8 +14,8 @@ use foldhash::HashMap;
 
 use super::listing::{self, YAML};
 use super::names::HostNames;
-use super::native::check_name;
 use super::{Folders, Layout, Place};
+use crate::classify::check_name;
 use crate::classify::{Claims, Classified, HostScope, Identity, RoleLayers, short_name};
 use crate::declare::Subject;
 use crate::layer::{Folder, Layer, LayerKind};
@@ -25,6 +27,23 @@ use imprint_data::yaml::{self, Dialect, YamlNode};
 const FACTS_FOLDER: &str = "facts";
 /// The folders within a layer.
 const CONTENTS: [&str; 2] = ["root", "scripts"];
+
+pub(super) const SPEC: LayoutSpec = LayoutSpec {
+    description: "a FLACM tree",
+    marked_by: "OS/, DOMAIN/, ROLES/ or HOSTS/",
+    signs: &[
+        Sign {
+            strength: Strength::Certain,
+            find: |top| Ok(top.folder(&["OS", "DOMAIN", "ROLES", "HOSTS"])),
+        },
+        Sign {
+            strength: Strength::Weak,
+            find: |top| Ok(top.yaml("roles")),
+        },
+    ],
+    needs_fleet_name: false,
+    open: |input| Ok(Box::new(Flacm::open(input.root)?)),
+};
 
 pub(super) struct Flacm {
     root: Arc<Path>,
@@ -271,12 +290,9 @@ impl Flacm {
             traits,
         };
         let mut claims = Claims::new(&subject, self, &[]);
-        layers
-            .iter()
-            .for_each(|layer| claims.apply(layer, 0, false, true));
+        layers.iter().for_each(|layer| claims.apply(layer, 0));
         roles.for_each(|(role, span)| claims.give(role, span, 1));
-        own.iter()
-            .for_each(|layer| claims.apply(layer, 2, false, true));
+        own.iter().for_each(|layer| claims.apply(layer, 2));
         let mut scope = claims.settle(1);
         layers.extend(
             scope

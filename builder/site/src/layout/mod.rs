@@ -1,34 +1,96 @@
-//! The ways in which a tree can describe a fleet. Nothing after this module knows which one it was.
+//! The ways in which a tree of files can describe a fleet.
+//!
+//! Each layout is a module with a [`LayoutSpec`], and one line in the list below. The module is
+//! private: later stages ask [`crate::Site`], and cannot tell which layout answers.
 
+pub(crate) mod ad_hoc;
 mod flacm;
 mod folders;
 mod hiera;
+mod inventory;
 mod listing;
 mod names;
-pub mod native;
+pub(crate) mod native;
 mod reclass;
 pub(crate) mod recognise;
-pub(crate) mod supposed;
 mod terraform;
 mod tuttle;
 
 pub(crate) use folders::{Folders, Place};
+pub(crate) use inventory::Inventory;
+use inventory::{InventoryHost, RECENT_HOSTS, Roles};
 
 use crate::classify::{Classified, HostScope};
 use crate::layer::Layer;
 use crate::options::SiteOptions;
-use crate::settings::{LayoutKind, Settings};
-use imprint_data::diagnostic::{Diagnostic, Diagnostics, Span};
-use imprint_data::engine::Trace;
-use imprint_data::value::{Map, Value};
+use imprint_data::diagnostic::{Diagnostic, Diagnostics};
+use imprint_data::typed::Spanned;
+use imprint_data::value::Map;
+use recognise::Sign;
+use schemars::JsonSchema;
+use serde::Deserialize;
 use std::path::Path;
 use std::sync::Arc;
 
-/// It reads each file when it is first needed, so that a question about one host is quick in any fleet.
+macro_rules! layouts {
+    ($($name:ident => $spec:expr,)*) => {
+        // In lower case, a variant's name is the value of `layout` in imprint.yml.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+        #[serde(rename_all = "lowercase")]
+        pub(crate) enum LayoutKind {
+            $($name,)*
+        }
+
+        impl LayoutKind {
+            const ALL: &[Self] = &[$(Self::$name,)*];
+
+            pub(crate) fn spec(self) -> &'static LayoutSpec {
+                match self {
+                    $(Self::$name => &$spec,)*
+                }
+            }
+        }
+    };
+}
+
+layouts! {
+    Native => native::SPEC,
+    Reclass => reclass::SPEC,
+    Hiera => hiera::SPEC,
+    Terraform => terraform::SPEC,
+    Flacm => flacm::SPEC,
+    Tuttle => tuttle::SPEC,
+}
+
+/// How to recognise a layout, and how to open a tree that has it.
+pub(crate) struct LayoutSpec {
+    /// What to call such a tree, as in "a reclass inventory".
+    description: &'static str,
+    /// The files that mark it, as the error for an unrecognised tree lists them.
+    marked_by: &'static str,
+    signs: &'static [Sign],
+    /// Whether `imprint.yml` must name the fleet. Another tool's tree may have no such file.
+    pub needs_fleet_name: bool,
+    pub open: fn(&LayoutInput<'_>) -> Result<Box<dyn Layout>, Diagnostics>,
+}
+
+/// What a layout is opened with.
+pub(crate) struct LayoutInput<'a> {
+    pub root: &'a Arc<Path>,
+    /// `hierarchy` in imprint.yml.
+    pub hierarchy: Option<&'a [Spanned<String>]>,
+    /// `roles_key` in imprint.yml.
+    pub roles_key: Option<&'a str>,
+    pub options: &'a SiteOptions,
+}
+
+/// An opened tree. It reads each file when it is first needed, so that a question about one host
+/// is quick in a fleet of any size.
 pub trait Layout: Send + Sync {
-    /// Sorted.
+    /// The hosts' names, sorted.
     fn hosts(&self) -> &[Arc<str>];
 
+    /// Works out the environments, roles and layers of one host.
     fn classify(&self, host: &Arc<str>) -> Classified;
 
     /// The roles that the site defines, whether or not a host holds them.
@@ -40,96 +102,33 @@ pub trait Layout: Send + Sync {
     /// What is wrong with the site as a whole, and not with a layer or a host.
     fn check(&self) -> Diagnostics;
 
+    /// The host as it would be in `environment` with each role that it could hold there. Wiping
+    /// the environment removes what these scopes declare.
+    fn possible_scopes(&self, host: &Classified, environment: Option<&Arc<str>>) -> Vec<HostScope>;
+
     /// Environments with errors that hide which hosts are in them.
     fn unreadable_environments(&self) -> Vec<Arc<str>> {
         Vec::new()
     }
 
-    /// The host as it would be in `environment` with each role that it could hold there. What these
-    /// scopes declare is what wiping removes.
-    fn possible_scopes(&self, host: &Classified, environment: Option<&Arc<str>>) -> Vec<HostScope>;
-
-    /// Whether a host that the tree no longer names is to lose its roles. Otherwise it keeps what it has.
-    fn empties_departed_hosts(&self) -> bool {
+    /// Whether a host that the tree no longer names loses its roles. Otherwise it keeps what it has.
+    fn empties_removed_hosts(&self) -> bool {
         false
     }
 
-    /// A host that has nothing but `facts`, which the site was opened with.
-    fn classify_supposed(&self, _facts: &Map) -> Result<Classified, Diagnostic> {
+    /// Classifies a host that has nothing but `facts`, which the site was opened with.
+    fn classify_ad_hoc(&self, _facts: &Map) -> Result<Classified, Diagnostic> {
         Err(Diagnostic::error("this layout has no lookup by facts").help("name a host"))
     }
 
-    /// The layout itself, if the hosts are its own files.
-    fn as_native(&self) -> Option<&native::Native> {
+    /// Classifies a host that has no file yet, as if `layer` were its file. `None` if imprint
+    /// cannot add hosts to such a tree.
+    fn classify_new(&self, _host: &Arc<str>, _layer: Layer) -> Option<Classified> {
         None
     }
 
-    /// The other tool's data, if the parameters come from there.
+    /// The other tool's data, if parameters come from there as well as from layers.
     fn inventory(&self) -> Option<&dyn Inventory> {
         None
     }
-}
-
-/// Another tool's tree of hosts and parameters. The native layers beside it give those hosts their files.
-pub trait Inventory: Send + Sync {
-    /// Sorted.
-    fn hosts(&self) -> &[Arc<str>];
-
-    fn identify(&self, host: &str) -> Result<InventoryHost, Diagnostics>;
-
-    fn parameters(&self, host: &str, environment: Option<&str>) -> Result<Map, Diagnostics>;
-
-    /// One top-level parameter, where the tool can give it although others have errors.
-    fn parameter(&self, _host: &str, _key: &str) -> Option<Value> {
-        None
-    }
-
-    fn trace(
-        &self,
-        host: &str,
-        environment: Option<&str>,
-        path: &[String],
-    ) -> Result<Trace, Diagnostics>;
-
-    /// Whether this file or folder of the site is the inventory's own, and so not a native layer.
-    fn owns(&self, _path: &str) -> bool {
-        false
-    }
-}
-
-/// How many hosts an [`Inventory`] remembers, so that identifying and resolving one reads its files once.
-const RECENT_HOSTS: usize = 64;
-
-/// Each with the place that gave it.
-pub type Roles = Vec<(Arc<str>, Option<Span>)>;
-
-/// What an [`Inventory`] says that a host is.
-#[derive(Default)]
-pub struct InventoryHost {
-    pub environment: Option<Arc<str>>,
-    pub os: Option<Arc<str>>,
-    pub facts: Map,
-    pub roles: Roles,
-    /// The further environments that have the host, and its roles in each.
-    pub elsewhere: Vec<(Arc<str>, Roles)>,
-    pub warnings: Diagnostics,
-}
-
-pub(crate) fn open(
-    root: &Arc<Path>,
-    settings: &Settings,
-    options: &SiteOptions,
-) -> Result<Box<dyn Layout>, Diagnostics> {
-    let inventory: Option<Box<dyn Inventory>> = match settings
-        .layout
-        .map_or_else(|| recognise::layout(root, settings), Ok)?
-    {
-        LayoutKind::Native => None,
-        LayoutKind::Reclass => Some(Box::new(reclass::Reclass::open(root, options)?)),
-        LayoutKind::Hiera => Some(Box::new(hiera::Hiera::open(root, settings, options)?)),
-        LayoutKind::Terraform => Some(Box::new(terraform::Terraform::open(root, options)?)),
-        LayoutKind::Flacm => return Ok(Box::new(flacm::Flacm::open(root)?)),
-        LayoutKind::Tuttle => return Ok(Box::new(tuttle::Tuttle::open(root)?)),
-    };
-    Ok(Box::new(native::Native::open(root, settings, inventory)?))
 }

@@ -1,101 +1,96 @@
 //! Tells a tree's layout from its files.
 
+use super::LayoutKind;
+use super::listing::{self, YAML};
+use imprint_data::diagnostic::Diagnostic;
 use imprint_data::text::word;
 use std::path::Path;
 
-use super::listing::{self, YAML};
-use crate::settings::{LayoutKind, Settings};
-use imprint_data::diagnostic::Diagnostic;
+/// Something in a tree that points to a layout.
+pub(super) struct Sign {
+    pub strength: Strength,
+    /// The file or folder that was found, as a message names it.
+    pub find: fn(&TopLevel<'_>) -> Result<Option<String>, Diagnostic>,
+}
 
-const LOOKED_FOR: &str = "looked for:
-  imprint.yml                               a native site
-  reclass-config.yml, or nodes/             a reclass inventory
-  hiera.yaml                                a Hiera 5 hierarchy
-  ENVIRONMENT/hosts/                        a Terraform-style hierarchy
-  OS/, DOMAIN/, ROLES/ or HOSTS/            a FLACM tree
-  ENVIRONMENT/Roles.conf                    a Tuttle tree";
+/// The strongest sign in a tree decides. Two layouts with equally strong signs are an error.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Strength {
+    /// A file that only one tool has, such as `hiera.yaml`.
+    Certain,
+    /// `imprint.yml`, together with hosts where a native site has them.
+    Strong,
+    /// A folder that other trees might have too, such as `nodes/`.
+    Likely,
+    /// A file that other trees might have too, such as `roles.yml`.
+    Weak,
+    /// `imprint.yml` alone, which a tree in any layout may have.
+    Fallback,
+}
 
-/// A file that only one tool has decides. Folders that any tree might have count only without one.
-pub(crate) fn layout(root: &Path, settings: &Settings) -> Result<LayoutKind, Diagnostic> {
-    let folders = listing::folders(root, "")?;
-    let folder = |names: &[&str]| {
-        folders
-            .iter()
-            .find(|it| names.contains(&it.as_str()))
-            .map(|it| format!("{it}/"))
-    };
-    let yaml = |stem: &str| {
-        YAML.iter()
-            .map(|ending| format!("{stem}.{ending}"))
-            .find(|it| root.join(it).is_file())
-    };
-    let within = |name: &str| {
-        folders
-            .iter()
-            .map(|it| format!("{it}/{name}"))
-            .find(|it| root.join(it).exists())
-    };
-    let hiera = yaml("hiera");
-    let nodes_and_classes =
-        folder(&["nodes"]).filter(|_| hiera.is_none() && folder(&["classes"]).is_some());
-    let telling = [
-        (
-            LayoutKind::Reclass,
-            yaml("reclass-config").or(nodes_and_classes),
-        ),
-        (LayoutKind::Hiera, hiera),
-        (
-            LayoutKind::Flacm,
-            folder(&["OS", "DOMAIN", "ROLES", "HOSTS"]),
-        ),
-        (LayoutKind::Tuttle, within("Roles.conf")),
-    ];
-    if let Some(kind) = only(telling)? {
-        return Ok(kind);
+/// The top of the tree, in which signs are looked for.
+pub(super) struct TopLevel<'a> {
+    pub root: &'a Path,
+    folders: Vec<String>,
+}
+
+impl TopLevel<'_> {
+    /// A folder that has one of `names`.
+    pub(super) fn folder(&self, names: &[&str]) -> Option<String> {
+        let found = self.folders.iter().find(|it| names.contains(&it.as_str()));
+        found.map(|name| format!("{name}/"))
     }
-    let is_native =
-        settings.found && (root.join("hosts").is_dir() || has_native_environment(root)?);
-    let host_folder =
-        within("hosts").filter(|path| root.join(path).is_dir() && !path.starts_with("nodes/"));
-    let likely = [
-        (LayoutKind::Reclass, folder(&["nodes"])),
-        (LayoutKind::Terraform, host_folder),
-    ];
-    match only(likely.into_iter().filter(|_| !is_native))? {
-        Some(kind) => Ok(kind),
-        None if yaml("roles").is_some() && !is_native => Ok(LayoutKind::Flacm),
-        None if settings.found => Ok(LayoutKind::Native),
-        None => Err(
-            Diagnostic::error(format!("{} is not a site", root.display()))
-                .note(LOOKED_FOR)
-                .help("name the site with `-C DIR`, or start one with `imprint init`"),
-        ),
+
+    /// `STEM.yml` or `STEM.yaml`.
+    pub(super) fn yaml(&self, stem: &str) -> Option<String> {
+        let mut names = YAML.iter().map(|ending| format!("{stem}.{ending}"));
+        names.find(|name| self.root.join(name).is_file())
+    }
+
+    /// `FOLDER/name`, for the first folder that has it.
+    pub(super) fn in_any_folder(&self, name: &str) -> Option<String> {
+        let mut paths = self.folders.iter().map(|folder| format!("{folder}/{name}"));
+        paths.find(|path| self.root.join(path).exists())
     }
 }
 
-fn has_native_environment(root: &Path) -> Result<bool, Diagnostic> {
-    let environments = listing::folders(root, "environments")?;
-    Ok(environments
-        .iter()
-        .any(|name| root.join("environments").join(name).join("hosts").is_dir()))
-}
-
-fn only(
-    signs: impl IntoIterator<Item = (LayoutKind, Option<String>)>,
-) -> Result<Option<LayoutKind>, Diagnostic> {
-    let mut found = signs
-        .into_iter()
-        .filter_map(|(kind, sign)| Some((kind, sign?)));
-    match (found.next(), found.next()) {
-        (Some((one, this)), Some((other, that))) => {
-            let [one, other] = [one, other].map(word);
-            Err(Diagnostic::error(format!(
-                "the layout is unclear: the tree has both {this} and {that}"
-            ))
-            .help(format!(
-                "write `layout: {one}` or `layout: {other}` in imprint.yml"
-            )))
+/// The layout of the tree at `root`.
+pub(crate) fn layout(root: &Path) -> Result<LayoutKind, Diagnostic> {
+    let top = TopLevel {
+        root,
+        folders: listing::folders(root, "")?,
+    };
+    let mut signs: Vec<(LayoutKind, &Sign)> = Vec::new();
+    for &kind in LayoutKind::ALL {
+        signs.extend(kind.spec().signs.iter().map(|sign| (kind, sign)));
+    }
+    signs.sort_by_key(|(_, sign)| sign.strength);
+    for equally_strong in signs.chunk_by(|one, other| one.1.strength == other.1.strength) {
+        let mut found = Vec::new();
+        for (kind, sign) in equally_strong {
+            found.extend((sign.find)(&top)?.map(|path| (*kind, path)));
         }
-        (first, _) => Ok(first.map(|(kind, _)| kind)),
+        match &found[..] {
+            [] => {}
+            [(kind, _)] => return Ok(*kind),
+            [(one, this), (other, that), ..] => {
+                let message = format!("the layout is unclear: the tree has both {this} and {that}");
+                let help = format!(
+                    "write `layout: {}` or `layout: {}` in imprint.yml",
+                    word(one),
+                    word(other)
+                );
+                return Err(Diagnostic::error(message).help(help));
+            }
+        }
     }
+    Err(not_a_site(root))
+}
+
+fn not_a_site(root: &Path) -> Diagnostic {
+    let specs = LayoutKind::ALL.iter().map(|kind| kind.spec());
+    let lines = specs.map(|spec| format!("  {:42}{}", spec.marked_by, spec.description));
+    Diagnostic::error(format!("{} is not a site", root.display()))
+        .note(format!("looked for:\n{}", Vec::from_iter(lines).join("\n")))
+        .help("name the site with `-C DIR`, or start one with `imprint init`")
 }

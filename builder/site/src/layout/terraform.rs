@@ -4,12 +4,15 @@
 //! common.yaml, ENV.yaml, common/roles/ROLE.yaml, ENV/roles/ROLE.yaml, ENV/hosts/HOST.yaml
 //! ```
 
+use super::LayoutSpec;
+use super::native;
+use super::recognise::{Sign, Strength};
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
 use super::listing::{self, YAML};
-use super::{Inventory, InventoryHost, RECENT_HOSTS, Roles, supposed};
+use super::{Inventory, InventoryHost, RECENT_HOSTS, Roles, ad_hoc};
 use crate::options::SiteOptions;
 use imprint_data::diagnostic::{Diagnostic, Diagnostics, SourceFile};
 use imprint_data::engine::{Action, Setting, Trace};
@@ -21,12 +24,26 @@ const ROLE_KEY: &str = "server_role";
 const COMMON: &str = "common";
 const MAX_ROLE_PARTS: usize = 32;
 
+pub(super) const SPEC: LayoutSpec = LayoutSpec {
+    description: "a Terraform-style hierarchy",
+    marked_by: "ENVIRONMENT/hosts/",
+    signs: &[Sign {
+        strength: Strength::Likely,
+        find: |top| {
+            let hosts = top.in_any_folder("hosts");
+            Ok(hosts.filter(|path| top.root.join(path).is_dir() && !path.starts_with("nodes/")))
+        },
+    }],
+    needs_fleet_name: false,
+    open: |input| native::with_inventory(input, Terraform::open(input.root, input.options)?),
+};
+
 pub(super) struct Terraform {
     root: Arc<Path>,
     names: Vec<Arc<str>>,
     /// For each host, its file in each environment that has one.
     hosts: BTreeMap<Arc<str>, BTreeMap<Arc<str>, String>>,
-    supposed: Option<Map>,
+    ad_hoc_facts: Option<Map>,
     shared: Memo<String, Result<Option<Arc<File>>, Diagnostic>>,
     recent: Memo<String, Result<Arc<[Placement]>, Diagnostic>>,
 }
@@ -39,7 +56,8 @@ struct File {
 
 /// A host in one environment.
 struct Placement {
-    environment: Arc<str>,
+    /// Only a host given by `--fact` may have none.
+    environment: Option<Arc<str>>,
     roles: Roles,
     /// From general to specific.
     files: Vec<Arc<File>>,
@@ -66,10 +84,8 @@ impl Terraform {
     pub(super) fn open(root: &Arc<Path>, options: &SiteOptions) -> Result<Self, Diagnostic> {
         let mut hosts: BTreeMap<Arc<str>, BTreeMap<Arc<str>, String>> = BTreeMap::new();
         for environment in listing::folders(root, "")? {
-            let (folder, environment) = (
-                format!("{environment}/hosts"),
-                Arc::<str>::from(environment),
-            );
+            let folder = format!("{environment}/hosts");
+            let environment = Arc::<str>::from(environment);
             for name in listing::files(root, &folder, 1)? {
                 let Some(host) = listing::stem(&name, &YAML) else {
                     continue;
@@ -84,12 +100,13 @@ impl Terraform {
                 }
             }
         }
-        let (names, supposed) = (hosts.keys().cloned().collect(), options.supposed.clone());
+        let names = hosts.keys().cloned().collect();
+        let ad_hoc_facts = options.ad_hoc_facts.clone();
         Ok(Self {
             root: root.clone(),
             names,
             hosts,
-            supposed,
+            ad_hoc_facts,
             shared: Memo::default(),
             recent: Memo::bounded(RECENT_HOSTS),
         })
@@ -97,49 +114,52 @@ impl Terraform {
 
     fn placements(&self, host: &str) -> Result<Arc<[Placement]>, Diagnostic> {
         self.recent
-            .get_or_make(host, || match (self.hosts.get(host), &self.supposed) {
-                (Some(files), _) => {
-                    let read = |path| SourceFile::read(&self.root, path);
-                    files
-                        .iter()
-                        .map(|(environment, path)| self.place(environment, &read(path)?, true))
-                        .collect()
-                }
-                (None, Some(facts)) => {
-                    let environment = facts
-                        .get("environment")
-                        .map(ToString::to_string)
-                        .unwrap_or_default();
-                    let own = facts.iter().filter(|(name, _)| &***name != "environment");
-                    let file = supposed::file(
-                        own.map(|(name, value)| (name.clone(), value.clone()))
-                            .collect(),
-                    );
-                    Ok([self.place(&environment.into(), &file, false)?].into())
-                }
+            .get_or_make(host, || match (self.hosts.get(host), &self.ad_hoc_facts) {
+                (Some(files), _) => files
+                    .iter()
+                    .map(|(environment, path)| self.place_host(environment, path))
+                    .collect(),
+                (None, Some(facts)) => Ok([self.place_ad_hoc(facts)?].into()),
                 (None, None) => Err(Diagnostic::error(format!("there is no host `{host}`"))),
             })
     }
 
+    fn place_host(&self, environment: &Arc<str>, path: &str) -> Result<Placement, Diagnostic> {
+        let own = File::parse(&SourceFile::read(&self.root, path)?)?;
+        if own.node.get(ROLE_KEY).is_none() {
+            let problem = Diagnostic::error(format!("a host needs a `{ROLE_KEY}`")).in_file(path);
+            return Err(problem.help(format!("add a line such as `{ROLE_KEY}: debian::web`")));
+        }
+        self.place(Some(environment.clone()), own)
+    }
+
+    fn place_ad_hoc(&self, facts: &Map) -> Result<Placement, Diagnostic> {
+        let environment = facts
+            .get("environment")
+            .map(ToString::to_string)
+            .filter(|name| !name.is_empty());
+        let others = facts.iter().filter(|(name, _)| &***name != "environment");
+        let own = ad_hoc::file(
+            others
+                .map(|(name, value)| (name.clone(), value.clone()))
+                .collect(),
+        );
+        self.place(environment.map(Arc::from), File::parse(&own)?)
+    }
+
+    /// Finds the more general files that lie under a host's `own`.
     fn place(
         &self,
-        environment: &Arc<str>,
-        source: &Arc<SourceFile>,
-        needs_role: bool,
+        environment: Option<Arc<str>>,
+        own: Arc<File>,
     ) -> Result<Placement, Diagnostic> {
-        let own = File::parse(source)?;
-        let roles = match own.node.get(ROLE_KEY) {
-            Some(role) => steps_of_role(role)?,
-            None if needs_role => {
-                let problem = Diagnostic::error(format!("a host needs a `{ROLE_KEY}`"))
-                    .in_file(source.path());
-                return Err(problem.help(format!("add a line such as `{ROLE_KEY}: debian::web`")));
-            }
-            None => Roles::new(),
-        };
-        let folders = [COMMON, environment]
-            .into_iter()
-            .filter(|folder| !folder.is_empty());
+        let roles = own
+            .node
+            .get(ROLE_KEY)
+            .map(steps_of_role)
+            .transpose()?
+            .unwrap_or_default();
+        let folders = [COMMON].into_iter().chain(environment.as_deref());
         let of_roles = folders.clone().flat_map(|folder| {
             roles
                 .iter()
@@ -157,7 +177,7 @@ impl Terraform {
         }
         files.push(own);
         Ok(Placement {
-            environment: environment.clone(),
+            environment,
             roles,
             files,
         })
@@ -168,7 +188,7 @@ impl Terraform {
         let placements = self.placements(host)?;
         let placement = placements
             .iter()
-            .find(|it| *it.environment == *environment.unwrap_or_default());
+            .find(|it| it.environment.as_deref() == environment);
         Ok(placement
             .map(|placement| placement.files.clone())
             .unwrap_or_default())
@@ -205,9 +225,11 @@ impl Inventory for Terraform {
         let (environment, roles) = each.next().unwrap_or_default();
         let files = placements.iter().flat_map(|placement| &placement.files);
         Ok(InventoryHost {
-            environment: Some(environment).filter(|name| !name.is_empty()),
+            environment,
             roles,
-            elsewhere: each.collect(),
+            elsewhere: each
+                .filter_map(|(name, roles)| Some((name?, roles)))
+                .collect(),
             warnings: files
                 .flat_map(|file| file.warnings.iter().cloned())
                 .collect(),

@@ -49,15 +49,11 @@ pub fn resolve(site: &Site, host: &Identity, scope: &HostScope) -> Result<Values
         .fold(site.merges.merge(trees.take(cached)), |tree, later| {
             tree.merged(later)
         });
-    let parameters = match site.layout.inventory() {
+    let parameters = match site.imported_parameters(&host.name, scope)? {
         None => tree.resolve(&Rules::NATIVE, &built_in)?,
-        Some(inventory) if tree.is_empty() => {
-            inventory.parameters(&host.name, scope.environment.as_deref())?
-        }
-        Some(inventory) => tree
-            .merged(&Tree::from_values(
-                &inventory.parameters(&host.name, scope.environment.as_deref())?,
-            ))
+        Some(imported) if tree.is_empty() => imported,
+        Some(imported) => tree
+            .merged(&Tree::from_values(&imported))
             .resolve(&Rules::NATIVE, &built_in)?,
     };
     Ok(Values {

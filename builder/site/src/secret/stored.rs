@@ -1,6 +1,6 @@
 //! Secrets where they lie in a site's files. Replacing one leaves every other byte of its file alone.
 
-use super::ciphertext::{ARMOR_START, LINE_START};
+use super::sources::age::{ARMOR_START, LINE_START};
 use super::{Form, Recipient, Vault, encrypt};
 use anyhow::{Context, Result};
 use imprint_data::diagnostic::SourceFile;

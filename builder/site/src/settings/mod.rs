@@ -4,6 +4,7 @@ mod fleet;
 
 pub use fleet::{CheckinSettings, CheckinUrl, RolloutSettings, Wave, checkin_address};
 
+use crate::layout::LayoutKind;
 use imprint_data::diagnostic::{Diagnostic, Diagnostics};
 use imprint_data::typed::{self, Duration, Spanned};
 use schemars::JsonSchema;
@@ -24,9 +25,9 @@ pub struct Settings {
     /// The fleet's name. Hosts refuse the releases of any other fleet.
     pub name: Option<String>,
     /// How the tree is laid out. Without it, the layout is recognised from the files.
-    pub layout: Option<LayoutKind>,
+    pub(crate) layout: Option<LayoutKind>,
     /// The layers, from general to specific, as path patterns over a host's facts.
-    pub hierarchy: Option<Vec<Spanned<String>>>,
+    pub(crate) hierarchy: Option<Vec<Spanned<String>>>,
     /// In a Hiera tree, the key that lists a host's roles: `roles` by default, else `classes`.
     pub(crate) roles_key: Option<String>,
     /// The folder or URL that commands use when they are given no `--mirror` or `--to`.
@@ -41,20 +42,6 @@ pub struct Settings {
     pub fetchers: BTreeMap<String, Spanned<String>>,
     pub checkin: CheckinSettings,
     pub rollout: RolloutSettings,
-    /// Whether the site has the file at all.
-    #[serde(skip)]
-    pub found: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum LayoutKind {
-    Native,
-    Reclass,
-    Hiera,
-    Terraform,
-    Flacm,
-    Tuttle,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -75,10 +62,7 @@ impl Settings {
             [true, true] => Err(Diagnostic::error("imprint.yaml exists too; keep one")
                 .in_file(FILE_NAMES[0])
                 .into()),
-            [yml, _] => Ok(Self {
-                found: true,
-                ..typed::read(root, FILE_NAMES[usize::from(!yml)])?
-            }),
+            [yml, _] => typed::read(root, FILE_NAMES[usize::from(!yml)]),
         }
     }
 

@@ -183,10 +183,8 @@ fn print_rows(rows: &[Row]) {
             .unwrap_or(0)
             .min(MAX_QUOTED_CHARACTERS)
     };
-    let (verdicts, places) = (
-        widest(|row| row.verdict.len()),
-        widest(|row| row.columns[0].len()),
-    );
+    let verdicts = widest(|row| row.verdict.len());
+    let places = widest(|row| row.columns[0].len());
     for Row {
         counts,
         verdict,

@@ -85,7 +85,8 @@ pub fn explain(
         return Err(view::no_parameter(&tracer.values.parameters, &path).into());
     }
     let mut seen: HashSet<Vec<String>> = references.iter().cloned().chain([path]).collect();
-    let (mut waiting, mut followed) = (VecDeque::from(references), Vec::new());
+    let mut waiting = VecDeque::from(references);
+    let mut followed = Vec::new();
     while let Some(path) = waiting.pop_front_if(|_| followed.len() < MAX_FOLLOWED) {
         let (parameter, references) = tracer.parameter(&path)?;
         waiting.extend(
@@ -166,23 +167,19 @@ impl Tracer<'_> {
             &self.values.parameters,
             &self.values.built_in,
         );
-        if let Some(inventory) = self.site.layout.inventory() {
-            let theirs = inventory.trace(
-                &self.host.identity.name,
-                self.scope.environment.as_deref(),
-                path,
-            )?;
-            if !theirs.settings.is_empty() {
-                let adds_up = self.value(path).is_some_and(|value| value.depth() > 0);
-                trace
-                    .settings
-                    .iter_mut()
-                    .for_each(|ours| ours.used &= adds_up && ours.action != Action::Default);
-                trace.references.retain(|_| adds_up);
-            }
-            trace.settings.extend(theirs.settings);
-            trace.references.extend(theirs.references);
+        let theirs = self
+            .site
+            .trace_imported(&self.host.identity.name, self.scope, path)?;
+        if !theirs.settings.is_empty() {
+            let adds_up = self.value(path).is_some_and(|value| value.depth() > 0);
+            trace
+                .settings
+                .iter_mut()
+                .for_each(|ours| ours.used &= adds_up && ours.action != Action::Default);
+            trace.references.retain(|_| adds_up);
         }
+        trace.settings.extend(theirs.settings);
+        trace.references.extend(theirs.references);
         Ok(trace)
     }
 }

@@ -8,14 +8,13 @@ use imprint_format::entry::EntryKind;
 use serde::Serialize;
 
 use super::{BOLD, Row, print_rows};
-use imprint_compile::lower::lower;
-use imprint_compile::render::compose::compose;
+use imprint_compile::assemble::Assembler;
+
+use imprint_compile::render::Revealer;
 use imprint_compile::render::draft::Effect;
-use imprint_compile::render::{Consulted, Context, Renderer, Revealer};
 use imprint_data::diagnostic::{Diagnostic, Diagnostics};
 use imprint_site::Site;
 use imprint_site::classify::Classified;
-use imprint_site::resolve::resolve;
 
 #[derive(Serialize)]
 pub struct Explained {
@@ -46,32 +45,9 @@ pub fn explain(
     scope: usize,
     path: &str,
 ) -> Result<Explained, Diagnostics> {
-    let context = Context::new(
-        host,
-        scope,
-        resolve(site, &host.identity, &host.scopes[scope])?,
-    );
-    let mut problems = Diagnostics::new();
-    let lowered = lower(
-        &Renderer::new(site, Revealer(None)),
-        &context,
-        &mut Consulted::default(),
-        &mut problems,
-    );
-    let drafts = compose(
-        &site.root,
-        context.scope(),
-        &lowered.statements,
-        &mut problems,
-    );
-    context
-        .scope()
-        .layers
-        .iter()
-        .for_each(|layer| problems.append(layer.contents().problems.clone()));
+    let drafts = Assembler::new(site, Revealer::Placeholders).drafts(host, scope)?;
     let path = path.strip_suffix('/').unwrap_or(path);
-    let Some(draft) = problems
-        .into_result(&drafts)?
+    let Some(draft) = drafts
         .values()
         .find(|draft| draft.entry.path.as_str() == path)
     else {

@@ -43,8 +43,8 @@ pub fn explain(site: &Site, scope: &HostScope, name: &str, search_site: bool) ->
         }
         next += 1;
     }
-    let is_role = !rules.is_empty()
-        || (search_site && site.layout.roles().iter().any(|role| &**role == name));
+    let is_role =
+        !rules.is_empty() || (search_site && site.roles().iter().any(|role| &**role == name));
     is_role.then(|| Explained {
         name: name.to_owned(),
         held: scope.role(name).is_some(),

@@ -8,7 +8,7 @@ use imprint_site::layer::{LayerKind, SiteFile};
 use imprint_site::resolve::Values;
 use std::sync::{Arc, LazyLock};
 
-pub struct Context {
+pub(crate) struct Context {
     pub host: Arc<Classified>,
     /// The position of the scope among the host's.
     position: usize,
@@ -20,7 +20,7 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn new(host: &Arc<Classified>, position: usize, values: Values) -> Arc<Self> {
+    pub(crate) fn new(host: &Arc<Classified>, position: usize, values: Values) -> Arc<Self> {
         static OWN: LazyLock<Map> = LazyLock::new(|| {
             let of_host = Map::from_iter(["name", "short", "facts"].map(|key| (key, Value::Null)));
             Map::from_iter([("host", of_host.into())])
@@ -61,7 +61,7 @@ impl Context {
         })
     }
 
-    pub fn scope(&self) -> &HostScope {
+    pub(crate) fn scope(&self) -> &HostScope {
         &self.host.scopes[self.position]
     }
 

@@ -1,21 +1,30 @@
 //! Turns the template engine's errors into diagnostics.
 
+use super::engine::{MAX_INSTRUCTIONS, read_template};
 use super::objects::Render;
-use super::{MAX_INSTRUCTIONS, read_template};
 use crate::render::item::MAX_TEXT_BYTES;
 use imprint_data::diagnostic::{Diagnostic, Span, nearest};
 use imprint_site::layer::SiteFile;
 use minijinja::{Error, ErrorKind};
 use std::path::Path;
 
-/// `hidden` says that the template's own text is a secret.
+/// Whether an error may quote the template.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum TemplateText {
+    Public,
+    /// It was decrypted from a `.age` file.
+    Secret,
+}
+
+/// The diagnostic for `error`. It leaves out any detail that could give a secret away.
 pub(crate) fn explain(
     root: &Path,
     file: &SiteFile,
     error: &Error,
     render: Option<&Render>,
-    hidden: bool,
+    text: TemplateText,
 ) -> Diagnostic {
+    let hidden = text == TemplateText::Secret;
     // An error in an included template is wrapped in one about the `include`.
     let chain = std::iter::successors(Some(error), |&error| {
         std::error::Error::source(error)?.downcast_ref()

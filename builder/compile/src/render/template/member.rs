@@ -1,7 +1,7 @@
 //! Another host, as `hosts()` shows it.
 
 use super::objects::{Render, show};
-use crate::allocator::metered;
+use crate::memory_limit::without_limit;
 use imprint_data::diagnostic::Diagnostic;
 use imprint_data::value::{Map, Value};
 use imprint_site::Site;
@@ -24,13 +24,13 @@ impl Member {
     pub(crate) fn object(
         site: &Arc<Site>,
         host: &Arc<Classified>,
-        environment: &str,
+        environment: Option<&str>,
     ) -> Option<Jinja> {
         let (position, scope) = host
             .scopes
             .iter()
             .enumerate()
-            .find(|(_, it)| it.environment_name() == environment)?;
+            .find(|(_, it)| it.environment.as_deref() == environment)?;
         let described = without_secrets(&describe_host(&host.identity, scope).into())
             .as_map()?
             .clone();
@@ -45,18 +45,16 @@ impl Member {
 
     fn parameters(&self) -> Option<&Value> {
         let resolved = || {
-            let values = metered(None, || {
-                resolve(
-                    &self.site,
-                    &self.host.identity,
-                    &self.host.scopes[self.position],
-                )
-            });
+            let values = resolve(
+                &self.site,
+                &self.host.identity,
+                &self.host.scopes[self.position],
+            );
             values
                 .ok()
                 .map(|values| without_secrets(&values.parameters.into()))
         };
-        let parameters = self.parameters.get_or_init(resolved).as_ref();
+        let parameters = without_limit(|| self.parameters.get_or_init(resolved)).as_ref();
         if parameters.is_none() {
             Render::fail(Diagnostic::error(format!(
                 "the parameters of host {} have errors",

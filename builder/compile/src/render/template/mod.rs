@@ -1,37 +1,37 @@
 //! Jinja templates, each memoised on the values that it read.
 
 mod context;
+mod engine;
 mod errors;
 mod filters;
 mod member;
 mod objects;
 mod trace;
 
-pub use context::Context;
+pub(crate) use context::Context;
 
 use super::item::{Bytes, MAX_TEXT_BYTES};
 use super::{Consulted, Revealer};
-use crate::allocator::metered;
+use crate::memory_limit::{Overruns, with_limit};
 use crate::record::Question;
-use imprint_data::diagnostic::{Diagnostic, SourceFile};
+use engine::read_template;
+use errors::TemplateText;
+use imprint_data::diagnostic::Diagnostic;
 use imprint_data::memo::Memo;
 use imprint_data::text::plain_lines;
 use imprint_data::value::Value;
 use imprint_site::Site;
-use imprint_site::layer::{SiteFile, within_site};
+use imprint_site::layer::SiteFile;
 use member::Member;
-use minijinja::{AutoEscape, Environment, Error, ErrorKind, UndefinedBehavior};
+use minijinja::{Environment, Error, ErrorKind};
 use objects::Render;
 use parking_lot::RwLock;
-use std::borrow::Cow;
 use std::io::Write;
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use trace::{GLOBALS, ReadKind, Trace};
+use trace::Replay;
+use trace::Trace;
 
-/// Enough to list 100,000 hosts several times over.
-const MAX_INSTRUCTIONS: u64 = 20_000_000;
 const MAX_REMEMBERED_BYTES: usize = 64 << 20;
 /// A template reads different values on each way through it. Trying too many costs more than rendering.
 const MAX_TRACES: usize = 8;
@@ -43,6 +43,7 @@ pub(crate) struct Templates {
     /// By the template's file.
     remembered: RwLock<foldhash::HashMap<u64, Vec<Remembered>>>,
     remembered_bytes: AtomicUsize,
+    pub overruns: Overruns,
     members: Memo<Question, Result<minijinja::Value, Diagnostic>>,
 }
 
@@ -58,22 +59,23 @@ struct Remembered {
 
 impl Templates {
     pub(crate) fn new(site: &Arc<Site>, revealer: Revealer) -> Arc<Self> {
-        let (remembered, remembered_bytes, members) = Default::default();
         Arc::new(Self {
             site: site.clone(),
             revealer,
-            engine: engine(site.root.clone()),
-            remembered,
-            remembered_bytes,
-            members,
+            engine: engine::new(site.root.clone()),
+            remembered: RwLock::default(),
+            remembered_bytes: AtomicUsize::new(0),
+            overruns: Overruns::default(),
+            members: Memo::default(),
         })
     }
 
     pub(crate) fn check(&self, file: &SiteFile) -> Result<(), Diagnostic> {
         let explain = |error: Error| {
             let unreadable = read_template(&self.site.root, &file.name).err();
-            unreadable
-                .unwrap_or_else(|| errors::explain(&self.site.root, file, &error, None, false))
+            unreadable.unwrap_or_else(|| {
+                errors::explain(&self.site.root, file, &error, None, TemplateText::Public)
+            })
         };
         self.engine
             .get_template(&file.name)
@@ -93,6 +95,7 @@ impl Templates {
         if let Some(known) = self.recall(context, file, role, item) {
             return Ok(known);
         }
+        self.overruns.check_may_run(&file.name)?;
         let render = Render {
             templates: self.clone(),
             context: context.clone(),
@@ -104,11 +107,14 @@ impl Templates {
             other_host: None,
             failure: None,
         };
-        let (bytes, render) = match render
-            .run(|globals| metered(Some(&file.name), || self.evaluate(file, decrypted, globals)))
-        {
+        let (bytes, render) = match render.run(|globals| self.evaluate(file, decrypted, globals)) {
             (Ok(bytes), Some(render)) if render.failure.is_none() => (bytes, render),
             (result, render) => {
+                let text = if decrypted.is_some() {
+                    TemplateText::Secret
+                } else {
+                    TemplateText::Public
+                };
                 let error = result
                     .err()
                     .unwrap_or_else(|| ErrorKind::InvalidOperation.into());
@@ -117,13 +123,18 @@ impl Templates {
                     file,
                     &error,
                     render.as_ref(),
-                    decrypted.is_some(),
+                    text,
                 ));
             }
         };
         // A host's own text is seldom wanted again, but one that lists other hosts is dear to make.
         let dear = !render.consulted.questions.is_empty();
-        let answers = render.trace.replay(context, item, role, !dear);
+        let extent = if dear {
+            Replay::Whole
+        } else {
+            Replay::UntilHostSpecific
+        };
+        let answers = render.trace.replay(context, item, role, extent);
         let output = Arc::new(Output {
             bytes: Bytes::new(bytes),
             consulted: render.consulted,
@@ -150,7 +161,9 @@ impl Templates {
             None => self.engine.get_template(&file.name)?,
         };
         let mut output = Bounded(Vec::with_capacity(template.source().len() + 256));
-        template.render_captured_to(globals, &mut output)?;
+        with_limit(&file.name, || {
+            template.render_captured_to(globals, &mut output).map(drop)
+        })?;
         Ok(output.0)
     }
 
@@ -163,7 +176,7 @@ impl Templates {
     ) -> Option<(Arc<Output>, bool)> {
         let remembered = self.remembered.read();
         remembered.get(&file.id)?.iter().find_map(|known| {
-            let answers = known.trace.replay(context, item, role, false);
+            let answers = known.trace.replay(context, item, role, Replay::Whole);
             Some((
                 known.by_answers.get(answers.key.as_bytes())?.clone(),
                 answers.own,
@@ -200,73 +213,15 @@ impl Templates {
             let holders = self
                 .site
                 .census()
-                .holders(&question.environment, &question.role)?;
+                .holders(question.environment.as_deref(), &question.role)?;
             Ok(holders
                 .iter()
-                .filter_map(|host| Member::object(&self.site, host, &question.environment))
+                .filter_map(|host| {
+                    Member::object(&self.site, host, question.environment.as_deref())
+                })
                 .collect())
         })
     }
-}
-
-fn engine(root: Arc<Path>) -> Environment<'static> {
-    let mut engine = Environment::new();
-    engine.set_debug(false);
-    engine.set_undefined_behavior(UndefinedBehavior::Strict);
-    engine.set_auto_escape_callback(|_| AutoEscape::None);
-    engine.set_fuel(Some(MAX_INSTRUCTIONS));
-    let syntax = minijinja::syntax::SyntaxConfig::builder()
-        .keep_trailing_newline(true)
-        .build();
-    engine.set_syntax(syntax.expect("the default delimiters are valid"));
-    engine.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
-    engine.set_formatter(|out, state, value| match filters::spelled(value) {
-        Some(text) => Ok(out.write_str(text)?),
-        None => minijinja::escape_formatter(out, state, value),
-    });
-    engine.add_function("hosts", objects::hosts);
-    // For a parameter whose name is not an identifier, as most of Hiera's are not.
-    engine.add_function("lookup", |state: &minijinja::State, name: &str| {
-        state.lookup(name).unwrap_or_default()
-    });
-    // It would print every value, secrets and all.
-    engine.remove_global("debug");
-    filters::add_to(&mut engine);
-    engine.set_path_join_callback(|name, from| Cow::Owned(locate(name, from)));
-    engine.set_loader(move |name: &str| {
-        let source = (!name.starts_with('\0'))
-            .then(|| read_template(&root, name))
-            .transpose();
-        Ok::<_, Error>(
-            source
-                .map_err(Render::fail)?
-                .map(|source| source.text().to_owned()),
-        )
-    });
-    engine
-}
-
-/// The path within the site of an included template. A name that no layer has gets a NUL in front,
-/// so that the loader cannot find it either.
-fn locate(name: &str, from: &str) -> String {
-    let found = Render::with(|render| {
-        render
-            .trace
-            .record(ReadKind::Include, GLOBALS, &format!("{name}\n{from}"));
-        render
-            .context
-            .included(name, from, render.role.as_ref())
-            .map(|file| file.name.to_string())
-    });
-    found.flatten().unwrap_or_else(|| format!("\0{name}"))
-}
-
-fn read_template(root: &Path, name: &str) -> Result<Arc<SourceFile>, Diagnostic> {
-    within_site(root, name)?;
-    Ok(SourceFile::new(
-        name,
-        SourceFile::read(root, name)?.text().replace("\r\n", "\n"),
-    ))
 }
 
 struct Bounded(Vec<u8>);

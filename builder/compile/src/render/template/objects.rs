@@ -5,7 +5,7 @@
 
 use super::trace::{GLOBALS, NodeId, ReadKind, Trace};
 use super::{Context, Templates};
-use crate::allocator::metered;
+use crate::memory_limit::without_limit;
 use crate::record::Question;
 use crate::render::Consulted;
 use imprint_data::diagnostic::Diagnostic;
@@ -60,10 +60,11 @@ impl Render {
     ) -> Option<Jinja> {
         match found {
             Some(Value::Secret(secret)) => {
-                let revealed = self
-                    .templates
-                    .revealer
-                    .secret(secret, &mut self.consulted.secrets);
+                let revealed = without_limit(|| {
+                    self.templates
+                        .revealer
+                        .secret(secret, &mut self.consulted.secrets)
+                });
                 revealed
                     .map_err(|problem| self.failure = Some(problem))
                     .ok()
@@ -106,7 +107,8 @@ impl Object for Globals {
     fn get_value_by_str(self: &Arc<Self>, name: &str) -> Option<Jinja> {
         Render::with(|render| {
             let node = render.trace.record(ReadKind::Entry, GLOBALS, name);
-            let (context, item) = (render.context.clone(), render.item.clone());
+            let context = render.context.clone();
+            let item = render.item.clone();
             render.show(context.global(name, item.as_ref()), node, || {
                 context
                     .values
@@ -188,9 +190,11 @@ impl Object for Container {
 /// `hosts(ROLE)`, or `hosts(ROLE, ENVIRONMENT)` for another environment's.
 pub(crate) fn hosts(role: &str, environment: Option<&str>) -> Result<Jinja, Error> {
     let asked = Render::with(|render| {
+        // A template can name "no environment" only as the empty text.
         let environment = environment
-            .unwrap_or(render.context.scope().environment_name())
-            .to_owned();
+            .or(render.context.scope().environment.as_deref())
+            .filter(|name| !name.is_empty())
+            .map(str::to_owned);
         let question = Question {
             environment,
             role: role.to_owned(),
@@ -200,5 +204,5 @@ pub(crate) fn hosts(role: &str, environment: Option<&str>) -> Result<Jinja, Erro
         (render.templates.clone(), question)
     });
     let (templates, question) = asked.ok_or_else(|| Error::from(ErrorKind::InvalidOperation))?;
-    metered(None, || templates.members(&question)).map_err(Render::fail)
+    without_limit(|| templates.members(&question)).map_err(Render::fail)
 }

@@ -41,6 +41,14 @@ pub(crate) struct Answers {
     pub own: bool,
 }
 
+/// How far [`Trace::replay`] goes.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Replay {
+    Whole,
+    /// Stops at the first answer that is particular to the host. The key is then of no use.
+    UntilHostSpecific,
+}
+
 #[derive(Clone, Copy)]
 enum Ownership<'a> {
     Shared,
@@ -103,13 +111,13 @@ impl Trace {
         path
     }
 
-    /// With `until_own`, it stops as soon as the answers are known to be the host's own, and the key is of no use.
+    /// Makes the same reads for another host, without running the template.
     pub(crate) fn replay(
         &self,
         context: &Context,
         item: Option<&Value>,
         role: Option<&Arc<str>>,
-        until_own: bool,
+        extent: Replay,
     ) -> Answers {
         let mut answers = Answers {
             key: Fingerprint::new(),
@@ -147,7 +155,7 @@ impl Trace {
                     list.and_then(Value::as_list)
                         .map_or(0, |it| it.len() as u64),
                 ),
-                (ReadKind::Hosts, _) => key.text(context.scope().environment_name()),
+                (ReadKind::Hosts, _) => key.maybe_text(context.scope().environment.as_deref()),
                 (ReadKind::Include, _) => {
                     let file = name
                         .split_once('\n')
@@ -155,7 +163,7 @@ impl Trace {
                     key.number(file.map_or(u64::MAX, |file| file.id))
                 }
             };
-            if answers.own && until_own {
+            if answers.own && extent == Replay::UntilHostSpecific {
                 break;
             }
             nodes.push(result);

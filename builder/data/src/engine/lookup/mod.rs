@@ -73,12 +73,11 @@ impl<'a> Lookup<'a> {
 
     /// For the paths of the hierarchy itself, which can read only variables.
     pub fn without_data(scope: &'a Map) -> Self {
-        let (options, known) = Default::default();
         Self {
             levels: &[],
             scope,
-            options,
-            known,
+            options: Arc::default(),
+            known: HashMap::default(),
             pending: Vec::new(),
             depth: 0,
             allocated: 0,
@@ -149,10 +148,8 @@ impl<'a> Lookup<'a> {
             let reaches =
                 depth == below.len() || given.is_some_and(|given| given.as_map().is_none());
             if reaches {
-                let (used, action) = (
-                    !hidden && !passed_over,
-                    if merges { Action::Merge } else { Action::Set },
-                );
+                let used = !hidden && !passed_over;
+                let action = if merges { Action::Merge } else { Action::Set };
                 trace.references.extend(
                     datum
                         .references(&below[..depth])

@@ -20,13 +20,19 @@ pub(super) fn append(value: &Value, joined: &mut TextBuilder) -> Result<(), Diag
                 value.kind()
             )));
         }
-        _ => joined.text().push_str(&inspect(value, false)),
+        _ => joined.text().push_str(&inspect(value, KeyOrder::AsWritten)),
     }
     Ok(())
 }
 
-/// Ruby's `inspect`. With `canonical`, two values give the same text exactly when they are `eql?`.
-fn inspect(value: &Value, canonical: bool) -> String {
+#[derive(Clone, Copy, PartialEq)]
+enum KeyOrder {
+    AsWritten,
+    Sorted,
+}
+
+/// Ruby's `inspect`. With sorted keys, two values give the same text exactly when they are `eql?`.
+fn inspect(value: &Value, order: KeyOrder) -> String {
     match value {
         Value::Null => "nil".to_owned(),
         Value::Bool(_) | Value::Int(_) | Value::BigInt(_) => value.to_string(),
@@ -45,7 +51,7 @@ fn inspect(value: &Value, canonical: bool) -> String {
                 "[{}]",
                 items
                     .iter()
-                    .map(|item| inspect(item, canonical))
+                    .map(|item| inspect(item, order))
                     .collect::<Vec<_>>()
                     .join(", ")
             )
@@ -53,9 +59,9 @@ fn inspect(value: &Value, canonical: bool) -> String {
         Value::Map(map) => {
             let entries = map
                 .iter()
-                .map(|(key, item)| format!("{}=>{}", quoted(key), inspect(item, canonical)));
+                .map(|(key, item)| format!("{}=>{}", quoted(key), inspect(item, order)));
             let mut entries: Vec<String> = entries.collect();
-            if canonical {
+            if order == KeyOrder::Sorted {
                 entries.sort();
             }
             format!("{{{}}}", entries.join(", "))
@@ -91,7 +97,7 @@ pub(super) fn unique<'a>(items: impl IntoIterator<Item = &'a Value>) -> Vec<Valu
     let mut seen = HashSet::default();
     items
         .into_iter()
-        .filter(|item| seen.insert(inspect(item, true)))
+        .filter(|item| seen.insert(inspect(item, KeyOrder::Sorted)))
         .cloned()
         .collect()
 }

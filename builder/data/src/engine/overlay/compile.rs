@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::syntax::{self, Piece};
-use super::term::{Form, Mode, Term, Text};
+use super::term::{Form, Mode, Prefixes, Term, Text};
 use super::{Rules, merge};
 use crate::diagnostic::{Diagnostic, Diagnostics, Span};
 use crate::value::{Keys, Value};
@@ -65,7 +65,9 @@ impl<'a> Compiler<'a> {
                 Term::list(items, Some(&span))
             }
             Kind::Map(entries) => {
-                let (mut keys, mut children, mut has_marks) = (Keys::default(), Vec::new(), false);
+                let mut keys = Keys::default();
+                let mut children = Vec::new();
+                let mut has_marks = false;
                 for entry in entries.iter() {
                     let child = self.literal(&entry.value, entry.span());
                     has_marks |= Mode::of_key(&entry.name).is_some()
@@ -75,7 +77,12 @@ impl<'a> Compiler<'a> {
                         (position, false) => children[position] = child,
                     }
                 }
-                Term::map(Arc::new(keys), children, has_marks, Some(&span))
+                let prefixes = if has_marks {
+                    Prefixes::InKeys
+                } else {
+                    Prefixes::Applied
+                };
+                Term::map(Arc::new(keys), children, prefixes, Some(&span))
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::term::{Form, MapTerm, Mode, Step, Term};
+use super::term::{Form, MapTerm, Mode, Prefixes, Step, Term};
 use crate::diagnostic::Span;
 use crate::value::{Keys, Value};
 
@@ -139,6 +139,6 @@ impl MapBuilder {
     }
 
     fn finish(self, span: Option<&Span>) -> Term {
-        Term::map(self.keys, self.children, false, span)
+        Term::map(self.keys, self.children, Prefixes::Applied, span)
     }
 }

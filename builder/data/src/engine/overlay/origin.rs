@@ -54,7 +54,8 @@ pub fn trace(
     let mut found: Vec<(Setting, Vec<Vec<String>>)> = Vec::new();
     let mut constant = false;
     for origin in origins(layers.iter().map(|(_, tree)| tree), path) {
-        let (below, mut references) = (&path[origin.depth..], Vec::new());
+        let below = &path[origin.depth..];
+        let mut references = Vec::new();
         let mut merges = adds_up && origin.action == Action::Merge;
         match origin.term.form() {
             Form::Text(Text { pieces, .. }) => {

@@ -85,7 +85,8 @@ impl Query {
             .collect::<Option<Vec<_>>>()
             .filter(|_| !words.is_empty());
         let comparisons = comparisons.ok_or_else(|| unreadable(&span))?;
-        let (all_environments, ignore_errors) = (has("+AllEnvs"), has("+IgnoreErrors"));
+        let all_environments = has("+AllEnvs");
+        let ignore_errors = has("+IgnoreErrors");
         Ok(Self {
             text: text.to_owned(),
             all_environments,

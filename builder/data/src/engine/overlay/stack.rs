@@ -139,7 +139,8 @@ impl Resolver<'_> {
         if replaces {
             return Ok(later);
         }
-        let (old, new) = (earlier.head.kind(), later.head.kind());
+        let old = earlier.head.kind();
+        let new = later.head.kind();
         Err(self.report(
             Diagnostic::error(format!("{new} cannot be merged over {old}"))
                 .at(later.span)

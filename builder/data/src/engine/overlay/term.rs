@@ -39,6 +39,13 @@ pub(super) struct MapTerm {
     fixed: Option<OnceLock<Value>>,
 }
 
+/// Whether `~` and `=` have taken effect in a map, or are still part of some key.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Prefixes {
+    Applied,
+    InKeys,
+}
+
 #[derive(Clone)]
 pub(super) struct Step {
     pub mode: Mode,
@@ -94,12 +101,13 @@ impl Term {
         }
     }
 
-    pub(crate) fn map(
+    pub(super) fn map(
         keys: Arc<Keys>,
         children: Vec<Term>,
-        has_marks: bool,
+        prefixes: Prefixes,
         span: Option<&Span>,
     ) -> Self {
+        let has_marks = prefixes == Prefixes::InKeys;
         let fixed = children.iter().all(Term::is_fixed).then(OnceLock::new);
         Self::new(
             Form::Map(MapTerm {
@@ -119,7 +127,12 @@ impl Term {
             .iter()
             .map(|value| Self::value(value.clone(), None))
             .collect();
-        Self::map(values.shared_keys().clone(), children, false, None)
+        Self::map(
+            values.shared_keys().clone(),
+            children,
+            Prefixes::Applied,
+            None,
+        )
     }
 
     pub(crate) fn form(&self) -> &Form {

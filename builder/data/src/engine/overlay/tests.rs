@@ -99,7 +99,8 @@ fn every_error_of_a_host_is_reported_with_its_chain() {
 
 #[test]
 fn a_default_is_replaced_whole() {
-    let (list, number) = (node("defaults.yml", "[1]"), node("defaults.yml", "80"));
+    let list = node("defaults.yml", "[1]");
+    let number = node("defaults.yml", "80");
     let paths = [
         ("web:list", &list),
         ("web:kept", &number),

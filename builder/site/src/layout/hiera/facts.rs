@@ -1,5 +1,6 @@
 //! A host's facts file, and the variables that Puppet makes of it.
 
+use crate::classify::Identity;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -120,7 +121,7 @@ pub(crate) fn scope(host: &str, facts: &Map) -> Map {
             .iter()
             .find_map(|name| facts.get(name)?.as_str())
     };
-    let certname = if host.is_empty() {
+    let certname = if host == Identity::AD_HOC_NAME {
         named().unwrap_or(host)
     } else {
         host

@@ -31,7 +31,9 @@ pub(crate) fn expand(root: &Path, pattern: &str) -> Result<Vec<String>, Diagnost
 /// `pattern` with its first pair of braces replaced by each thing in it.
 fn alternatives(pattern: &str) -> Option<Vec<String>> {
     let (before, rest) = pattern.split_once('{')?;
-    let (mut depth, mut start, mut choices) = (0, 0, Vec::new());
+    let mut depth = 0;
+    let mut start = 0;
+    let mut choices = Vec::new();
     for (at, character) in rest.char_indices() {
         match (character, depth) {
             ('{', _) => depth += 1,

@@ -28,10 +28,8 @@ pub(crate) struct Hierarchy {
 
 impl Hierarchy {
     pub(crate) fn new(root: Arc<Path>, levels: Vec<LevelConfig>) -> Self {
-        let (yaml_files, json_files) = (
-            Memo::bounded(REMEMBERED_PATHS),
-            Memo::bounded(REMEMBERED_PATHS),
-        );
+        let yaml_files = Memo::bounded(REMEMBERED_PATHS);
+        let json_files = Memo::bounded(REMEMBERED_PATHS);
         Self {
             root,
             levels,

@@ -5,12 +5,14 @@ mod facts;
 mod glob;
 mod hierarchy;
 
-use std::path::Path;
+use super::LayoutSpec;
+use super::recognise::{Sign, Strength};
+use super::{LayoutInput, native};
+use crate::classify::Identity;
 use std::sync::Arc;
 
-use super::{Inventory, InventoryHost, RECENT_HOSTS, Roles, listing, supposed};
-use crate::options::SiteOptions;
-use crate::settings::Settings;
+use super::{Inventory, InventoryHost, RECENT_HOSTS, Roles, listing};
+
 use facts::FactsFolder;
 use hierarchy::Hierarchy;
 use imprint_data::diagnostic::{Diagnostic, Diagnostics};
@@ -21,12 +23,23 @@ use imprint_data::value::{Map, Value};
 
 const DEFAULT_ROLES_KEYS: [&str; 2] = ["roles", "classes"];
 
+pub(super) const SPEC: LayoutSpec = LayoutSpec {
+    description: "a Hiera 5 hierarchy",
+    marked_by: "hiera.yaml",
+    signs: &[Sign {
+        strength: Strength::Certain,
+        find: |top| Ok(top.yaml("hiera")),
+    }],
+    needs_fleet_name: false,
+    open: |input| native::with_inventory(input, Hiera::open(input)?),
+};
+
 pub(super) struct Hiera {
     hierarchy: Hierarchy,
     facts: FactsFolder,
     names: Vec<Arc<str>>,
     roles_key: Option<String>,
-    supposed: Option<Map>,
+    ad_hoc_facts: Option<Map>,
     patterns: Patterns,
     recent: Memo<String, Result<Arc<Host>, Diagnostic>>,
 }
@@ -39,11 +52,8 @@ struct Host {
 }
 
 impl Hiera {
-    pub(super) fn open(
-        root: &Arc<Path>,
-        settings: &Settings,
-        options: &SiteOptions,
-    ) -> Result<Self, Diagnostic> {
+    fn open(input: &LayoutInput<'_>) -> Result<Self, Diagnostic> {
+        let LayoutInput { root, options, .. } = *input;
         let source = listing::read_yaml_if_present(root, "hiera")?;
         let source = source.ok_or_else(|| {
             Diagnostic::error("a Hiera tree needs this file").in_file("hiera.yaml")
@@ -51,7 +61,7 @@ impl Hiera {
         let hierarchy = Hierarchy::new(root.clone(), config::parse(&source)?);
         let facts = FactsFolder::open(root, options.facts.as_deref())?;
         let names = facts.hosts();
-        if names.is_empty() && options.supposed.is_none() {
+        if names.is_empty() && options.ad_hoc_facts.is_none() {
             let help = "save `facter --json` of each as facts/HOST.json, or name another folder with `--facts`; \
                         `show` and `explain` can also take `--fact NAME=VALUE`";
             return Err(Diagnostic::error("the Hiera tree has no hosts").help(help));
@@ -60,8 +70,8 @@ impl Hiera {
             hierarchy,
             facts,
             names,
-            roles_key: settings.roles_key.clone(),
-            supposed: options.supposed.clone(),
+            roles_key: input.roles_key.map(str::to_owned),
+            ad_hoc_facts: options.ad_hoc_facts.clone(),
             patterns: Patterns::default(),
             recent: Memo::bounded(RECENT_HOSTS),
         })
@@ -69,11 +79,12 @@ impl Hiera {
 
     fn host(&self, name: &str) -> Result<Arc<Host>, Diagnostic> {
         self.recent.get_or_make(name, || {
-            let facts = match &self.supposed {
-                Some(facts) if name == supposed::NAME => facts.clone(),
+            let facts = match &self.ad_hoc_facts {
+                Some(facts) if name == Identity::AD_HOC_NAME => facts.clone(),
                 _ => self.facts.read(name)?,
             };
-            let (scope, mut warnings) = (facts::scope(name, &facts), Diagnostics::new());
+            let scope = facts::scope(name, &facts);
+            let mut warnings = Diagnostics::new();
             let levels = self.hierarchy.levels(name, &scope, &mut warnings)?;
             Ok(Arc::new(Host {
                 facts,

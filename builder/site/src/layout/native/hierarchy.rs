@@ -7,7 +7,7 @@ use imprint_data::typed::Spanned;
 use imprint_data::value::{Value, key_path};
 use std::sync::Arc;
 
-pub const DEFAULT_HIERARCHY: [&str; 9] = [
+pub(crate) const DEFAULT_HIERARCHY: [&str; 9] = [
     "common",
     "os/${os}",
     "domains/${domain}",
@@ -33,6 +33,13 @@ pub(crate) enum Part {
     Environment,
     Role,
     Fact(Vec<String>),
+}
+
+/// Whether a layer is part of one environment.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum AppliesTo {
+    WholeHost,
+    OneEnvironment,
 }
 
 /// What the variables of a pattern stand for.
@@ -107,8 +114,12 @@ impl Pattern {
         self.parts.contains(&Part::Role)
     }
 
-    pub(crate) fn is_environmental(&self) -> bool {
-        self.parts.contains(&Part::Environment)
+    pub(crate) fn applies_to(&self) -> AppliesTo {
+        if self.parts.contains(&Part::Environment) {
+            AppliesTo::OneEnvironment
+        } else {
+            AppliesTo::WholeHost
+        }
     }
 
     pub(crate) fn kind(&self, role: Option<&Arc<str>>) -> LayerKind {

@@ -1,7 +1,8 @@
 //! Which hosts a native site has, and what their own files say that they are.
 
-use super::shelf::Shelf;
+use super::store::LayerStore;
 use crate::classify::Identity;
+use crate::classify::check_name;
 use crate::layer::Layer;
 use crate::layout::Place;
 use imprint_data::diagnostic::{Diagnostic, Diagnostics};
@@ -10,8 +11,6 @@ use imprint_data::value::Value;
 use imprint_data::yaml::Dialect;
 use std::collections::BTreeMap;
 use std::sync::Arc;
-
-const MAX_NAME_BYTES: usize = 253;
 
 #[derive(Default)]
 pub(crate) struct HostIndex {
@@ -23,11 +22,11 @@ pub(crate) struct HostIndex {
 }
 
 impl HostIndex {
-    pub(crate) fn read(shelf: &Shelf, environments: &[Arc<str>]) -> Self {
+    pub(crate) fn read(store: &LayerStore, environments: &[Arc<str>]) -> Self {
         let mut index = Self::default();
-        index.names = index.read_folder(shelf, "hosts");
+        index.names = index.read_folder(store, "hosts");
         for environment in environments {
-            for name in index.read_folder(shelf, &format!("environments/{environment}/hosts")) {
+            for name in index.read_folder(store, &format!("environments/{environment}/hosts")) {
                 index
                     .filed_under
                     .entry(name)
@@ -41,19 +40,19 @@ impl HostIndex {
         index
     }
 
-    fn read_folder(&mut self, shelf: &Shelf, folder: &str) -> Vec<Arc<str>> {
-        let Some(folder) = shelf.folders.find(folder) else {
+    fn read_folder(&mut self, store: &LayerStore, folder: &str) -> Vec<Arc<str>> {
+        let Some(folder) = store.folders.find(folder) else {
             return Vec::new();
         };
         self.problems.extend(folder.problem);
         let mut names = Vec::new();
-        for (name, place) in shelf
+        for (name, place) in store
             .folders
             .list(&folder.path)
             .iter()
             .filter(|_| folder.is_folder)
         {
-            match objection(shelf, name, place) {
+            match objection(store, name, place) {
                 Some(problem) => self
                     .problems
                     .push(problem.in_file(place.file().unwrap_or_else(|| place.path.clone()))),
@@ -65,7 +64,7 @@ impl HostIndex {
     }
 }
 
-fn objection(shelf: &Shelf, name: &str, place: &Place) -> Option<Diagnostic> {
+fn objection(store: &LayerStore, name: &str, place: &Place) -> Option<Diagnostic> {
     if place.is_other_file() {
         let is_note = name.starts_with("readme") || name.ends_with(".md") || name.ends_with(".txt");
         return (!is_note).then(|| {
@@ -73,7 +72,7 @@ fn objection(shelf: &Shelf, name: &str, place: &Place) -> Option<Diagnostic> {
         });
     }
     if place.is_folder && place.file().is_none() {
-        let inside = shelf.folders.list(&place.path);
+        let inside = store.folders.list(&place.path);
         if !["init", "root", "scripts"]
             .iter()
             .any(|name| inside.contains_key(*name))
@@ -85,21 +84,6 @@ fn objection(shelf: &Shelf, name: &str, place: &Place) -> Option<Diagnostic> {
         }
     }
     check_name("host", name).err()
-}
-
-/// Host and environment names end up in paths, tokens and crontab names.
-pub fn check_name(what: &str, name: &str) -> Result<(), Diagnostic> {
-    let allowed = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_' | '.');
-    if name.len() <= MAX_NAME_BYTES
-        && name.starts_with(char::is_alphanumeric)
-        && name.chars().all(allowed)
-    {
-        return Ok(());
-    }
-    Err(
-        Diagnostic::error(format!("{name:?} is not a valid {what} name"))
-            .help("use letters, digits, `-`, `_` and `.`"),
-    )
 }
 
 /// Lays what a host's layer says over `identity`.

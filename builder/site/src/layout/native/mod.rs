@@ -1,32 +1,77 @@
 //! imprint's own layout. With an [`Inventory`], that gives the hosts and the layers give their files.
 
+mod checks;
 mod hierarchy;
 mod hosts;
-mod shelf;
 mod stack;
+mod store;
 
-pub use hierarchy::DEFAULT_HIERARCHY;
-pub use hosts::check_name;
+pub(crate) use hierarchy::DEFAULT_HIERARCHY;
 
-use super::{Inventory, InventoryHost, Layout, supposed};
-use crate::classify::{Claims, Classified, HostScope, Identity, Ruling, WIPE_ROLE, short_name};
+use super::LayoutSpec;
+use super::recognise::TopLevel;
+use super::recognise::{Sign, Strength};
+use super::{Inventory, InventoryHost, Layout, ad_hoc};
+use super::{LayoutInput, listing};
+use crate::classify::check_name;
+use crate::classify::{Claims, Classified, HostScope, Identity};
 use crate::layer::{Layer, LayerKind};
-use crate::settings::Settings;
+
+use hierarchy::AppliesTo;
 use hierarchy::{Bindings, Pattern};
 use hosts::HostIndex;
 use imprint_data::diagnostic::{Diagnostic, Diagnostics, nearest};
 use imprint_data::value::Map;
-use shelf::Shelf;
 use stack::Stack;
-use std::collections::{BTreeSet, HashMap};
-use std::path::Path;
+use std::collections::BTreeSet;
+use store::LayerStore;
+
 use std::sync::{Arc, OnceLock};
 
-pub struct Native {
+pub(super) const SPEC: LayoutSpec = LayoutSpec {
+    description: "a native site",
+    marked_by: "imprint.yml",
+    signs: &[
+        Sign {
+            strength: Strength::Strong,
+            find: find_native_hosts,
+        },
+        Sign {
+            strength: Strength::Fallback,
+            find: |top| Ok(top.yaml("imprint")),
+        },
+    ],
+    needs_fleet_name: true,
+    open: |input| Ok(Box::new(Native::open(input, None)?)),
+};
+
+/// The layout of a tree whose hosts and parameters come from another tool's `inventory`.
+pub(super) fn with_inventory(
+    input: &LayoutInput<'_>,
+    inventory: impl Inventory + 'static,
+) -> Result<Box<dyn Layout>, Diagnostics> {
+    Ok(Box::new(Native::open(input, Some(Box::new(inventory)))?))
+}
+
+fn find_native_hosts(top: &TopLevel<'_>) -> Result<Option<String>, Diagnostic> {
+    if top.yaml("imprint").is_none() {
+        return Ok(None);
+    }
+    if let Some(hosts) = top.folder(&["hosts"]) {
+        return Ok(Some(hosts));
+    }
+    let environments = listing::folders(top.root, "environments")?;
+    let mut folders = environments
+        .iter()
+        .map(|name| format!("environments/{name}/hosts"));
+    Ok(folders.find(|folder| top.root.join(folder).is_dir()))
+}
+
+struct Native {
     hierarchy: Vec<Pattern>,
     /// Of the first pattern for roles.
     role_position: usize,
-    shelf: Shelf,
+    store: LayerStore,
     index: HostIndex,
     /// As they are spelled on disk.
     environments: Vec<Arc<str>>,
@@ -43,51 +88,45 @@ struct Own {
 }
 
 impl Native {
-    pub fn open(
-        root: &Arc<Path>,
-        settings: &Settings,
+    fn open(
+        input: &LayoutInput<'_>,
         inventory: Option<Box<dyn Inventory>>,
     ) -> Result<Self, Diagnostics> {
-        let hierarchy = hierarchy::parse(settings.hierarchy.as_deref())?;
+        let hierarchy = hierarchy::parse(input.hierarchy)?;
         let role_position = hierarchy
             .iter()
             .position(Pattern::is_for_roles)
             .unwrap_or(hierarchy.len());
-        let shelf = Shelf::new(root, inventory);
-        let listing = shelf
+        let store = LayerStore::new(input.root, inventory);
+        let listing = store
             .folders
             .find("environments")
-            .map(|place| shelf.folders.list(&place.path))
+            .map(|place| store.folders.list(&place.path))
             .unwrap_or_default();
         let environments: Vec<Arc<str>> = listing
             .values()
             .filter(|it| !it.is_other_file())
             .map(|it| it.name().into())
             .collect();
-        let index = if shelf.inventory.is_none() {
-            HostIndex::read(&shelf, &environments)
+        let index = if store.inventory.is_none() {
+            HostIndex::read(&store, &environments)
         } else {
             HostIndex::default()
         };
         Ok(Self {
             hierarchy,
             role_position,
-            shelf,
+            store,
             index,
             environments,
             roles: OnceLock::new(),
         })
     }
 
-    /// Classifies a host that has no file yet, as if `layer` were its file.
-    pub(crate) fn classify_new(&self, host: &Arc<str>, layer: Layer) -> Classified {
-        self.classify_own(self.read_own(host, Some(Arc::new(layer))))
-    }
-
     fn read_own(&self, host: &Arc<str>, given: Option<Arc<Layer>>) -> Own {
         let mut problems = Diagnostics::new();
         let mut node = self
-            .shelf
+            .store
             .inventory
             .as_ref()
             .and_then(|it| problems.keep(it.identify(host)))
@@ -104,8 +143,11 @@ impl Native {
             .get(host)
             .map_or(&[][..], Vec::as_slice);
         let general = given.or_else(|| {
-            self.shelf
-                .layer(&format!("hosts/{host}"), || LayerKind::Host, false)
+            self.store.layer(
+                &format!("hosts/{host}"),
+                || LayerKind::Host,
+                AppliesTo::WholeHost,
+            )
         });
         let stated = general
             .as_ref()
@@ -117,7 +159,10 @@ impl Native {
         let mut layers: Vec<Arc<Layer>> = general.into_iter().collect();
         for environment in filed_under {
             let name = format!("environments/{environment}/hosts/{host}");
-            let Some(layer) = self.shelf.layer(&name, || LayerKind::Host, true) else {
+            let Some(layer) =
+                self.store
+                    .layer(&name, || LayerKind::Host, AppliesTo::OneEnvironment)
+            else {
                 continue;
             };
             if self
@@ -183,7 +228,8 @@ impl Native {
         );
         let scope = |environment: Option<&Arc<str>>| {
             let stack = Stack::new(self, &own.identity, &systems, environment, &own.layers);
-            let (subject, opted_in) = (stack.subject(), stack.opted_in());
+            let subject = stack.subject();
+            let opted_in = stack.opted_in();
             let mut claims = Claims::new(&subject, &stack, &opted_in);
             let at_home = own.home.is_none() || own.home.as_ref() == environment;
             let elsewhere = own
@@ -210,7 +256,8 @@ impl Native {
         if scopes.is_empty() {
             scopes.push(scope(None));
         }
-        own.problems.extend(stray_statements(&own.layers, &scopes));
+        own.problems
+            .extend(checks::stray_statements(&own.layers, &scopes));
         Classified {
             identity: own.identity,
             scopes,
@@ -238,16 +285,17 @@ impl Native {
     }
 
     fn environment_layer(&self, environment: &str) -> Option<Arc<Layer>> {
-        self.shelf.layer(
+        self.store.layer(
             &format!("environments/{environment}"),
             || LayerKind::Other,
-            true,
+            AppliesTo::OneEnvironment,
         )
     }
 
     /// `rocky/9` gives `rocky` and `rocky/9`, each after the systems that it `has`.
     fn systems(&self, host: &Identity) -> Vec<String> {
-        let (mut systems, mut seen) = (Vec::new(), Vec::new());
+        let mut systems = Vec::new();
+        let mut seen = Vec::new();
         host.os
             .iter()
             .for_each(|os| self.add_system(host, os, &mut seen, &mut systems));
@@ -279,7 +327,10 @@ impl Native {
                 .filter(|it| !it.is_for_roles() && it.kind(None) == LayerKind::Os);
             let layers = patterns
                 .flat_map(|it| it.names(&bindings))
-                .filter_map(|it| self.shelf.layer(&it, || LayerKind::Os, false));
+                .filter_map(|it| {
+                    self.store
+                        .layer(&it, || LayerKind::Os, AppliesTo::WholeHost)
+                });
             for layer in layers {
                 layer
                     .declared
@@ -297,128 +348,15 @@ impl Native {
                 .hierarchy
                 .iter()
                 .filter(|it| it.is_for_roles())
-                .flat_map(|it| self.shelf.discover(it));
+                .flat_map(|it| self.store.discover(it));
             layers.filter_map(|layer| layer.role().cloned()).collect()
         })
     }
-
-    fn unknown_role(&self, role: &str) -> Option<Diagnostic> {
-        // A role within another's folder may have nothing that tells it from a source.
-        let path = format!("roles/{}", role.replace("::", "/"));
-        let is_on_disk = || {
-            self.shelf
-                .folders
-                .find(&path)
-                .is_some_and(|place| place.path == path)
-        };
-        let is_reserved = role
-            .split("::")
-            .skip(1)
-            .any(|part| shelf::RESERVED.contains(&part));
-        let is_known = role == WIPE_ROLE
-            || self.role_names().contains(role)
-            || (is_on_disk() && !is_reserved && !role.contains('/'));
-        (!is_known).then(|| {
-            Diagnostic::unknown_role(role, self.role_names()).note(format!(
-                "a role is a file or folder such as roles/{}.yml",
-                role.replace("::", "/")
-            ))
-        })
-    }
-
-    /// A rule for a host or role that does not exist would silently do nothing.
-    fn check_rules(
-        &self,
-        layer: &Layer,
-        hosts: &HashMap<String, Vec<&Arc<str>>>,
-        problems: &mut Diagnostics,
-    ) {
-        let declared = &layer.declared;
-        let rules = declared.assign.all.iter().chain(&declared.exclude.all);
-        let included = declared.has.iter().filter(|_| layer.role().is_some());
-        for role in rules
-            .clone()
-            .map(|rule| &rule.role)
-            .chain(&declared.roles)
-            .chain(included)
-        {
-            let problem = self
-                .unknown_role(role)
-                .filter(|_| self.shelf.inventory.is_none());
-            problems.extend(problem.map(|problem| problem.at(&role.span)));
-        }
-        for (name, span) in rules.flat_map(|rule| rule.names()) {
-            let problem = match hosts.get(name).map(Vec::as_slice) {
-                Some([one, other, ..]) => {
-                    Diagnostic::error(format!("`{name}` could mean {one} or {other}"))
-                }
-                Some(_) => continue,
-                None => Diagnostic::error(format!("unknown host `{name}`"))
-                    .suggest(name, hosts.keys())
-                    .note(format!(
-                        "a host is a file such as hosts/{name}.yml, which may be empty"
-                    )),
-            };
-            problems.push(problem.at(span));
-        }
-        for other in declared.has.iter().filter(|_| layer.kind == LayerKind::Os) {
-            if self
-                .shelf
-                .folders
-                .find(&format!("os/{}", other.value))
-                .is_none()
-            {
-                problems.push(
-                    Diagnostic::warning(format!("the site has nothing in os/{}", other.value))
-                        .at(&other.span),
-                );
-            }
-        }
-    }
-}
-
-/// What a host's own files say to no effect.
-fn stray_statements(own: &[Arc<Layer>], scopes: &[HostScope]) -> Vec<Diagnostic> {
-    let mut problems = Vec::new();
-    for layer in own {
-        if !scopes
-            .iter()
-            .flat_map(|scope| &scope.layers)
-            .any(|used| used.name == layer.name)
-        {
-            let problem = Diagnostic::warning(
-                "this layer is not used, since the host is not in its environment",
-            );
-            problems.push(problem.in_file(layer.file_name().unwrap_or(&layer.name)));
-        }
-        for wanted in &layer.declared.with {
-            let verdicts = scopes.iter().flat_map(|scope| &scope.verdicts);
-            if !verdicts
-                .clone()
-                .any(|verdict| *verdict.role == wanted.value)
-            {
-                let offered = verdicts
-                    .filter(|it| it.ruling == Ruling::Offered)
-                    .map(|it| &it.role);
-                let problem = Diagnostic::error(format!(
-                    "no rule offers the role `{}` to this host",
-                    wanted.value
-                ));
-                problems.push(
-                    problem
-                        .at(&wanted.span)
-                        .suggest(wanted, offered)
-                        .help("list it under `roles` to take it anyway"),
-                );
-            }
-        }
-    }
-    problems
 }
 
 impl Layout for Native {
     fn hosts(&self) -> &[Arc<str>] {
-        self.shelf
+        self.store
             .inventory
             .as_ref()
             .map_or(&self.index.names, |inventory| inventory.hosts())
@@ -438,23 +376,12 @@ impl Layout for Native {
             .iter()
             .filter(|pattern| pattern.is_for_roles() || pattern.kind(None) != LayerKind::Host);
         shared
-            .flat_map(|pattern| self.shelf.discover(pattern))
+            .flat_map(|pattern| self.store.discover(pattern))
             .collect()
     }
 
     fn check(&self) -> Diagnostics {
-        let mut problems = self.index.problems.clone();
-        let layers = self.shared_layers();
-        let mut hosts: HashMap<String, Vec<&Arc<str>>> = HashMap::new();
-        for host in self.hosts() {
-            for name in BTreeSet::from([&**host, short_name(host)]) {
-                hosts.entry(name.to_lowercase()).or_default().push(host);
-            }
-        }
-        layers
-            .iter()
-            .for_each(|layer| self.check_rules(layer, &hosts, &mut problems));
-        problems
+        self.check_site()
     }
 
     fn unreadable_environments(&self) -> Vec<Arc<str>> {
@@ -487,19 +414,21 @@ impl Layout for Native {
             .collect()
     }
 
-    fn classify_supposed(&self, facts: &Map) -> Result<Classified, Diagnostic> {
-        let name = supposed::NAME.into();
-        Ok(match self.shelf.inventory {
-            Some(_) => self.classify(&name),
-            None => self.classify_new(&name, supposed::native_layer(facts)),
-        })
+    fn classify_ad_hoc(&self, facts: &Map) -> Result<Classified, Diagnostic> {
+        let layer = self
+            .store
+            .inventory
+            .is_none()
+            .then(|| Arc::new(ad_hoc::native_layer(facts)));
+        Ok(self.classify_own(self.read_own(&Identity::AD_HOC_NAME.into(), layer)))
     }
 
-    fn as_native(&self) -> Option<&Native> {
-        self.shelf.inventory.is_none().then_some(self)
+    fn classify_new(&self, host: &Arc<str>, layer: Layer) -> Option<Classified> {
+        let classify = || self.classify_own(self.read_own(host, Some(Arc::new(layer))));
+        self.store.inventory.is_none().then(classify)
     }
 
     fn inventory(&self) -> Option<&dyn Inventory> {
-        self.shelf.inventory.as_deref()
+        self.store.inventory.as_deref()
     }
 }

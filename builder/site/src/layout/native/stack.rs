@@ -50,8 +50,8 @@ impl<'a> Stack<'a> {
                     .find(|layer| layer.name.eq_ignore_ascii_case(&name))
                     .cloned();
                 let layer = read.or_else(|| {
-                    site.shelf
-                        .layer(&name, || pattern.kind(None), pattern.is_environmental())
+                    site.store
+                        .layer(&name, || pattern.kind(None), pattern.applies_to())
                 });
                 general.extend(layer.map(|layer| (rank, layer)));
             }
@@ -79,12 +79,10 @@ impl<'a> Stack<'a> {
             } else {
                 rank + self.role_rank()
             };
-            claims.apply(
-                layer,
-                rank,
-                layer.environmental,
-                at_home || layer.environmental || layer.kind != LayerKind::Host,
-            );
+            if at_home || layer.environmental || layer.kind != LayerKind::Host {
+                claims.give_listed_roles(layer, rank);
+            }
+            claims.apply_rules(layer, rank);
         }
     }
 
@@ -163,11 +161,9 @@ impl<'a> Stack<'a> {
             ..self.bindings
         });
         let read = |name: &String| {
-            self.site.shelf.layer(
-                name,
-                || pattern.kind(Some(role)),
-                pattern.is_environmental(),
-            )
+            self.site
+                .store
+                .layer(name, || pattern.kind(Some(role)), pattern.applies_to())
         };
         // Unlike other names, a role's must be spelled exactly: `hosts()` and the host's state go by it.
         names
@@ -188,7 +184,7 @@ impl RoleLayers for Stack<'_> {
 
     /// Another tool's roles need no files of ours.
     fn unknown(&self, role: &str) -> Option<Diagnostic> {
-        let known = self.site.shelf.inventory.is_some() || !self.ranked_layers(role).is_empty();
+        let known = self.site.store.inventory.is_some() || !self.ranked_layers(role).is_empty();
         if known {
             None
         } else {
@@ -199,7 +195,7 @@ impl RoleLayers for Stack<'_> {
     /// Another tool's list of roles stays as it is, unless the parent has files to give.
     fn parent<'r>(&self, role: &'r str) -> Option<&'r str> {
         let parent = role.rsplit_once("::")?.0;
-        (self.site.shelf.inventory.is_none() || !self.ranked_layers(parent).is_empty())
+        (self.site.store.inventory.is_none() || !self.ranked_layers(parent).is_empty())
             .then_some(parent)
     }
 }

@@ -73,7 +73,8 @@ impl Ancestry {
         };
         ancestry.automatic = Some((ancestry.classes.len(), automatic));
         ancestry.include(inventory, &own, &mut descent)?;
-        (ancestry.mapped, ancestry.node.classes) = (mapped, own);
+        ancestry.mapped = mapped;
+        ancestry.node.classes = own;
         Ok(ancestry)
     }
 

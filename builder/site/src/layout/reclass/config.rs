@@ -57,27 +57,32 @@ impl Config {
             .collect::<Result<_, _>>()?;
         Ok(Self {
             rules: Rules {
-                allow_none_override: file.flag("allow_none_override", false)?,
-                allow_scalar_over_dict: file.flag("allow_scalar_over_dict", false)?,
-                allow_scalar_over_list: file.flag("allow_scalar_over_list", false)?,
-                allow_list_over_scalar: file.flag("allow_list_over_scalar", false)?,
-                allow_dict_over_scalar: file.flag("allow_dict_over_scalar", false)?,
-                strict_constant_parameters: file.flag("strict_constant_parameters", true)?,
+                allow_none_override: file.flag("allow_none_override")?.unwrap_or(false),
+                allow_scalar_over_dict: file.flag("allow_scalar_over_dict")?.unwrap_or(false),
+                allow_scalar_over_list: file.flag("allow_scalar_over_list")?.unwrap_or(false),
+                allow_list_over_scalar: file.flag("allow_list_over_scalar")?.unwrap_or(false),
+                allow_dict_over_scalar: file.flag("allow_dict_over_scalar")?.unwrap_or(false),
+                strict_constant_parameters: file
+                    .flag("strict_constant_parameters")?
+                    .unwrap_or(true),
                 ignore_overwritten_missing_references: file
-                    .flag("ignore_overwritten_missing_references", true)?,
+                    .flag("ignore_overwritten_missing_references")?
+                    .unwrap_or(true),
                 ..Rules::RECLASS
             },
             nodes: file.folder("nodes_uri", "nodes")?,
             classes: file.folder("classes_uri", "classes")?,
-            compose_node_name: file.flag("compose_node_name", false)?,
-            automatic_parameters: file.flag("automatic_parameters", true)?,
+            compose_node_name: file.flag("compose_node_name")?.unwrap_or(false),
+            automatic_parameters: file.flag("automatic_parameters")?.unwrap_or(true),
             default_environment: file.text("default_environment", "base")?.to_owned(),
             mappings,
-            mappings_match_path: file.flag("class_mappings_match_path", false)?,
+            mappings_match_path: file.flag("class_mappings_match_path")?.unwrap_or(false),
             optional_classes: file.optional_classes()?,
-            warn_of_missing_classes: file.flag("ignore_class_notfound_warning", true)?,
-            ignore_failed_node: file.flag("inventory_ignore_failed_node", false)?,
-            ignore_failed_render: file.flag("inventory_ignore_failed_render", false)?,
+            warn_of_missing_classes: file.flag("ignore_class_notfound_warning")?.unwrap_or(true),
+            ignore_failed_node: file.flag("inventory_ignore_failed_node")?.unwrap_or(false),
+            ignore_failed_render: file
+                .flag("inventory_ignore_failed_render")?
+                .unwrap_or(false),
         })
     }
 }
@@ -98,14 +103,13 @@ impl File {
             .map_or(Ok(default), |node| node.text().map(|text| &**text))
     }
 
-    fn flag(&self, key: &str, default: bool) -> Result<bool, Diagnostic> {
-        self.get(key).map_or(Ok(default), |node| {
-            match node.to_value(Dialect::PyYaml)? {
-                Value::Bool(on) => Ok(on),
-                Value::Int(number) => Ok(number != 0),
-                _ => Err(node.expected("`true` or `false`")),
-            }
-        })
+    fn flag(&self, key: &str) -> Result<Option<bool>, Diagnostic> {
+        let read = |node: &YamlNode| match node.to_value(Dialect::PyYaml)? {
+            Value::Bool(on) => Ok(on),
+            Value::Int(number) => Ok(number != 0),
+            _ => Err(node.expected("`true` or `false`")),
+        };
+        self.get(key).map(read).transpose()
     }
 
     fn refuse_unsupported(&self) -> Result<(), Diagnostic> {
@@ -141,7 +145,7 @@ impl File {
     }
 
     fn optional_classes(&self) -> Result<Vec<Regex>, Diagnostic> {
-        if !self.flag("ignore_class_notfound", false)? {
+        if !self.flag("ignore_class_notfound")?.unwrap_or(false) {
             return Ok(Vec::new());
         }
         match self.items("ignore_class_notfound_regexp") {

@@ -56,11 +56,10 @@ struct Column {
 
 impl Default for Exports {
     fn default() -> Self {
-        let (nodes, columns, shared_answers) = Default::default();
         Self {
-            nodes,
-            columns,
-            shared_answers,
+            nodes: OnceLock::new(),
+            columns: Memo::default(),
+            shared_answers: Memo::default(),
             personal_answers: Memo::bounded(REMEMBERED_PERSONAL_ANSWERS),
         }
     }

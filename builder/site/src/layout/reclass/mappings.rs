@@ -25,7 +25,7 @@ impl Mapping {
         let refuse = |cause: String| {
             Diagnostic::error(format!("invalid class mapping: {cause}")).at(&node.span)
         };
-        let mut words = words(line, is_regex)
+        let mut words = words(line)
             .ok_or_else(|| refuse("a quote or slash is not closed".into()))?
             .into_iter();
         let pattern = words.next().unwrap_or_default();
@@ -69,7 +69,8 @@ impl Mapping {
 }
 
 /// Splits as a POSIX shell does. In a mapping that starts with a slash, slashes quote too.
-fn words(line: &str, slashes_quote: bool) -> Option<Vec<String>> {
+fn words(line: &str) -> Option<Vec<String>> {
+    let slashes_quote = line.starts_with('/');
     let mut words = Vec::new();
     let mut word: Option<String> = None;
     let mut quote = None;
@@ -101,8 +102,8 @@ fn words(line: &str, slashes_quote: bool) -> Option<Vec<String>> {
 mod tests {
     #[test]
     fn slashes_quote_a_regular_expression() {
-        let words = super::words(r"/^(a b)\/\d/  x.\\1 'y'", true).unwrap();
+        let words = super::words(r"/^(a b)\/\d/  x.\\1 'y'").unwrap();
         assert_eq!(words, [r"^(a b)/\d", r"x.\1", "y"]);
-        assert_eq!(super::words("/open", true), None);
+        assert_eq!(super::words("/open"), None);
     }
 }

@@ -6,6 +6,11 @@ mod entity;
 mod exports;
 mod mappings;
 
+use super::LayoutSpec;
+use super::native;
+use super::recognise::TopLevel;
+use super::recognise::{Sign, Strength};
+use crate::classify::Identity;
 use std::collections::hash_map::Entry;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
@@ -13,7 +18,7 @@ use std::sync::{Arc, OnceLock};
 use foldhash::HashMap;
 
 use super::listing::{self, YAML};
-use super::{Inventory, InventoryHost, RECENT_HOSTS, supposed};
+use super::{Inventory, InventoryHost, RECENT_HOSTS, ad_hoc};
 use crate::options::SiteOptions;
 use ancestry::Ancestry;
 use config::Config;
@@ -25,6 +30,27 @@ use imprint_data::engine::overlay::{self, MergeCache, Resolver};
 use imprint_data::memo::Memo;
 use imprint_data::value::Map;
 
+pub(super) const SPEC: LayoutSpec = LayoutSpec {
+    description: "a reclass inventory",
+    marked_by: "reclass-config.yml, or nodes/",
+    signs: &[
+        Sign {
+            strength: Strength::Certain,
+            find: |top| {
+                Ok(top
+                    .yaml("reclass-config")
+                    .or_else(|| find_nodes_and_classes(top)))
+            },
+        },
+        Sign {
+            strength: Strength::Likely,
+            find: |top| Ok(top.folder(&["nodes"])),
+        },
+    ],
+    needs_fleet_name: false,
+    open: |input| native::with_inventory(input, Reclass::open(input.root, input.options)?),
+};
+
 pub(super) struct Reclass {
     root: Arc<Path>,
     config: Config,
@@ -33,7 +59,7 @@ pub(super) struct Reclass {
     /// Each node's file within the nodes folder.
     nodes: HashMap<Arc<str>, String>,
     classes: HashMap<Arc<str>, Class>,
-    supposed: Option<Map>,
+    ad_hoc_facts: Option<Map>,
     recent: Memo<String, Result<Arc<Ancestry>, Diagnostics>>,
     merges: MergeCache,
     exports: Exports,
@@ -77,7 +103,7 @@ impl Reclass {
                 .into_iter()
                 .map(|(name, path)| (name, class(path)))
                 .collect(),
-            supposed: options.supposed.clone(),
+            ad_hoc_facts: options.ad_hoc_facts.clone(),
             recent: Memo::bounded(RECENT_HOSTS),
             merges: MergeCache::default(),
             exports: Exports::default(),
@@ -102,12 +128,12 @@ impl Reclass {
 
     /// Also gives its path as class mappings see it.
     fn node(&self, name: &str) -> Result<(Entity, &str), Diagnostics> {
-        let (source, path) = match (self.nodes.get(name), &self.supposed) {
+        let (source, path) = match (self.nodes.get(name), &self.ad_hoc_facts) {
             (Some(path), _) => (
                 SourceFile::read(&self.root, listing::join(&self.config.nodes, path))?,
                 path.as_str(),
             ),
-            (None, Some(facts)) => (supposed_node(facts), supposed::NAME),
+            (None, Some(facts)) => (ad_hoc_node(facts), Identity::AD_HOC_NAME),
             (None, None) => {
                 return Err(Diagnostic::error(format!("there is no node `{name}`")).into());
             }
@@ -150,7 +176,8 @@ impl Inventory for Reclass {
 
     fn parameters(&self, host: &str, _: Option<&str>) -> Result<Map, Diagnostics> {
         let ancestry = self.ancestry(host)?;
-        let (parameters, exports) = (ancestry.parameters(self), ancestry.exports(self));
+        let parameters = ancestry.parameters(self);
+        let exports = ancestry.exports(self);
         // In reclass, one `+AllEnvs` widens all of a node's queries.
         let scope = (!ancestry.asks_all_environments()).then(|| ancestry.environment.clone());
         let view = View {
@@ -209,12 +236,12 @@ fn index(
     Ok(index)
 }
 
-fn supposed_node(facts: &Map) -> Arc<SourceFile> {
+fn ad_hoc_node(facts: &Map) -> Arc<SourceFile> {
     let others = facts
         .iter()
         .filter(|(name, _)| !matches!(&***name, "classes" | "environment"));
-    supposed::file(Map::from_iter([
-        ("classes", supposed::list(facts, "classes")),
+    ad_hoc::file(Map::from_iter([
+        ("classes", ad_hoc::list(facts, "classes")),
         (
             "environment",
             facts.get("environment").cloned().unwrap_or_default(),
@@ -227,4 +254,11 @@ fn supposed_node(facts: &Map) -> Arc<SourceFile> {
                 .into(),
         ),
     ]))
+}
+
+/// A Hiera tree may keep its data in folders with the same names.
+fn find_nodes_and_classes(top: &TopLevel<'_>) -> Option<String> {
+    top.folder(&["classes"])?;
+    top.folder(&["nodes"])
+        .filter(|_| top.yaml("hiera").is_none())
 }

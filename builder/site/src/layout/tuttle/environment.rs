@@ -134,7 +134,8 @@ impl Environment {
         expander: &Expander,
         problems: &mut Diagnostics,
     ) -> Arc<Layer> {
-        let (name, declaration) = (format!("{}/{role}", self.conf.name), &self.conf.roles[role]);
+        let name = format!("{}/{role}", self.conf.name);
+        let declaration = &self.conf.roles[role];
         let (mut declared, contents, found) =
             RoleBuilder::new(root, &self.conf, expander, &name).build(&declaration.installs);
         problems.append(found);

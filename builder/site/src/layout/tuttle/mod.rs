@@ -9,6 +9,8 @@ mod syntax;
 mod template;
 mod tokens;
 
+use super::LayoutSpec;
+use super::recognise::{Sign, Strength};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
@@ -17,13 +19,24 @@ use foldhash::{HashMap, HashSet};
 use imprint_format::HostPath;
 
 use super::names::HostNames;
-use super::native::check_name;
 use super::{Layout, listing};
+use crate::classify::check_name;
 use crate::classify::{Classified, HostScope, Identity, short_name};
 use crate::layer::Layer;
 use conf::{Conf, FILE_NAME};
 use environment::{Environment, Layers};
 use imprint_data::diagnostic::{Diagnostic, Diagnostics, Span};
+
+pub(super) const SPEC: LayoutSpec = LayoutSpec {
+    description: "a Tuttle tree",
+    marked_by: "ENVIRONMENT/Roles.conf",
+    signs: &[Sign {
+        strength: Strength::Certain,
+        find: |top| Ok(top.in_any_folder(FILE_NAME)),
+    }],
+    needs_fleet_name: false,
+    open: |input| Ok(Box::new(Tuttle::open(input.root)?)),
+};
 
 /// A host's roles, by the position of their environment.
 type Assignments = BTreeMap<usize, Vec<(Arc<str>, Span)>>;
@@ -154,7 +167,8 @@ impl Layout for Tuttle {
     fn classify(&self, name: &Arc<str>) -> Classified {
         let identity = Identity::named(name);
         let assignments = self.assignments_of(name);
-        let (mut scopes, mut strays_of_others) = (Vec::new(), Vec::new());
+        let mut scopes = Vec::new();
+        let mut strays_of_others = Vec::new();
         for (position, (environment, sweep)) in self
             .environments
             .iter()
@@ -229,7 +243,7 @@ impl Layout for Tuttle {
         found.flat_map(each_role).collect()
     }
 
-    fn empties_departed_hosts(&self) -> bool {
+    fn empties_removed_hosts(&self) -> bool {
         true
     }
 }

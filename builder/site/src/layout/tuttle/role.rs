@@ -30,6 +30,13 @@ pub(crate) struct RoleBuilder<'a> {
     problems: Diagnostics,
 }
 
+/// What happens to the tokens in the files of a folder.
+#[derive(Clone, Copy, PartialEq)]
+enum Tokens {
+    Fill,
+    Keep,
+}
+
 #[derive(Default)]
 struct Options {
     owner: Option<String>,
@@ -51,18 +58,17 @@ impl<'a> RoleBuilder<'a> {
         expander: &'a Expander<'a>,
         name: &'a str,
     ) -> Self {
-        let (declared, sources, paths, services, setup, problems) = Default::default();
         Self {
             root,
             conf,
             expander,
             name,
-            declared,
-            sources,
-            paths,
-            services,
-            setup,
-            problems,
+            declared: LayerFile::default(),
+            sources: Tree::default(),
+            paths: Vec::new(),
+            services: Vec::new(),
+            setup: String::new(),
+            problems: Diagnostics::new(),
         }
     }
 
@@ -86,11 +92,7 @@ impl<'a> RoleBuilder<'a> {
         // A `post` script runs once the files are in place and before services start, as Tuttle's `setup` does.
         let post = (!self.setup.is_empty()).then(|| {
             let text = format!("#!/bin/sh\nset -e\n{}", self.setup).into_bytes();
-            let file = SiteFile::new(
-                format!("the setup of {}", self.name),
-                Body::Memory(text.into()),
-                true,
-            );
+            let file = SiteFile::script(format!("the setup of {}", self.name), &text);
             ScriptFile {
                 name: "post".to_owned(),
                 file,
@@ -125,7 +127,8 @@ impl<'a> RoleBuilder<'a> {
     }
 
     fn named(&mut self, directive: &str, word: &Word) -> Result<(), Diagnostic> {
-        let (environment, span) = (&self.conf.name, &word.span);
+        let environment = &self.conf.name;
+        let span = &word.span;
         for name in self.expander.word(word)?.split_whitespace() {
             if directive == "package" {
                 let (name, version) = name
@@ -216,7 +219,7 @@ impl<'a> RoleBuilder<'a> {
             ("file", [source]) => self.file(source, &below(source), options, &span)?,
             ("file", [source, name]) => self.file(source, &below(name), options, &span)?,
             ("tree", [source]) => {
-                let source = Some(self.tree(source, true)?);
+                let source = Some(self.tree(source, Tokens::Fill)?);
                 // Tuttle gives the files the folder's mode too, which is what makes scripts among them executable.
                 let file_mode = dir.mode.map(|mode| Mode(mode.0 & 0o777));
                 self.declared.dirs.push(
@@ -230,7 +233,7 @@ impl<'a> RoleBuilder<'a> {
                 );
             }
             ("release", [source]) => {
-                let source = Some(self.tree(source, false)?);
+                let source = Some(self.tree(source, Tokens::Keep)?);
                 self.declared.dirs.push(
                     path,
                     Dir {
@@ -288,19 +291,16 @@ impl<'a> RoleBuilder<'a> {
     fn tree(
         &mut self,
         name: &Spanned<String>,
-        templated: bool,
+        tokens: Tokens,
     ) -> Result<Spanned<String>, Diagnostic> {
         let folder = self.conf.locate(self.root, name, &name.span)?;
         if !self.root.join(&folder).is_dir() {
             return Err(Diagnostic::error(format!("{folder} is not a folder")).at(&name.span));
         }
-        let source = self.add_source(
-            SiteFile::new(folder.as_str(), Body::Folder, false),
-            &name.span,
-        );
+        let source = self.add_source(SiteFile::new(folder.as_str(), Body::Folder), &name.span);
         for (path, file) in Tree::read(self.root, &folder, &[], &mut self.problems).files {
             if !path.split('/').any(|part| matches!(part, "CVS" | ".svn")) {
-                let file = if templated {
+                let file = if tokens == Tokens::Fill {
                     template::fill(&file, self.expander)
                 } else {
                     Ok(file)
@@ -322,7 +322,8 @@ impl<'a> RoleBuilder<'a> {
 
     /// The plain arguments, and `owner=` and `mode=`.
     fn arguments(&self, line: &Line) -> Result<(Vec<Spanned<String>>, Options), Diagnostic> {
-        let (mut words, mut options) = (Vec::new(), Options::default());
+        let mut words = Vec::new();
+        let mut options = Options::default();
         for word in &line.arguments {
             let text = self.expander.word(word)?;
             match text.split_once('=') {
@@ -375,9 +376,5 @@ fn unix_text(file: &SiteFile) -> Result<Arc<SiteFile>, Diagnostic> {
     }
     let mut bytes = plain_lines(&file.read(0, MAX_SOURCE_BYTES)?).into();
     end_line(&mut bytes);
-    Ok(SiteFile::new(
-        file.name.clone(),
-        Body::Memory(bytes.into()),
-        false,
-    ))
+    Ok(SiteFile::new(file.name.clone(), Body::Memory(bytes.into())))
 }

@@ -91,7 +91,8 @@ fn line(source: &Arc<SourceFile>, offset: usize, content: &str) -> Option<Line> 
     let mut words = Vec::new();
     let mut rest = content.trim_ascii_start();
     while !rest.is_empty() {
-        let (start, length) = (offset + content.len() - rest.len(), word_length(rest));
+        let start = offset + content.len() - rest.len();
+        let length = word_length(rest);
         words.push(Word {
             span: source.span(start..start + length),
             defined_before: 0,

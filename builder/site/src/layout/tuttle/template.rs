@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 use regex::bytes::Regex;
 
 use super::tokens::{self, Expander, MAX_EXPANDED_BYTES};
-use crate::layer::{Body, SiteFile};
+use crate::layer::SiteFile;
 use imprint_data::diagnostic::{Diagnostic, MAX_SOURCE_BYTES, SourceFile, Span};
 
 /// The second group is missing if the token is not closed on its line.
@@ -24,11 +24,7 @@ pub(crate) fn fill(file: &Arc<SiteFile>, expander: &Expander) -> Result<Arc<Site
         return Ok(file.clone());
     }
     let filled = fill_text(&file.name, &text, expander)?;
-    Ok(SiteFile::new(
-        file.name.clone(),
-        Body::Memory(filled.into()),
-        file.executable,
-    ))
+    Ok(file.with_content(&filled))
 }
 
 pub(crate) fn fill_text(
@@ -70,7 +66,8 @@ impl Filler<'_> {
         let is_kept = self.conditions.last().is_none_or(|(holds, _)| *holds);
         let mut copied = 0;
         for found in TOKEN.captures_iter(line) {
-            let (token, inside) = (found.get_match(), String::from_utf8_lossy(&found[1]));
+            let token = found.get_match();
+            let inside = String::from_utf8_lossy(&found[1]);
             let place = offset + token.start()..offset + token.end();
             let name = tokens::without_spaces(&inside);
             let outcome = if found.get(2).is_none() {

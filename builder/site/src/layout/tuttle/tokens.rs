@@ -92,14 +92,13 @@ impl Definitions {
     }
 
     pub(crate) fn expander<'a>(&'a self, members: Option<Members<'a>>) -> Expander<'a> {
-        let (known, pending, expanded, warnings) = Default::default();
         Expander {
             definitions: self,
             members,
-            known,
-            pending,
-            expanded,
-            warnings,
+            known: RefCell::default(),
+            pending: RefCell::default(),
+            expanded: Cell::new(0),
+            warnings: RefCell::default(),
         }
     }
 
@@ -126,7 +125,8 @@ impl Expander<'_> {
 
     /// A word of `Roles.conf`, where `$$` is the environment's name too.
     pub(crate) fn word(&self, word: &Word) -> Result<String, Diagnostic> {
-        let (mut expanded, mut rest) = (String::new(), word.text());
+        let mut expanded = String::new();
+        let mut rest = word.text();
         while let Some(dollar) = rest.find('$') {
             expanded.push_str(&rest[..dollar]);
             rest = &rest[dollar..];

@@ -1,13 +1,11 @@
 //! A host that exists only as `--fact` options.
 
+use crate::classify::Identity;
 use std::sync::Arc;
 
 use crate::layer::{Layer, LayerKind};
 use imprint_data::diagnostic::SourceFile;
 use imprint_data::value::{Map, Value};
-
-/// No real host can have this name.
-pub(crate) const NAME: &str = "";
 
 /// A host file that holds `content`.
 pub(super) fn file(content: Map) -> Arc<SourceFile> {
@@ -39,7 +37,7 @@ pub(super) fn native_layer(facts: &Map) -> Layer {
         .flatten()
         .chain([("roles", roles), ("facts", facts.clone().into())]);
     Layer::read(
-        &format!("hosts/{NAME}"),
+        &format!("hosts/{}", Identity::AD_HOC_NAME),
         LayerKind::Host,
         Ok(Some(file(content.collect()))),
         None,

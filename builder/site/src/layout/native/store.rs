@@ -1,5 +1,6 @@
 //! Reads the layers of a native site by name, each shared one only once.
 
+use super::hierarchy::AppliesTo;
 use super::hierarchy::{Part, Pattern};
 use crate::layer::{Folder, HOOKS, Layer, LayerKind};
 use crate::layout::{Folders, Inventory, Place};
@@ -13,14 +14,14 @@ pub(crate) const RESERVED: [&str; 3] = ["root", "scripts", "init"];
 /// Only a loop of symlinks goes deeper.
 const MAX_NAME_DEPTH: usize = 16;
 
-pub(crate) struct Shelf {
+pub(crate) struct LayerStore {
     root: Arc<Path>,
     pub folders: Folders,
     pub inventory: Option<Box<dyn Inventory>>,
     shared: Memo<String, Option<Arc<Layer>>>,
 }
 
-impl Shelf {
+impl LayerStore {
     pub(crate) fn new(root: &Arc<Path>, inventory: Option<Box<dyn Inventory>>) -> Self {
         Self {
             root: root.clone(),
@@ -34,16 +35,16 @@ impl Shelf {
         &self,
         name: &str,
         kind: impl Fn() -> LayerKind,
-        environmental: bool,
+        applies_to: AppliesTo,
     ) -> Option<Arc<Layer>> {
-        let read = || self.read(name, kind(), environmental).map(Arc::new);
+        let read = || self.read(name, kind(), applies_to).map(Arc::new);
         match kind() {
             LayerKind::Host => read(),
             _ => self.shared.get_or_make(name, read),
         }
     }
 
-    fn read(&self, name: &str, kind: LayerKind, environmental: bool) -> Option<Layer> {
+    fn read(&self, name: &str, kind: LayerKind, applies_to: AppliesTo) -> Option<Layer> {
         let place = self
             .folders
             .find(name)
@@ -66,7 +67,7 @@ impl Shelf {
             endings_required: false,
         };
         let mut layer = Layer::read(&place.path, kind, source, place.is_folder.then_some(folder));
-        layer.environmental = environmental;
+        layer.environmental = applies_to == AppliesTo::OneEnvironment;
         Some(layer)
     }
 
@@ -122,9 +123,7 @@ impl Shelf {
                 _ => {
                     let role_of =
                         |name: &str| (*part == Part::Role).then(|| name.replace('/', "::").into());
-                    let names = self
-                        .names_in(&path, matches!(part, Part::Os | Part::Role), 0)
-                        .into_iter();
+                    let names = self.names_in(&path, part, 0).into_iter();
                     names
                         .map(|name| (format!("{path}{name}"), role_of(&name).or(role.clone())))
                         .collect()
@@ -133,17 +132,13 @@ impl Shelf {
             found = found.into_iter().flat_map(extend).collect();
         }
         let layer = |(name, role): &(String, Option<Arc<str>>)| {
-            self.layer(
-                name,
-                || pattern.kind(role.as_ref()),
-                pattern.is_environmental(),
-            )
+            self.layer(name, || pattern.kind(role.as_ref()), pattern.applies_to())
         };
         found.iter().filter_map(layer).collect()
     }
 
     /// What may follow `start`, which ends in a slash or in the first letters of a name.
-    fn names_in(&self, start: &str, nested: bool, depth: usize) -> Vec<String> {
+    fn names_in(&self, start: &str, part: &Part, depth: usize) -> Vec<String> {
         let (folder, prefix) = start.rsplit_once('/').unwrap_or(("", start));
         let folder = if folder.is_empty() {
             Some(Place::default())
@@ -166,9 +161,10 @@ impl Shelf {
             if depth > 0 && (RESERVED.contains(&name) || name == "roles") {
                 continue;
             }
-            let descend = nested && place.is_folder;
+            // Only these names have several parts, as `debian/12` and `db/postgres` do.
+            let descend = matches!(part, Part::Os | Part::Role) && place.is_folder;
             let inner = if descend {
-                self.names_in(&format!("{}/", place.path), true, depth + 1)
+                self.names_in(&format!("{}/", place.path), part, depth + 1)
             } else {
                 Vec::new()
             };

@@ -1,0 +1,25 @@
+//! The names of hosts, environments and roles.
+
+use imprint_data::diagnostic::Diagnostic;
+
+const MAX_NAME_BYTES: usize = 253;
+
+/// A host's name up to its first dot.
+pub(crate) fn short_name(name: &str) -> &str {
+    name.split_once('.').map_or(name, |(short, _)| short)
+}
+
+/// Host and environment names end up in paths, tokens and crontab names.
+pub fn check_name(what: &str, name: &str) -> Result<(), Diagnostic> {
+    let allowed = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_' | '.');
+    if name.len() <= MAX_NAME_BYTES
+        && name.starts_with(char::is_alphanumeric)
+        && name.chars().all(allowed)
+    {
+        return Ok(());
+    }
+    Err(
+        Diagnostic::error(format!("{name:?} is not a valid {what} name"))
+            .help("use letters, digits, `-`, `_` and `.`"),
+    )
+}

@@ -1,0 +1,11 @@
+//! `packages:`.
+
+use super::Overlay;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+resource!(Package {
+    /// The exact version, as the package manager spells it.
+    version: Option<String>,
+    absent: Option<bool>,
+});
