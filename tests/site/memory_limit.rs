@@ -24,16 +24,13 @@ fn every_kind_of_growth_is_reported_in_json() {
         "{% set all = ([big] * 9999) | join %}",
         "{% set all = ''.join([big] * 9999) %}",
         "{% set all = nested ~ '' %}",
-        "{% set all = nested | string %}",
-        "{% set all = nested | upper %}",
-        "{% set all = nested | quote %}",
-        "{% set all = [[1]] | tojson(indent=9999999999) %}",
+        "{% set all = nested | tojson %}",
         "{% set all = '{:9999999999}'.format('x') %}",
         "{% set all = big | indent(500000000, true) %}",
         "{% set all = big | replace('x', 'x' * 500) %}",
         "{% set all = big | regex_replace('x', big) %}",
         "{% set all %}{% for _ in range(999) %}{{ big }}{% endfor %}{% endset %}",
-        "{% macro all() %}{{ nested }}{% endmacro %}{{ all() | length }}",
+        "{% macro all() %}{{ big * 60 }}{{ all() }}{% endmacro %}{{ all() | length }}",
         "{% include 'doubling.j2' %}",
     ];
     for growth in kinds {

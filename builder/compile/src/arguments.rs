@@ -4,7 +4,8 @@ use imprint_data::diagnostic::{Diagnostic, Span};
 use imprint_data::typed::Spanned;
 use imprint_format::HostPath;
 
-/// Fails unless `name` has only letters, digits, `_.-` and `also_allowed`, and cannot pass for an option.
+/// Fails unless `name` has only letters, digits, `_.-` and `also_allowed`, and cannot pass for an
+/// option.
 pub(crate) fn check_name(
     what: &str,
     name: &str,
@@ -27,7 +28,7 @@ pub(crate) fn check_account_name(name: &str, span: &Span) -> Result<(), Diagnost
     check_name("user or group name", name, "$@", span)
 }
 
-/// A folder may be written with a slash at its end.
+/// Parses an absolute path. A folder may be written with a slash at its end.
 pub(crate) fn host_path(text: &str, span: &Span) -> Result<HostPath, Diagnostic> {
     let trimmed = text
         .strip_suffix('/')
@@ -38,7 +39,7 @@ pub(crate) fn host_path(text: &str, span: &Span) -> Result<HostPath, Diagnostic>
         .map_err(|why: imprint_format::FormatError| Diagnostic::error(why.to_string()).at(span))
 }
 
-/// Paths that stand for all below them.
+/// Parses watched paths, each of which covers all that is below it.
 pub(crate) fn watched(paths: &[Spanned<String>]) -> Result<Vec<HostPath>, Diagnostic> {
     let parse = |path: &Spanned<String>| match path.contains('*') {
         true => Err(Diagnostic::error("a watched path cannot be a glob")

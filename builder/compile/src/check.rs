@@ -3,14 +3,15 @@
 use crate::assemble::Assembler;
 use crate::progress::each_host;
 use imprint_data::diagnostic::Diagnostics;
-use imprint_site::layer::Body;
+use imprint_site::layer::FileContent;
 use rayon::prelude::*;
 
-/// The problems of the site as a whole, and of all its shared layers, whether or not a host has them.
+/// The problems of the site as a whole, and of all its shared layers, whether or not a host has
+/// them.
 pub(crate) fn check_shared(assembler: &Assembler) -> Diagnostics {
     let site = assembler.site();
     let mut problems = site.check();
-    problems.keep(assembler.fetchers());
+    problems.ok_or_report(assembler.fetchers());
     let check_layer = |layer: &std::sync::Arc<imprint_site::layer::Layer>| {
         let mut problems = layer.problems.clone();
         problems.append(layer.contents().problems.clone());
@@ -18,8 +19,8 @@ pub(crate) fn check_shared(assembler: &Assembler) -> Diagnostics {
             .contents()
             .root
             .iter()
-            .filter(|it| it.treatment.template && !it.treatment.encrypted);
-        let templates = templates.filter(|it| matches!(it.file.body, Body::Disk { .. }));
+            .filter(|it| it.suffixes.template && !it.suffixes.encrypted);
+        let templates = templates.filter(|it| matches!(it.file.body, FileContent::Disk { .. }));
         problems.extend(templates.filter_map(|it| assembler.check_template(&it.file).err()));
         problems
     };
@@ -28,6 +29,7 @@ pub(crate) fn check_shared(assembler: &Assembler) -> Diagnostics {
     problems
 }
 
+/// The problems of the site and of every host.
 pub fn check_all(assembler: &Assembler) -> Diagnostics {
     let site = assembler.site();
     let mut problems = check_shared(assembler);

@@ -1,9 +1,10 @@
-//! Cuts a scope's files into packs, so that hosts share most of them and an edit changes few.
+//! Splits a scope's files into packs, so that hosts share most packs and an edit changes few.
 //!
-//! Files are grouped by layer, with those that have values in them apart, and those that are particular
-//! to the host apart again. A group that is too big is halved by the next bit of each path's hash.
+//! Files are grouped by layer, with those that have values in them apart, and those that are
+//! particular to the host apart again. A group that is too big is halved by the next bit of each
+//! path's hash.
 
-use crate::render::{Body, Chunk, Files, Item, Listed, Listing};
+use crate::render::{Body, Chunk, Files, Item, ItemHeader, Listing};
 use imprint_data::diagnostic::Diagnostic;
 use imprint_data::fingerprint::Fingerprint;
 use imprint_data::memo::Memo;
@@ -26,22 +27,23 @@ const PIECE_BYTES: u64 = 4 << 20;
 const BYTES_PER_ITEM: u64 = 1024;
 
 /// A pack that has not been made yet.
-pub struct Cut {
-    /// The same from release to release, so that a patch can be made against the pack's earlier self.
+pub struct PendingPack {
+    /// The same from release to release, so that a patch can be made against the pack's earlier
+    /// self.
     pub(crate) slot: u32,
     /// Equal identities give equal packs. What is particular to one host has none.
     pub identity: Option<Digest>,
-    holds: Holds,
+    content: PackContent,
 }
 
-enum Holds {
+enum PackContent {
     Items(Vec<Item>),
     Piece { body: Body, offset: u64 },
 }
 
-/// Decides whether a pack needs making, and what becomes of it.
-pub trait Sink: Sync {
-    fn take(&self, cut: &Arc<Cut>) -> Result<PackId, Diagnostic>;
+/// Receives packs, and decides whether each must be built and where it goes.
+pub trait PackSink: Sync {
+    fn add(&self, pack: &Arc<PendingPack>) -> Result<PackId, Diagnostic>;
 }
 
 #[derive(Default)]
@@ -56,8 +58,8 @@ pub(crate) struct Packer {
 }
 
 struct Groups {
-    cuts: Vec<Arc<Cut>>,
-    /// Their entries cannot be written until their pieces have ids.
+    pending: Vec<Arc<PendingPack>>,
+    /// The big files. Their entries cannot be written until their pieces have ids.
     big: Vec<Item>,
     _items: Option<Arc<[Item]>>,
 }
@@ -71,8 +73,8 @@ impl Default for Packer {
 }
 
 impl Packer {
-    pub(crate) fn pack(&self, files: &Files, sink: &dyn Sink) -> Result<Packed, Diagnostic> {
-        let cut_fixed = || {
+    pub(crate) fn pack(&self, files: &Files, sink: &dyn PackSink) -> Result<Packed, Diagnostic> {
+        let group_fixed = || {
             Arc::new(Groups {
                 _items: Some(files.fixed.clone()),
                 ..group("fixed", &files.fixed)
@@ -80,22 +82,22 @@ impl Packer {
         };
         let fixed = if files.shared {
             self.shared
-                .get_or_make(&files.fixed.as_ptr().addr(), cut_fixed)
+                .get_or_make(&files.fixed.as_ptr().addr(), group_fixed)
         } else {
-            cut_fixed()
+            group_fixed()
         };
         let varying = group("varying", &files.varying);
         let mut packed = Packed::default();
-        let mut listed = Vec::new();
+        let mut big = Vec::new();
         for item in fixed.big.iter().chain(&varying.big) {
             let pieces = pack_pieces(&item.body, sink)?;
             packed.pieces.extend(&pieces);
-            listed.push(with_pieces(item, pieces));
+            big.push(with_pieces(item, pieces));
         }
-        let cuts = fixed.cuts.iter().chain(&varying.cuts);
-        packed.packs = cuts
-            .chain(&group("big", &listed).cuts)
-            .map(|cut| sink.take(cut))
+        let pending = fixed.pending.iter().chain(&varying.pending);
+        packed.packs = pending
+            .chain(&group("big", &big).pending)
+            .map(|pack| sink.add(pack))
             .collect::<Result<_, _>>()?;
         packed.pieces.sort_unstable();
         packed.pieces.dedup();
@@ -103,7 +105,10 @@ impl Packer {
     }
 }
 
-pub(crate) fn pack_file(file: &Arc<SiteFile>, sink: &dyn Sink) -> Result<Vec<PackId>, Diagnostic> {
+pub(crate) fn pack_file(
+    file: &Arc<SiteFile>,
+    sink: &dyn PackSink,
+) -> Result<Vec<PackId>, Diagnostic> {
     pack_pieces(
         &Body {
             chunks: vec![Chunk::File(file.clone())],
@@ -113,7 +118,7 @@ pub(crate) fn pack_file(file: &Arc<SiteFile>, sink: &dyn Sink) -> Result<Vec<Pac
     )
 }
 
-fn pack_pieces(body: &Body, sink: &dyn Sink) -> Result<Vec<PackId>, Diagnostic> {
+fn pack_pieces(body: &Body, sink: &dyn PackSink) -> Result<Vec<PackId>, Diagnostic> {
     let size = match (body.plain_file(), &body.chunks[..]) {
         (Some(_), _) | (_, [Chunk::Bytes(_)])
             if body.purpose != crate::render::FileUse::Crontab =>
@@ -123,16 +128,16 @@ fn pack_pieces(body: &Body, sink: &dyn Sink) -> Result<Vec<PackId>, Diagnostic> 
         _ => body.read()?.len() as u64,
     };
     let piece = |number: u64| {
-        let mut print = Fingerprint::new();
-        body.identify(print.number(number));
-        let holds = Holds::Piece {
+        let mut fingerprint = Fingerprint::new();
+        body.hash_into(fingerprint.number(number));
+        let content = PackContent::Piece {
             body: body.clone(),
             offset: number * PIECE_BYTES,
         };
-        sink.take(&Arc::new(Cut {
+        sink.add(&Arc::new(PendingPack {
             slot: 0,
-            identity: Some(print.finish()),
-            holds,
+            identity: Some(fingerprint.finish()),
+            content,
         }))
     };
     (0..size.div_ceil(PIECE_BYTES).max(1))
@@ -142,13 +147,13 @@ fn pack_pieces(body: &Body, sink: &dyn Sink) -> Result<Vec<PackId>, Diagnostic> 
 }
 
 fn with_pieces(item: &Item, pieces: Vec<PackId>) -> Item {
-    let mut listing = item.listed.listing.clone();
+    let mut listing = item.header.listing.clone();
     match &mut listing {
         Listing::Entry(entry) => entry.pieces = pieces,
         Listing::Script(script) => script.pieces = pieces,
     }
     Item {
-        listed: Listed::new(listing),
+        header: ItemHeader::new(listing),
         body: Body::default(),
         layer: item.layer.clone(),
     }
@@ -156,7 +161,7 @@ fn with_pieces(item: &Item, pieces: Vec<PackId>) -> Item {
 
 fn group(kind: &str, items: &[Item]) -> Groups {
     let mut groups = Groups {
-        cuts: Vec::new(),
+        pending: Vec::new(),
         big: Vec::new(),
         _items: None,
     };
@@ -174,12 +179,12 @@ fn group(kind: &str, items: &[Item]) -> Groups {
         let limit = (weight(&items) / PACKS_IN_A_GROUP)
             .next_power_of_two()
             .clamp(SMALL_PACK_BYTES, LARGE_PACK_BYTES);
-        halve(
+        split(
             items,
             &format!("{kind} {}", layer.unwrap_or_default()),
             0,
             limit,
-            &mut groups.cuts,
+            &mut groups.pending,
         );
     }
     groups
@@ -192,21 +197,28 @@ fn weight(items: &[Item]) -> u64 {
         .sum()
 }
 
-fn halve(items: Vec<Item>, slot: &str, depth: u32, limit: u64, cuts: &mut Vec<Arc<Cut>>) {
+fn split(
+    items: Vec<Item>,
+    slot: &str,
+    depth: u32,
+    limit: u64,
+    pending: &mut Vec<Arc<PendingPack>>,
+) {
     if items.len() > 1 && depth < u32::BITS && weight(&items) > limit {
         let (ones, zeros) = items
             .into_iter()
-            .partition(|item| item.listed.place >> depth & 1 == 1);
-        halve(zeros, &format!("{slot} 0"), depth + 1, limit, cuts);
-        return halve(ones, &format!("{slot} 1"), depth + 1, limit, cuts);
+            .partition(|item| item.header.path_hash >> depth & 1 == 1);
+        split(zeros, &format!("{slot} 0"), depth + 1, limit, pending);
+        return split(ones, &format!("{slot} 1"), depth + 1, limit, pending);
     }
     let Some(first) = items.first() else { return };
     let identity = first.layer.is_some().then(|| {
-        let mut print = Fingerprint::new();
-        items
-            .iter()
-            .for_each(|item| item.body.identify(print.digest(item.listed.identity)));
-        print.finish()
+        let mut fingerprint = Fingerprint::new();
+        items.iter().for_each(|item| {
+            item.body
+                .hash_into(fingerprint.digest(item.header.identity))
+        });
+        fingerprint.finish()
     });
     let slot = Digest::of(slot.as_bytes())
         .0
@@ -214,17 +226,17 @@ fn halve(items: Vec<Item>, slot: &str, depth: u32, limit: u64, cuts: &mut Vec<Ar
         .copied()
         .map_or(1, u32::from_be_bytes)
         .max(1);
-    cuts.push(Arc::new(Cut {
+    pending.push(Arc::new(PendingPack {
         slot,
         identity,
-        holds: Holds::Items(items),
+        content: PackContent::Items(items),
     }));
 }
 
-impl Cut {
+impl PendingPack {
     pub(crate) fn make(&self) -> Result<Pack, Diagnostic> {
-        match &self.holds {
-            Holds::Piece { body, offset } => Ok(match body.plain_file() {
+        match &self.content {
+            PackContent::Piece { body, offset } => Ok(match body.plain_file() {
                 Some(file) => Pack::new_piece(&file.read(*offset, PIECE_BYTES)?),
                 None => Pack::new_piece(
                     body.read()?
@@ -233,7 +245,7 @@ impl Cut {
                         .unwrap_or_default(),
                 ),
             }),
-            Holds::Items(items) => {
+            PackContent::Items(items) => {
                 let bodies = items
                     .iter()
                     .map(|item| item.body.read())

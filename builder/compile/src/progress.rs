@@ -1,4 +1,4 @@
-//! Streams the hosts of a fleet through all cores, with a progress bar if there is a terminal.
+//! Runs a job for each host on all cores, with a progress bar if there is a terminal.
 
 use imprint_data::diagnostic::Diagnostics;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use rayon::prelude::*;
 use std::sync::Arc;
 
-/// Keeps only what `work` returns, in the order of `hosts`.
+/// Runs `work` on each host in parallel, and collects the results in the order of `hosts`.
 pub(crate) fn each_host<T: Send>(
     doing: &'static str,
     hosts: &[Arc<str>],

@@ -7,6 +7,7 @@ use imprint_format::{BundleId, Digest, Link, Object};
 use imprint_site::select::ScopeRecord;
 use serde::{Deserialize, Serialize};
 
+/// One host of a release.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HostRecord {
     pub name: String,
@@ -24,7 +25,7 @@ pub struct HostRecord {
 }
 
 impl HostRecord {
-    /// `object` is the one that `bundle` links to.
+    /// Decrypts the host's bundle, given the object that `bundle` links to.
     pub fn open(&self, sealer: &Sealer, object: Object) -> anyhow::Result<OpenBundle> {
         Ok(OpenBundle::open(
             object,
@@ -35,17 +36,18 @@ impl HostRecord {
     }
 }
 
+/// What a bundle was made from. While that stays the same, the bundle is reused.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Inputs {
-    /// Of all that the bundle was made from, the answers to `asked` included.
+    /// A hash of all that the bundle was made from, including the answers to `asked`.
     pub digest: Digest,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub asked: Vec<Question>,
+    pub asked: Vec<RoleQuery>,
 }
 
-/// Which hosts hold a role in an environment.
+/// A template's call of `hosts()`: which hosts hold a role in an environment.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Question {
+pub struct RoleQuery {
     #[serde(with = "empty_if_none")]
     pub environment: Option<String>,
     pub role: String,

@@ -1,7 +1,8 @@
-//! Fingerprints all that goes into a host's bundle, without rendering it. Equal fingerprints mean equal bundles.
+//! Fingerprints all that goes into a host's bundle, without rendering it. Equal fingerprints mean
+//! equal bundles.
 
 use crate::assemble::Assembler;
-use crate::record::{Inputs, Question};
+use crate::record::{Inputs, RoleQuery};
 use imprint_data::fingerprint::Fingerprint;
 use imprint_data::memo::Memo;
 use imprint_format::{Digest, FORMAT};
@@ -10,9 +11,9 @@ use imprint_site::classify::Classified;
 
 pub(crate) struct Fingerprinter<'a> {
     site: &'a Site,
-    /// Of what all hosts have in common. There is none if that has errors.
+    /// The hash of what all hosts have in common, or `None` if that has errors.
     shared: Option<Digest>,
-    answers: Memo<Question, Option<Digest>>,
+    answers: Memo<RoleQuery, Option<Digest>>,
 }
 
 impl<'a> Fingerprinter<'a> {
@@ -24,82 +25,87 @@ impl<'a> Fingerprinter<'a> {
         }
     }
 
-    /// There is none for a host with errors, which must be compiled in order to report them.
+    /// The hash of a host's inputs. It is `None` for a host with errors, which must be compiled in
+    /// order to report them.
     pub(crate) fn host(&self, host: &Classified) -> Option<Digest> {
         if host.problems.has_errors() || host.scopes.iter().any(|scope| scope.problems.has_errors())
         {
             return None;
         }
         let identity = &host.identity;
-        let mut print = Fingerprint::new();
-        print
+        let mut fingerprint = Fingerprint::new();
+        fingerprint
             .digest(self.shared?)
             .text(&identity.name)
             .maybe_text(identity.domain.as_deref())
             .maybe_text(identity.os.as_deref());
-        print.value(&identity.facts.clone().into());
+        fingerprint.value(&identity.facts.clone().into());
         for scope in &host.scopes {
-            print.tag(b's').maybe_text(scope.environment.as_deref());
+            fingerprint
+                .tag(b's')
+                .maybe_text(scope.environment.as_deref());
             for role in &scope.roles {
                 role.includes.iter().fold(
-                    print.tag(b'r').text(&role.name).flag(role.environmental),
+                    fingerprint
+                        .tag(b'r')
+                        .text(&role.name)
+                        .flag(role.per_environment),
                     |it, inner| it.tag(b'i').text(inner),
                 );
             }
-            scope
-                .sweep
-                .iter()
-                .fold(&mut print, |it, prefix| it.tag(b'w').text(prefix.as_str()));
+            scope.sweep.iter().fold(&mut fingerprint, |it, prefix| {
+                it.tag(b'w').text(prefix.as_str())
+            });
             for layer in &scope.layers {
-                print
+                fingerprint
                     .tag(b'l')
-                    .flag(layer.environmental)
+                    .flag(layer.per_environment)
                     .digest(layer.digest().ok()?);
             }
         }
         for scope in &host.scopes {
             if let Some(imported) = self.site.imported_parameters(&identity.name, scope).ok()? {
-                print.value(&imported.into());
+                fingerprint.value(&imported.into());
             }
         }
-        Some(print.finish())
+        Some(fingerprint.finish())
     }
 
-    /// Adds the answers to the questions that the host's templates ask.
-    pub(crate) fn inputs(&self, host: Digest, asked: Vec<Question>) -> Option<Inputs> {
-        let mut print = Fingerprint::new();
-        print.digest(host);
-        for question in &asked {
-            print.digest(self.answer(question)?);
+    /// Adds to a host's hash the answers to its templates' calls of `hosts()`.
+    pub(crate) fn inputs(&self, host: Digest, asked: Vec<RoleQuery>) -> Option<Inputs> {
+        let mut fingerprint = Fingerprint::new();
+        fingerprint.digest(host);
+        for query in &asked {
+            fingerprint.digest(self.answer(query)?);
         }
         Some(Inputs {
-            digest: print.finish(),
+            digest: fingerprint.finish(),
             asked,
         })
     }
 
-    fn answer(&self, question: &Question) -> Option<Digest> {
-        self.answers.get_or_race(question, || {
-            let holders = self
+    fn answer(&self, query: &RoleQuery) -> Option<Digest> {
+        self.answers.get_or_race(query, || {
+            let hosts_with_role = self
                 .site
                 .census()
-                .holders(question.environment.as_deref(), &question.role)
+                .hosts_with_role(query.environment.as_deref(), &query.role)
                 .ok();
-            let mut print = Fingerprint::new();
-            let digest = holders.and_then(|all| {
-                all.iter().try_fold(&mut print, |print, host| {
-                    Some(print.digest(self.host(host)?))
+            let mut fingerprint = Fingerprint::new();
+            let digest = hosts_with_role.and_then(|all| {
+                all.iter().try_fold(&mut fingerprint, |fingerprint, host| {
+                    Some(fingerprint.digest(self.host(host)?))
                 })
             });
-            digest.map(|print| print.finish())
+            digest.map(|fingerprint| fingerprint.finish())
         })
     }
 }
 
 fn shared_digest(assembler: &Assembler) -> Option<Digest> {
     let site = assembler.site();
-    let mut print = Fingerprint::new();
-    print
+    let mut fingerprint = Fingerprint::new();
+    fingerprint
         .text(env!("CARGO_PKG_VERSION"))
         .number(FORMAT.into())
         .text(&serde_json::to_string(&site.settings.for_hosts()).ok()?);
@@ -109,11 +115,11 @@ fn shared_digest(assembler: &Assembler) -> Option<Digest> {
         .iter()
         .chain(&site.step_types().0.files)
     {
-        print.text(name).digest(
+        fingerprint.text(name).digest(
             file.followed(&site.root)
                 .and_then(|file| file.digest())
                 .ok()?,
         );
     }
-    Some(print.finish())
+    Some(fingerprint.finish())
 }

@@ -1,4 +1,4 @@
-//! Reading and replacing single files with care.
+//! Reading files within a size limit, and replacing them atomically.
 
 use std::fs::{File, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 
 const STAGED_PREFIX: &str = ".imprint-staged-";
 
-/// Reads at most one byte more than `limit`, so that the caller can tell. `None` if there is no such file.
+/// Reads at most one byte more than `limit`, so that the caller can tell. `None` if there is no
+/// such file.
 pub fn read_bounded(path: &Path, limit: u64) -> io::Result<Option<Vec<u8>>> {
     let file = match File::open(path) {
         Err(why) if why.kind() == ErrorKind::NotFound => return Ok(None),
@@ -63,7 +64,7 @@ pub fn remove_staged(folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// imprint's share of one of the user's XDG folders.
+/// imprint's folder within one of the user's XDG folders.
 pub fn user_folder(variable: &str, below_home: &str) -> Option<PathBuf> {
     let stated = std::env::var_os(variable)
         .map(PathBuf::from)

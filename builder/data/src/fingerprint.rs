@@ -1,4 +1,4 @@
-//! Hashes a run of values so that no two different runs look alike.
+//! Hashes a sequence of values so that no two different sequences look alike.
 
 use crate::value::{SecretPart, Value};
 use imprint_format::Digest;
@@ -8,37 +8,45 @@ use imprint_format::Digest;
 pub struct Fingerprint(Vec<u8>);
 
 impl Fingerprint {
+    /// An empty fingerprint, with room for a typical one.
     pub fn new() -> Self {
         Self(Vec::with_capacity(512))
     }
 
+    /// Adds a number.
     pub fn number(&mut self, number: u64) -> &mut Self {
         self.0.extend(number.to_le_bytes());
         self
     }
 
+    /// Adds a boolean.
     pub fn flag(&mut self, flag: bool) -> &mut Self {
         self.tag(flag.into())
     }
 
+    /// Adds one byte, to tell kinds of value apart.
     pub fn tag(&mut self, tag: u8) -> &mut Self {
         self.0.push(tag);
         self
     }
 
+    /// Adds bytes, with their length.
     pub fn bytes(&mut self, bytes: &[u8]) -> &mut Self {
         self.number(bytes.len() as u64).0.extend_from_slice(bytes);
         self
     }
 
+    /// Adds text, with its length.
     pub fn text(&mut self, text: &str) -> &mut Self {
         self.bytes(text.as_bytes())
     }
 
+    /// Adds optional text. `None` differs from empty text.
     pub fn maybe_text(&mut self, text: Option<&str>) -> &mut Self {
         self.flag(text.is_some()).text(text.unwrap_or_default())
     }
 
+    /// Adds another hash.
     pub fn digest(&mut self, digest: Digest) -> &mut Self {
         self.0.extend(digest.0);
         self
@@ -70,17 +78,20 @@ impl Fingerprint {
         }
     }
 
-    /// For a key of a table in memory, where hashing would only cost time.
+    /// The bytes before hashing, as the key of an in-memory table, where hashing would only cost
+    /// time.
     pub fn as_bytes(&self) -> &[u8] {
         &self.0
     }
 
+    /// The hash of all that was added.
     pub fn finish(&self) -> Digest {
         Digest::of(&self.0)
     }
 }
 
-/// Lets a type that derives `Hash` go in. Only for use within one run: `Hash` is not stable across builds.
+/// Lets a type that derives `Hash` go in. Only for use within one run: `Hash` is not stable across
+/// builds.
 impl std::hash::Hasher for Fingerprint {
     fn write(&mut self, bytes: &[u8]) {
         self.0.extend_from_slice(bytes);

@@ -1,5 +1,5 @@
 //! Values that remember where they were written, YAML, error reports, and the rules by which
-//! reclass and Hiera merge data. Nothing here knows what a site or a host is.
+//! reclass and Hiera merge data. Nothing here knows how a site is laid out.
 
 #![warn(unreachable_pub)]
 

@@ -1,10 +1,11 @@
-//! A table that threads share, in which each value is made once.
+//! A cache that threads share, in which each value is computed once.
 
 use parking_lot::RwLock;
 use std::borrow::Borrow;
 use std::hash::Hash;
 use std::sync::{Arc, OnceLock};
 
+/// A thread-safe cache. The default one has no size limit.
 pub struct Memo<K, V> {
     cells: RwLock<foldhash::HashMap<K, Arc<OnceLock<V>>>>,
     capacity: usize,
@@ -17,7 +18,8 @@ impl<K, V> Default for Memo<K, V> {
 }
 
 impl<K, V> Memo<K, V> {
-    /// Starts afresh when it is full, so that keys which never come back cannot fill the memory.
+    /// A cache that is cleared when it is full, so that keys which are never used again cannot fill
+    /// the memory.
     pub fn bounded(capacity: usize) -> Self {
         Self {
             cells: RwLock::default(),
@@ -27,8 +29,9 @@ impl<K, V> Memo<K, V> {
 }
 
 impl<K: Hash + Eq, V: Clone> Memo<K, V> {
-    /// Other threads that want `key` wait for `make`. So `make` must not use rayon, which could run
-    /// one of those waiters on this very thread.
+    /// The value for `key`, computed by `make` if it is missing. Other threads that want `key`
+    /// wait, so `make` must not use rayon, which could run one of those waiters on this very
+    /// thread.
     pub fn get_or_make<Q>(&self, key: &Q, make: impl FnOnce() -> V) -> V
     where
         K: Borrow<Q>,
@@ -47,7 +50,8 @@ impl<K: Hash + Eq, V: Clone> Memo<K, V> {
         cell.get_or_init(make).clone()
     }
 
-    /// Nobody waits, so `make` may use rayon. Threads that come together each make the value, and the first is kept.
+    /// Like [`Memo::get_or_make`], but no thread waits, so `make` may use rayon. Several threads
+    /// may each compute the value, and the first is kept.
     pub fn get_or_race<Q>(&self, key: &Q, make: impl FnOnce() -> V) -> V
     where
         K: Borrow<Q>,

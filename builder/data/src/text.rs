@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fmt::Debug;
 
+/// What some editors put at the start of a UTF-8 file.
 pub const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 /// How many names [`name_some`] gives.
 pub const MAX_NAMES: usize = 5;
@@ -58,18 +59,19 @@ pub fn printable(text: &str) -> String {
     text.replace(char::is_control, " ")
 }
 
-/// One word for `sh`, whatever is in it.
+/// Quotes `text` as one word for `sh`, whatever is in it.
 pub fn single_quoted(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }
 
-pub fn without_mark(bytes: &[u8]) -> &[u8] {
+/// `bytes` without a byte-order mark in front.
+pub fn strip_bom(bytes: &[u8]) -> &[u8] {
     bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes)
 }
 
-/// Without a byte-order mark, and with LF for CRLF.
-pub fn plain_lines(bytes: &[u8]) -> Vec<u8> {
-    let lines = without_mark(bytes).split_inclusive(|&byte| byte == b'\n');
+/// Removes a byte-order mark, and turns CRLF into LF.
+pub fn normalize_newlines(bytes: &[u8]) -> Vec<u8> {
+    let lines = strip_bom(bytes).split_inclusive(|&byte| byte == b'\n');
     let parts = lines.flat_map(|line| {
         line.strip_suffix(b"\r\n")
             .map_or([line, b""], |text| [text, b"\n"])
@@ -77,8 +79,8 @@ pub fn plain_lines(bytes: &[u8]) -> Vec<u8> {
     parts.flatten().copied().collect()
 }
 
-/// Gives the last line an end, if there is a line and it has none.
-pub fn end_line(bytes: &mut Cow<'_, [u8]>) {
+/// Adds a final newline to text that lacks one. Empty text stays empty.
+pub fn ensure_final_newline(bytes: &mut Cow<'_, [u8]>) {
     if bytes.last().is_some_and(|last| *last != b'\n') {
         bytes.to_mut().push(b'\n');
     }

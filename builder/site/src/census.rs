@@ -1,4 +1,4 @@
-//! Answers questions about other hosts. No host's roles depend on the answers.
+//! An index of which hosts hold which roles. No host's own roles depend on it.
 
 use crate::classify::Classified;
 use crate::layout::Layout;
@@ -6,12 +6,13 @@ use imprint_data::diagnostic::Diagnostic;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+/// Every host of a site, classified, and indexed by environment and role.
 pub struct Census {
     hosts: Vec<Arc<Classified>>,
     environments: BTreeMap<Arc<str>, Members>,
     without_environment: Members,
-    /// A host of which not even the environment is known.
-    unplaced: Option<Arc<str>>,
+    /// A host whose errors hide even which environments it is in.
+    unclassified: Option<Arc<str>>,
     unreadable_environments: Vec<Arc<str>>,
     roles: BTreeSet<Arc<str>>,
 }
@@ -20,23 +21,24 @@ pub struct Census {
 struct Members {
     by_role: BTreeMap<Arc<str>, Vec<Arc<Classified>>>,
     /// A host that may hold roles which could not be read.
-    unsure: Option<Arc<str>>,
+    roles_uncertain: Option<Arc<str>>,
 }
 
 impl Census {
+    /// Classifies every host of `layout`.
     pub fn take(layout: &dyn Layout) -> Self {
         let mut census = Self {
             hosts: classify_all(layout),
             environments: BTreeMap::new(),
             without_environment: Members::default(),
-            unplaced: None,
+            unclassified: None,
             unreadable_environments: layout.unreadable_environments(),
             roles: layout.roles().into_iter().collect(),
         };
         for host in &census.hosts {
             if host.problems.has_errors() {
                 census
-                    .unplaced
+                    .unclassified
                     .get_or_insert_with(|| host.identity.name.clone());
             }
             for scope in &host.scopes {
@@ -44,9 +46,9 @@ impl Census {
                     Some(name) => census.environments.entry(name.clone()).or_default(),
                     None => &mut census.without_environment,
                 };
-                if scope.unsure {
+                if scope.roles_uncertain {
                     members
-                        .unsure
+                        .roles_uncertain
                         .get_or_insert_with(|| host.identity.name.clone());
                 }
                 for role in &scope.roles {
@@ -73,6 +75,7 @@ impl Census {
         &self.hosts
     }
 
+    /// The host with exactly this name.
     pub fn host(&self, name: &str) -> Option<&Arc<Classified>> {
         self.hosts.get(
             self.hosts
@@ -86,8 +89,9 @@ impl Census {
         &self.roles
     }
 
-    /// The hosts that hold `role` in `environment`, sorted. It fails rather than leave out a host that might.
-    pub fn holders(
+    /// The hosts that hold `role` in `environment`, sorted. It fails rather than leave out a host
+    /// that might.
+    pub fn hosts_with_role(
         &self,
         environment: Option<&str>,
         role: &str,
@@ -95,7 +99,7 @@ impl Census {
         if !self.roles.contains(role) {
             return Err(Diagnostic::unknown_role(role, &self.roles));
         }
-        let unknowable = |why: String| {
+        let cannot_tell = |why: String| {
             Err(Diagnostic::error(format!(
                 "cannot tell which hosts hold `{role}`, since {why}"
             )))
@@ -106,17 +110,17 @@ impl Census {
                 .iter()
                 .any(|name| &**name == environment)
         {
-            return unknowable(format!("environment {environment} has errors"));
+            return cannot_tell(format!("environment {environment} has errors"));
         }
         let members = environment.map_or(Some(&self.without_environment), |name| {
             self.environments.get(name)
         });
         if let Some(host) = self
-            .unplaced
+            .unclassified
             .as_ref()
-            .or(members.and_then(|members| members.unsure.as_ref()))
+            .or(members.and_then(|members| members.roles_uncertain.as_ref()))
         {
-            return unknowable(format!("host {host} has errors"));
+            return cannot_tell(format!("host {host} has errors"));
         }
         Ok(members
             .and_then(|members| members.by_role.get(role))
@@ -124,7 +128,8 @@ impl Census {
     }
 }
 
-/// On threads of its own: the caller is often a rayon worker that holds a lock for which the others wait.
+/// Classifies every host, on plain threads and not rayon's: the caller is often a rayon worker that
+/// holds a lock for which the other workers wait.
 fn classify_all(layout: &dyn Layout) -> Vec<Arc<Classified>> {
     let share = layout
         .hosts()

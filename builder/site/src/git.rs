@@ -5,14 +5,16 @@ use anyhow::{Context, Result, ensure};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+/// Runs git in one folder.
 #[derive(Clone, Copy)]
 pub struct Git<'a> {
     pub folder: &'a Path,
-    /// In place of the repository's own.
+    /// An index file to use in place of the repository's own.
     pub index: Option<&'a Path>,
 }
 
 impl<'a> Git<'a> {
+    /// Runs it in `folder`, with the repository's own index.
     pub fn at(folder: &'a Path) -> Self {
         Self {
             folder,
@@ -20,7 +22,7 @@ impl<'a> Git<'a> {
         }
     }
 
-    /// What it printed, without the last line end.
+    /// Runs git, and returns its output without the final newline.
     pub fn run(self, arguments: &[&str]) -> Result<String> {
         let mut command = Command::new("git");
         command
@@ -29,7 +31,7 @@ impl<'a> Git<'a> {
             .arg(self.folder)
             .args(arguments)
             .stdin(Stdio::null());
-        // Its filters and hooks have no business with the key.
+        // git's filters and hooks must not see the private key.
         command
             .env_remove(KEY_VARIABLE)
             .envs(self.index.map(|index| ("GIT_INDEX_FILE", index)));

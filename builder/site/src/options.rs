@@ -7,6 +7,6 @@ use std::path::PathBuf;
 pub struct SiteOptions {
     /// A folder of facts files, one for each host.
     pub facts: Option<PathBuf>,
-    /// The facts of a host that is in no file, for a lookup.
+    /// The facts of a host that is in no file, given with `--fact`.
     pub ad_hoc_facts: Option<imprint_data::value::Map>,
 }

@@ -81,7 +81,7 @@ impl Selector {
         holds(None) || scopes.iter().map(Some).any(holds)
     }
 
-    /// A selector that matches nothing is most likely mistyped.
+    /// Fails if the selector matches no host, since it is then most likely mistyped.
     pub fn check<'a>(
         &self,
         hosts: impl Iterator<Item = (&'a str, &'a [ScopeRecord])> + Clone,

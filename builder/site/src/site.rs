@@ -4,7 +4,7 @@ use crate::census::Census;
 use crate::classify::HostScope;
 use crate::classify::{Classified, short_name};
 use crate::layer::Layer;
-use crate::layer::{Tree, unreadable};
+use crate::layer::{FileTree, unreadable};
 use crate::layout::{Layout, LayoutInput, LayoutKind, recognise};
 use crate::options::SiteOptions;
 use crate::settings::Settings;
@@ -16,6 +16,7 @@ use imprint_format::action::TYPES_LAYER;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
+/// An opened site. Later stages ask it, and never its layout.
 pub struct Site {
     /// Absolute, with no symlink in it.
     pub root: Arc<Path>,
@@ -24,10 +25,11 @@ pub struct Site {
     pub layout: Box<dyn Layout>,
     pub(crate) merges: MergeCache,
     census: OnceLock<Census>,
-    step_types: OnceLock<(Tree, Diagnostics)>,
+    step_types: OnceLock<(FileTree, Diagnostics)>,
 }
 
 impl Site {
+    /// Reads the settings and the names of the hosts.
     pub fn open(root: &Path, options: &SiteOptions) -> Result<Arc<Self>, Diagnostics> {
         let root: Arc<Path> = root
             .canonicalize()
@@ -59,7 +61,7 @@ impl Site {
         self.layout.hosts()
     }
 
-    /// The host that a person means by `typed`: its name in any letter case, or its short name.
+    /// Finds a host by its name in any letter case, or by its short name.
     pub fn find_host(&self, typed: &str) -> Result<&Arc<str>, Diagnostic> {
         let hosts = self.hosts();
         if let Ok(position) = hosts.binary_search_by(|host| (**host).cmp(typed)) {
@@ -87,7 +89,7 @@ impl Site {
         }
     }
 
-    /// `host` is one of [`Site::hosts`].
+    /// Works out the environments, roles and layers of `host`, which is one of [`Site::hosts`].
     pub fn classify(&self, host: &Arc<str>) -> Arc<Classified> {
         let known = self.census.get().and_then(|census| census.host(host));
         known
@@ -150,7 +152,8 @@ impl Site {
         self.layout.possible_scopes(host, environment)
     }
 
-    /// The parameters that a scope gets from outside its layers, already resolved, if there are any.
+    /// The parameters that a scope gets from outside its layers, already resolved, if there are
+    /// any.
     pub fn imported_parameters(
         &self,
         host: &str,
@@ -181,20 +184,20 @@ impl Site {
     }
 
     /// The executables in `types/`, and what is wrong with that folder.
-    pub fn step_types(&self) -> &(Tree, Diagnostics) {
+    pub fn step_types(&self) -> &(FileTree, Diagnostics) {
         self.step_types.get_or_init(|| {
             let mut problems = Diagnostics::new();
             let found = self.root.join(TYPES_LAYER).is_dir();
             let tree = if found {
-                Tree::read(&self.root, TYPES_LAYER, &[], &mut problems)
+                FileTree::read(&self.root, TYPES_LAYER, &[], &mut problems)
             } else {
-                Tree::default()
+                FileTree::default()
             };
             (tree, problems)
         })
     }
 
-    /// Classifies every host, the first time that it is called.
+    /// The index of hosts by role. The first call classifies every host.
     pub fn census(&self) -> &Census {
         self.census.get_or_init(|| Census::take(&*self.layout))
     }

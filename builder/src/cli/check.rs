@@ -2,7 +2,7 @@ use super::{Context, output};
 use anyhow::Result;
 use imprint_compile::assemble::Assembler;
 use imprint_compile::check::check_all;
-use imprint_compile::render::Revealer;
+use imprint_compile::render::SecretMode;
 use imprint_data::diagnostic::Diagnostics;
 use imprint_data::text::count;
 use std::process::ExitCode;
@@ -23,7 +23,7 @@ impl Args {
         let (hosts, problems): (usize, Diagnostics) = match context.open_site() {
             Ok(site) => (
                 site.hosts().len(),
-                check_all(&Assembler::new(&site, Revealer::Placeholders)),
+                check_all(&Assembler::new(&site, SecretMode::Placeholders)),
             ),
             Err(problems) => (0, problems),
         };

@@ -3,7 +3,7 @@ use super::{Context, output};
 use anyhow::Result;
 use imprint_compile::assemble::Assembler;
 use imprint_compile::diff::{Before, FleetDiff, compare, report, revision};
-use imprint_compile::render::Revealer;
+use imprint_compile::render::SecretMode;
 use imprint_data::diagnostic::Diagnostics;
 use imprint_publish::release::{Ledger, LiveHead};
 use imprint_site::Site;
@@ -12,8 +12,8 @@ use std::sync::Arc;
 
 /// Show what would change on which hosts
 ///
-/// Compares the working tree with a git revision, which needs no key, or with the release on a mirror.
-/// A change that many hosts share is shown once, and a secret only as changed.
+/// Compares the working tree with a git revision, which needs no key, or with the release on a
+/// mirror. A change that many hosts share is shown once, and a secret only as changed.
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  imprint diff origin/main --markdown\n  imprint diff --mirror https://mirror.example.com"
@@ -82,10 +82,10 @@ fn with_revision(
             .inspect_err(unreadable)
             .ok()
     });
-    let old = old.map(|old| Assembler::new(&old, Revealer::Placeholders));
+    let old = old.map(|old| Assembler::new(&old, SecretMode::Placeholders));
     Ok(compare(
         &old.as_ref().map_or(Before::Nothing, Before::Site),
-        &Assembler::new(site, Revealer::Placeholders),
+        &Assembler::new(site, SecretMode::Placeholders),
         only,
     ))
 }
@@ -115,7 +115,7 @@ fn with_release(
     };
     Ok(compare(
         &before,
-        &Assembler::new(site, Revealer::Decrypt(keys.vault().into())),
+        &Assembler::new(site, SecretMode::Decrypt(keys.vault().into())),
         only,
     ))
 }

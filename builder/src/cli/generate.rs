@@ -28,7 +28,7 @@ impl Schema {
         settings
             .transforms
             .push(Box::new(schemars::transform::RecursiveTransform(
-                as_forgiving_as_the_reader,
+                allow_shorthands,
             )));
         let generator = settings.into_generator();
         let schema = match self.file {
@@ -39,8 +39,9 @@ impl Schema {
     }
 }
 
-/// One item may stand for a list of it, nothing for an empty list or map, and a number for its text.
-fn as_forgiving_as_the_reader(schema: &mut schemars::Schema) {
+/// One item may stand for a list of it, nothing for an empty list or map, and a number for its
+/// text.
+fn allow_shorthands(schema: &mut schemars::Schema) {
     let Some(types) = schema
         .get("type")
         .filter(|_| schema.get("enum").is_none() && schema.get("pattern").is_none())

@@ -3,7 +3,7 @@ use super::{Context, output};
 use anstream::{eprint, eprintln, println};
 use anyhow::{Result, bail};
 use imprint_compile::assemble::Assembler;
-use imprint_compile::render::Revealer;
+use imprint_compile::render::SecretMode;
 use imprint_data::value::key_path;
 use imprint_site::Site;
 use imprint_site::author::new_host::{NewHost, offered, typed_value, variables, with_value};
@@ -30,8 +30,9 @@ enum Command {
 
 /// Write the file for a new host
 ///
-/// It offers the optional roles and asks for the variables that are marked `ask`, or that are required
-/// and have no value. An empty answer takes the default. Answers may also be piped in, one to a line.
+/// It offers the optional roles and asks for the variables that are marked `ask`, or that are
+/// required and have no value. An empty answer takes the default. Answers may also be piped in, one
+/// to a line.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLE)]
 struct Add {
@@ -85,7 +86,8 @@ impl Add {
     fn run(self, context: &Context) -> Result<ExitCode> {
         let site = context.open_site()?;
         let mut new = self.start(&site)?;
-        // A script that gives its values as options must not hang on a standard input that it left open.
+        // A script that gives its values as options must not hang on a standard input that it left
+        // open.
         let asks = !self.no_input
             && (std::io::stdin().is_terminal() || (self.set.is_empty() && self.with.is_empty()));
         for (role, description) in offered(&site, &new.classify(&site)?)
@@ -111,8 +113,9 @@ impl Add {
             ask_for_variables(&site, &host, &mut new)?;
         }
         let host =
-            Assembler::new(&site, Revealer::Placeholders).host(new.classify(&site)?.into(), &[]);
-        // Hosts that need each other can only be added one at a time, so the fleet's own errors do not stop this.
+            Assembler::new(&site, SecretMode::Placeholders).host(new.classify(&site)?.into(), &[]);
+        // Hosts that need each other can only be added one at a time, so the fleet's own errors do
+        // not stop this.
         for scope in &host.classified.scopes {
             let mut problems = imprint_data::diagnostic::Diagnostics::new();
             imprint_site::resolve::check_variables(
@@ -190,7 +193,7 @@ fn ask_for_variables(site: &Site, host: &Classified, new: &mut NewHost) -> Resul
         }
         while let Some(answer) = ask(&format!("{key} ({described})?"))? {
             let value = typed_value(&answer, Some(variable));
-            match variable.objection(&value) {
+            match variable.violation(&value) {
                 _ if answer.is_empty() && needed => eprintln!("{key} is required"),
                 _ if answer.is_empty() => break,
                 Some(must) => eprintln!("{key} must be {must}"),

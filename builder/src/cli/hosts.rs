@@ -59,9 +59,9 @@ impl Args {
             |host, problems| self.list(host, problems),
             keep,
         )?;
-        // A slip in a role's name must not look like a role that nobody holds.
+        // A typo in a role's name must not look like a role that nobody holds.
         for role in self.role.iter().filter(|_| hosts.is_empty()) {
-            site.census().holders(None, role)?;
+            site.census().hosts_with_role(None, role)?;
         }
         match self.json {
             true => output::json(&hosts)?,
@@ -78,7 +78,7 @@ impl Args {
             .filter(|scope| view::is_in(scope, self.environment.as_deref()));
         scopes
             .clone()
-            .filter(|scope| scope.unsure)
+            .filter(|scope| scope.roles_uncertain)
             .for_each(|scope| problems.append(scope.all_problems()));
         let roles: IndexSet<_> = scopes
             .clone()

@@ -1,7 +1,7 @@
 use super::{Context, output};
 use anyhow::{Context as _, Result, bail};
 use imprint_compile::assemble::Assembler;
-use imprint_compile::render::{Body, Revealer};
+use imprint_compile::render::{Body, SecretMode};
 use imprint_data::text::count;
 use imprint_format::entry::{Entry, EntryKind};
 use std::collections::BTreeMap;
@@ -15,8 +15,8 @@ const COPY_BYTES: u64 = 4 << 20;
 
 /// Write a host's files under a folder, to look at them
 ///
-/// Secrets become placeholders and owners are not set. Where the site only appends to the host's own
-/// file, the file here has just the appended text.
+/// Secrets become placeholders and owners are not set. Where the site only appends to the host's
+/// own file, the file here has just the appended text.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  imprint render web1 /tmp/web1")]
 pub struct Args {
@@ -35,7 +35,7 @@ pub struct Args {
 impl Args {
     pub fn run(self, context: &Context) -> Result<ExitCode> {
         let site = context.open_site()?;
-        let host = Assembler::new(&site, Revealer::Placeholders)
+        let host = Assembler::new(&site, SecretMode::Placeholders)
             .host(site.classify(site.find_host(&self.host)?), &[]);
         output::warn_or_fail(host.problems.clone())?;
         if let Some(wanted) = &self.environment

@@ -181,7 +181,7 @@ impl Args {
         for host in census.hosts() {
             problems.append(host.problems.clone().for_host(&host.identity.name));
             for scope in &host.scopes {
-                if scope.unsure {
+                if scope.roles_uncertain {
                     problems.append(scope.all_problems().for_host(&host.identity.name));
                 }
                 for held in &scope.roles {

@@ -38,7 +38,8 @@ pub struct Args {
     /// Print JSON in place of YAML
     #[arg(long)]
     json: bool,
-    /// Hosts are much alike, so the last one's length spares the next from growing its buffer.
+    /// The buffer size for the next host's JSON, taken from the last one's, since hosts are much
+    /// alike.
     #[arg(skip)]
     usual_length: AtomicUsize,
 }
@@ -78,7 +79,11 @@ impl Args {
         };
         let value = match view {
             Ok(view) => select(&view, key)?,
-            Err(problems) => view::lone_parameter(&site, &host, key).ok_or(problems)?.1,
+            Err(problems) => {
+                view::imported_parameter(&site, &host, key)
+                    .ok_or(problems)?
+                    .1
+            }
         };
         match value {
             Value::List(_) | Value::Map(_) => self.encode(&value),
@@ -130,7 +135,7 @@ impl Args {
 
 fn select(view: &HostView, key: &str) -> Result<Value, Diagnostic> {
     let scopes = view.each_scope();
-    let path = view::typed_path(key, |path| {
+    let path = view::parse_key(key, |path| {
         scopes
             .iter()
             .any(|scope| scope.parameters.get_path(path).is_some())

@@ -64,7 +64,7 @@ fn nested(facts: &[&Fact], depth: usize) -> Map {
         .collect()
 }
 
-/// What narrows a question down, besides the host's name.
+/// The options that select a host or narrow it down, besides its name.
 #[derive(clap::Args)]
 pub struct Selection {
     /// In place of a host, one that has just these facts
@@ -114,7 +114,8 @@ pub fn report(host: &Classified, problems: Diagnostics) -> Result<(), Diagnostic
     })
 }
 
-/// The host's scope in `environment`, or all of its scopes. What is wrong with them goes to `problems`.
+/// The host's scope in `environment`, or all of its scopes. What is wrong with them goes to
+/// `problems`.
 pub fn scopes<'a>(
     host: &'a Classified,
     environment: Option<&str>,
@@ -152,8 +153,8 @@ pub fn is_in(scope: &HostScope, environment: Option<&str>) -> bool {
     environment.is_none_or(|name| scope.environment_name().eq_ignore_ascii_case(name))
 }
 
-/// The path that a person means by `key`: `web:port`, or with dots as Hiera writes it.
-pub fn typed_path(key: &str, exists: impl Fn(&[String]) -> bool) -> Vec<String> {
+/// Parses `key` as `web:port`, or with dots as Hiera writes it, whichever exists.
+pub fn parse_key(key: &str, exists: impl Fn(&[String]) -> bool) -> Vec<String> {
     let dotted = key.split('.').map(str::to_owned).collect();
     [key_path(key), vec![key.to_owned()], dotted]
         .into_iter()
@@ -161,13 +162,17 @@ pub fn typed_path(key: &str, exists: impl Fn(&[String]) -> bool) -> Vec<String> 
         .unwrap_or_else(|| key_path(key))
 }
 
-/// `key` and its value, if the inventory can give it in spite of errors in the host's other keys.
-pub fn lone_parameter(site: &Site, host: &Classified, key: &str) -> Option<(Vec<String>, Value)> {
-    let path = typed_path(key, |path| lone_value(site, host, path).is_some());
-    lone_value(site, host, &path).map(|value| (path, value))
+/// The path and value of `key`, if it can be had in spite of errors in the host's other parameters.
+pub fn imported_parameter(
+    site: &Site,
+    host: &Classified,
+    key: &str,
+) -> Option<(Vec<String>, Value)> {
+    let path = parse_key(key, |path| imported_value(site, host, path).is_some());
+    imported_value(site, host, &path).map(|value| (path, value))
 }
 
-pub fn lone_value(site: &Site, host: &Classified, path: &[String]) -> Option<Value> {
+pub fn imported_value(site: &Site, host: &Classified, path: &[String]) -> Option<Value> {
     if host.problems.has_errors() {
         return None;
     }
@@ -220,7 +225,7 @@ pub struct ScopeView {
 }
 
 impl HostView {
-    /// Gives nothing exactly when it adds an error to `problems`.
+    /// Resolves the host. Returns `None` exactly when it adds an error to `problems`.
     pub fn of(
         site: &Site,
         host: &Classified,
@@ -233,7 +238,7 @@ impl HostView {
         }
         let view = |scope: &HostScope| {
             let parameters = problems
-                .keep(resolve(site, &host.identity, scope))?
+                .ok_or_report(resolve(site, &host.identity, scope))?
                 .parameters;
             let roles = scope.roles.iter().map(|role| role.name.clone()).collect();
             Some(ScopeView {
@@ -256,7 +261,7 @@ impl HostView {
                 parameters: scopes
                     .iter()
                     .map(|it| it.parameters.clone())
-                    .reduce(|a, b| agreed(&a, &b))
+                    .reduce(|a, b| common_parameters(&a, &b))
                     .unwrap_or_default(),
             },
         };
@@ -292,18 +297,20 @@ impl HostView {
     }
 }
 
-fn agreed(one: &Map, other: &Map) -> Map {
+fn common_parameters(one: &Map, other: &Map) -> Map {
     let common = one
         .iter()
         .filter_map(|(key, value)| match (value, other.get(key)?) {
-            (Value::Map(one), Value::Map(other)) => Some((key.clone(), agreed(one, other).into())),
+            (Value::Map(one), Value::Map(other)) => {
+                Some((key.clone(), common_parameters(one, other).into()))
+            }
             (one, other) => (one == other).then(|| (key.clone(), one.clone())),
         });
     common.collect()
 }
 
 /// Runs `make` on every host in parallel, and hands the results to `take` in the hosts' order.
-/// Hosts with errors are passed over, and reported together at the end.
+/// Hosts with errors are skipped, and reported together at the end.
 pub fn for_each_host<T: Send>(
     site: &Site,
     environment: Option<&str>,

@@ -32,13 +32,13 @@ pub(crate) fn clashes(scopes: &[AssembledScope]) -> Diagnostics {
                 .help("give each environment its own, with `${host:environment}` in the name")
             };
             for (item, entry) in other.files.iter().filter_map(|it| Some((it, it.entry()?))) {
-                let Some((rival, rival_entry)) = rival(&entries, item, entry) else {
+                let Some((conflict, other_entry)) = conflict(&entries, item, entry) else {
                     continue;
                 };
                 let layers = |it: &Entry| it.layers.join(", ");
-                let problem = clash(rival.to_owned()).note(format!(
+                let problem = clash(conflict.to_owned()).note(format!(
                     "it comes from {} and from {}",
-                    layers(rival_entry),
+                    layers(other_entry),
                     layers(entry)
                 ));
                 problems.push(problem);
@@ -95,8 +95,8 @@ fn differing_resources(ours: &bundle::Scope, theirs: &bundle::Scope) -> Vec<Stri
     names
 }
 
-/// The entry of another scope that cannot stand beside `entry`, and the path that they both want.
-fn rival<'a>(
+/// The entry of another scope that conflicts with `entry`, and the path that they both want.
+fn conflict<'a>(
     others: &BTreeMap<&'a str, &'a Item>,
     item: &Item,
     entry: &'a Entry,
@@ -105,7 +105,7 @@ fn rival<'a>(
     if let Some(other) = others.get(path) {
         let both_append =
             entry.kind == EntryKind::Append && other.entry()?.kind == EntryKind::Append;
-        return (!both_append && !alike(item, other)).then_some((path, other.entry()?));
+        return (!both_append && !same_content(item, other)).then_some((path, other.entry()?));
     }
     let is_closed = |it: &Entry| it.kind != EntryKind::Directory;
     let above = entry
@@ -132,14 +132,14 @@ fn rival<'a>(
 }
 
 /// Whether two items put the same thing on a host, whichever layers they come from.
-pub(super) fn alike(one: &Item, other: &Item) -> bool {
+pub(super) fn same_content(one: &Item, other: &Item) -> bool {
     let unattributed = |item: &Item| {
         item.entry().map(|entry| Entry {
             layers: Vec::new(),
             ..entry.clone()
         })
     };
-    let same_listing = one.listed.identity == other.listed.identity
+    let same_listing = one.header.identity == other.header.identity
         || (one.entry().is_some() && unattributed(one) == unattributed(other));
     same_listing && one.body.digest().ok() == other.body.digest().ok()
 }

@@ -1,6 +1,6 @@
 //! Steps that wait for other hosts, and roles that need them.
 
-use crate::lower::{Awaited, ordered_steps, topological_sort};
+use crate::lower::{WaitTarget, ordered_steps, topological_sort};
 use crate::render::Context;
 use imprint_data::diagnostic::{Diagnostic, Diagnostics};
 use imprint_data::memo::Memo;
@@ -14,7 +14,7 @@ use indexmap::IndexSet;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-/// A wait, with its peers still only named.
+/// A wait whose peers are names, not yet keys.
 #[derive(Clone)]
 pub(crate) struct PeerWait {
     pub step: Option<String>,
@@ -23,23 +23,24 @@ pub(crate) struct PeerWait {
 }
 
 /// From each step of a host to the steps that it comes after, here or elsewhere.
-type Outline = BTreeMap<Arc<str>, Vec<Arc<str>>>;
+type StepGraph = BTreeMap<Arc<str>, Vec<Arc<str>>>;
 
 type HostInEnvironment = (Arc<str>, Option<String>);
 
 #[derive(Default)]
 pub(crate) struct Cluster {
     /// `None` is a host with errors.
-    outlines: Memo<HostInEnvironment, Option<Arc<Outline>>>,
+    step_graphs: Memo<HostInEnvironment, Option<Arc<StepGraph>>>,
 }
 
 impl Cluster {
-    /// Takes the waits that there is no one to wait for out of `steps`.
+    /// Works out whom each wait is for, and removes from `steps` the waits that have nobody to wait
+    /// for.
     pub(crate) fn waits(
         &self,
         site: &Site,
         context: &Context,
-        awaited: &BTreeMap<String, Spanned<Awaited>>,
+        awaited: &BTreeMap<String, Spanned<WaitTarget>>,
         steps: &mut [Step],
         problems: &mut Diagnostics,
     ) -> BTreeMap<String, PeerWait> {
@@ -54,7 +55,7 @@ impl Cluster {
                     });
             waits.extend(
                 problems
-                    .keep(wait.map_err(|problem| problem.at(&awaited.span)))
+                    .ok_or_report(wait.map_err(|problem| problem.at(&awaited.span)))
                     .flatten()
                     .map(|wait| (name.clone(), wait)),
             );
@@ -69,21 +70,21 @@ impl Cluster {
         &self,
         site: &Site,
         context: &Context,
-        awaited: &Awaited,
+        awaited: &WaitTarget,
     ) -> Result<Option<PeerWait>, Diagnostic> {
         let environment = context.scope().environment.as_deref();
         let is_other = |host: &&Arc<Classified>| host.identity.name != context.host.identity.name;
         let (step, peers, min): (_, Vec<_>, _) = match awaited {
-            Awaited::Step { role, step, by } => {
-                let runners = self.runners(site, environment, role, step)?;
+            WaitTarget::Step { role, step, by } => {
+                let hosts_with_step = self.hosts_with_step(site, environment, role, step)?;
                 self.check_for_cycle(site, context, by)?;
-                let peers: Vec<_> = runners.into_iter().filter(is_other).collect();
+                let peers: Vec<_> = hosts_with_step.into_iter().filter(is_other).collect();
                 let all = peers.len();
                 (Some(step.clone()), peers, all)
             }
-            Awaited::Members { role, min, max, by } => {
-                let holders = site.census().holders(environment, role)?;
-                check_count(role, holders.len(), *min, *max)?;
+            WaitTarget::Members { role, min, max, by } => {
+                let hosts_with_role = site.census().hosts_with_role(environment, role)?;
+                check_count(role, hosts_with_role.len(), *min, *max)?;
                 // A member that waits for the same thing is not healthy until the waiting is over.
                 let waits_too = |host: &Classified| {
                     host.scopes.iter().any(|it| {
@@ -91,12 +92,12 @@ impl Cluster {
                             && by.as_ref().is_none_or(|by| it.role(by).is_some())
                     })
                 };
-                let peers: Vec<_> = holders
+                let peers: Vec<_> = hosts_with_role
                     .iter()
                     .filter(is_other)
                     .filter(|host| !waits_too(host))
                     .collect();
-                let min = min.saturating_sub(holders.len() - peers.len());
+                let min = min.saturating_sub(hosts_with_role.len() - peers.len());
                 (None, peers, min)
             }
         };
@@ -111,24 +112,24 @@ impl Cluster {
     }
 
     /// The hosts of `role` that have `step`.
-    fn runners<'a>(
+    fn hosts_with_step<'a>(
         &self,
         site: &'a Site,
         environment: Option<&str>,
         role: &str,
         step: &str,
     ) -> Result<Vec<&'a Arc<Classified>>, Diagnostic> {
-        let holders = site.census().holders(environment, role)?;
-        let mut runners = Vec::new();
+        let hosts_with_role = site.census().hosts_with_role(environment, role)?;
+        let mut hosts_with_step = Vec::new();
         let mut others = BTreeSet::new();
-        for host in holders {
-            let outline = self.outline(site, host, environment)?;
-            match outline.contains_key(step) {
-                true => runners.push(host),
-                false => others.extend(outline.keys().cloned()),
+        for host in hosts_with_role {
+            let step_graph = self.step_graph(site, host, environment)?;
+            match step_graph.contains_key(step) {
+                true => hosts_with_step.push(host),
+                false => others.extend(step_graph.keys().cloned()),
             }
         }
-        match (holders, &runners[..]) {
+        match (hosts_with_role, &hosts_with_step[..]) {
             ([], _) => Err(Diagnostic::error(format!(
                 "no host in this environment holds `{role}`, so the wait would never end"
             ))),
@@ -136,16 +137,16 @@ impl Cluster {
                 Err(Diagnostic::error(format!("no host has the step `{step}`"))
                     .suggest(step, others))
             }
-            _ => Ok(runners),
+            _ => Ok(hosts_with_step),
         }
     }
 
-    fn outline(
+    fn step_graph(
         &self,
         site: &Site,
         host: &Classified,
         environment: Option<&str>,
-    ) -> Result<Arc<Outline>, Diagnostic> {
+    ) -> Result<Arc<StepGraph>, Diagnostic> {
         let make = || {
             let scope = host
                 .scopes
@@ -169,7 +170,7 @@ impl Cluster {
             Some(Arc::new(steps.into_iter().map(earlier).collect()))
         };
         let key = (host.identity.name.clone(), environment.map(str::to_owned));
-        self.outlines.get_or_make(&key, make).ok_or_else(|| {
+        self.step_graphs.get_or_make(&key, make).ok_or_else(|| {
             Diagnostic::error(format!(
                 "cannot tell which steps host {} has, since it has errors",
                 host.identity.name
@@ -177,7 +178,8 @@ impl Cluster {
         })
     }
 
-    /// Follows `start` from host to host. One host of each role stands for all of them.
+    /// Follows the step `start` across hosts, looking for a cycle. One host of each role stands for
+    /// all of them.
     fn check_for_cycle(
         &self,
         site: &Site,
@@ -186,30 +188,30 @@ impl Cluster {
     ) -> Result<(), Diagnostic> {
         let environment = context.scope().environment.as_deref();
         let mut steps = IndexSet::from([start.clone()]);
-        let mut found_on = vec![self.outline(site, &context.host, environment)?];
+        let mut found_on = vec![self.step_graph(site, &context.host, environment)?];
         let mut earlier: Vec<BTreeSet<usize>> = Vec::new();
-        while let Some((step, outline)) = steps
+        while let Some((step, step_graph)) = steps
             .get_index(earlier.len())
             .cloned()
             .zip(found_on.get(earlier.len()).cloned())
         {
             let mut links = BTreeSet::new();
-            for other in outline.get(&step).into_iter().flatten() {
+            for other in step_graph.get(&step).into_iter().flatten() {
                 let (position, new) = steps.insert_full(other.clone());
                 links.insert(position);
                 if new {
                     let role = other
                         .rsplit_once('/')
-                        .filter(|_| !outline.contains_key(other))
+                        .filter(|_| !step_graph.contains_key(other))
                         .map(|(role, _)| role);
                     let runner = role.and_then(|role| {
-                        self.runners(site, environment, role, other)
+                        self.hosts_with_step(site, environment, role, other)
                             .ok()?
                             .first()
                             .copied()
                     });
-                    found_on.push(runner.map_or(Ok(outline.clone()), |host| {
-                        self.outline(site, host, environment)
+                    found_on.push(runner.map_or(Ok(step_graph.clone()), |host| {
+                        self.step_graph(site, host, environment)
                     })?);
                 }
             }
@@ -236,13 +238,13 @@ fn check_count(role: &str, count: usize, min: usize, max: Option<usize>) -> Resu
     )))
 }
 
-fn no_address(awaited: &Awaited) -> Diagnostic {
+fn no_address(awaited: &WaitTarget) -> Diagnostic {
     let problem = Diagnostic::error("waiting for other hosts needs a check-in address")
         .help("set `checkin: {url: ...}` in imprint.yml");
     match awaited {
-        Awaited::Step { .. } => {
+        WaitTarget::Step { .. } => {
             problem.note("to come after a step of this host only, name it without its role")
         }
-        Awaited::Members { .. } => problem,
+        WaitTarget::Members { .. } => problem,
     }
 }

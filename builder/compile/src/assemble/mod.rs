@@ -1,4 +1,5 @@
-//! Takes one host through resolving, lowering and rendering. `check`, `render`, `diff` and `build` all start here.
+//! Takes one host through resolving, lowering and rendering. `check`, `render`, `diff` and `build`
+//! all start here.
 
 mod clashes;
 mod cluster;
@@ -8,9 +9,9 @@ mod wipe;
 
 pub(crate) use cluster::PeerWait;
 
-use crate::pack::{Packer, Sink, pack_file};
-use crate::render::compose::Drafts;
-use crate::render::{Consulted, Files, Renderer, Revealer};
+use crate::pack::{PackSink, Packer, pack_file};
+use crate::render::compose::PathDrafts;
+use crate::render::{Dependencies, Files, Renderer, SecretMode};
 use imprint_data::diagnostic::{Diagnostic, Diagnostics};
 use imprint_format::bundle::{self, Bundle};
 use imprint_site::Site;
@@ -20,6 +21,7 @@ use scope::ScopeAssembler;
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
+/// Assembles the hosts of one site, and caches what they share.
 pub struct Assembler {
     scopes: Arc<ScopeAssembler>,
     packer: Packer,
@@ -29,21 +31,23 @@ pub struct Assembler {
 /// All that a host is to hold and do.
 pub struct Host {
     pub classified: Arc<Classified>,
-    /// The sound ones.
+    /// The scopes that have no errors.
     pub scopes: Vec<AssembledScope>,
-    /// The environments that have errors. If there is no sound scope, the whole host has.
+    /// The environments that have errors. If `scopes` is empty, the whole host counts as broken.
     pub(crate) broken: Vec<Option<Arc<str>>>,
     pub problems: Diagnostics,
 }
 
+/// The files and actions of one environment on one host.
 pub struct AssembledScope {
     /// Without its packs, and with `waits` still empty.
     pub actions: bundle::Scope,
     pub files: Files,
     pub(crate) waits: BTreeMap<String, PeerWait>,
-    pub(crate) consulted: Consulted,
-    /// It depends on more of the fleet than its questions say.
-    pub(crate) entangled: bool,
+    pub(crate) dependencies: Dependencies,
+    /// It depends on other hosts in ways that its calls of `hosts()` do not show, so it is always
+    /// compiled.
+    pub(crate) depends_on_fleet: bool,
 }
 
 impl Host {
@@ -68,9 +72,10 @@ pub(crate) fn environment_of(scope: &bundle::Scope) -> Option<&str> {
 }
 
 impl Assembler {
-    pub fn new(site: &Arc<Site>, revealer: Revealer) -> Self {
+    /// `secret_mode` decides what secrets become.
+    pub fn new(site: &Arc<Site>, secret_mode: SecretMode) -> Self {
         let scopes = ScopeAssembler {
-            renderer: Renderer::new(site, revealer),
+            renderer: Renderer::new(site, secret_mode),
             cluster: cluster::Cluster::default(),
         };
         Self {
@@ -80,6 +85,7 @@ impl Assembler {
         }
     }
 
+    /// The site that it assembles.
     pub fn site(&self) -> &Arc<Site> {
         &self.scopes.renderer.site
     }
@@ -90,11 +96,16 @@ impl Assembler {
     }
 
     /// What each layer says about each path, in the scope at `position` among the host's.
-    pub fn drafts(&self, host: &Arc<Classified>, position: usize) -> Result<Drafts, Diagnostics> {
+    pub fn drafts(
+        &self,
+        host: &Arc<Classified>,
+        position: usize,
+    ) -> Result<PathDrafts, Diagnostics> {
         self.scopes.drafts(host, position)
     }
 
-    /// `unreadable` names environments that the host may be in, though their errors hide it.
+    /// Assembles one host. `unreadable` names environments that it may be in, although their errors
+    /// hide that.
     pub fn host(&self, classified: Arc<Classified>, unreadable: &[Arc<str>]) -> Host {
         let mut host = Host {
             classified: classified.clone(),
@@ -114,7 +125,8 @@ impl Assembler {
         }
         host.broken.sort();
         host.broken.dedup();
-        // A host that seems to be in no environment may only seem so because its own is unreadable.
+        // A scope without an environment is dropped if any environment is broken, since the host
+        // may really be in that one.
         let mut scopes = std::mem::take(&mut host.scopes);
         scopes.retain(|scope| match scope.environment() {
             None => host.broken.is_empty(),
@@ -128,14 +140,20 @@ impl Assembler {
         host.problems.append(clashes);
         wipe::add_wipes(self.site(), &classified, &mut host.scopes);
         if !host.scopes.is_empty() && host.scopes.len() + host.broken.len() > 1 {
-            host.scopes = share::factor(&classified, std::mem::take(&mut host.scopes));
+            host.scopes = share::extract_common(&classified, std::mem::take(&mut host.scopes));
         }
         host.problems = std::mem::take(&mut host.problems).for_host(&classified.identity.name);
         host
     }
 
-    /// Hands the host's packs to `sink`. The bundle still lacks what needs keys: each scope's `content` and `waits`.
-    pub fn bundle(&self, fleet: &str, host: &Host, sink: &dyn Sink) -> Result<Bundle, Diagnostic> {
+    /// Hands the host's packs to `sink`. The bundle still lacks what needs keys: each scope's
+    /// `content` and `waits`.
+    pub fn bundle(
+        &self,
+        fleet: &str,
+        host: &Host,
+        sink: &dyn PackSink,
+    ) -> Result<Bundle, Diagnostic> {
         let pack_scope = |scope: &AssembledScope| {
             let packed = self.packer.pack(&scope.files, sink)?;
             let mut actions = scope.actions.clone();

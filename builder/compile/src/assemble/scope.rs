@@ -3,8 +3,8 @@
 use super::AssembledScope;
 use super::cluster::Cluster;
 use crate::lower::lower;
-use crate::render::compose::{Drafts, compose};
-use crate::render::{Consulted, Context, Renderer};
+use crate::render::compose::{PathDrafts, compose};
+use crate::render::{Context, Dependencies, Renderer};
 use imprint_data::diagnostic::Diagnostics;
 use imprint_site::classify::Classified;
 use imprint_site::layer::LayerKind;
@@ -39,7 +39,7 @@ impl ScopeAssembler {
         self: &Arc<Self>,
         host: &Arc<Classified>,
         position: usize,
-    ) -> Result<Drafts, Diagnostics> {
+    ) -> Result<PathDrafts, Diagnostics> {
         let values = resolve(&self.renderer.site, &host.identity, &host.scopes[position])?;
         let context = Context::new(host, position, values);
         let this = self.clone();
@@ -48,7 +48,7 @@ impl ScopeAssembler {
             let lowered = lower(
                 &this.renderer,
                 &context,
-                &mut Consulted::default(),
+                &mut Dependencies::default(),
                 &mut problems,
             );
             let drafts = compose(
@@ -80,14 +80,15 @@ impl ScopeAssembler {
                 }
             }
         }
-        let values = problems.keep(resolve(&self.renderer.site, &host.identity, classified))?;
+        let values =
+            problems.ok_or_report(resolve(&self.renderer.site, &host.identity, classified))?;
         check_variables(classified, &values, problems);
         let context = Context::new(host, position, values);
-        let mut consulted = Consulted::default();
-        let lowered = lower(&self.renderer, &context, &mut consulted, problems);
+        let mut dependencies = Dependencies::default();
+        let lowered = lower(&self.renderer, &context, &mut dependencies, problems);
         let mut files =
             self.renderer
-                .render(&context, &lowered.statements, &mut consulted, problems);
+                .render(&context, &lowered.statements, &mut dependencies, problems);
         files.varying.extend(lowered.programs);
         let mut actions = lowered.scope;
         let waits = self.cluster.waits(
@@ -97,7 +98,7 @@ impl ScopeAssembler {
             &mut actions.steps,
             problems,
         );
-        actions.secrets = consulted
+        actions.secrets = dependencies
             .secrets
             .values
             .iter()
@@ -108,8 +109,8 @@ impl ScopeAssembler {
             actions,
             files,
             waits,
-            consulted,
-            entangled: !lowered.awaited.is_empty() || classified.is_wiped(),
+            dependencies,
+            depends_on_fleet: !lowered.awaited.is_empty() || classified.is_wiped(),
         })
     }
 }

@@ -4,20 +4,24 @@
 //! moves to a scope of its own, so that it is done once and outlasts any one environment.
 
 use super::AssembledScope;
-use super::clashes::alike;
-use crate::render::{Consulted, Files, Item};
+use super::clashes::same_content;
+use crate::render::{Dependencies, Files, Item};
 use imprint_format::action::Step;
 use imprint_format::bundle;
 use imprint_site::classify::Classified;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-/// Puts the common scope, which has no name, in front.
-pub(crate) fn factor(host: &Classified, mut scopes: Vec<AssembledScope>) -> Vec<AssembledScope> {
+/// Moves what all the scopes have from general layers into a common scope with no environment, and
+/// puts that first.
+pub(crate) fn extract_common(
+    host: &Classified,
+    mut scopes: Vec<AssembledScope>,
+) -> Vec<AssembledScope> {
     let is_general_role = |name: &str| {
         host.scopes
             .iter()
-            .all(|scope| scope.role(name).is_some_and(|role| !role.environmental))
+            .all(|scope| scope.role(name).is_some_and(|role| !role.per_environment))
     };
     let roles = extract(
         &mut scopes,
@@ -25,12 +29,12 @@ pub(crate) fn factor(host: &Classified, mut scopes: Vec<AssembledScope>) -> Vec<
         |role| is_general_role(role),
     );
     let is_general = |layer: &&bundle::Layer| {
-        let environmental = host
+        let per_environment = host
             .scopes
             .iter()
             .flat_map(|scope| &scope.layers)
-            .any(|it| it.name == layer.name && it.environmental);
-        !environmental
+            .any(|it| it.name == layer.name && it.per_environment);
+        !per_environment
             && layer.role.as_deref().is_none_or(is_general_role)
             && scopes.iter().all(|it| it.actions.layers.contains(layer))
     };
@@ -58,7 +62,8 @@ pub(crate) fn factor(host: &Classified, mut scopes: Vec<AssembledScope>) -> Vec<
         |it| &mut it.checks,
         |it| general.contains(&it.layer),
     );
-    // Accounts and packages stay in every scope too: doing them twice is harmless, and `--only` may need them.
+    // Accounts and packages stay in every scope too: doing them twice is harmless, and `--only` may
+    // need them.
     let groups = in_all(&mut scopes, |it| &mut it.groups, |_| true);
     let users = in_all(&mut scopes, |it| &mut it.users, |_| true);
     let packages = in_all(&mut scopes, |it| &mut it.packages, |_| true);
@@ -95,8 +100,8 @@ pub(crate) fn factor(host: &Classified, mut scopes: Vec<AssembledScope>) -> Vec<
         actions,
         files,
         waits: BTreeMap::new(),
-        consulted: Consulted::default(),
-        entangled: false,
+        dependencies: Dependencies::default(),
+        depends_on_fleet: false,
     };
     scopes.insert(0, common);
     scopes
@@ -135,7 +140,8 @@ fn extract<T: Clone + PartialEq>(
     common
 }
 
-/// Order holds only within a scope, so steps that are tied to each other move together or not at all.
+/// Order holds only within a scope, so steps that are tied to each other move together or not at
+/// all.
 fn movable_steps(scopes: &mut [AssembledScope], general: &HashSet<Arc<str>>) -> HashSet<String> {
     let candidates = in_all(
         scopes,
@@ -168,7 +174,7 @@ fn extract_files(
         scope
             .files
             .iter()
-            .map(|item| (item.listed.identity, item.clone()))
+            .map(|item| (item.header.identity, item.clone()))
             .collect::<HashMap<_, _>>()
     };
     let all: Vec<_> = scopes.iter().map(by_identity).collect();
@@ -184,27 +190,27 @@ fn extract_files(
         from_general
             && all.iter().all(|items| {
                 items
-                    .get(&item.listed.identity)
-                    .is_some_and(|other| alike(item, other))
+                    .get(&item.header.identity)
+                    .is_some_and(|other| same_content(item, other))
             })
     };
     let common = scopes
         .first()
         .map(|scope| filtered(&scope.files, is_common))
         .unwrap_or_default();
-    let moved: HashSet<_> = common.iter().map(|item| item.listed.identity).collect();
+    let moved: HashSet<_> = common.iter().map(|item| item.header.identity).collect();
     for scope in scopes {
         let staying = scope
             .files
             .iter()
-            .filter(|item| !moved.contains(&item.listed.identity));
+            .filter(|item| !moved.contains(&item.header.identity));
         // A layer's scripts must also be where a path that it contributes to is.
         let cited: HashSet<&Arc<str>> = staying
             .filter_map(Item::entry)
             .flat_map(|entry| &entry.layers)
             .collect();
         let stays = |item: &Item| {
-            !moved.contains(&item.listed.identity)
+            !moved.contains(&item.header.identity)
                 || is_type(item)
                 || item.script().is_some_and(|it| cited.contains(&it.layer))
         };

@@ -1,9 +1,9 @@
-//! What `to_be_wiped` removes: the `dirs` of the environment's roles, and the `files` that they `keep`.
-//! Their other files go, or go back, as any file does when its role leaves.
+//! What `to_be_wiped` removes: the `dirs` of the environment's roles, and the `files` that they
+//! `keep`. Their other files go, or go back, as any file does when its role leaves.
 
 use super::AssembledScope;
 use crate::lower::declared_paths;
-use crate::render::{Statement, Subject};
+use crate::render::{PathKind, Statement};
 use imprint_data::diagnostic::Diagnostics;
 use imprint_format::HostPath;
 use imprint_site::Site;
@@ -24,7 +24,7 @@ pub(crate) fn add_wipes(site: &Site, host: &Classified, scopes: &mut [AssembledS
             let layers = possible
                 .layers
                 .iter()
-                .filter(|layer| layer.environmental || layer.role().is_some());
+                .filter(|layer| layer.per_environment || layer.role().is_some());
             let statements = layers.flat_map(|layer| {
                 declared_paths(
                     layer,
@@ -59,19 +59,20 @@ pub(crate) fn add_wipes(site: &Site, host: &Classified, scopes: &mut [AssembledS
 
 fn outlives_role(statement: &Statement) -> bool {
     match &statement.subject {
-        Subject::Dir(_) => true,
+        PathKind::Dir(_) => true,
         _ => statement
             .file()
             .is_some_and(|file| file.keep == Some(true) && file.append != Some(true)),
     }
 }
 
-/// A role that only other environments use is not this one's, except for a path that has this one's name in it.
+/// Whether wiping `environment` may remove the path. That of a role which only other environments
+/// use stays, unless the path has this environment's name in it.
 fn belongs_here(site: &Site, statement: &Statement, environment: Option<&str>) -> bool {
     let Some(role) = statement
         .layer
         .role()
-        .filter(|_| !statement.layer.environmental)
+        .filter(|_| !statement.layer.per_environment)
     else {
         return true;
     };

@@ -1,4 +1,4 @@
-//! Keeps a broken environment on a host as the release before had it.
+//! Carries a host's broken environments over from the previous release.
 
 use super::Job;
 use crate::assemble::{Host, environment_of};
@@ -7,7 +7,8 @@ use imprint_format::bundle::{Bundle, Deliveries, OpenBundle};
 use imprint_format::entry::{Entry, EntryKind};
 use std::collections::HashMap;
 
-/// Fails if the old files cannot be read, or cannot stand beside the new ones.
+/// Adds the broken environments' old scopes to `bundle`. Returns `None` if their files cannot be
+/// read, or conflict with the new ones.
 pub(crate) fn carry_over(
     job: &Job<'_>,
     host: &Host,
@@ -35,13 +36,13 @@ pub(crate) fn carry_over(
                     continue;
                 };
                 let both_append = old.kind == EntryKind::Append && entry.kind == EntryKind::Append;
-                let alike = *entry
+                let same_content = *entry
                     == Entry {
                         layers: entry.layers.clone(),
                         ..old
                     }
                     && item.body.digest().ok() == Some(Digest::of(bytes));
-                (both_append || alike).then_some(())?;
+                (both_append || same_content).then_some(())?;
             }
         }
         for id in scope.packs.iter().chain(&scope.pieces) {

@@ -1,7 +1,8 @@
-//! Compresses and seals packs, each shared one only once, and makes patches from the release before.
+//! Compresses and seals packs, each shared one only once, and makes patches from the release
+//! before.
 
 use super::Job;
-use crate::pack::{Cut, Sink};
+use crate::pack::{PackSink, PendingPack};
 use imprint_data::diagnostic::Diagnostic;
 use imprint_data::memo::Memo;
 use imprint_format::bundle::{Deliveries, Delivery, OpenBundle, Patch, PatchBody};
@@ -14,39 +15,40 @@ use std::sync::{Arc, OnceLock};
 
 /// A smaller pack is as quickly fetched whole.
 const MIN_PATCHED_BYTES: u64 = 2 << 10;
-/// A smaller patch rides in the bundle, which saves a request.
+/// A smaller patch is stored in the bundle itself, which saves a request.
 const MAX_INLINE_PATCH_BYTES: usize = 2 << 10;
-const PACKS_REMEMBERED: usize = 100_000;
+const CACHED_PACKS: usize = 100_000;
 
-/// Shared by all hosts of a build.
-pub(crate) struct Courier<'a> {
+/// Seals and writes packs. All hosts of a build share one.
+pub(crate) struct PackWriter<'a> {
     job: &'a Job<'a>,
     packs: Memo<Digest, Result<(PackId, Sealed), Diagnostic>>,
     patches: Memo<(PackId, PackId), Option<Patch>>,
-    /// Not the site's fault, so it ends the build even with `--keep-going`.
+    /// The first failure to write. It is not an error in the site, so it ends the build even with
+    /// `--keep-going`.
     pub write_failure: OnceLock<anyhow::Error>,
 }
 
-/// The packs of one host.
-pub(crate) struct Parcel<'a> {
-    courier: &'a Courier<'a>,
+/// Collects the packs of one host.
+pub(crate) struct HostPacks<'a> {
+    writer: &'a PackWriter<'a>,
     previous: Option<&'a OpenBundle>,
     deliveries: Mutex<Deliveries>,
 }
 
-impl<'a> Courier<'a> {
+impl<'a> PackWriter<'a> {
     pub(crate) fn new(job: &'a Job<'a>) -> Self {
         Self {
             job,
-            packs: Memo::bounded(PACKS_REMEMBERED),
-            patches: Memo::bounded(PACKS_REMEMBERED / 10),
+            packs: Memo::bounded(CACHED_PACKS),
+            patches: Memo::bounded(CACHED_PACKS / 10),
             write_failure: OnceLock::new(),
         }
     }
 
-    pub(crate) fn parcel(&'a self, previous: Option<&'a OpenBundle>) -> Parcel<'a> {
-        Parcel {
-            courier: self,
+    pub(crate) fn host_packs(&'a self, previous: Option<&'a OpenBundle>) -> HostPacks<'a> {
+        HostPacks {
+            writer: self,
             previous,
             deliveries: Mutex::default(),
         }
@@ -67,6 +69,7 @@ impl<'a> Courier<'a> {
 
 pub(crate) type ReadObject<'a> = dyn Fn(&Link) -> anyhow::Result<Object> + Sync + 'a;
 
+/// Reads, decrypts and decompresses a published pack.
 pub fn open_pack(
     read: &ReadObject<'_>,
     fleet: &str,
@@ -80,48 +83,55 @@ pub fn open_pack(
     Ok(Pack::decompress(id, &frame)?)
 }
 
-impl Parcel<'_> {
+impl HostPacks<'_> {
     pub(crate) fn into_deliveries(self) -> Deliveries {
         self.deliveries.into_inner()
     }
 
     fn store(&self, pack: &Pack) -> (PackId, Sealed) {
-        // A full build writes everything, so that it can mend a mirror.
+        // A full build writes everything, so that it can repair a mirror.
         let published = self
             .previous
-            .filter(|_| !self.courier.job.full)
+            .filter(|_| !self.writer.job.full)
             .and_then(|it| it.deliveries.get(&pack.id()));
         (
             pack.id(),
             published.map_or_else(
-                || self.courier.seal(Kind::Pack, compress(pack.tar())),
+                || self.writer.seal(Kind::Pack, compress(pack.tar())),
                 |it| it.whole.clone(),
             ),
         )
     }
 
-    /// A patch only saves bytes, so whatever stands in its way is passed over.
-    fn patch(&self, cut: &Cut, id: PackId, whole: &Sealed, made: Option<Pack>) -> Option<Patch> {
+    /// A patch from the previous version of this pack. It only saves bytes, so any failure just
+    /// means no patch.
+    fn patch(
+        &self,
+        pack: &PendingPack,
+        id: PackId,
+        whole: &Sealed,
+        made: Option<Pack>,
+    ) -> Option<Patch> {
         let earlier = &self
             .previous
-            .filter(|_| cut.slot != 0 && whole.link.size >= MIN_PATCHED_BYTES)?
+            .filter(|_| pack.slot != 0 && whole.link.size >= MIN_PATCHED_BYTES)?
             .deliveries;
         let (&from, delivery) = earlier
             .iter()
-            .find(|(_, it)| it.slot == cut.slot)
+            .find(|(_, it)| it.slot == pack.slot)
             .filter(|_| !earlier.contains_key(&id))?;
-        let Courier { job, patches, .. } = self.courier;
+        let PackWriter { job, patches, .. } = self.writer;
         let make = || {
             let old = job.old_pack(from, delivery)?;
-            let frame = make_patch(old.tar(), made.or_else(|| cut.make().ok())?.tar());
+            let frame = make_patch(old.tar(), made.or_else(|| pack.make().ok())?.tar());
             let body = match frame.len() {
                 size if size as u64 > whole.link.size / 2 => return None,
                 ..=MAX_INLINE_PATCH_BYTES => PatchBody::Inline(frame),
-                _ => PatchBody::Object(self.courier.seal(Kind::Patch, frame)),
+                _ => PatchBody::Object(self.writer.seal(Kind::Patch, frame)),
             };
             Some(Patch { from, body })
         };
-        if cut.identity.is_some() {
+        if pack.identity.is_some() {
             patches.get_or_make(&(from, id), make)
         } else {
             make()
@@ -129,18 +139,18 @@ impl Parcel<'_> {
     }
 }
 
-impl Sink for Parcel<'_> {
-    fn take(&self, cut: &Arc<Cut>) -> Result<PackId, Diagnostic> {
+impl PackSink for HostPacks<'_> {
+    fn add(&self, pack: &Arc<PendingPack>) -> Result<PackId, Diagnostic> {
         let mut made = None;
-        let mut make = || Ok(self.store(made.insert(cut.make()?)));
-        let (id, whole) = match &cut.identity {
-            Some(identity) => self.courier.packs.get_or_make(identity, make)?,
+        let mut make = || Ok(self.store(made.insert(pack.make()?)));
+        let (id, whole) = match &pack.identity {
+            Some(identity) => self.writer.packs.get_or_make(identity, make)?,
             None => make()?,
         };
         let delivery = Delivery {
-            patch: self.patch(cut, id, &whole, made),
+            patch: self.patch(pack, id, &whole, made),
             whole,
-            slot: cut.slot,
+            slot: pack.slot,
         };
         self.deliveries.lock().insert(id, delivery);
         Ok(id)

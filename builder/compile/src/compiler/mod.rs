@@ -10,9 +10,9 @@ use crate::assemble::{Assembler, Host, PeerWait, environment_of};
 use crate::check::check_shared;
 use crate::progress::each_host;
 use crate::record::HostRecord;
-use crate::render::{Consulted, Revealer};
+use crate::render::{Dependencies, SecretMode};
 use crate::reuse::Fingerprinter;
-use deliver::Courier;
+use deliver::PackWriter;
 use imprint_data::diagnostic::{Diagnostic, Diagnostics};
 use imprint_data::memo::Memo;
 use imprint_format::action::{Peer, Wait};
@@ -33,6 +33,7 @@ pub trait Objects: Sync {
     fn write(&self, object: Object) -> anyhow::Result<()>;
 }
 
+/// What one build needs besides the site: keys, the previous release and somewhere to write.
 pub struct Job<'a> {
     pub sealer: &'a Sealer,
     pub vault: Arc<Vault>,
@@ -45,20 +46,23 @@ pub struct Job<'a> {
     pub full: bool,
 }
 
+/// The result of a build.
 pub struct Compiled {
     /// Sorted by name. If `problems` has errors, they are fit to publish only with `keep_going`.
     pub records: Vec<HostRecord>,
     pub problems: Diagnostics,
 }
 
+/// Compiles each host whose inputs have changed. Errors in the site are in the result, and only a
+/// failure to write is an `Err`.
 pub fn compile_fleet(site: &Arc<Site>, job: &Job<'_>) -> anyhow::Result<Compiled> {
-    let assembler = Assembler::new(site, Revealer::Decrypt(job.vault.clone()));
+    let assembler = Assembler::new(site, SecretMode::Decrypt(job.vault.clone()));
     let mut problems = check_shared(&assembler);
     let compiler = Compiler {
         job,
         assembler: &assembler,
         fingerprinter: Fingerprinter::new(&assembler),
-        courier: Courier::new(job),
+        writer: PackWriter::new(job),
         unreadable: site.unreadable_environments(),
         peers: Memo::default(),
     };
@@ -77,10 +81,11 @@ pub fn compile_fleet(site: &Arc<Site>, job: &Job<'_>) -> anyhow::Result<Compiled
     hosts.sort();
     let (mut records, of_hosts) = each_host("compiling", &hosts, |host| compiler.record(host));
     problems.append(of_hosts);
-    if let Some(failure) = compiler.courier.write_failure.into_inner() {
+    if let Some(failure) = compiler.writer.write_failure.into_inner() {
         return Err(failure);
     }
-    // An error outside any host may be what hides a host, so none leaves the fleet until it is mended.
+    // An error in the site may be why a host is missing, so no host leaves the fleet until it is
+    // fixed.
     if job.keep_going && site.errors_may_hide_hosts() {
         records.extend(unmanaged.into_iter().cloned());
         records.sort_by(|one, other| one.name.cmp(&other.name));
@@ -112,12 +117,12 @@ struct Compiler<'a> {
     job: &'a Job<'a>,
     assembler: &'a Assembler,
     fingerprinter: Fingerprinter<'a>,
-    courier: Courier<'a>,
+    writer: PackWriter<'a>,
     unreadable: Vec<Arc<str>>,
     peers: Memo<Arc<str>, Option<Arc<PeerView>>>,
 }
 
-/// What a host that waits must know of another.
+/// What a waiting host must know about the host that it waits for.
 struct PeerView {
     checkin: CheckinReader,
     scopes: Vec<bundle::Scope>,
@@ -157,7 +162,7 @@ impl Compiler<'_> {
         let publishable =
             !host.scopes.is_empty() && (host.broken.is_empty() || self.job.keep_going);
         let record = publishable
-            .then(|| self.publish(&host, previous))
+            .then(|| self.seal_bundle(&host, previous))
             .transpose()
             .unwrap_or_else(|problem| {
                 problems.push_for(name, problem);
@@ -172,24 +177,25 @@ impl Compiler<'_> {
                 problems,
             );
         };
-        let mut consulted = Consulted::default();
+        let mut dependencies = Dependencies::default();
         host.scopes
             .iter()
-            .for_each(|scope| consulted.add(&scope.consulted));
-        if host.broken.is_empty() && !host.scopes.iter().any(|scope| scope.entangled) {
-            record.inputs = inputs(consulted.questions.into_iter().collect());
+            .for_each(|scope| dependencies.add(&scope.dependencies));
+        if host.broken.is_empty() && !host.scopes.iter().any(|scope| scope.depends_on_fleet) {
+            record.inputs = inputs(dependencies.role_queries.into_iter().collect());
         }
         let carried = previous
             .filter(|_| !host.broken.is_empty())
             .into_iter()
             .flat_map(|it| it.secrets.iter().cloned());
-        consulted.secrets.places.extend(carried);
-        record.secrets = consulted.secrets.places.into_iter().collect();
+        dependencies.secrets.places.extend(carried);
+        record.secrets = dependencies.secrets.places.into_iter().collect();
         (Some(record), problems)
     }
 
-    /// There is none if the host's broken environments cannot be carried over beside its sound ones.
-    fn publish(
+    /// Seals the host's bundle. Returns `None` if its broken environments cannot be carried over
+    /// beside the others.
+    fn seal_bundle(
         &self,
         host: &Host,
         previous: Option<&HostRecord>,
@@ -224,7 +230,7 @@ impl Compiler<'_> {
                         .seal(fleet, &key, &deliveries)
                         .map_err(|why| Diagnostic::error(why.to_string()))?;
                     let link = object.link();
-                    self.courier.write(object);
+                    self.writer.write(object);
                     link
                 }
             };
@@ -254,15 +260,15 @@ impl Compiler<'_> {
         key: &HostKey,
         previous: Option<&OpenBundle>,
     ) -> Result<(Bundle, Deliveries), Diagnostic> {
-        let parcel = self.courier.parcel(previous);
+        let host_packs = self.writer.host_packs(previous);
         let mut bundle = self
             .assembler
-            .bundle(self.job.sealer.fleet(), host, &parcel)?;
+            .bundle(self.job.sealer.fleet(), host, &host_packs)?;
         bundle
             .scopes
             .iter_mut()
             .for_each(|scope| scope.name_content(key));
-        Ok((bundle, parcel.into_deliveries()))
+        Ok((bundle, host_packs.into_deliveries()))
     }
 
     fn wait(&self, wait: &PeerWait, environment: &str) -> Result<Wait, Diagnostic> {

@@ -10,13 +10,13 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 use std::collections::{BTreeMap, BTreeSet};
 
-/// The fields of each thing, by its kind and name.
-type Things = BTreeMap<(Kind, String), Map<String, Value>>;
+/// The fields of each resource, by its kind and name.
+type Resources = BTreeMap<(Kind, String), Map<String, Value>>;
 
 pub(super) fn compare(old: &Bundle, new: &Bundle, changes: &mut Vec<Change>) {
     let shared = old.scopes.len() > 1 || new.scopes.len() > 1;
-    let before = things(old, shared);
-    let after = things(new, shared);
+    let before = resources(old, shared);
+    let after = resources(new, shared);
     let secrets: Vec<&String> = old
         .scopes
         .iter()
@@ -26,7 +26,8 @@ pub(super) fn compare(old: &Bundle, new: &Bundle, changes: &mut Vec<Change>) {
     for key in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
         let was = before.get(key);
         let is = after.get(key);
-        // Layers come and go with roles; only what their scripts get is news.
+        // A layer is added or removed with its role, which is shown already. Only a change to its
+        // `uses` values is shown.
         if was == is || (key.0 == Kind::Layer && (was.is_none() || is.is_none())) {
             continue;
         }
@@ -51,7 +52,7 @@ pub(super) fn compare(old: &Bundle, new: &Bundle, changes: &mut Vec<Change>) {
     }
 }
 
-/// `from` is `None` for a thing that is new.
+/// Describes a changed field. `from` is `None` for a resource that is new.
 fn describe(
     field: &str,
     from: Option<Option<&Value>>,
@@ -72,7 +73,7 @@ fn describe(
             }
         );
     }
-    let show = |value: Option<&Value>| value.map_or_else(|| "unset".into(), spelled);
+    let show = |value: Option<&Value>| value.map_or_else(|| "unset".into(), display_text);
     from.map_or_else(
         || format!("{field}: {}", show(to)),
         |from| format!("{field}: {} -> {}", show(from), show(to)),
@@ -96,7 +97,7 @@ fn holds_secret(value: &Value, secrets: &[&String]) -> bool {
 }
 
 /// A command is shown with its values in their places.
-fn spelled(value: &Value) -> String {
+fn display_text(value: &Value) -> String {
     let command = value.get("run").unwrap_or(value);
     let Some(shell) = command.get("shell").and_then(Value::as_str) else {
         return value
@@ -113,8 +114,8 @@ fn spelled(value: &Value) -> String {
     })
 }
 
-fn things(bundle: &Bundle, shared: bool) -> Things {
-    let mut things = Things::new();
+fn resources(bundle: &Bundle, shared: bool) -> Resources {
+    let mut resources = Resources::new();
     let Bundle {
         fleet: _,
         host: _,
@@ -128,13 +129,13 @@ fn things(bundle: &Bundle, shared: bool) -> Things {
     host.extend(
         (!environments.is_empty()).then(|| ("environment".into(), environments.join(", ").into())),
     );
-    things.insert((Kind::Host, "host".into()), host);
+    resources.insert((Kind::Host, "host".into()), host);
     for scope in scopes {
         let place = match environment_of(scope) {
             Some(name) if shared => format!(" in {name}"),
             _ => String::new(),
         };
-        for (kind, name, fields) in things_of_scope(scope) {
+        for (kind, name, fields) in resources_of_scope(scope) {
             let is_host_wide = match kind {
                 Kind::Host | Kind::Package | Kind::Group | Kind::User | Kind::File => true,
                 Kind::Role
@@ -147,16 +148,16 @@ fn things(bundle: &Bundle, shared: bool) -> Things {
                 | Kind::Wipe
                 | Kind::Run => false,
             };
-            things.insert(
+            resources.insert(
                 (kind, if is_host_wide { name } else { name + &place }),
                 fields,
             );
         }
     }
-    things
+    resources
 }
 
-fn things_of_scope(scope: &Scope) -> Vec<(Kind, String, Map<String, Value>)> {
+fn resources_of_scope(scope: &Scope) -> Vec<(Kind, String, Map<String, Value>)> {
     let Scope {
         roles,
         layers,
@@ -231,9 +232,9 @@ fn things_of_scope(scope: &Scope) -> Vec<(Kind, String, Map<String, Value>)> {
     all
 }
 
-/// Without those that name the thing, or only repeat the others.
-fn fields(thing: &impl Serialize) -> Map<String, Value> {
-    let Ok(Value::Object(mut fields)) = serde_json::to_value(thing) else {
+/// A resource's fields, without those that only name it or follow from the others.
+fn fields(resource: &impl Serialize) -> Map<String, Value> {
+    let Ok(Value::Object(mut fields)) = serde_json::to_value(resource) else {
         return Map::new();
     };
     fields.retain(|name, _| !matches!(&**name, "name" | "path" | "layer" | "digest"));

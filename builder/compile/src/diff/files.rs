@@ -136,14 +136,14 @@ pub(crate) fn action<T>(was: Option<T>, is: Option<T>) -> Action {
 
 fn details(was: Option<&Entry>, is: Option<&Entry>) -> Vec<String> {
     let Some(is) = is else {
-        let fate = was.map(|it| {
+        let outcome = was.map(|it| {
             if it.keep {
                 "it stays on the host"
             } else {
                 "it goes back to what the host had"
             }
         });
-        return fate.into_iter().map(str::to_owned).collect();
+        return outcome.into_iter().map(str::to_owned).collect();
     };
     let blank = Entry::new(is.path.clone(), EntryKind::File);
     let changed = attributes(was.unwrap_or(&blank))

@@ -1,4 +1,5 @@
-//! What would change on which hosts. Both sides are bundles and packs, exactly as a host would get them.
+//! What would change on which hosts. Both sides are bundles and packs, exactly as a host would get
+//! them.
 
 mod actions;
 mod effects;
@@ -21,6 +22,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use view::{Packs, View};
 
+/// What the site is compared with.
 pub enum Before<'a> {
     Nothing,
     Site(&'a Assembler),
@@ -82,8 +84,9 @@ impl Change {
         }
     }
 
-    /// Two hosts have the same change even if the lines around it, or their numbers, differ.
-    fn essence(&self) -> Self {
+    /// The key by which changes are grouped. Two hosts have the same change even if the lines
+    /// around it, or their numbers, differ.
+    fn grouping_key(&self) -> Self {
         let changed_lines = |diff: &Arc<str>| {
             diff.split_inclusive('\n')
                 .filter(|line| line.starts_with(['+', '-']))
@@ -105,6 +108,7 @@ pub(crate) struct Grouped {
     pub hosts: BTreeSet<Arc<str>>,
 }
 
+/// All changes, with each shown once for the hosts that have it.
 #[derive(Serialize)]
 pub struct FleetDiff {
     pub(crate) hosts_compared: usize,
@@ -112,7 +116,8 @@ pub struct FleetDiff {
     pub(crate) changes: Vec<Grouped>,
 }
 
-/// Compares `only`, or else all hosts of both sides. The problems are those of the site as it is now.
+/// Compares `only`, or else all hosts of both sides. The problems are those of the site as it is
+/// now.
 pub fn compare(
     before: &Before<'_>,
     after: &Assembler,
@@ -136,7 +141,7 @@ pub fn compare(
     );
     names.sort();
     names.dedup();
-    let old_prints = if let Before::Site(old) = before {
+    let old_fingerprinter = if let Before::Site(old) = before {
         Some(Fingerprinter::new(old))
     } else {
         None
@@ -144,8 +149,8 @@ pub fn compare(
     let comparison = Comparison {
         before,
         after,
-        old_prints,
-        new_prints: Fingerprinter::new(after),
+        old_fingerprinter,
+        new_fingerprinter: Fingerprinter::new(after),
         packs: Packs::default(),
     };
     let groups: Mutex<BTreeMap<Change, Grouped>> = Mutex::default();
@@ -153,9 +158,12 @@ pub fn compare(
         let mut problems = Diagnostics::new();
         let changes = comparison.host(name, &mut problems);
         let changed = (!changes.is_empty()).then(|| name.clone());
-        for (essence, change) in changes.into_iter().map(|change| (change.essence(), change)) {
+        for (grouping_key, change) in changes
+            .into_iter()
+            .map(|change| (change.grouping_key(), change))
+        {
             let mut groups = groups.lock();
-            let group = groups.entry(essence).or_insert_with(|| Grouped {
+            let group = groups.entry(grouping_key).or_insert_with(|| Grouped {
                 change: change.clone(),
                 hosts: BTreeSet::new(),
             });
@@ -181,8 +189,8 @@ pub fn compare(
 struct Comparison<'a> {
     before: &'a Before<'a>,
     after: &'a Assembler,
-    old_prints: Option<Fingerprinter<'a>>,
-    new_prints: Fingerprinter<'a>,
+    old_fingerprinter: Option<Fingerprinter<'a>>,
+    new_fingerprinter: Fingerprinter<'a>,
     packs: Packs,
 }
 
@@ -211,22 +219,22 @@ impl Comparison<'_> {
         let asked: BTreeSet<_> = new
             .scopes
             .iter()
-            .flat_map(|scope| &scope.consulted.questions)
+            .flat_map(|scope| &scope.dependencies.role_queries)
             .cloned()
             .collect();
-        let inputs = |prints: &Fingerprinter<'_>, host| {
-            prints.inputs(prints.host(host)?, asked.iter().cloned().collect())
+        let inputs = |fingerprinter: &Fingerprinter<'_>, host| {
+            fingerprinter.inputs(fingerprinter.host(host)?, asked.iter().cloned().collect())
         };
-        let new_inputs = inputs(&self.new_prints, &new.classified)
-            .filter(|_| !new.scopes.iter().any(|it| it.entangled));
+        let new_inputs = inputs(&self.new_fingerprinter, &new.classified)
+            .filter(|_| !new.scopes.iter().any(|it| it.depends_on_fleet));
         let is_same = |old_inputs| new_inputs.is_some() && new_inputs == old_inputs;
         let old = match self.before {
             Before::Site(old) if old.site().hosts().binary_search(name).is_ok() => {
                 let classified = old.site().classify(name);
                 if is_same(
-                    self.old_prints
+                    self.old_fingerprinter
                         .as_ref()
-                        .and_then(|prints| inputs(prints, &classified)),
+                        .and_then(|fingerprinter| inputs(fingerprinter, &classified)),
                 ) {
                     return Ok(Vec::new());
                 }

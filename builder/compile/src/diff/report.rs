@@ -106,7 +106,7 @@ impl Section<'_> {
     }
 }
 
-/// A file must not be able to hide its own change behind terminal escapes.
+/// Escapes control characters, so that a file cannot hide its own change behind terminal escapes.
 fn escaped(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
@@ -128,7 +128,7 @@ fn summary(diff: &FleetDiff) -> String {
     }
 }
 
-/// With colours, to print through `anstream`.
+/// The diff as text with colours, to print through `anstream`.
 pub fn text(diff: &FleetDiff) -> String {
     let (sections, notes) = sections(diff);
     let bold = Style::new().bold();
@@ -153,7 +153,7 @@ pub fn text(diff: &FleetDiff) -> String {
         .fold(text, |text, line| text + line + "\n")
 }
 
-/// Everything from the site is inside a code fence that it cannot close.
+/// The diff as Markdown. Everything from the site is inside a code fence that it cannot close.
 pub fn markdown(diff: &FleetDiff) -> String {
     let (sections, notes) = sections(diff);
     let mut text = format!("### {}\n", summary(diff));

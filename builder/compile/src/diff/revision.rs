@@ -5,13 +5,15 @@ use imprint_site::git::Git;
 use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
+/// A temporary copy of a revision, which is removed when this is dropped.
 pub struct Checkout {
     /// `None` if the revision has no such folder.
     pub site: Option<PathBuf>,
     _folder: TempDir,
 }
 
-/// Uses an index of its own, so that the repository is left as it was.
+/// Checks a revision out into a temporary folder. It uses an index of its own, so the repository is
+/// left as it was.
 pub fn check_out(site: &Path, revision: &str) -> Result<Checkout> {
     let folder = tempfile::tempdir()?;
     let index = folder.path().join("index");

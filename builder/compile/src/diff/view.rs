@@ -2,7 +2,7 @@
 
 use crate::assemble::{Assembler, Host};
 use crate::compiler::{ReadObject, open_pack};
-use crate::pack::{Cut, Sink};
+use crate::pack::{PackSink, PendingPack};
 use crate::record::HostRecord;
 use imprint_data::diagnostic::Diagnostic;
 use imprint_data::memo::Memo;
@@ -45,22 +45,22 @@ pub(super) struct View<'a> {
 }
 
 enum Origin<'a> {
-    Cuts(HashMap<PackId, Arc<Cut>>),
+    Pending(HashMap<PackId, Arc<PendingPack>>),
     Mirror(&'a ReadObject<'a>, Deliveries),
 }
 
 struct Collector<'a> {
     packs: &'a Packs,
-    cuts: Mutex<HashMap<PackId, Arc<Cut>>>,
+    pending: Mutex<HashMap<PackId, Arc<PendingPack>>>,
 }
 
-impl Sink for Collector<'_> {
-    fn take(&self, cut: &Arc<Cut>) -> Result<PackId, Diagnostic> {
-        let make = || Ok(cut.make()?.id());
-        let id = cut
+impl PackSink for Collector<'_> {
+    fn add(&self, pack: &Arc<PendingPack>) -> Result<PackId, Diagnostic> {
+        let make = || Ok(pack.make()?.id());
+        let id = pack
             .identity
             .map_or_else(make, |identity| self.packs.ids.get_or_make(&identity, make))?;
-        self.cuts.lock().insert(id, cut.clone());
+        self.pending.lock().insert(id, pack.clone());
         Ok(id)
     }
 }
@@ -73,7 +73,7 @@ impl<'a> View<'a> {
     ) -> Result<Self, Diagnostic> {
         let collector = Collector {
             packs,
-            cuts: Mutex::default(),
+            pending: Mutex::default(),
         };
         let fleet = assembler
             .site()
@@ -85,7 +85,7 @@ impl<'a> View<'a> {
         Ok(Self {
             bundle,
             packs,
-            origin: Origin::Cuts(collector.cuts.into_inner()),
+            origin: Origin::Pending(collector.pending.into_inner()),
         })
     }
 
@@ -114,7 +114,7 @@ impl<'a> View<'a> {
                 ..self.bundle.clone()
             },
             packs: self.packs,
-            origin: Origin::Cuts(HashMap::new()),
+            origin: Origin::Pending(HashMap::new()),
         }
     }
 
@@ -126,7 +126,7 @@ impl<'a> View<'a> {
         let missing = || Diagnostic::error(format!("the bundle lacks pack {}", id.short()));
         let pack = || -> Result<Pack, Diagnostic> {
             match &self.origin {
-                Origin::Cuts(cuts) => cuts.get(id).ok_or_else(missing)?.make(),
+                Origin::Pending(pending) => pending.get(id).ok_or_else(missing)?.make(),
                 Origin::Mirror(read, deliveries) => open_pack(
                     *read,
                     &self.bundle.fleet,

@@ -105,15 +105,16 @@ impl Lowering<'_> {
         })
     }
 
-    /// Plain text in /etc/shadow would both leak and lock the account.
+    /// Checks that the password is a hash. Plain text in /etc/shadow would both leak and lock the
+    /// account.
     fn password(&mut self, hash: &Data) -> Result<String, Diagnostic> {
         let text = self
             .renderer
-            .revealer
-            .text(&hash.value, &mut self.consulted.secrets)?
+            .secret_mode
+            .text(&hash.value, &mut self.dependencies.secrets)?
             .trim()
             .to_owned();
-        let is_placeholder = hash.value.contains_secret() && !self.renderer.revealer.has_key();
+        let is_placeholder = hash.value.contains_secret() && !self.renderer.secret_mode.has_key();
         if is_placeholder
             || (text.starts_with(['$', '!', '*'])
                 && !text.contains(|c: char| c == ':' || c.is_whitespace()))

@@ -15,7 +15,7 @@ impl Lowering<'_> {
         let merged = self.merge(section, within_role);
         let lower = |(name, merged): (std::sync::Arc<str>, _)| {
             let check = self.check(&name, merged);
-            self.problems.keep(check)?
+            self.problems.ok_or_report(check)?
         };
         merged.into_iter().filter_map(lower).collect()
     }

@@ -1,7 +1,7 @@
 //! Files, folders and crontabs, which become statements about paths, and their validators.
 
 use super::Lowering;
-use crate::render::{Statement, Subject};
+use crate::render::{PathKind, Statement};
 use imprint_data::diagnostic::{Diagnostic, Diagnostics};
 use imprint_data::typed::Spanned;
 use imprint_format::HostPath;
@@ -25,12 +25,12 @@ pub(crate) fn declared_paths(
     let files = files(&layer.declared).evaluate(values, problems);
     let dirs = dirs
         .iter()
-        .map(|it| Statement::new(layer, it, &it.name, Subject::Dir(it.body.clone())));
+        .map(|it| Statement::new(layer, it, &it.name, PathKind::Dir(it.body.clone())));
     let files = files
         .iter()
-        .map(|it| Statement::new(layer, it, &it.name, Subject::File(it.body.clone())));
+        .map(|it| Statement::new(layer, it, &it.name, PathKind::File(it.body.clone())));
     dirs.chain(files)
-        .filter_map(|statement| problems.keep(statement))
+        .filter_map(|statement| problems.ok_or_report(statement))
         .collect()
 }
 
@@ -64,13 +64,13 @@ impl Lowering<'_> {
                 value: format!("cron.{}", it.last.name),
                 span: span.clone(),
             });
-            let crontab = Subject::Crontab(File::from_source(source).into());
+            let crontab = PathKind::Crontab(File::from_source(source).into());
             Statement::new(&it.layer, &it.last, &format!("/etc/cron.d/{name}"), crontab).map(Some)
         });
         statements.into_iter().flatten().collect()
     }
 
-    /// The last one declared for each path that is still to be there.
+    /// The last validator declared for each path that is not removed later.
     pub(super) fn validators(&mut self, statements: &[Statement]) -> Vec<Validator> {
         let mut by_path = IndexMap::new();
         for statement in statements {
@@ -91,7 +91,7 @@ impl Lowering<'_> {
             Some(Validator {
                 layer: layer.name.clone(),
                 path: path.clone(),
-                run: self.problems.keep(run)?,
+                run: self.problems.ok_or_report(run)?,
             })
         };
         by_path.into_iter().filter_map(lower).collect()

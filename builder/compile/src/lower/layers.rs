@@ -80,8 +80,8 @@ impl Lowering<'_> {
             String::new()
         } else {
             self.renderer
-                .revealer
-                .text(value, &mut self.consulted.secrets)?
+                .secret_mode
+                .text(value, &mut self.dependencies.secrets)?
         };
         match text.contains('\0') {
             true => Err(Diagnostic::error(

@@ -1,4 +1,5 @@
-//! Lowers a scope's declarations to statements about paths, and to the few kinds of action that a host knows.
+//! Lowers a scope's declarations to statements about paths, and to the few kinds of action that a
+//! host knows.
 
 mod accounts;
 mod checks;
@@ -13,7 +14,7 @@ mod steps;
 pub(crate) use files::declared_paths;
 pub(crate) use order::{OrderedStep, ordered_steps, topological_sort};
 
-use crate::render::{Consulted, Context, Item, Renderer, Statement};
+use crate::render::{Context, Dependencies, Item, Renderer, Statement};
 use imprint_data::diagnostic::{Diagnostic, Diagnostics};
 use imprint_data::typed::{Shell, ShellPiece, Spanned};
 use shell::CommandBuilder;
@@ -36,12 +37,12 @@ pub(crate) struct Lowered {
     /// The executables of the step types that it uses.
     pub programs: Vec<Item>,
     /// By the names in the steps' `waits`.
-    pub awaited: BTreeMap<String, Spanned<Awaited>>,
+    pub awaited: BTreeMap<String, Spanned<WaitTarget>>,
 }
 
-/// Something that other hosts must bring about.
+/// What a step waits for on other hosts.
 #[derive(Clone)]
-pub(crate) enum Awaited {
+pub(crate) enum WaitTarget {
     Step {
         role: String,
         step: String,
@@ -56,7 +57,7 @@ pub(crate) enum Awaited {
     },
 }
 
-/// All that the layers say about one name.
+/// The declarations of one name in all layers, merged.
 pub(crate) struct Merged<T> {
     pub body: T,
     /// The first layer to declare it.
@@ -67,22 +68,22 @@ pub(crate) struct Merged<T> {
 struct Lowering<'a> {
     renderer: &'a Renderer,
     context: &'a Arc<Context>,
-    consulted: &'a mut Consulted,
+    dependencies: &'a mut Dependencies,
     problems: &'a mut Diagnostics,
     programs: Vec<Item>,
-    awaited: BTreeMap<String, Spanned<Awaited>>,
+    awaited: BTreeMap<String, Spanned<WaitTarget>>,
 }
 
 pub(crate) fn lower(
     renderer: &Renderer,
     context: &Arc<Context>,
-    consulted: &mut Consulted,
+    dependencies: &mut Dependencies,
     problems: &mut Diagnostics,
 ) -> Lowered {
     let mut lowering = Lowering {
         renderer,
         context,
-        consulted,
+        dependencies,
         problems,
         programs: Vec::new(),
         awaited: BTreeMap::new(),
@@ -169,7 +170,8 @@ fn merge<T: Overlay + DeserializeOwned>(
     merged
 }
 
-/// Two roles may each have a step `start`. Another layer reaches one of them as `ROLE/start`.
+/// The key of a name that is local to its role. Two roles may each have a step `start`, which other
+/// layers call `ROLE/start`.
 fn within_role(layer: &Layer, name: &Arc<str>) -> Arc<str> {
     layer
         .role()
@@ -215,8 +217,8 @@ impl Lowering<'_> {
                 ShellPiece::Text(text) => add_text(&mut builder, text),
                 ShellPiece::Value(value) => builder.value(
                     self.renderer
-                        .revealer
-                        .text(value, &mut self.consulted.secrets)?,
+                        .secret_mode
+                        .text(value, &mut self.dependencies.secrets)?,
                 ),
             };
             added.map_err(|why| Diagnostic::error(why).at(&shell.span))?;
@@ -224,7 +226,8 @@ impl Lowering<'_> {
         Ok(builder.finish())
     }
 
-    /// Merges the declarations of a section by name, and lowers each. One with an error is left out.
+    /// Merges the declarations of a section by name, and lowers each. One with an error is left
+    /// out.
     fn lower_each<T: Overlay + DeserializeOwned, Action>(
         &mut self,
         section: SectionOf<T>,
@@ -233,7 +236,7 @@ impl Lowering<'_> {
         let merged = self.merge(section, |_, name| name.clone());
         let lower = |merged: Merged<T>| {
             let action = lower(self, merged);
-            self.problems.keep(action)
+            self.problems.ok_or_report(action)
         };
         merged.into_values().filter_map(lower).collect()
     }

@@ -19,6 +19,13 @@ pub(crate) struct OrderedStep {
     pub elsewhere: Vec<Spanned<String>>,
 }
 
+/// Where a step comes, relative to one that it names.
+#[derive(Clone, Copy, PartialEq)]
+enum Order {
+    Before,
+    After,
+}
+
 /// In the order of their declarations, as far as `before`, `after` and `stage` allow.
 pub(crate) fn ordered_steps(
     section: SectionOf<Step>,
@@ -29,7 +36,11 @@ pub(crate) fn ordered_steps(
     let steps = merge(scope, values, problems, section, within_role);
     let wanted: Vec<bool> = steps
         .values()
-        .map(|step| problems.keep(is_wanted(&step.body)).unwrap_or(false))
+        .map(|step| {
+            problems
+                .ok_or_report(is_wanted(&step.body))
+                .unwrap_or(false)
+        })
         .collect();
     let mut earlier: Vec<BTreeSet<usize>> = vec![BTreeSet::new(); steps.len()];
     let mut elsewhere: Vec<Vec<Spanned<String>>> = vec![Vec::new(); steps.len()];
@@ -38,24 +49,24 @@ pub(crate) fn ordered_steps(
         .enumerate()
         .filter(|(position, _)| wanted[*position])
     {
-        let after = step.body.after.iter().map(|name| (name, true));
-        for (name, is_after) in after.chain(step.body.before.iter().map(|name| (name, false))) {
-            let remote = is_after && name.contains('/');
+        let after = step.body.after.iter().map(|name| (name, Order::After));
+        let before = step.body.before.iter().map(|name| (name, Order::Before));
+        for (name, order) in after.chain(before) {
+            let remote = order == Order::After && name.contains('/');
             if remote {
                 elsewhere[this].push(name.clone());
             }
             let other = if remote {
                 steps.get_index_of(name.as_str())
             } else {
-                problems.keep(find(&steps, own_name, name))
+                problems.ok_or_report(find(&steps, own_name, name))
             };
             let Some(other) = other.filter(|other| wanted[*other]) else {
                 continue;
             };
-            let (first, second) = if is_after {
-                (other, this)
-            } else {
-                (this, other)
+            let (first, second) = match order {
+                Order::After => (other, this),
+                Order::Before => (this, other),
             };
             if is_early(&steps[second].body) && !is_early(&steps[first].body) {
                 problems.push(
@@ -111,7 +122,7 @@ fn is_wanted(step: &Step) -> Result<bool, Diagnostic> {
 /// The answer to a `when`, unless it is a command for the host to run.
 pub(super) fn known_at_build(when: &Shell) -> Result<Option<bool>, Diagnostic> {
     match &when.pieces[..] {
-        // `yes` is a program too, and one that never ends.
+        // A bare `yes` is read as true. As a command it would never end.
         [ShellPiece::Text(text)] => Ok(imprint_data::typed::boolean(text.trim())),
         [ShellPiece::Value(value)] => imprint_data::typed::boolean(&value.to_string())
             .map(Some)
@@ -122,7 +133,8 @@ pub(super) fn known_at_build(when: &Shell) -> Result<Option<bool>, Diagnostic> {
     }
 }
 
-/// A step of the same role comes first, then one outside roles, then the only one of that name.
+/// Finds the step that `name` means: one of the same role, else one outside roles, else the only
+/// one of that name.
 fn find(
     steps: &IndexMap<Arc<str>, Merged<Step>>,
     from: &str,
@@ -151,7 +163,8 @@ fn find(
     Err(problem.at(&name.span))
 }
 
-/// Depth first, so that each of `starts` comes as early as it can. Fails with a cycle.
+/// Orders nodes so that each follows its `earlier` ones, and each of `starts` comes as early as it
+/// can. The error is a cycle.
 pub(crate) fn topological_sort(
     starts: &[usize],
     earlier: &[BTreeSet<usize>],

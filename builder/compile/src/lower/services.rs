@@ -3,7 +3,7 @@
 use super::Lowering;
 use super::Merged;
 use crate::arguments::{check_name, watched};
-use crate::render::{Statement, Subject};
+use crate::render::{PathKind, Statement};
 use imprint_data::diagnostic::Diagnostic;
 use imprint_format::action::Service;
 use imprint_site::declare::{self, SectionOf};
@@ -53,13 +53,13 @@ fn service(
     let unit = unit.map(|source| {
         (
             format!("/etc/systemd/system/{name}{ending}"),
-            Subject::File(File::from_source(source).into()),
+            PathKind::File(File::from_source(source).into()),
         )
     });
     let init = init.map(|source| {
         (
             format!("/etc/init.d/{name}"),
-            Subject::Program(File::from_source(source).into()),
+            PathKind::Program(File::from_source(source).into()),
         )
     });
     for (path, subject) in unit.into_iter().chain(init) {

@@ -1,8 +1,8 @@
 //! Puts values into a shell command without their ever being parsed as shell.
 //!
-//! Each value goes into an environment variable, and the command gets only a reference to it, quoted
-//! to suit the place. If the reading of quotes here is ever wrong, a value may be split or left
-//! unexpanded, but it is still not run.
+//! Each value goes into an environment variable, and the command gets only a reference to it,
+//! quoted to suit the place. If the reading of quotes here is ever wrong, a value may be split or
+//! left unexpanded, but it is still not run.
 
 use imprint_format::action::Command;
 
@@ -40,7 +40,7 @@ impl CommandBuilder {
         }
     }
 
-    /// With each `{}` standing for the staged file.
+    /// Adds text in which each `{}` stands for the staged file.
     pub(crate) fn validator_text(&mut self, text: &str) -> Result<(), &'static str> {
         for (position, between) in text.split("{}").enumerate() {
             if position > 0 {

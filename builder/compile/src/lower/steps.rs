@@ -2,16 +2,16 @@
 
 use super::order::{OrderedStep, known_at_build, ordered_steps};
 use super::packages::package;
-use super::{Awaited, Lowering, Merged, within_role};
+use super::{Lowering, Merged, WaitTarget, within_role};
 use crate::arguments::{host_path, watched};
-use crate::render::{Body, Chunk, FileUse, Item, Listed, Listing, sources};
+use crate::render::{Body, Chunk, FileUse, Item, ItemHeader, Listing, sources};
 use imprint_data::diagnostic::Diagnostic;
 use imprint_data::fingerprint::Fingerprint;
 use imprint_data::typed::{Duration, Input, References, Spanned};
 use imprint_format::action::{self, Step, TYPES_LAYER, Work};
 use imprint_format::entry::Script;
 use imprint_site::declare::{self, SectionOf, Stage};
-use imprint_site::layer::Treatment;
+use imprint_site::layer::Suffixes;
 
 impl Lowering<'_> {
     pub(super) fn steps(
@@ -31,7 +31,7 @@ impl Lowering<'_> {
                 .collect();
             for target in &ordered.elsewhere {
                 let (role, _) = target.rsplit_once('/').unwrap_or_default();
-                let awaited = Awaited::Step {
+                let awaited = WaitTarget::Step {
                     role: role.to_owned(),
                     step: target.value.clone(),
                     by: ordered.name.clone(),
@@ -43,7 +43,7 @@ impl Lowering<'_> {
                 waits.push(target.value.clone());
             }
             let step = self.step(ordered, waits);
-            self.problems.keep(step)
+            self.problems.ok_or_report(step)
         };
         ordered.into_iter().filter_map(lower).collect()
     }
@@ -58,7 +58,7 @@ impl Lowering<'_> {
             let declare::Need { min, max } = body;
             let role = last.name.to_string();
             let by = layer.role().cloned();
-            let awaited = Awaited::Members {
+            let awaited = WaitTarget::Members {
                 role,
                 min: min.unwrap_or(1),
                 max,
@@ -95,8 +95,8 @@ impl Lowering<'_> {
             after: _,
             absent: _,
         } = &ordered.declared.body;
-        let mut print = Fingerprint::new();
-        let work = self.work(&ordered.declared, &mut print)?;
+        let mut fingerprint = Fingerprint::new();
+        let work = self.work(&ordered.declared, &mut fingerprint)?;
         let when = when
             .as_ref()
             .filter(|when| matches!(known_at_build(when), Ok(None)));
@@ -105,7 +105,7 @@ impl Lowering<'_> {
             .as_ref()
             .map(|path| host_path(path, &path.span))
             .transpose()?;
-        print.text(&serde_json::json!([work, when, directory]).to_string());
+        fingerprint.text(&serde_json::json!([work, when, directory]).to_string());
         Ok(Step {
             name: ordered.name.to_string(),
             layer: ordered.declared.layer.name.clone(),
@@ -114,7 +114,7 @@ impl Lowering<'_> {
                 Some(Stage::PostLoad) | None => action::Stage::PostLoad,
             },
             work,
-            digest: print.finish(),
+            digest: fingerprint.finish(),
             directory,
             on_change: watched(on_change)?,
             once: *once == Some(true),
@@ -128,7 +128,7 @@ impl Lowering<'_> {
     fn work(
         &mut self,
         step: &Merged<declare::Step>,
-        print: &mut Fingerprint,
+        fingerprint: &mut Fingerprint,
     ) -> Result<Work, Diagnostic> {
         let declared = &step.body;
         let span = &step.last.span;
@@ -164,7 +164,7 @@ impl Lowering<'_> {
                 packages.collect::<Result<_, _>>().map(Work::Packages)
             }
             (Some(name), None) => {
-                print.digest(self.ship_type(name)?);
+                fingerprint.digest(self.ship_type(name)?);
                 Ok(Work::Typed {
                     name: name.value.clone(),
                     data: self.data(step)?,
@@ -215,7 +215,7 @@ impl Lowering<'_> {
                 purpose: FileUse::Hook,
             };
             self.programs.push(Item {
-                listed: Listed::new(Listing::Script(script)),
+                header: ItemHeader::new(Listing::Script(script)),
                 body,
                 layer: Some(TYPES_LAYER.into()),
             });
@@ -228,8 +228,8 @@ impl Lowering<'_> {
             (Some(data), None) => {
                 return self
                     .renderer
-                    .revealer
-                    .text(&data.value, &mut self.consulted.secrets);
+                    .secret_mode
+                    .text(&data.value, &mut self.dependencies.secrets);
             }
             (None, None) => return Ok(String::new()),
             (None, Some(source)) => source,
@@ -241,14 +241,14 @@ impl Lowering<'_> {
         };
         let role = step.layer.role();
         let file = sources::file(&self.renderer.site.root, self.context.scope(), role, source)?;
-        let treatment = Treatment::of(&file.name).1;
+        let suffixes = Suffixes::of(&file.name).1;
         let made = self.renderer.file(
             self.context,
             &file,
-            treatment,
+            suffixes,
             role,
             step.last.item.as_ref(),
-            self.consulted,
+            self.dependencies,
         )?;
         let body = Body {
             chunks: vec![made.chunk],
@@ -256,8 +256,8 @@ impl Lowering<'_> {
         };
         let text = String::from_utf8(body.read()?.into_owned())
             .map_err(|_| Diagnostic::error("a step's data must be text").in_file(&*file.name))?;
-        if treatment.encrypted {
-            self.consulted.secrets.values.insert(text.clone());
+        if suffixes.encrypted {
+            self.dependencies.secrets.values.insert(text.clone());
         }
         Ok(text)
     }

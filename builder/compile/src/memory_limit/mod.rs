@@ -5,8 +5,8 @@
 //! Only the allocator sees every case, and an allocator can neither fail gently nor unwind.
 //!
 //! So templates run on a helper thread. When one passes the limit, the allocator tells the thread
-//! that is waiting for the result, and puts the helper to sleep for good. The waiting thread reports
-//! an ordinary error, and starts a new helper for the next host.
+//! that is waiting for the result, and puts the helper to sleep for good. The waiting thread
+//! reports an ordinary error, and starts a new helper for the next host.
 //!
 //! Two things follow. Code that takes a shared lock during a render must run [`without_limit`],
 //! since a sleeping helper would never release it. And a sleeping helper keeps its memory, so
@@ -47,7 +47,8 @@ pub(crate) struct Overruns(RwLock<Vec<Arc<str>>>);
 impl Overruns {
     /// Runs `work` on a helper thread, and fails if a template in it passes the limit.
     ///
-    /// Changing threads costs some microseconds, so call it for a whole scope, not for each template.
+    /// Changing threads costs some microseconds, so call it for a whole scope, not for each
+    /// template.
     pub(crate) fn supervise<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> T + Send + 'static,

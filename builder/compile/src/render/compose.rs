@@ -1,8 +1,8 @@
 //! Lays the files of `root/` and the declared ones over each other, layer by layer.
 
-use super::draft::{Contribution, Draft, Effect, Part};
+use super::draft::{Contribution, Effect, Part, PathDraft};
 use super::sources;
-use super::{Statement, Subject};
+use super::{PathKind, Statement};
 use crate::arguments::check_account_name;
 use imprint_data::diagnostic::{Diagnostic, Diagnostics, Span};
 use imprint_data::typed::Mode;
@@ -11,23 +11,23 @@ use imprint_format::entry::{Entry, EntryKind};
 use imprint_site::classify::HostScope;
 use imprint_site::declare::{Dir, File};
 use imprint_site::layer::Naming;
-use imprint_site::layer::{Body, Layer, Placed, Treatment};
+use imprint_site::layer::{FileContent, Layer, PlacedFile, Suffixes};
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-pub(crate) type Drafts = BTreeMap<HostPath, Draft>;
+pub(crate) type PathDrafts = BTreeMap<HostPath, PathDraft>;
 
 pub(crate) fn compose(
     root: &Path,
     scope: &HostScope,
     statements: &[Statement],
     problems: &mut Diagnostics,
-) -> Drafts {
+) -> PathDrafts {
     let mut composer = Composer {
         root,
         scope,
-        drafts: Drafts::new(),
+        drafts: PathDrafts::new(),
         problems,
     };
     for layer in scope.active_layers() {
@@ -40,12 +40,12 @@ pub(crate) fn compose(
             .filter(|(_, it)| Arc::ptr_eq(&it.layer, layer))
         {
             let stated = match &statement.subject {
-                Subject::File(file) | Subject::Crontab(file) | Subject::Program(file) => {
+                PathKind::File(file) | PathKind::Crontab(file) | PathKind::Program(file) => {
                     composer.file(position, statement, file)
                 }
-                Subject::Dir(dir) => composer.dir(position, statement, dir),
+                PathKind::Dir(dir) => composer.dir(position, statement, dir),
             };
-            composer.problems.keep(stated);
+            composer.problems.ok_or_report(stated);
         }
     }
     composer.drafts
@@ -54,43 +54,43 @@ pub(crate) fn compose(
 struct Composer<'a> {
     root: &'a Path,
     scope: &'a HostScope,
-    drafts: Drafts,
+    drafts: PathDrafts,
     problems: &'a mut Diagnostics,
 }
 
 impl Composer<'_> {
-    fn draft(&mut self, path: &HostPath) -> &mut Draft {
+    fn draft(&mut self, path: &HostPath) -> &mut PathDraft {
         self.drafts
             .entry(path.clone())
-            .or_insert_with(|| Draft::new(path.clone()))
+            .or_insert_with(|| PathDraft::new(path.clone()))
     }
 
     /// `declared` is the position and place of the `dirs` statement that the file comes by.
-    fn place(&mut self, layer: &Arc<Layer>, placed: &Placed, declared: Option<(usize, &Span)>) {
-        let Placed {
+    fn place(&mut self, layer: &Arc<Layer>, placed: &PlacedFile, declared: Option<(usize, &Span)>) {
+        let PlacedFile {
             path,
             file,
-            treatment,
+            suffixes,
         } = placed;
         let by = |effect| Contribution::new(layer, effect, Some(file), declared.map(|it| it.1));
         let statement = declared.map(|it| it.0);
         let part = || Part {
             file: Some(file.clone()),
-            treatment: *treatment,
+            suffixes: *suffixes,
             statement,
             role: layer.role().cloned(),
         };
         let draft = self.draft(path);
         match &file.body {
-            Body::Symlink(target) => draft.replace(
+            FileContent::Symlink(target) => draft.replace(
                 EntryKind::Symlink(target.clone()),
                 None,
                 by(Effect::Symlink),
             ),
-            Body::Folder => draft.replace(EntryKind::Directory, None, by(Effect::Directory)),
-            _ if treatment.part => {
+            FileContent::Folder => draft.replace(EntryKind::Directory, None, by(Effect::Directory)),
+            _ if suffixes.part => {
                 let appended = draft.append(part(), by(Effect::Part));
-                self.problems.keep(appended);
+                self.problems.ok_or_report(appended);
             }
             _ => draft.replace(EntryKind::File, Some(part()), by(Effect::Whole)),
         }
@@ -134,14 +134,15 @@ impl Composer<'_> {
             .as_ref()
             .map(|name| sources::file(self.root, self.scope, layer.role(), name))
             .transpose()?;
-        let mut treatment = match &source {
-            Some(source) if verbatim != Some(true) => Treatment::of(&source.name).1,
-            _ => Treatment::default(),
+        let mut suffixes = match &source {
+            Some(source) if verbatim != Some(true) => Suffixes::of(&source.name).1,
+            _ => Suffixes::default(),
         };
-        let is_crontab = matches!(statement.subject, Subject::Crontab(_));
-        treatment.template |= is_crontab;
-        treatment.part = append.unwrap_or(treatment.part);
-        // Hosts share a plan whatever their values are, so `content` counts as it was written.
+        let is_crontab = matches!(statement.subject, PathKind::Crontab(_));
+        suffixes.template |= is_crontab;
+        suffixes.part = append.unwrap_or(suffixes.part);
+        // Hosts with different values share a plan, so `content` is compared as it was written,
+        // with its references unresolved.
         let stated = match (&statement.item, content) {
             (Some(_), _) => Some(span.to_string().into()),
             (None, Some(content)) if statement.per_host => Some(content.span.text().into()),
@@ -154,7 +155,7 @@ impl Composer<'_> {
         };
         let part = Part {
             file: source.clone(),
-            treatment,
+            suffixes,
             statement: Some(position),
             role: layer.role().cloned(),
         };
@@ -170,11 +171,11 @@ impl Composer<'_> {
                 by(Effect::Symlink),
             ),
             None if source.is_none() && content.is_none() => draft.record(by(Effect::Attributes)),
-            None if treatment.part => draft.append(part, by(Effect::Part))?,
+            None if suffixes.part => draft.append(part, by(Effect::Part))?,
             None => draft.replace(EntryKind::File, Some(part), by(Effect::Whole)),
         }
         draft.is_crontab |= is_crontab;
-        draft.entry.executable |= matches!(statement.subject, Subject::Program(_));
+        draft.entry.executable |= matches!(statement.subject, PathKind::Program(_));
         Attributes::new(mode, owner, group, early, keep)
             .check(span)?
             .apply(&mut draft.entry);
@@ -245,7 +246,7 @@ impl Composer<'_> {
     }
 
     /// `~PATH` forgets the owner, mode and flags that earlier layers gave.
-    fn fresh_draft(&mut self, statement: &Statement) -> &mut Draft {
+    fn fresh_draft(&mut self, statement: &Statement) -> &mut PathDraft {
         let draft = self.draft(&statement.path);
         if statement.replaces {
             let Entry {

@@ -1,31 +1,34 @@
-//! One path, as layer after layer speaks of it.
+//! What the layers declare about one path, built up from the most general to the most specific.
 
 use imprint_data::diagnostic::{Diagnostic, Span};
 use imprint_format::HostPath;
 use imprint_format::entry::{Entry, EntryKind};
 use imprint_site::classify::HostScope;
-use imprint_site::layer::{Layer, SiteFile, Treatment};
+use imprint_site::layer::{Layer, SiteFile, Suffixes};
 use std::sync::Arc;
 
-pub struct Draft {
+/// One path's entry, and how the layers arrived at it.
+pub struct PathDraft {
     pub entry: Entry,
     /// What its bytes are made of: the last whole file, and the parts after it.
     pub parts: Vec<Part>,
-    /// Everything that was said of it, in order.
+    /// Every layer's contribution, in order.
     pub history: Vec<Contribution>,
     pub is_crontab: bool,
 }
 
+/// One piece of a file's content.
 #[derive(Clone)]
 pub struct Part {
     /// Without one, the bytes are the `content` of the statement.
     pub file: Option<Arc<SiteFile>>,
-    pub treatment: Treatment,
+    pub suffixes: Suffixes,
     /// The position of the statement whose `content` or `item` it needs.
     pub statement: Option<usize>,
     pub role: Option<Arc<str>>,
 }
 
+/// What one layer did to a path.
 pub struct Contribution {
     pub layer: Arc<Layer>,
     pub effect: Effect,
@@ -34,10 +37,11 @@ pub struct Contribution {
     pub span: Option<Span>,
     /// A later layer replaced it.
     pub replaced: bool,
-    /// What a declaration gives in place of a file, to tell whether two give the same.
+    /// The content or link target that a declaration gives, to tell whether two give the same.
     pub stated: Option<imprint_data::value::Value>,
 }
 
+/// The kinds of contribution.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Effect {
@@ -57,6 +61,7 @@ impl Effect {
 }
 
 impl Contribution {
+    /// A contribution that nothing has replaced yet.
     pub fn new(
         layer: &Arc<Layer>,
         effect: Effect,
@@ -82,7 +87,7 @@ impl Contribution {
         }
     }
 
-    pub(crate) fn blame(&self, problem: Diagnostic) -> Diagnostic {
+    pub(crate) fn locate(&self, problem: Diagnostic) -> Diagnostic {
         problem.in_file(self.place()).at(self.span.as_ref())
     }
 
@@ -97,8 +102,9 @@ impl Contribution {
     }
 }
 
-impl Draft {
-    /// With no whole file beneath them, parts are an edit of the host's own file.
+impl PathDraft {
+    /// An empty draft. Until a layer gives a whole file, its parts are appended to the host's own
+    /// file.
     pub fn new(path: HostPath) -> Self {
         Self {
             entry: Entry::new(path, EntryKind::Append),
@@ -108,6 +114,7 @@ impl Draft {
         }
     }
 
+    /// Adds to the history, and leaves the content as it is.
     pub fn record(&mut self, contribution: Contribution) {
         if !self.entry.layers.contains(&contribution.layer.name) {
             self.entry.layers.push(contribution.layer.name.clone());
@@ -115,6 +122,7 @@ impl Draft {
         self.history.push(contribution);
     }
 
+    /// Replaces the content. A folder over a folder changes nothing.
     pub fn replace(&mut self, kind: EntryKind, part: Option<Part>, contribution: Contribution) {
         if kind.is_directory() && self.entry.kind.is_directory() {
             return self.record(contribution);
@@ -132,6 +140,7 @@ impl Draft {
         self.record(contribution);
     }
 
+    /// Adds a part. It fails on a link or folder.
     pub fn append(&mut self, part: Part, contribution: Contribution) -> Result<(), Diagnostic> {
         match self.entry.kind {
             EntryKind::File | EntryKind::Append => {}
@@ -141,7 +150,7 @@ impl Draft {
                     "cannot append to {}, which an earlier layer makes a link or folder",
                     self.entry.path
                 );
-                return Err(contribution.blame(Diagnostic::error(message)));
+                return Err(contribution.locate(Diagnostic::error(message)));
             }
         }
         self.parts.push(part);
@@ -150,13 +159,14 @@ impl Draft {
     }
 
     /// The last contribution that says what the path holds.
-    pub(crate) fn giver(&self) -> Option<&Contribution> {
+    pub(crate) fn provider(&self) -> Option<&Contribution> {
         self.history
             .iter()
             .rfind(|it| it.effect != Effect::Attributes)
     }
 
-    /// Which of two unrelated roles wins must not depend on the order in which a host lists them.
+    /// The error if two unrelated roles give the path differently. Which one wins must not depend
+    /// on the order in which a host lists them.
     pub(crate) fn conflict(&self, scope: &HostScope) -> Option<Diagnostic> {
         let wholes = || self.history.iter().filter(|it| it.effect.replaces());
         let winner = wholes().next_back()?;
@@ -182,7 +192,7 @@ impl Draft {
         let help = "make one a `.part`, let one role include the other with `has`, or give the file in a more specific layer";
         Some(
             winner
-                .blame(problem)
+                .locate(problem)
                 .note(format!("the other is {}", loser.place()))
                 .help(help),
         )

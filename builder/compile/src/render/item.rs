@@ -2,7 +2,7 @@
 
 use imprint_data::diagnostic::Diagnostic;
 use imprint_data::fingerprint::Fingerprint;
-use imprint_data::text::{BYTE_ORDER_MARK, end_line, plain_lines, without_mark};
+use imprint_data::text::{BYTE_ORDER_MARK, ensure_final_newline, normalize_newlines, strip_bom};
 use imprint_format::Digest;
 use imprint_format::entry::{Entry, Script};
 use imprint_site::layer::SiteFile;
@@ -10,25 +10,27 @@ use std::borrow::Cow;
 use std::hash::Hash;
 use std::sync::Arc;
 
-/// For whatever must be held whole: a part, a secret, or what a template gives.
+/// The limit on what is held in memory whole: a part, a secret, or a template's output.
 pub(crate) const MAX_TEXT_BYTES: u64 = 64 << 20;
 /// A bigger executable is taken to be a program, and is never touched.
 const MAX_SCRIPT_BYTES: u64 = 1 << 20;
 
+/// An entry or a script, with its content.
 #[derive(Clone)]
 pub struct Item {
-    pub(crate) listed: Arc<Listed>,
+    pub(crate) header: Arc<ItemHeader>,
     pub body: Body,
-    /// The layer whose pack it goes in. Without one it is particular to its host, and goes in a pack apart.
+    /// The layer whose pack it goes in. Without one it is particular to its host, and goes in a
+    /// pack apart.
     pub layer: Option<Arc<str>>,
 }
 
-/// With hashes that are worked out once, however many hosts get it.
-pub(crate) struct Listed {
+/// An item's entry or script, with hashes that are computed once however many hosts get it.
+pub(crate) struct ItemHeader {
     pub listing: Listing,
-    /// Of its path alone, and the same in every run. It picks the pack.
-    pub place: u32,
-    /// Of the whole listing, for this run only.
+    /// A hash of its path alone, which is the same in every run. It picks the pack.
+    pub path_hash: u32,
+    /// A hash of the whole entry or script, valid for this run only.
     pub identity: Digest,
 }
 
@@ -38,37 +40,38 @@ pub(crate) enum Listing {
     Script(Script),
 }
 
-impl Listed {
+impl ItemHeader {
     pub(crate) fn new(listing: Listing) -> Arc<Self> {
         let name = match &listing {
             Listing::Entry(entry) => entry.path.as_str(),
             Listing::Script(script) => &script.name,
         };
-        let place = Digest::of(name.as_bytes())
+        let path_hash = Digest::of(name.as_bytes())
             .0
             .first_chunk()
             .copied()
             .map_or(0, u32::from_be_bytes);
-        let mut print = Fingerprint::new();
-        listing.hash(&mut print);
+        let mut fingerprint = Fingerprint::new();
+        listing.hash(&mut fingerprint);
         Arc::new(Self {
             listing,
-            place,
-            identity: print.finish(),
+            path_hash,
+            identity: fingerprint.finish(),
         })
     }
 }
 
 impl Item {
+    /// The entry, unless it is a script.
     pub fn entry(&self) -> Option<&Entry> {
-        match &self.listed.listing {
+        match &self.header.listing {
             Listing::Entry(entry) => Some(entry),
             Listing::Script(_) => None,
         }
     }
 
     pub(crate) fn script(&self) -> Option<&Script> {
-        match &self.listed.listing {
+        match &self.header.listing {
             Listing::Script(script) => Some(script),
             Listing::Entry(_) => None,
         }
@@ -82,6 +85,7 @@ pub struct Body {
     pub purpose: FileUse,
 }
 
+/// One piece of a body.
 #[derive(Clone)]
 pub enum Chunk {
     File(Arc<SiteFile>),
@@ -90,13 +94,14 @@ pub enum Chunk {
     Bytes(Arc<Bytes>),
 }
 
-/// Made in this run.
+/// Bytes that were generated in this run.
 pub struct Bytes {
     pub bytes: Vec<u8>,
     digest: std::sync::OnceLock<Digest>,
 }
 
 impl Bytes {
+    /// Takes over `bytes`.
     pub fn new(bytes: impl Into<Vec<u8>>) -> Arc<Self> {
         Arc::new(Self {
             bytes: bytes.into(),
@@ -109,7 +114,7 @@ impl Bytes {
     }
 }
 
-/// What the bytes must be fit for, however the file was saved.
+/// How the host uses a file, which decides how its line ends and first line are corrected.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum FileUse {
     #[default]
@@ -123,7 +128,8 @@ pub enum FileUse {
 }
 
 impl Body {
-    /// Near enough for cutting packs, and exact for [`Body::plain_file`].
+    /// The size in bytes. It is exact for [`Body::plain_file`], and otherwise near enough for
+    /// splitting packs.
     pub fn size(&self) -> u64 {
         let size = |chunk: &Chunk| match chunk {
             Chunk::File(file) | Chunk::Text(file) => file.size(),
@@ -144,46 +150,48 @@ impl Body {
         }
     }
 
-    /// Equal prints mean equal bytes.
-    pub(crate) fn identify(&self, print: &mut Fingerprint) {
-        print
+    /// Hashes the body without reading it. Equal hashes mean equal bytes.
+    pub(crate) fn hash_into(&self, fingerprint: &mut Fingerprint) {
+        fingerprint
             .tag(self.purpose as u8)
             .number(self.chunks.len() as u64);
         for chunk in &self.chunks {
             match chunk {
-                Chunk::File(file) => print.tag(0).number(file.id),
-                Chunk::Text(file) => print.tag(1).number(file.id),
-                Chunk::Bytes(made) => print.tag(2).digest(made.digest()),
+                Chunk::File(file) => fingerprint.tag(0).number(file.id),
+                Chunk::Text(file) => fingerprint.tag(1).number(file.id),
+                Chunk::Bytes(made) => fingerprint.tag(2).digest(made.digest()),
             };
         }
     }
 
+    /// The hash of the bytes that the host gets.
     pub fn digest(&self) -> Result<Digest, Diagnostic> {
         self.plain_file()
             .map_or_else(|| Ok(Digest::of(&self.read()?)), |file| file.digest())
     }
 
+    /// The bytes that the host gets.
     pub fn read(&self) -> Result<Cow<'_, [u8]>, Diagnostic> {
         let mut all = Cow::Borrowed(&[][..]);
         for chunk in &self.chunks {
             let bytes = match chunk {
                 Chunk::File(file) => read_whole(file)?,
-                Chunk::Text(file) => plain_lines(&read_whole(file)?).into(),
+                Chunk::Text(file) => normalize_newlines(&read_whole(file)?).into(),
                 Chunk::Bytes(made) => Cow::Borrowed(&made.bytes[..]),
             };
             if all.is_empty() {
                 all = bytes;
             } else if !bytes.is_empty() {
-                end_line(&mut all);
+                ensure_final_newline(&mut all);
                 all.to_mut().extend_from_slice(&bytes);
             }
         }
-        Ok(self.made_fit(all))
+        Ok(self.normalized(all))
     }
 
-    fn made_fit<'a>(&self, mut bytes: Cow<'a, [u8]>) -> Cow<'a, [u8]> {
+    fn normalized<'a>(&self, mut bytes: Cow<'a, [u8]>) -> Cow<'a, [u8]> {
         let is_text = || bytes.len() as u64 <= MAX_SCRIPT_BYTES && !bytes.contains(&0);
-        let has_interpreter = without_mark(&bytes).starts_with(b"#!");
+        let has_interpreter = strip_bom(&bytes).starts_with(b"#!");
         let first_line = bytes
             .split(|&byte| byte == b'\n')
             .next()
@@ -191,13 +199,15 @@ impl Body {
         let badly_saved = bytes.starts_with(BYTE_ORDER_MARK) || first_line.ends_with(b"\r");
         match self.purpose {
             FileUse::Executable | FileUse::Hook if has_interpreter && badly_saved && is_text() => {
-                plain_lines(&bytes).into()
+                normalize_newlines(&bytes).into()
             }
             FileUse::Hook if !has_interpreter && is_text() => {
-                [b"#!/bin/sh\n", &plain_lines(&bytes)[..]].concat().into()
+                [b"#!/bin/sh\n", &normalize_newlines(&bytes)[..]]
+                    .concat()
+                    .into()
             }
             FileUse::Crontab => {
-                end_line(&mut bytes);
+                ensure_final_newline(&mut bytes);
                 bytes
             }
             _ => bytes,

@@ -8,16 +8,16 @@ mod reveal;
 pub(crate) mod sources;
 mod statement;
 mod template;
-mod vet;
+mod validate;
 
 pub use item::Body;
-pub(crate) use item::{Bytes, Chunk, FileUse, Item, Listed, Listing};
-pub use reveal::Revealer;
-pub(crate) use reveal::{Disclosed, PLACEHOLDER};
-pub(crate) use statement::{Statement, Subject};
+pub(crate) use item::{Bytes, Chunk, FileUse, Item, ItemHeader, Listing};
+pub use reveal::SecretMode;
+pub(crate) use reveal::{PLACEHOLDER, UsedSecrets};
+pub(crate) use statement::{PathKind, Statement};
 pub(crate) use template::Context;
 
-use crate::record::Question;
+use crate::record::RoleQuery;
 use draft::Part;
 use imprint_data::diagnostic::{Diagnostic, Diagnostics};
 use imprint_data::memo::Memo;
@@ -25,18 +25,19 @@ use imprint_data::value::Value;
 use imprint_format::Digest;
 use imprint_format::entry::EntryKind;
 use imprint_site::Site;
-use imprint_site::layer::{SiteFile, Treatment};
-use plan::{FilePlan, Recipe};
+use imprint_site::layer::{SiteFile, Suffixes};
+use plan::{FilePlan, PendingItem};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use template::Templates;
 
-/// A fleet has far fewer kinds of host, unless a declared path differs on each.
-const PLANS_KEPT: usize = 256;
+/// How many file plans are cached. A fleet has far fewer kinds of host, unless a declared path
+/// differs on each.
+const CACHED_PLANS: usize = 256;
 
 pub(crate) struct Renderer {
     pub site: Arc<Site>,
-    pub revealer: Revealer,
+    pub secret_mode: SecretMode,
     templates: Arc<Templates>,
     plans: Memo<Digest, Arc<FilePlan>>,
 }
@@ -51,6 +52,7 @@ pub struct Files {
 }
 
 impl Files {
+    /// All entries and scripts.
     pub fn iter(&self) -> impl Iterator<Item = &Item> {
         self.fixed.iter().chain(&self.varying)
     }
@@ -58,34 +60,34 @@ impl Files {
 
 /// What went into a scope besides its layers.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Consulted {
-    pub secrets: Disclosed,
-    pub questions: BTreeSet<Question>,
+pub(crate) struct Dependencies {
+    pub secrets: UsedSecrets,
+    pub role_queries: BTreeSet<RoleQuery>,
 }
 
-impl Consulted {
-    pub(crate) fn add(&mut self, other: &Consulted) {
+impl Dependencies {
+    pub(crate) fn add(&mut self, other: &Dependencies) {
         self.secrets.add(&other.secrets);
-        self.questions.extend(other.questions.iter().cloned());
+        self.role_queries.extend(other.role_queries.iter().cloned());
     }
 }
 
 /// A chunk, and what it was made from.
-pub(crate) struct Made {
+pub(crate) struct RenderedChunk {
     pub chunk: Chunk,
     secret: bool,
     /// It read something that is particular to its host.
-    own: bool,
+    host_specific: bool,
 }
 
 impl Renderer {
-    pub(crate) fn new(site: &Arc<Site>, revealer: Revealer) -> Self {
-        let templates = Templates::new(site, revealer.clone());
+    pub(crate) fn new(site: &Arc<Site>, secret_mode: SecretMode) -> Self {
+        let templates = Templates::new(site, secret_mode.clone());
         Self {
             site: site.clone(),
-            revealer,
+            secret_mode,
             templates,
-            plans: Memo::bounded(PLANS_KEPT),
+            plans: Memo::bounded(CACHED_PLANS),
         }
     }
 
@@ -93,7 +95,7 @@ impl Renderer {
         &self,
         context: &Arc<Context>,
         statements: &[Statement],
-        consulted: &mut Consulted,
+        dependencies: &mut Dependencies,
         problems: &mut Diagnostics,
     ) -> Files {
         let make = || Arc::new(FilePlan::new(&self.site.root, context.scope(), statements));
@@ -102,18 +104,17 @@ impl Renderer {
         if !plan.problems.is_empty() {
             problems.append(plan.problems.clone());
         }
-        let cook = |recipe: &Recipe| {
-            let made = recipe
-                .parts
-                .iter()
-                .map(|part| problems.keep(self.part(context, part, statements, consulted)));
-            let made: Vec<Option<Made>> = made.collect();
-            problems.keep(finish(recipe, made.into_iter().collect::<Option<_>>()?))
+        let render_item = |pending: &PendingItem| {
+            let made = pending.parts.iter().map(|part| {
+                problems.ok_or_report(self.part(context, part, statements, dependencies))
+            });
+            let made: Vec<Option<RenderedChunk>> = made.collect();
+            problems.ok_or_report(finish(pending, made.into_iter().collect::<Option<_>>()?))
         };
         Files {
             fixed: plan.fixed.clone(),
             shared: key.is_some(),
-            varying: plan.varying.iter().filter_map(cook).collect(),
+            varying: plan.varying.iter().filter_map(render_item).collect(),
         }
     }
 
@@ -135,8 +136,8 @@ impl Renderer {
         context: &Arc<Context>,
         part: &Part,
         statements: &[Statement],
-        consulted: &mut Consulted,
-    ) -> Result<Made, Diagnostic> {
+        dependencies: &mut Dependencies,
+    ) -> Result<RenderedChunk, Diagnostic> {
         let statement = part.statement.and_then(|position| statements.get(position));
         let item = statement.and_then(|it| it.item.as_ref());
         let mut made = match (
@@ -145,28 +146,30 @@ impl Renderer {
             statement.and_then(Statement::content),
         ) {
             (Some(chunk), ..) => {
-                return Ok(Made {
+                return Ok(RenderedChunk {
                     chunk,
                     secret: false,
-                    own: false,
+                    host_specific: false,
                 });
             }
             (_, Some(file), _) => self.file(
                 context,
                 file,
-                part.treatment,
+                part.suffixes,
                 part.role.as_ref(),
                 item,
-                consulted,
+                dependencies,
             )?,
             (_, None, Some(content))
                 if !matches!(content.value, Value::List(_) | Value::Map(_)) =>
             {
-                let text = self.revealer.text(&content.value, &mut consulted.secrets)?;
-                Made {
+                let text = self
+                    .secret_mode
+                    .text(&content.value, &mut dependencies.secrets)?;
+                RenderedChunk {
                     chunk: Chunk::Bytes(Bytes::new(text)),
                     secret: content.value.contains_secret(),
-                    own: false,
+                    host_specific: false,
                 }
             }
             (_, None, content) => {
@@ -177,53 +180,55 @@ impl Renderer {
                 );
             }
         };
-        made.own |= statement.is_some_and(|it| it.per_host);
+        made.host_specific |= statement.is_some_and(|it| it.per_host);
         Ok(made)
     }
 
-    /// Decrypts and renders `file`, as `treatment` asks.
+    /// Decrypts and renders `file`, as `suffixes` asks.
     pub(crate) fn file(
         &self,
         context: &Arc<Context>,
         file: &Arc<SiteFile>,
-        treatment: Treatment,
+        suffixes: Suffixes,
         role: Option<&Arc<str>>,
         item: Option<&Value>,
-        consulted: &mut Consulted,
-    ) -> Result<Made, Diagnostic> {
-        let plain = treatment
+        dependencies: &mut Dependencies,
+    ) -> Result<RenderedChunk, Diagnostic> {
+        let plain = suffixes
             .encrypted
-            .then(|| self.revealer.file(file, &mut consulted.secrets))
+            .then(|| self.secret_mode.file(file, &mut dependencies.secrets))
             .transpose()?;
-        if !treatment.template {
+        if !suffixes.template {
             let chunk = plain.map_or_else(
                 || Chunk::File(file.clone()),
                 |plain| Chunk::Bytes(Bytes::new(&*plain)),
             );
-            return Ok(Made {
+            return Ok(RenderedChunk {
                 chunk,
-                secret: treatment.encrypted,
-                own: false,
+                secret: suffixes.encrypted,
+                host_specific: false,
             });
         }
-        let (output, own) = self
-            .templates
-            .render(context, file, plain.as_deref(), role, item)?;
-        consulted.add(&output.consulted);
-        let secret = treatment.encrypted || !output.consulted.secrets.is_empty();
-        Ok(Made {
+        let (output, host_specific) =
+            self.templates
+                .render(context, file, plain.as_deref(), role, item)?;
+        dependencies.add(&output.dependencies);
+        let secret = suffixes.encrypted || !output.dependencies.secrets.is_empty();
+        Ok(RenderedChunk {
             chunk: Chunk::Bytes(output.bytes.clone()),
             secret,
-            own,
+            host_specific,
         })
     }
 }
 
-fn finish(recipe: &Recipe, made: Vec<Made>) -> Result<Item, Diagnostic> {
-    let mut item = recipe.item.clone();
-    item.layer = item.layer.filter(|_| !made.iter().any(|it| it.own));
+fn finish(pending: &PendingItem, made: Vec<RenderedChunk>) -> Result<Item, Diagnostic> {
+    let mut item = pending.item.clone();
+    item.layer = item
+        .layer
+        .filter(|_| !made.iter().any(|it| it.host_specific));
     if made.iter().any(|it| it.secret) {
-        let mut listing = item.listed.listing.clone();
+        let mut listing = item.header.listing.clone();
         match &mut listing {
             Listing::Entry(entry) if entry.kind == EntryKind::Append && entry.mode.is_none() => {
                 let message = format!(
@@ -231,13 +236,13 @@ fn finish(recipe: &Recipe, made: Vec<Made>) -> Result<Item, Diagnostic> {
                     entry.path
                 );
                 return Err(Diagnostic::error(message)
-                    .in_file(recipe.place.clone().unwrap_or_default())
+                    .in_file(pending.place.clone().unwrap_or_default())
                     .help("state its `mode` under `files:`"));
             }
             Listing::Entry(entry) => entry.secret = true,
             Listing::Script(script) => script.secret = true,
         }
-        item.listed = Listed::new(listing);
+        item.header = ItemHeader::new(listing);
     }
     item.body.chunks = made.into_iter().map(|it| it.chunk).collect();
     Ok(item)

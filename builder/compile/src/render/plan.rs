@@ -3,27 +3,27 @@
 
 use super::Statement;
 use super::compose::compose;
-use super::draft::{Draft, Part};
-use super::item::{Body, Chunk, FileUse, Item, Listed, Listing, check_size};
-use super::vet::vet;
+use super::draft::{Part, PathDraft};
+use super::item::{Body, Chunk, FileUse, Item, ItemHeader, Listing, check_size};
+use super::validate::validate;
 use imprint_data::diagnostic::Diagnostics;
 use imprint_data::fingerprint::Fingerprint;
 use imprint_format::Digest;
 use imprint_format::entry::{EntryKind, Script};
 use imprint_site::classify::HostScope;
-use imprint_site::layer::{HOOKS, Layer, LayerKind, Treatment};
+use imprint_site::layer::{HOOKS, Layer, LayerKind, Suffixes};
 use std::path::Path;
 use std::sync::Arc;
 
 pub(crate) struct FilePlan {
     /// The same for every host that has the plan.
     pub fixed: Arc<[Item]>,
-    pub varying: Vec<Recipe>,
+    pub varying: Vec<PendingItem>,
     pub problems: Diagnostics,
 }
 
 /// An item that has a template, a secret or `content` in it.
-pub(crate) struct Recipe {
+pub(crate) struct PendingItem {
     /// Its body is still empty.
     pub item: Item,
     pub parts: Vec<Part>,
@@ -35,22 +35,22 @@ impl FilePlan {
     pub(crate) fn new(root: &Path, scope: &HostScope, statements: &[Statement]) -> Self {
         let mut problems = Diagnostics::new();
         let mut drafts = compose(root, scope, statements, &mut problems);
-        vet(&mut drafts, scope, &mut problems);
-        let scripts = scope.active_layers().flat_map(script_recipes);
+        validate(&mut drafts, scope, &mut problems);
+        let scripts = scope.active_layers().flat_map(pending_scripts);
         let mut fixed = Vec::new();
         let mut varying = Vec::new();
-        for mut recipe in drafts.into_values().filter_map(file_recipe).chain(scripts) {
-            let joined = recipe
+        for mut pending in drafts.into_values().filter_map(pending_file).chain(scripts) {
+            let joined = pending
                 .parts
                 .iter()
-                .filter(|part| recipe.parts.len() > 1 || part.treatment.part);
+                .filter(|part| pending.parts.len() > 1 || part.suffixes.part);
             problems.extend(joined.filter_map(|part| check_size(part.file.as_ref()?).err()));
-            match recipe.parts.iter().map(Part::fixed_chunk).collect() {
+            match pending.parts.iter().map(Part::fixed_chunk).collect() {
                 Some(chunks) => {
-                    recipe.item.body.chunks = chunks;
-                    fixed.push(recipe.item);
+                    pending.item.body.chunks = chunks;
+                    fixed.push(pending.item);
                 }
-                None => varying.push(recipe),
+                None => varying.push(pending),
             }
         }
         Self {
@@ -60,31 +60,33 @@ impl FilePlan {
         }
     }
 
-    /// Equal for scopes that would get equal plans. There is none if a host's own layer has a part in it.
+    /// Equal for scopes that would get equal plans. There is none if a host's own layer has a part
+    /// in it.
     pub(crate) fn key(scope: &HostScope, statements: &[Statement]) -> Option<Digest> {
-        let mut print = Fingerprint::new();
+        let mut fingerprint = Fingerprint::new();
         for layer in scope
             .layers
             .iter()
             .filter(|layer| !layer.contents().tree.files.is_empty())
         {
-            print.number(address(layer)?);
+            fingerprint.number(address(layer)?);
         }
         for role in &scope.roles {
             role.includes
                 .iter()
-                .fold(print.tag(0).text(&role.name), |print, inner| {
-                    print.tag(1).text(inner)
+                .fold(fingerprint.tag(0).text(&role.name), |fingerprint, inner| {
+                    fingerprint.tag(1).text(inner)
                 });
         }
         for statement in statements {
-            statement.identify(print.tag(2).number(address(&statement.layer)?));
+            statement.hash_into(fingerprint.tag(2).number(address(&statement.layer)?));
         }
-        Some(print.finish())
+        Some(fingerprint.finish())
     }
 }
 
-/// Shared layers live as long as the site, so no other can take their address.
+/// Identifies a shared layer by its address. Such layers live as long as the site, so no address is
+/// reused.
 fn address(layer: &Arc<Layer>) -> Option<u64> {
     (layer.kind != LayerKind::Host).then(|| Arc::as_ptr(layer).addr() as u64)
 }
@@ -94,8 +96,8 @@ impl Part {
         let file = self
             .file
             .clone()
-            .filter(|_| !self.treatment.template && !self.treatment.encrypted)?;
-        Some(if self.treatment.part {
+            .filter(|_| !self.suffixes.template && !self.suffixes.encrypted)?;
+        Some(if self.suffixes.part {
             Chunk::Text(file)
         } else {
             Chunk::File(file)
@@ -107,15 +109,15 @@ fn pack_of(layer: &Layer) -> Option<Arc<str>> {
     (layer.kind != LayerKind::Host).then(|| layer.name.clone())
 }
 
-fn file_recipe(draft: Draft) -> Option<Recipe> {
-    let giver = draft.giver()?;
+fn pending_file(draft: PathDraft) -> Option<PendingItem> {
+    let provider = draft.provider()?;
     let own = draft
         .history
         .iter()
         .any(|it| it.layer.kind == LayerKind::Host);
-    let layer = pack_of(&giver.layer).filter(|_| !own);
+    let layer = pack_of(&provider.layer).filter(|_| !own);
     let varies = draft.parts.iter().any(|part| part.fixed_chunk().is_none());
-    let place = varies.then(|| giver.place());
+    let place = varies.then(|| provider.place());
     let mut entry = draft.entry;
     if matches!(entry.kind, EntryKind::Symlink(_) | EntryKind::Absent) {
         entry.mode = None;
@@ -129,21 +131,21 @@ fn file_recipe(draft: Draft) -> Option<Recipe> {
         false => FileUse::Data,
     };
     let item = Item {
-        listed: Listed::new(Listing::Entry(entry)),
+        header: ItemHeader::new(Listing::Entry(entry)),
         body: Body {
             chunks: Vec::new(),
             purpose,
         },
         layer,
     };
-    Some(Recipe {
+    Some(PendingItem {
         item,
         parts: draft.parts,
         place,
     })
 }
 
-fn script_recipes(layer: &Arc<Layer>) -> impl Iterator<Item = Recipe> {
+fn pending_scripts(layer: &Arc<Layer>) -> impl Iterator<Item = PendingItem> {
     layer.contents().scripts.iter().map(|script| {
         let listing = Script {
             layer: layer.name.clone(),
@@ -156,13 +158,13 @@ fn script_recipes(layer: &Arc<Layer>) -> impl Iterator<Item = Recipe> {
         } else {
             FileUse::Executable
         };
-        let treatment = Treatment {
+        let suffixes = Suffixes {
             encrypted: script.encrypted,
-            ..Treatment::default()
+            ..Suffixes::default()
         };
-        Recipe {
+        PendingItem {
             item: Item {
-                listed: Listed::new(Listing::Script(listing)),
+                header: ItemHeader::new(Listing::Script(listing)),
                 body: Body {
                     chunks: Vec::new(),
                     purpose,
@@ -171,7 +173,7 @@ fn script_recipes(layer: &Arc<Layer>) -> impl Iterator<Item = Recipe> {
             },
             parts: vec![Part {
                 file: Some(script.file.clone()),
-                treatment,
+                suffixes,
                 statement: None,
                 role: None,
             }],

@@ -8,12 +8,12 @@ use imprint_site::secret::{Vault, check_ciphertext};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-/// How what stands for a secret begins.
+/// How the placeholder for a secret begins.
 pub(crate) const PLACEHOLDER: &str = "<secret ";
 
 /// What a secret turns into when it is rendered.
 #[derive(Clone)]
-pub enum Revealer {
+pub enum SecretMode {
     /// Its plain text.
     Decrypt(Arc<Vault>),
     /// A placeholder that changes when the ciphertext does. This needs no key.
@@ -22,30 +22,33 @@ pub enum Revealer {
 
 /// The secrets that went into something.
 #[derive(Clone, Debug, Default)]
-pub struct Disclosed {
+pub struct UsedSecrets {
     /// Where they are in the site.
     pub places: BTreeSet<String>,
     /// The values, but not the contents of files, for a host to blank in its output.
     pub values: BTreeSet<String>,
 }
 
-impl Disclosed {
+impl UsedSecrets {
+    /// Whether no secret was used.
     pub fn is_empty(&self) -> bool {
         self.places.is_empty()
     }
 
-    pub fn add(&mut self, other: &Disclosed) {
+    /// Adds the secrets of `other`.
+    pub fn add(&mut self, other: &UsedSecrets) {
         self.places.extend(other.places.iter().cloned());
         self.values.extend(other.values.iter().cloned());
     }
 }
 
-impl Revealer {
+impl SecretMode {
     pub(crate) fn has_key(&self) -> bool {
         matches!(self, Self::Decrypt(_))
     }
 
-    pub fn secret(&self, secret: &Secret, disclosed: &mut Disclosed) -> Result<String, Diagnostic> {
+    /// The text of a `!secret` value. Its use is noted in `used`.
+    pub fn secret(&self, secret: &Secret, used: &mut UsedSecrets) -> Result<String, Diagnostic> {
         let mut text = String::new();
         for part in secret.parts() {
             match part {
@@ -60,10 +63,8 @@ impl Revealer {
                             .help("put it in a `.age` file")
                     };
                     let plain = str::from_utf8(&bytes).map_err(|_| not_text())?;
-                    disclosed.places.insert(span.place());
-                    disclosed
-                        .values
-                        .extend(self.has_key().then(|| plain.to_owned()));
+                    used.places.insert(span.place());
+                    used.values.extend(self.has_key().then(|| plain.to_owned()));
                     text.push_str(plain);
                 }
             }
@@ -72,21 +73,20 @@ impl Revealer {
     }
 
     /// Text as it is, and anything else as JSON.
-    pub fn text(&self, value: &Value, disclosed: &mut Disclosed) -> Result<String, Diagnostic> {
-        Ok(self.value(value, disclosed)?.to_string())
+    pub fn text(&self, value: &Value, used: &mut UsedSecrets) -> Result<String, Diagnostic> {
+        Ok(self.value(value, used)?.to_string())
     }
 
-    fn value(&self, value: &Value, disclosed: &mut Disclosed) -> Result<Value, Diagnostic> {
+    fn value(&self, value: &Value, used: &mut UsedSecrets) -> Result<Value, Diagnostic> {
         match value {
-            Value::Secret(secret) => self.secret(secret, disclosed).map(Value::from),
-            Value::List(items) if value.contains_secret() => items
-                .iter()
-                .map(|item| self.value(item, disclosed))
-                .collect(),
+            Value::Secret(secret) => self.secret(secret, used).map(Value::from),
+            Value::List(items) if value.contains_secret() => {
+                items.iter().map(|item| self.value(item, used)).collect()
+            }
             Value::Map(map) if value.contains_secret() => {
                 let entries = map
                     .iter()
-                    .map(|(key, value)| Ok((key.clone(), self.value(value, disclosed)?)));
+                    .map(|(key, value)| Ok((key.clone(), self.value(value, used)?)));
                 entries.collect::<Result<Map, _>>().map(Value::Map)
             }
             plain => Ok(plain.clone()),
@@ -96,9 +96,9 @@ impl Revealer {
     pub(crate) fn file(
         &self,
         file: &SiteFile,
-        disclosed: &mut Disclosed,
+        used: &mut UsedSecrets,
     ) -> Result<Arc<[u8]>, Diagnostic> {
-        disclosed.places.insert(file.name.to_string());
+        used.places.insert(file.name.to_string());
         self.open(&super::item::read_whole(file)?)
             .map_err(|problem| problem.in_file(&*file.name))
     }

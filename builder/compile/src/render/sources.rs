@@ -3,7 +3,7 @@
 use imprint_data::diagnostic::Diagnostic;
 use imprint_data::typed::Spanned;
 use imprint_site::classify::HostScope;
-use imprint_site::layer::{Body, Layer, SiteFile, Tree};
+use imprint_site::layer::{FileContent, FileTree, Layer, SiteFile};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use std::sync::Arc;
 fn search_order<'a>(
     scope: &'a HostScope,
     role: Option<&'a Arc<str>>,
-) -> impl Iterator<Item = &'a Tree> {
+) -> impl Iterator<Item = &'a FileTree> {
     let near = move |layer: &&Arc<Layer>| {
         role.zip(layer.role())
             .is_none_or(|(one, other)| scope.related(one, other))
@@ -34,7 +34,7 @@ pub(crate) fn find_file<'a>(
     role: Option<&'a Arc<str>>,
     names: &[&str],
 ) -> Option<&'a Arc<SiteFile>> {
-    let is_file = |file: &&Arc<SiteFile>| !matches!(file.body, Body::Folder);
+    let is_file = |file: &&Arc<SiteFile>| !matches!(file.body, FileContent::Folder);
     search_order(scope, role).find_map(|tree| {
         names
             .iter()
@@ -63,7 +63,7 @@ pub(crate) fn folder<'a>(
     scope: &'a HostScope,
     role: Option<&'a Arc<str>>,
     name: &'a Spanned<String>,
-) -> Result<(&'a Tree, &'a str), Diagnostic> {
+) -> Result<(&'a FileTree, &'a str), Diagnostic> {
     let tree = search_order(scope, role).find(|tree| tree.has_folder(tidy(name)));
     tree.map(|tree| (tree, tidy(name)))
         .ok_or_else(|| missing("folder", name))

@@ -15,13 +15,13 @@ pub(crate) struct Statement {
     pub layer: Arc<Layer>,
     pub span: Span,
     pub path: HostPath,
-    pub subject: Subject,
+    pub subject: PathKind,
     pub item: Option<Value>,
     pub replaces: bool,
     pub per_host: bool,
 }
 
-pub(crate) enum Subject {
+pub(crate) enum PathKind {
     File(Arc<File>),
     /// Always a template.
     Crontab(Arc<File>),
@@ -35,7 +35,7 @@ impl Statement {
         layer: &Arc<Layer>,
         named: &Named<T>,
         path: &str,
-        subject: Subject,
+        subject: PathKind,
     ) -> Result<Self, Diagnostic> {
         let Named {
             name: _,
@@ -59,8 +59,8 @@ impl Statement {
 
     pub(crate) fn file(&self) -> Option<&File> {
         match &self.subject {
-            Subject::File(file) | Subject::Crontab(file) | Subject::Program(file) => Some(file),
-            Subject::Dir(_) => None,
+            PathKind::File(file) | PathKind::Crontab(file) | PathKind::Program(file) => Some(file),
+            PathKind::Dir(_) => None,
         }
     }
 
@@ -68,8 +68,8 @@ impl Statement {
         self.file()?.content.as_ref()
     }
 
-    /// All that bears on a plan, which leaves out the values of `content` and `item`.
-    pub(crate) fn identify(&self, print: &mut Fingerprint) {
+    /// Hashes all that affects a file plan, which leaves out the values of `content` and `item`.
+    pub(crate) fn hash_into(&self, fingerprint: &mut Fingerprint) {
         fn text(source: &Option<Spanned<String>>) -> Option<&String> {
             source.as_deref()
         }
@@ -78,9 +78,9 @@ impl Statement {
             self.span.range(),
             std::mem::discriminant(&self.subject),
         )
-            .hash(print);
+            .hash(fingerprint);
         match &self.subject {
-            Subject::File(file) | Subject::Crontab(file) | Subject::Program(file) => {
+            PathKind::File(file) | PathKind::Crontab(file) | PathKind::Program(file) => {
                 // A validator is an action of its own, and no part of the plan.
                 let File {
                     source,
@@ -104,10 +104,10 @@ impl Statement {
                     verbatim,
                     absent,
                 )
-                    .hash(print);
-                (mode, owner, group, early, keep).hash(print);
+                    .hash(fingerprint);
+                (mode, owner, group, early, keep).hash(fingerprint);
             }
-            Subject::Dir(dir) => {
+            PathKind::Dir(dir) => {
                 let Dir {
                     source,
                     verbatim,
@@ -130,7 +130,7 @@ impl Statement {
                     early,
                     keep,
                 )
-                    .hash(print);
+                    .hash(fingerprint);
             }
         }
     }

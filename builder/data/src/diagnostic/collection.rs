@@ -7,8 +7,8 @@ use serde::{Serialize, Serializer};
 
 use super::{Diagnostic, Severity, Span, render};
 
-/// Past these, problems and hosts are only counted. Those that sort first are kept, so the report
-/// is the same whichever thread finds what.
+/// Beyond these limits, problems and hosts are only counted. Those that sort first are kept, so the
+/// report is the same whichever thread finds what.
 const MAX_PROBLEMS: usize = 500;
 const MAX_NAMED_HOSTS: usize = 100;
 
@@ -39,7 +39,7 @@ impl Problem {
         self.hosts.len() + self.unnamed_hosts
     }
 
-    fn absorb(&mut self, other: Problem) {
+    fn merge(&mut self, other: Problem) {
         // The details that are shown belong to the host that is named.
         if other.hosts.first() < self.hosts.first() {
             self.diagnostic = other.diagnostic;
@@ -54,10 +54,12 @@ impl Problem {
 }
 
 impl Diagnostics {
+    /// No problems.
     pub fn new() -> Self {
         Self::default()
     }
 
+    /// Adds a problem, or merges it with an equal one.
     pub fn push(&mut self, diagnostic: Diagnostic) {
         self.insert(Problem {
             diagnostic,
@@ -66,6 +68,7 @@ impl Diagnostics {
         });
     }
 
+    /// Adds a problem of one host.
     pub fn push_for(&mut self, host: &str, diagnostic: Diagnostic) {
         self.insert(Problem {
             diagnostic,
@@ -86,6 +89,7 @@ impl Diagnostics {
         self
     }
 
+    /// Adds all the problems of `other`.
     pub fn append(&mut self, other: impl Into<Diagnostics>) {
         let other = other.into();
         self.left_out += other.left_out;
@@ -95,8 +99,8 @@ impl Diagnostics {
             .for_each(|problem| self.insert(problem));
     }
 
-    /// The value of `result`, or `None` once its problems are recorded.
-    pub fn keep<T>(&mut self, result: Result<T, impl Into<Diagnostics>>) -> Option<T> {
+    /// Like `Result::ok`, but adds the error to these problems.
+    pub fn ok_or_report<T>(&mut self, result: Result<T, impl Into<Diagnostics>>) -> Option<T> {
         result.map_err(|problems| self.append(problems)).ok()
     }
 
@@ -109,10 +113,12 @@ impl Diagnostics {
         }
     }
 
+    /// Whether there is neither an error nor a warning.
     pub fn is_empty(&self) -> bool {
         self.problems.is_empty()
     }
 
+    /// Whether any problem is more than a warning.
     pub fn has_errors(&self) -> bool {
         self.iter().next().is_some_and(Diagnostic::is_error)
     }
@@ -140,7 +146,7 @@ impl Diagnostics {
             message: diagnostic.message().to_owned(),
         };
         match self.problems.get_mut(&identity) {
-            Some(known) => known.absorb(problem),
+            Some(known) => known.merge(problem),
             None => drop(self.problems.insert(identity, problem)),
         }
         if self.problems.len() > MAX_PROBLEMS

@@ -1,4 +1,4 @@
-//! Errors and warnings that name the place, the cause and the mend.
+//! Errors and warnings that say where the problem is, what causes it and how to fix it.
 
 mod collection;
 mod render;
@@ -39,6 +39,7 @@ enum Place {
 }
 
 impl Diagnostic {
+    /// A problem that fails the run. It has no place yet.
     pub fn error(message: impl Into<String>) -> Self {
         Self(Box::new(Details {
             severity: Severity::Error,
@@ -51,10 +52,12 @@ impl Diagnostic {
         }))
     }
 
+    /// A problem that is only reported.
     pub fn warning(message: impl Into<String>) -> Self {
         Self::error(message).into_warning()
     }
 
+    /// The same problem as a warning.
     pub fn into_warning(mut self) -> Self {
         self.0.severity = Severity::Warning;
         self
@@ -74,7 +77,7 @@ impl Diagnostic {
         self
     }
 
-    /// Words beside the underlined cause.
+    /// Sets the text shown beside the underlined cause.
     pub fn label(mut self, label: impl Into<String>) -> Self {
         self.0.label = Some(label.into());
         self
@@ -88,12 +91,13 @@ impl Diagnostic {
         self
     }
 
+    /// Adds a line of explanation.
     pub fn note(mut self, note: impl Into<String>) -> Self {
         self.0.notes.push(note.into());
         self
     }
 
-    /// Says how to mend it.
+    /// Says how to fix it.
     pub fn help(mut self, help: impl Into<String>) -> Self {
         self.0.help = Some(help.into());
         self
@@ -111,6 +115,7 @@ impl Diagnostic {
         }
     }
 
+    /// The error for a role that is not among `known`, with the nearest one as a hint.
     pub fn unknown_role<S: AsRef<str>>(role: &str, known: impl IntoIterator<Item = S>) -> Self {
         Self::error(format!("unknown role `{role}`")).suggest(role, known)
     }
@@ -123,10 +128,12 @@ impl Diagnostic {
         self.0.severity == Severity::Error
     }
 
+    /// The first line, without the place.
     pub fn message(&self) -> &str {
         &self.0.message
     }
 
+    /// Where it points, if it has a line.
     pub fn span(&self) -> Option<&Span> {
         match &self.0.place {
             Place::Span(span) => Some(span),
@@ -134,6 +141,7 @@ impl Diagnostic {
         }
     }
 
+    /// The file that it is in, if it has one.
     pub fn path(&self) -> Option<&str> {
         match &self.0.place {
             Place::Nowhere => None,
@@ -157,7 +165,7 @@ impl fmt::Display for Diagnostic {
 
 impl std::error::Error for Diagnostic {}
 
-/// The candidate that `name` is most likely a slip for.
+/// The candidate that `name` is most likely a typo for.
 pub fn nearest<S: AsRef<str>>(name: &str, candidates: impl IntoIterator<Item = S>) -> Option<S> {
     const LONGEST_NAME: usize = 256;
     if name.len() > LONGEST_NAME {
@@ -184,7 +192,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn nearest_takes_slips_and_leaves_strangers() {
+    fn nearest_finds_typos_but_not_unrelated_names() {
         assert_eq!(nearest("prot", ["url", "port"]), Some("port"));
         assert_eq!(nearest("WEB", ["db", "web"]), Some("web"));
         assert_eq!(nearest("timeout", ["url", "port"]), None);

@@ -46,15 +46,17 @@ impl SourceFile {
         Ok(Self::new(name, text.trim_start_matches('\u{feff}')))
     }
 
+    /// The path that messages show.
     pub fn path(&self) -> &str {
         &self.path
     }
 
+    /// The whole text.
     pub fn text(&self) -> &str {
         &self.text
     }
 
-    /// The given bytes, narrowed to the text and widened to whole characters.
+    /// The span of `range`, clamped to the text and widened to whole characters.
     pub fn span(self: &Arc<Self>, range: Range<usize>) -> Span {
         let start = self.text.floor_char_boundary(range.start);
         let end = self
@@ -94,25 +96,29 @@ pub struct Span {
 }
 
 impl Span {
+    /// The file that it points into.
     pub fn source(&self) -> &Arc<SourceFile> {
         &self.source
     }
 
+    /// The path of its file.
     pub fn path(&self) -> &str {
         &self.source.path
     }
 
+    /// Its bytes within the file.
     pub fn range(&self) -> Range<usize> {
         self.start as usize..self.end as usize
     }
 
+    /// The text that it covers.
     pub fn text(&self) -> &str {
         self.source.text.get(self.range()).unwrap_or_default()
     }
 
     /// Counts from 1.
     pub fn line(&self) -> usize {
-        // Every host that reads a secret asks for its line.
+        // The line ends are cached, since every host that reads a secret asks for its line.
         let SourceFile {
             text, line_ends, ..
         } = &*self.source;

@@ -27,9 +27,10 @@ fn too_large() -> Diagnostic {
     ))
 }
 
-/// Shared parts make a huge value cheap to build, but whatever prints it would pay in full.
+/// Checks a value's expanded size and depth. Shared parts make a huge value cheap to build, but
+/// printing it would cost its full size.
 fn within_limits(value: Value) -> Result<Value, Diagnostic> {
-    if value.weight() > MAX_RESOLVED_BYTES {
+    if value.expanded_size() > MAX_RESOLVED_BYTES {
         Err(too_large())
     } else if value.depth() > MAX_REFERENCE_DEPTH {
         Err(too_deep())

@@ -1,4 +1,4 @@
-//! How a parameter came by its value, in the same terms for every layout.
+//! Where a parameter's value came from, in the same terms for every layout.
 
 use std::sync::Arc;
 
@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use crate::diagnostic::Span;
 
+/// The places that set one parameter, and the references that they follow.
 #[derive(Default)]
 pub struct Trace {
     /// From the most general layer to the most specific.
@@ -14,7 +15,7 @@ pub struct Trace {
     pub references: Vec<Vec<String>>,
 }
 
-/// One place that has a say in the parameter.
+/// One place that sets the parameter.
 pub struct Setting {
     pub layer: Arc<str>,
     pub span: Span,
@@ -23,6 +24,7 @@ pub struct Setting {
     pub used: bool,
 }
 
+/// How a setting combines with those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Action {

@@ -39,6 +39,7 @@ pub struct Shell {
     pub span: Span,
 }
 
+/// A part of a command: shell text, or a value that must never be parsed as shell.
 #[derive(Clone, Debug)]
 pub enum ShellPiece {
     Text(String),
@@ -50,7 +51,7 @@ const RAW: &str = "$Raw";
 const DATA: &str = "$Data";
 const SHELL: &str = "$Shell";
 
-enum Offer {
+enum Captured {
     Span(Span),
     Raw(Raw),
     Data(Data),
@@ -58,23 +59,23 @@ enum Offer {
 }
 
 thread_local! {
-    static OFFER: Cell<Option<Offer>> = const { Cell::new(None) };
+    static CAPTURED: Cell<Option<Captured>> = const { Cell::new(None) };
 }
 
-pub(super) fn offer(
+pub(super) fn capture(
     name: &str,
     input: &Input,
     references: References<'_>,
 ) -> Result<(), Diagnostic> {
     let span = input.span().clone();
-    OFFER.set(match (name, input) {
-        (SPANNED, _) => Some(Offer::Span(span)),
-        (RAW, Input::Yaml(node)) => Some(Offer::Raw(Raw(node.clone()))),
-        (DATA, _) => Some(Offer::Data(Data {
+    CAPTURED.set(match (name, input) {
+        (SPANNED, _) => Some(Captured::Span(span)),
+        (RAW, Input::Yaml(node)) => Some(Captured::Raw(Raw(node.clone()))),
+        (DATA, _) => Some(Captured::Data(Data {
             value: input.to_value(references)?,
             span,
         })),
-        (SHELL, _) => Some(Offer::Shell(Shell {
+        (SHELL, _) => Some(Captured::Shell(Shell {
             pieces: shell_pieces(input, references)?,
             span,
         })),
@@ -93,11 +94,11 @@ fn shell_pieces(input: &Input, references: References<'_>) -> Result<Vec<ShellPi
     }
 }
 
-/// Takes the offer, and then reads a `T`.
-struct Taking<T>(PhantomData<T>);
+/// Takes what the deserializer left in the thread-local, and then reads a `T`.
+struct CaptureVisitor<T>(PhantomData<T>);
 
-impl<'de, T: Deserialize<'de>> Visitor<'de> for Taking<T> {
-    type Value = (Option<Offer>, T);
+impl<'de, T: Deserialize<'de>> Visitor<'de> for CaptureVisitor<T> {
+    type Value = (Option<Captured>, T);
 
     fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str("YAML from a site")
@@ -107,17 +108,17 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for Taking<T> {
         self,
         deserializer: D,
     ) -> Result<Self::Value, D::Error> {
-        Ok((OFFER.take(), T::deserialize(deserializer)?))
+        Ok((CAPTURED.take(), T::deserialize(deserializer)?))
     }
 }
 
-const NOT_OFFERED: &str = "this must be written out here, not taken from a reference";
+const NOT_CAPTURED: &str = "this must be written out here, not taken from a reference";
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for Spanned<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match deserializer.deserialize_newtype_struct(SPANNED, Taking(PhantomData))? {
-            (Some(Offer::Span(span)), value) => Ok(Self { value, span }),
-            _ => Err(D::Error::custom(NOT_OFFERED)),
+        match deserializer.deserialize_newtype_struct(SPANNED, CaptureVisitor(PhantomData))? {
+            (Some(Captured::Span(span)), value) => Ok(Self { value, span }),
+            _ => Err(D::Error::custom(NOT_CAPTURED)),
         }
     }
 }
@@ -150,10 +151,10 @@ macro_rules! captured {
             fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
                 match deserializer.deserialize_newtype_struct(
                     $name,
-                    Taking::<serde::de::IgnoredAny>(PhantomData),
+                    CaptureVisitor::<serde::de::IgnoredAny>(PhantomData),
                 )? {
-                    (Some(Offer::$type(captured)), _) => Ok(captured),
-                    _ => Err(D::Error::custom(NOT_OFFERED)),
+                    (Some(Captured::$type(captured)), _) => Ok(captured),
+                    _ => Err(D::Error::custom(NOT_CAPTURED)),
                 }
             }
         }

@@ -1,4 +1,4 @@
-//! The serde side of [`super::salvage`].
+//! The serde side of [`super::deserialize_valid_parts`].
 
 use super::{Input, References, Shape, capture};
 use crate::diagnostic::{Diagnostic, Span};
@@ -199,7 +199,7 @@ impl<'de> de::Deserializer<'de> for Deserializer<'_> {
         visitor: V,
     ) -> Result<V::Value, Failure> {
         let span = self.input.span().clone();
-        capture::offer(name, &self.input, self.rules.references)?;
+        capture::capture(name, &self.input, self.rules.references)?;
         visitor
             .visit_newtype_struct(self)
             .map_err(|failure| failure.at(&span))

@@ -1,4 +1,4 @@
-//! One view of what was typed and of what a reference gave.
+//! The input of the deserializer: YAML as written, or the value of a reference.
 
 use super::{References, has_reference};
 use crate::diagnostic::{Diagnostic, Span};
@@ -6,6 +6,7 @@ use crate::value::Value;
 use crate::yaml::{Dialect, Kind, Tag, YamlNode};
 use std::sync::Arc;
 
+/// Something to deserialize, with its place.
 #[derive(Clone)]
 pub enum Input {
     Yaml(YamlNode),
@@ -13,6 +14,7 @@ pub enum Input {
     Value(Value, Span),
 }
 
+/// The outermost level of an [`Input`].
 pub enum Shape {
     Nothing,
     Scalar(Arc<str>),
@@ -22,6 +24,7 @@ pub enum Shape {
 }
 
 impl Input {
+    /// Where it, or the reference that gave it, was written.
     pub fn span(&self) -> &Span {
         match self {
             Self::Yaml(node) => &node.span,
@@ -29,6 +32,7 @@ impl Input {
         }
     }
 
+    /// Its outermost level.
     pub fn shape(&self) -> Shape {
         match self {
             Self::Yaml(node) if node.is_null() => Shape::Nothing,
@@ -76,6 +80,7 @@ impl Input {
         }
     }
 
+    /// All of it as a value.
     pub fn to_value(&self, references: References<'_>) -> Result<Value, Diagnostic> {
         match (self, references) {
             (Self::Value(value, _), _) => Ok(value.clone()),
@@ -84,6 +89,7 @@ impl Input {
         }
     }
 
+    /// Its text, if it is a scalar and no secret.
     pub fn text(&self) -> Result<Arc<str>, Diagnostic> {
         match self.shape() {
             Shape::Scalar(text) => Ok(text),
@@ -124,6 +130,7 @@ impl Input {
         }
     }
 
+    /// The error for input that is not `what`.
     pub fn expected(&self, what: &str) -> Diagnostic {
         let found = match self.shape() {
             Shape::Nothing => "nothing".to_owned(),

@@ -1,7 +1,7 @@
 //! Reads YAML into serde types, with errors that point at the line.
 //!
-//! It is forgiving about shape and strict about meaning: one item stands for a list of it and
-//! nothing for an empty map, but an unknown key is an error whatever the type's attributes say.
+//! Shapes are lenient and names are strict: a single item counts as a list and null as an empty
+//! map, but an unknown key is an error whatever the type's attributes say.
 
 mod capture;
 mod deserializer;
@@ -21,14 +21,14 @@ use std::path::Path;
 /// After so many errors in one value, the rest of it is not looked at.
 const MAX_ERRORS: usize = 50;
 
-/// Gives `${...}` its meaning.
+/// Evaluates `${...}` references for one host.
 pub trait Evaluate {
     fn value(&self, node: &YamlNode) -> Result<Value, Diagnostic>;
 
     /// The text of a scalar, cut at each reference.
     fn pieces(&self, node: &YamlNode) -> Result<Vec<ShellPiece>, Diagnostic>;
 
-    /// The same, where `${item}` is `item`.
+    /// An evaluator in which `${item}` is `item`.
     fn with_item(&self, item: Value) -> Box<dyn Evaluate + '_>;
 }
 
@@ -38,10 +38,11 @@ pub enum References<'a> {
     Evaluate(&'a dyn Evaluate),
     /// It is text like any other.
     Literal,
-    /// Leave out what has one, to check the rest before any host is known.
+    /// Skip whatever has a reference, to check the rest before any host is known.
     Skip,
 }
 
+/// Whether there is a `${` anywhere in `node`.
 pub fn has_reference(node: &YamlNode) -> bool {
     match &node.kind {
         yaml::Kind::Scalar(scalar) => scalar.text.contains("${"),
@@ -57,9 +58,10 @@ pub fn read<T: DeserializeOwned>(root: &Path, path: impl AsRef<Path>) -> Result<
     from_node(&yaml::read(root, path, Dialect::Native)?)
 }
 
+/// Deserializes `node`, and reports all that is wrong with it. References stay text.
 pub fn from_node<T: DeserializeOwned>(node: &YamlNode) -> Result<T, Diagnostics> {
     let mut problems = Diagnostics::new();
-    match salvage(
+    match deserialize_valid_parts(
         &Input::Yaml(node.clone()),
         References::Literal,
         &[],
@@ -70,9 +72,9 @@ pub fn from_node<T: DeserializeOwned>(node: &YamlNode) -> Result<T, Diagnostics>
     }
 }
 
-/// Reads as much as is sound: a map entry with an error is reported and left out.
-/// The keys in `ignored` are left out of the outermost map.
-pub fn salvage<T: DeserializeOwned>(
+/// Deserializes what is valid: a map entry with an error is reported and left out. The keys in
+/// `ignored` are left out of the outermost map.
+pub fn deserialize_valid_parts<T: DeserializeOwned>(
     input: &Input,
     references: References<'_>,
     ignored: &[&str],

@@ -1,4 +1,4 @@
-//! Scalars that have a spelling of their own.
+//! Modes, durations and booleans, which have their own syntax.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -40,6 +40,7 @@ impl TryFrom<String> for Mode {
 pub struct Duration(u64);
 
 impl Duration {
+    /// Its length in whole seconds.
     pub fn seconds(self) -> u64 {
         self.0
     }
@@ -70,6 +71,7 @@ impl TryFrom<String> for Duration {
     }
 }
 
+/// Reads `true`, `yes`, `on` and their opposites, in any letter case.
 pub fn boolean(text: &str) -> Option<bool> {
     match text.to_ascii_lowercase().as_str() {
         "true" | "yes" | "on" => Some(true),

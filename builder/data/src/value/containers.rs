@@ -9,6 +9,7 @@ use serde::{Serialize, Serializer};
 
 use super::{Summary, Value};
 
+/// An immutable list, which derefs to a slice. A clone shares the items.
 #[derive(Clone)]
 pub struct List(Arc<ListData>);
 
@@ -60,6 +61,7 @@ pub struct Keys {
 }
 
 impl Keys {
+    /// Where `key` is, in the order of insertion.
     pub fn position(&self, key: &str) -> Option<usize> {
         self.names.get_index_of(key)
     }
@@ -72,11 +74,13 @@ impl Keys {
         (position, new)
     }
 
+    /// The keys, in order.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &Arc<str>> {
         self.names.iter()
     }
 }
 
+/// An immutable map that keeps its keys in order. A clone shares the entries.
 #[derive(Clone)]
 pub struct Map(Arc<MapData>);
 
@@ -97,35 +101,43 @@ impl Map {
         }))
     }
 
+    /// How many entries it has.
     pub fn len(&self) -> usize {
         self.0.values.len()
     }
 
+    /// Whether it has no entries.
     pub fn is_empty(&self) -> bool {
         self.0.values.is_empty()
     }
 
+    /// The value under `key`.
     pub fn get(&self, key: &str) -> Option<&Value> {
         self.0.values.get(self.0.keys.position(key)?)
     }
 
+    /// The value at `path`, through nested maps and lists.
     pub fn get_path(&self, path: &[impl AsRef<str>]) -> Option<&Value> {
         let (first, rest) = path.split_first()?;
         self.get(first.as_ref())?.get_path(rest)
     }
 
+    /// The entries, in order.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&Arc<str>, &Value)> {
         self.keys().zip(self.values())
     }
 
+    /// The keys, in order.
     pub fn keys(&self) -> impl ExactSizeIterator<Item = &Arc<str>> {
         self.0.keys.iter()
     }
 
+    /// Its keys, for [`Map::from_parts`] to build another map of the same shape.
     pub fn shared_keys(&self) -> &Arc<Keys> {
         &self.0.keys
     }
 
+    /// The values, in the order of their keys.
     pub fn values(&self) -> &[Value] {
         &self.0.values
     }

@@ -18,6 +18,7 @@ pub use secret::{Secret, SecretPart};
 /// What is shown wherever a secret would be.
 pub const REDACTED: &str = "<secret>";
 
+/// A parameter or fact, or any part of one.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Value {
     #[default]
@@ -34,10 +35,12 @@ pub enum Value {
 }
 
 impl Value {
+    /// Whether it is null.
     pub fn is_null(&self) -> bool {
         matches!(self, Self::Null)
     }
 
+    /// The text, if it is a string. A secret is not one.
     pub fn as_str(&self) -> Option<&str> {
         match self {
             Self::String(text) => Some(text),
@@ -45,6 +48,7 @@ impl Value {
         }
     }
 
+    /// The list, if it is one.
     pub fn as_list(&self) -> Option<&List> {
         match self {
             Self::List(list) => Some(list),
@@ -52,6 +56,7 @@ impl Value {
         }
     }
 
+    /// The map, if it is one.
     pub fn as_map(&self) -> Option<&Map> {
         match self {
             Self::Map(map) => Some(map),
@@ -68,6 +73,7 @@ impl Value {
         }
     }
 
+    /// The value at `path`, through nested maps and lists.
     pub fn get_path(&self, path: &[impl AsRef<str>]) -> Option<&Value> {
         path.iter()
             .try_fold(self, |value, key| value.get(key.as_ref()))
@@ -92,9 +98,10 @@ impl Value {
         self.summary().secret
     }
 
-    /// Roughly the bytes it takes to write this out, shared parts counted each time. Takes constant time.
-    pub(crate) fn weight(&self) -> usize {
-        self.summary().weight
+    /// Roughly the bytes it takes to write this out, shared parts counted each time. Takes constant
+    /// time.
+    pub(crate) fn expanded_size(&self) -> usize {
+        self.summary().expanded_size
     }
 
     /// How many lists and maps nest here. Takes constant time.
@@ -119,17 +126,17 @@ impl Value {
 /// What a list or map knows of its contents without walking them.
 #[derive(Clone, Copy)]
 struct Summary {
-    weight: usize,
+    expanded_size: usize,
     depth: u32,
     secret: bool,
 }
 
 impl Summary {
-    const NODE_WEIGHT: usize = 8;
+    const NODE_BYTES: usize = 8;
 
     fn leaf(bytes: usize) -> Self {
         Self {
-            weight: Self::NODE_WEIGHT + bytes,
+            expanded_size: Self::NODE_BYTES + bytes,
             depth: 0,
             secret: false,
         }
@@ -144,7 +151,7 @@ impl Summary {
             .iter()
             .map(Value::summary)
             .fold(empty, |all, one| Self {
-                weight: all.weight.saturating_add(one.weight),
+                expanded_size: all.expanded_size.saturating_add(one.expanded_size),
                 depth: all.depth.max(one.depth + 1),
                 secret: all.secret || one.secret,
             })

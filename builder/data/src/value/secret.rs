@@ -6,9 +6,11 @@ use std::sync::Arc;
 use super::{REDACTED, Value};
 use crate::diagnostic::Span;
 
+/// Text of which at least one part is encrypted.
 #[derive(Clone, PartialEq)]
 pub struct Secret(Arc<[SecretPart]>);
 
+/// One part of a [`Secret`].
 #[derive(Clone, PartialEq)]
 pub enum SecretPart {
     Plain(Arc<str>),
@@ -24,6 +26,7 @@ impl Secret {
         Self(Arc::new([SecretPart::Encrypted { armor, span }]))
     }
 
+    /// The parts, in order.
     pub fn parts(&self) -> &[SecretPart] {
         &self.0
     }

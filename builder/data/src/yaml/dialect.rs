@@ -9,6 +9,7 @@ use crate::diagnostic::{Diagnostic, Span};
 use crate::python;
 use crate::value::{Secret, Value};
 
+/// A tool's rules for the types of scalars.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect {
     /// No scalar changes silently: what would not print back as typed stays text.
@@ -24,6 +25,7 @@ pub enum Dialect {
 }
 
 impl Dialect {
+    /// The value of a scalar in this dialect.
     pub fn scalar(self, scalar: &Scalar, span: &Span) -> Result<Value, Diagnostic> {
         let text = &scalar.text;
         let typed = match scalar.tag {

@@ -1,7 +1,7 @@
 //! YAML, parsed once into raw scalars with positions, which each [`Dialect`] then types.
 //!
-//! This stands where serde_yaml would: that crate is deprecated, gives no positions, cannot tell
-//! `"yes"` from `yes`, and trips on a byte-order mark.
+//! serde_yaml is not used: it is deprecated, gives no positions, cannot tell `"yes"` from `yes`,
+//! and fails on a byte-order mark.
 
 /// A regular expression that is compiled when first used.
 macro_rules! pattern {
@@ -39,6 +39,7 @@ pub struct YamlNode {
     pub span: Span,
 }
 
+/// What a node holds.
 #[derive(Clone, Debug)]
 pub enum Kind {
     Scalar(Scalar),
@@ -46,6 +47,7 @@ pub enum Kind {
     Map(Arc<[Entry]>),
 }
 
+/// A single value as it was written, before a dialect gives it a type.
 #[derive(Clone, Debug)]
 pub struct Scalar {
     pub text: Arc<str>,
@@ -54,6 +56,7 @@ pub struct Scalar {
     pub tag: Option<Tag>,
 }
 
+/// An explicit type, such as `!secret` or `!!str`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tag {
     Secret,
@@ -66,6 +69,7 @@ pub enum Tag {
     Binary,
 }
 
+/// One `key: value` of a map.
 #[derive(Clone, Debug)]
 pub struct Entry {
     /// The key as the dialect spells it: as typed, in the native one.
@@ -94,6 +98,7 @@ impl YamlNode {
         })
     }
 
+    /// The scalar, if it is one.
     pub fn as_scalar(&self) -> Option<&Scalar> {
         match &self.kind {
             Kind::Scalar(scalar) => Some(scalar),

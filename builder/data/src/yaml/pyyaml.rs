@@ -30,7 +30,7 @@ pub(super) fn plain(text: &str) -> Option<Value> {
         return Some(number);
     }
     let bare = || text.replace('_', "");
-    // Counting first spares addresses and versions the patterns.
+    // Counting colons and dots first avoids running the patterns on addresses and versions.
     match (text.contains(':'), text.matches('.').count()) {
         (false, 0) if INTEGER.is_match(text) => prefixed_integer(&bare()),
         (false, 1) if FLOAT.is_match(text) => bare().parse().ok().map(Value::Float),

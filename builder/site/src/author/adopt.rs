@@ -1,7 +1,7 @@
 //! Copies a machine's existing files into a layer, with their owners and modes.
 
 use super::{create, write_new, yaml_text};
-use crate::layer::{Treatment, is_litter};
+use crate::layer::{Suffixes, is_junk_file};
 use crate::layout::Folders;
 use crate::layout::native::DEFAULT_HIERARCHY;
 use crate::secret::{Form, Recipient, encrypt};
@@ -33,6 +33,7 @@ pub enum Encrypt {
     Nothing,
 }
 
+/// One file or symlink that is to be copied into the layer.
 #[derive(serde::Serialize)]
 pub struct Copy {
     pub path: HostPath,
@@ -44,6 +45,7 @@ pub struct Copy {
 }
 
 impl<'a> Adoption<'a> {
+    /// Starts adding to `layer`, from the tree at `machine`.
     pub fn new(site: &'a Site, machine: &'a Path, layer: &str) -> Result<Self> {
         let layer = &*layer_name(site, layer)?;
         let folders = Folders::new(&site.root);
@@ -94,8 +96,8 @@ impl<'a> Adoption<'a> {
             && metadata.mode() & 0o004 == 0
             && encryption == Encrypt::PrivateFiles;
         let name = path.file_name();
-        let is_special = Treatment::of(name).0 != name
-            || is_litter(name)
+        let is_special = Suffixes::of(name).0 != name
+            || is_junk_file(name)
             || matches!(name, ".keep" | ".gitkeep");
         let stem = format!("{}/root{path}", self.folder);
         for taken in ["", ".whole", ".part"]
@@ -124,6 +126,7 @@ impl<'a> Adoption<'a> {
         Ok(())
     }
 
+    /// Writes the copies and the layer's YAML. Private files are encrypted to `recipients`.
     pub fn save(&self, recipients: &[Recipient]) -> Result<()> {
         let open = |copy: &Copy| {
             fs::File::open(self.source(&copy.path))
@@ -211,7 +214,8 @@ impl<'a> Adoption<'a> {
         Ok(())
     }
 
-    /// A number would mean someone else on another machine, so it is the last resort.
+    /// The name of a user or group. Its number is the last resort, since that may mean someone else
+    /// on another machine.
     fn name_of(&self, database: &str, id: u32) -> String {
         let table = fs::read_to_string(self.machine.join("etc").join(database)).unwrap_or_default();
         let id = id.to_string();
@@ -265,7 +269,7 @@ fn insertion(text: &str, document: &YamlNode, section: &str, entry: &str) -> (us
     }
 }
 
-/// A slip here would put the file where no host gets it.
+/// Checks the layer's name, since a typo would put the file where no host gets it.
 fn layer_name(site: &Site, typed: &str) -> Result<String> {
     let name = typed
         .trim_start_matches("./")

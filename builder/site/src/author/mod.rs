@@ -9,7 +9,7 @@ use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-/// Never replaces a file.
+/// Creates a file and its folder. It never replaces one.
 fn create(path: &Path, mode: u32) -> Result<std::fs::File> {
     let made = std::fs::create_dir_all(path.with_file_name(""));
     let file = made.and_then(|()| {

@@ -1,7 +1,7 @@
 //! The file of a host that is being added.
 
 use super::{write_new, yaml_text};
-use crate::classify::{Classified, Ruling};
+use crate::classify::{Classified, RuleEffect};
 use crate::declare::Variable;
 use crate::layer::{Layer, LayerKind};
 use crate::site::Site;
@@ -12,6 +12,7 @@ use imprint_data::yaml::{self, Dialect};
 use indexmap::IndexMap;
 use std::sync::Arc;
 
+/// What is to go in a new host's file.
 #[derive(Default)]
 pub struct NewHost {
     pub name: Arc<str>,
@@ -24,10 +25,12 @@ pub struct NewHost {
 }
 
 impl NewHost {
+    /// The file's path within the site.
     pub fn file_name(&self) -> String {
         format!("hosts/{}.yml", self.name)
     }
 
+    /// The file's YAML.
     pub fn text(&self) -> String {
         let scalars = [("os", &self.os), ("environment", &self.environment)];
         let scalars = scalars
@@ -49,7 +52,7 @@ impl NewHost {
         )
     }
 
-    /// As it would be with its file as it now stands.
+    /// Classifies the host as it would be if its file were written now.
     pub fn classify(&self, site: &Site) -> Result<Classified, Diagnostics> {
         let source = SourceFile::new(self.file_name(), self.text());
         let layer = Layer::read(
@@ -74,6 +77,7 @@ impl NewHost {
         problems.into_result(host)
     }
 
+    /// Creates the file. It fails if there is one.
     pub fn write(&self, site: &Site) -> anyhow::Result<()> {
         write_new(&site.root.join(self.file_name()), self.text().as_bytes())
     }
@@ -90,17 +94,17 @@ pub fn offered(site: &Site, host: &Classified) -> IndexMap<Arc<str>, Option<Stri
     };
     let of_scopes = host.scopes.iter().flat_map(|scope| {
         scope
-            .verdicts
+            .rule_matches
             .iter()
             .filter(|it| scope.role(&it.role).is_none())
     });
     of_scopes
-        .filter(|it| it.ruling == Ruling::Offered)
+        .filter(|it| it.effect == RuleEffect::Offered)
         .map(|it| (it.role.clone(), describe(&it.role)))
         .collect()
 }
 
-/// The most specific declaration of each.
+/// The variables of the host's layers, with the most specific declaration of each.
 pub fn variables(host: &Classified) -> IndexMap<&str, &Variable> {
     let layers = host.scopes.iter().flat_map(|scope| &scope.layers);
     layers
@@ -109,7 +113,8 @@ pub fn variables(host: &Classified) -> IndexMap<&str, &Variable> {
         .collect()
 }
 
-/// What a person means by `text`, for a variable or for any key. A list's items are parted by commas.
+/// Parses a value from the command line, as the type of `variable` if there is one. Commas separate
+/// a list's items.
 pub fn typed_value(text: &str, variable: Option<&Variable>) -> Value {
     let item = |text: &str| match boolean(text) {
         _ if variable.is_some_and(Variable::is_text) => text.into(),

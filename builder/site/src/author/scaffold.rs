@@ -54,7 +54,7 @@ roles: [web]
     ),
 ];
 
-/// Writes nothing if any of the files is there already. Returns their paths.
+/// Writes the site's files and returns their paths. It writes nothing if any of them exists.
 ///
 /// Another tool's tree gets only the settings: the example's files would go to its real hosts.
 pub fn scaffold(root: &Path, name: &str) -> Result<Vec<&'static str>> {

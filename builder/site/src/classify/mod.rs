@@ -6,7 +6,7 @@ mod roles;
 pub use names::check_name;
 pub(crate) use names::short_name;
 
-pub(crate) use roles::{Claims, RoleLayers};
+pub(crate) use roles::{RoleAssigner, RoleLayers};
 
 use crate::layer::Layer;
 use imprint_data::diagnostic::{Diagnostics, Span};
@@ -16,7 +16,8 @@ use std::sync::Arc;
 /// The role that removes an environment's declared paths from a host.
 pub(crate) const WIPE_ROLE: &str = "to_be_wiped";
 
-/// Errors are carried along, so that one run can go on to find the others.
+/// A host with its environments, roles and layers. Errors are kept in it, so that one run can go on
+/// to find the others.
 pub struct Classified {
     pub identity: Identity,
     /// At least one, sorted by environment.
@@ -25,6 +26,7 @@ pub struct Classified {
     pub problems: Diagnostics,
 }
 
+/// What a host is, whichever environment it is in.
 #[derive(Clone)]
 pub struct Identity {
     pub name: Arc<str>,
@@ -42,7 +44,7 @@ impl Identity {
         *self.name == *Self::AD_HOC_NAME
     }
 
-    /// Takes the domain from the name.
+    /// A host with no OS or facts, whose domain is the rest of its name.
     pub fn named(name: &Arc<str>) -> Self {
         let domain = name.split_once('.').map(|(_, domain)| domain.into());
         Self {
@@ -53,6 +55,7 @@ impl Identity {
         }
     }
 
+    /// Its name up to the first dot.
     pub fn short(&self) -> &str {
         short_name(&self.name)
     }
@@ -68,31 +71,34 @@ pub struct HostScope {
     pub layers: Vec<Arc<Layer>>,
     /// Unmanaged files whose paths start with one of these are strays, to be removed.
     pub sweep: Vec<imprint_format::HostPath>,
-    /// Every rule that spoke of a role, in the order in which they were applied.
-    pub verdicts: Vec<Verdict>,
-    /// Besides those of its layers.
+    /// Every rule that matched the host, in the order in which they were applied.
+    pub rule_matches: Vec<RuleMatch>,
+    /// Its own problems. Its layers have theirs.
     pub problems: Diagnostics,
     /// An error may hide roles that the host has here.
-    pub unsure: bool,
+    pub roles_uncertain: bool,
 }
 
+/// A role that a host holds.
 pub struct Role {
     pub name: Arc<str>,
     /// The roles that it includes directly.
     pub includes: Vec<Arc<str>>,
-    /// The host would not hold it outside this environment.
-    pub environmental: bool,
+    /// Whether only this environment gives the host the role.
+    pub per_environment: bool,
 }
 
-pub struct Verdict {
+/// One rule that matched a host, for `imprint explain`.
+pub struct RuleMatch {
     pub role: Arc<str>,
-    pub ruling: Ruling,
+    pub effect: RuleEffect,
     /// The rule, if it has a place in a file.
     pub span: Option<Span>,
 }
 
+/// What a rule did with a role.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Ruling {
+pub enum RuleEffect {
     Given,
     IncludedBy(Arc<str>),
     /// It is optional, and the host has not opted in.
@@ -108,20 +114,23 @@ impl HostScope {
         self.environment.as_deref().unwrap_or_default()
     }
 
+    /// The role `name`, if the host holds it here.
     pub fn role(&self, name: &str) -> Option<&Role> {
         self.roles.iter().find(|role| &*role.name == name)
     }
 
+    /// Whether this environment is to be removed from the host.
     pub fn is_wiped(&self) -> bool {
         self.role(WIPE_ROLE).is_some()
     }
 
-    /// The layers that give files and actions. An environment that is being wiped still has its parameters.
+    /// The layers that give files and actions. An environment that is being wiped still has its
+    /// parameters.
     pub fn active_layers(&self) -> impl DoubleEndedIterator<Item = &Arc<Layer>> + Clone {
         let wiped = self.is_wiped();
         self.layers
             .iter()
-            .filter(move |layer| !(wiped && layer.environmental))
+            .filter(move |layer| !(wiped && layer.per_environment))
     }
 
     /// Whether two roles are the same, or one includes the other at any depth.

@@ -9,7 +9,8 @@ pub(crate) fn short_name(name: &str) -> &str {
     name.split_once('.').map_or(name, |(short, _)| short)
 }
 
-/// Host and environment names end up in paths, tokens and crontab names.
+/// Checks a name, where `what` says of what. Host and environment names end up in paths, tokens and
+/// crontab names.
 pub fn check_name(what: &str, name: &str) -> Result<(), Diagnostic> {
     let allowed = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_' | '.');
     if name.len() <= MAX_NAME_BYTES

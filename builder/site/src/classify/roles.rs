@@ -1,7 +1,7 @@
 //! From the rules of a host's layers to the ordered list of its roles.
 
-use super::{HostScope, Role, Ruling, Verdict, WIPE_ROLE};
-use crate::declare::Subject;
+use super::{HostScope, Role, RuleEffect, RuleMatch, WIPE_ROLE};
+use crate::declare::HostAttributes;
 use crate::layer::{Layer, LayerKind};
 use imprint_data::diagnostic::{Diagnostic, Span};
 use imprint_data::typed::Spanned;
@@ -25,38 +25,38 @@ pub(crate) trait RoleLayers {
 }
 
 #[derive(Clone)]
-struct Claim {
+struct Assignment {
     span: Option<Span>,
     /// The position of its layer. An exclusion takes back only what has its rank or a lower one.
     rank: usize,
-    environmental: bool,
+    per_environment: bool,
     by_name: bool,
 }
 
-impl Claim {
+impl Assignment {
     fn of_layer(layer: &Layer, span: &Span, rank: usize, by_name: bool) -> Self {
         Self {
             span: Some(span.clone()),
             rank,
-            environmental: layer.environmental,
+            per_environment: layer.per_environment,
             by_name,
         }
     }
 }
 
 /// Collects rules from the most general layer to the most specific.
-pub(crate) struct Claims<'a> {
-    host: &'a Subject<'a>,
+pub(crate) struct RoleAssigner<'a> {
+    host: &'a HostAttributes<'a>,
     source: &'a dyn RoleLayers,
     opted_in: &'a [Spanned<String>],
-    given: IndexMap<Arc<str>, Claim>,
+    given: IndexMap<Arc<str>, Assignment>,
     excluded: IndexMap<Arc<str>, usize>,
     scope: HostScope,
 }
 
-impl<'a> Claims<'a> {
+impl<'a> RoleAssigner<'a> {
     pub(crate) fn new(
-        host: &'a Subject<'a>,
+        host: &'a HostAttributes<'a>,
         source: &'a dyn RoleLayers,
         opted_in: &'a [Spanned<String>],
     ) -> Self {
@@ -72,12 +72,12 @@ impl<'a> Claims<'a> {
 
     /// Gives a role outright.
     pub(crate) fn give(&mut self, role: &str, span: Option<&Span>, rank: usize) {
-        self.claim(
+        self.assign(
             role,
-            Claim {
+            Assignment {
                 span: span.cloned(),
                 rank,
-                environmental: false,
+                per_environment: false,
                 by_name: true,
             },
         );
@@ -93,7 +93,7 @@ impl<'a> Claims<'a> {
     pub(crate) fn give_listed_roles(&mut self, layer: &Layer, rank: usize) {
         let by_name = layer.kind == LayerKind::Host;
         for role in &layer.declared.roles {
-            self.claim(role, Claim::of_layer(layer, &role.span, rank, by_name));
+            self.assign(role, Assignment::of_layer(layer, &role.span, rank, by_name));
         }
     }
 
@@ -113,22 +113,23 @@ impl<'a> Claims<'a> {
                         .any(|layer| layer.declared.optional)
             };
             if let Some(exception) = rule.exception(self.host) {
-                self.record(role, Ruling::Excepted, Some(exception));
+                self.record(role, RuleEffect::Excepted, Some(exception));
             } else if optional() && !self.opted_in.iter().any(|wanted| wanted.value == role) {
-                self.record(role, Ruling::Offered, Some(found.span));
+                self.record(role, RuleEffect::Offered, Some(found.span));
             } else if self.is_known(role, Some(&rule.role.span)) {
-                self.claim(
+                self.assign(
                     role,
-                    Claim::of_layer(layer, found.span, rank, found.by_name),
+                    Assignment::of_layer(layer, found.span, rank, found.by_name),
                 );
             }
         }
         self.exclude(layer, rank);
     }
 
-    /// Adds what the roles include. `role_rank` is where role layers stand among the others.
-    pub(crate) fn settle(mut self, role_rank: usize) -> HostScope {
-        let verdicts = self.scope.verdicts.len();
+    /// Adds the roles that the assigned ones include, and returns the scope. `role_rank` is the
+    /// rank of role layers among the others.
+    pub(crate) fn finish(mut self, role_rank: usize) -> HostScope {
+        let rule_matches = self.scope.rule_matches.len();
         self.expand_all();
         let layers: Vec<_> = self
             .scope
@@ -141,7 +142,7 @@ impl<'a> Claims<'a> {
             .any(|layer| !layer.declared.exclude.all.is_empty())
         {
             self.scope.roles.clear();
-            self.scope.verdicts.truncate(verdicts);
+            self.scope.rule_matches.truncate(rule_matches);
             layers
                 .iter()
                 .for_each(|layer| self.exclude(layer, role_rank));
@@ -151,16 +152,16 @@ impl<'a> Claims<'a> {
         self.scope
     }
 
-    fn claim(&mut self, role: &str, claim: Claim) {
-        self.record(role, Ruling::Given, claim.span.as_ref());
+    fn assign(&mut self, role: &str, assignment: Assignment) {
+        self.record(role, RuleEffect::Given, assignment.span.as_ref());
         let known = self
             .given
             .entry(role.into())
-            .or_insert_with(|| claim.clone());
-        *known = Claim {
-            environmental: known.environmental && claim.environmental,
-            by_name: known.by_name || claim.by_name,
-            ..claim
+            .or_insert_with(|| assignment.clone());
+        *known = Assignment {
+            per_environment: known.per_environment && assignment.per_environment,
+            by_name: known.by_name || assignment.by_name,
+            ..assignment
         };
     }
 
@@ -171,7 +172,7 @@ impl<'a> Claims<'a> {
                 .filter(|_| rule.exception(self.host).is_none())
                 && self.is_known(&rule.role, Some(&rule.role.span))
             {
-                self.record(&rule.role, Ruling::Excluded, Some(found.span));
+                self.record(&rule.role, RuleEffect::Excluded, Some(found.span));
                 let highest = self.excluded.entry(rule.role.as_str().into()).or_default();
                 *highest = rank.max(*highest);
             }
@@ -179,25 +180,34 @@ impl<'a> Claims<'a> {
     }
 
     fn expand_all(&mut self) {
-        for (role, claim) in self.given.clone() {
-            self.expand(&role, &claim, &mut Vec::new());
+        for (role, assignment) in self.given.clone() {
+            self.expand(&role, &assignment, &mut Vec::new());
         }
     }
 
     /// Whether the host holds `role` afterwards. `chain` is the roles that led here.
-    fn expand(&mut self, role: &Arc<str>, claim: &Claim, chain: &mut Vec<Arc<str>>) -> bool {
+    fn expand(
+        &mut self,
+        role: &Arc<str>,
+        assignment: &Assignment,
+        chain: &mut Vec<Arc<str>>,
+    ) -> bool {
         if self
             .excluded
             .get(role)
-            .is_some_and(|rank| *rank >= claim.rank)
+            .is_some_and(|rank| *rank >= assignment.rank)
         {
             return false;
         }
         if let Some(by) = chain.last() {
-            self.record(role, Ruling::IncludedBy(by.clone()), claim.span.as_ref());
+            self.record(
+                role,
+                RuleEffect::IncludedBy(by.clone()),
+                assignment.span.as_ref(),
+            );
         }
         if self.scope.role(role).is_some() {
-            if !claim.environmental {
+            if !assignment.per_environment {
                 self.make_general(role);
             }
             return true;
@@ -210,21 +220,21 @@ impl<'a> Claims<'a> {
                 ),
                 None => format!("roles nest deeper than the limit of {MAX_ROLE_DEPTH}"),
             };
-            self.fail(Diagnostic::error(message).at(claim.span.as_ref()));
+            self.fail(Diagnostic::error(message).at(assignment.span.as_ref()));
             return false;
         }
-        // `a::b` makes sense without anything for `a`.
+        // `a::b` includes `a` by its name, and the site need not define `a`.
         let implied = chain
             .last()
             .is_some_and(|by| self.source.parent(by) == Some(role));
-        if !implied && !self.is_known(role, claim.span.as_ref()) {
+        if !implied && !self.is_known(role, assignment.span.as_ref()) {
             return false;
         }
         let layers = self.source.layers(role);
         let parent = self
             .source
             .parent(role)
-            .map(|parent| (parent, claim.span.as_ref()));
+            .map(|parent| (parent, assignment.span.as_ref()));
         let stated = layers
             .iter()
             .flat_map(|layer| &layer.declared.has)
@@ -235,9 +245,9 @@ impl<'a> Claims<'a> {
             let inner = Arc::from(inner);
             if self.expand(
                 &inner,
-                &Claim {
+                &Assignment {
                     span: span.cloned(),
-                    ..*claim
+                    ..*assignment
                 },
                 chain,
             ) {
@@ -248,7 +258,7 @@ impl<'a> Claims<'a> {
         self.scope.roles.push(Role {
             name: role.clone(),
             includes,
-            environmental: claim.environmental,
+            per_environment: assignment.per_environment,
         });
         true
     }
@@ -258,29 +268,30 @@ impl<'a> Claims<'a> {
             .scope
             .roles
             .iter_mut()
-            .find(|role| &*role.name == name && role.environmental);
+            .find(|role| &*role.name == name && role.per_environment);
         let Some(role) = role else { return };
-        role.environmental = false;
+        role.per_environment = false;
         role.includes
             .clone()
             .iter()
             .for_each(|inner| self.make_general(inner));
     }
 
-    /// Wiping must not happen by accident.
+    /// Guards against wiping by accident: the role must be given by exact host name, and be the
+    /// host's only one.
     fn check_wipe(&mut self) {
         if !self.scope.is_wiped() {
             return;
         }
         let rule = |role: &str| {
             self.scope
-                .verdicts
+                .rule_matches
                 .iter()
                 .rfind(|it| &*it.role == role)
                 .and_then(|it| it.span.as_ref())
         };
         let problem = match self.scope.roles.iter().rfind(|role| &*role.name != WIPE_ROLE) {
-            _ if !self.given.get(WIPE_ROLE).is_some_and(|claim| claim.by_name) => {
+            _ if !self.given.get(WIPE_ROLE).is_some_and(|assignment| assignment.by_name) => {
                 Diagnostic::error(format!("`{WIPE_ROLE}` must be given to a host by its exact name"))
             }
             Some(other) => Diagnostic::error(format!("`{WIPE_ROLE}` cannot stand beside the role `{}`", other.name))
@@ -297,14 +308,14 @@ impl<'a> Claims<'a> {
     }
 
     fn fail(&mut self, problem: Diagnostic) {
-        self.scope.unsure = true;
+        self.scope.roles_uncertain = true;
         self.scope.problems.push(problem);
     }
 
-    fn record(&mut self, role: &str, ruling: Ruling, span: Option<&Span>) {
-        self.scope.verdicts.push(Verdict {
+    fn record(&mut self, role: &str, effect: RuleEffect, span: Option<&Span>) {
+        self.scope.rule_matches.push(RuleMatch {
             role: role.into(),
-            ruling,
+            effect,
             span: span.cloned(),
         });
     }

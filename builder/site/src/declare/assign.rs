@@ -9,6 +9,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
+/// Roles, and the hosts that each is for.
 #[derive(Default, JsonSchema)]
 #[schemars(with = "serde_json::Value", inline)]
 pub struct Rules {
@@ -16,6 +17,7 @@ pub struct Rules {
     pub problems: Diagnostics,
 }
 
+/// One role under `assign` or `exclude`, and the hosts that it is for.
 pub struct Rule {
     pub role: Spanned<String>,
     /// `None` is every host.
@@ -25,21 +27,23 @@ pub struct Rule {
 }
 
 /// The host that a rule is tried on.
-pub struct Subject<'a> {
+pub struct HostAttributes<'a> {
     pub name: &'a str,
     pub short: &'a str,
     pub facts: &'a Map,
     /// `os`, `domain` and `environment`, which rules may use like facts.
-    pub traits: [(&'static str, Option<&'a str>); 3],
+    pub built_in_facts: [(&'static str, Option<&'a str>); 3],
 }
 
+/// The selector of a rule that matched a host.
 pub struct Match<'a> {
     pub span: &'a Span,
     pub(crate) by_name: bool,
 }
 
 impl Rule {
-    pub fn matches(&self, host: &Subject<'_>) -> Option<Match<'_>> {
+    /// The selector that matches `host`, if one does.
+    pub fn matches(&self, host: &HostAttributes<'_>) -> Option<Match<'_>> {
         match &self.hosts {
             Some(hosts) => hosts.matches(host),
             None => Some(Match {
@@ -49,7 +53,7 @@ impl Rule {
         }
     }
 
-    pub(crate) fn exception(&self, host: &Subject<'_>) -> Option<&Span> {
+    pub(crate) fn exception(&self, host: &HostAttributes<'_>) -> Option<&Span> {
         self.except.matches(host).map(|found| found.span)
     }
 
@@ -102,7 +106,7 @@ impl Rule {
 struct Selectors {
     names: IndexMap<String, Span>,
     globs: Vec<Spanned<Pattern>>,
-    /// Each holds if all its facts do.
+    /// Maps of facts. One matches if all of its facts do.
     facts: Vec<Spanned<Vec<FactTest>>>,
 }
 
@@ -125,7 +129,7 @@ impl Selectors {
         Ok(selectors)
     }
 
-    fn matches(&self, host: &Subject<'_>) -> Option<Match<'_>> {
+    fn matches(&self, host: &HostAttributes<'_>) -> Option<Match<'_>> {
         if let Some(span) = self
             .names
             .get(host.name)
@@ -212,13 +216,13 @@ impl FactTest {
         Ok(())
     }
 
-    fn holds(&self, host: &Subject<'_>) -> bool {
+    fn holds(&self, host: &HostAttributes<'_>) -> bool {
         let wanted = |text: &str| self.any_of.iter().any(|pattern| pattern.matches(text));
         match host.facts.get_path(&self.path) {
             Some(Value::List(items)) => items.iter().any(|item| wanted(&item.to_string())),
             Some(value) => wanted(&value.to_string()),
             // `os: debian` holds for `debian/12`.
-            None => host.traits.iter().any(|(name, value)| {
+            None => host.built_in_facts.iter().any(|(name, value)| {
                 self.path == [*name]
                     && value.is_some_and(|it| {
                         wanted(it) || it.split_once('/').is_some_and(|it| wanted(it.0))
@@ -245,7 +249,7 @@ impl<'de> Deserialize<'de> for Rules {
         let mut problems = Diagnostics::new();
         let all = parsed
             .into_iter()
-            .filter_map(|rule| problems.keep(rule))
+            .filter_map(|rule| problems.ok_or_report(rule))
             .collect();
         Ok(Self { all, problems })
     }

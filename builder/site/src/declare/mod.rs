@@ -5,7 +5,7 @@ mod resources;
 mod section;
 mod variable;
 
-pub(crate) use assign::{Rules, Subject};
+pub(crate) use assign::{HostAttributes, Rules};
 pub use resources::*;
 pub use section::Named;
 pub(crate) use section::Section;

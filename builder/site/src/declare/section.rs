@@ -1,7 +1,9 @@
 //! A section such as `users:` or `files:`: named declarations, written as a map or as a list.
 
 use imprint_data::diagnostic::{Diagnostic, Diagnostics, Span};
-use imprint_data::typed::{Evaluate, Input, Raw, References, Shape, has_reference, salvage};
+use imprint_data::typed::{
+    Evaluate, Input, Raw, References, Shape, deserialize_valid_parts, has_reference,
+};
 use imprint_data::value::{Map, Value};
 use imprint_data::yaml::{Kind, YamlNode};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -17,17 +19,18 @@ pub struct Section<T> {
 
 enum Declared<T> {
     Fixed(Named<T>),
-    PerHost(Written),
+    PerHost(RawDeclaration),
 }
 
 #[derive(Clone)]
-enum Written {
+enum RawDeclaration {
     /// `NAME: BODY` in a map.
     Keyed(Input, Input),
     /// `NAME` or `{name: NAME, ...}` in a list.
     Listed(Input),
 }
 
+/// One declaration, with its references evaluated.
 #[derive(Clone)]
 pub struct Named<T> {
     pub name: Arc<str>,
@@ -66,27 +69,28 @@ impl<T> Section<T> {
 }
 
 impl<T: DeserializeOwned + Clone> Section<T> {
+    /// The declarations for one host. Those with errors are reported and left out.
     pub fn evaluate(&self, scope: &dyn Evaluate, problems: &mut Diagnostics) -> Vec<Named<T>> {
-        let mut reading = Reading {
+        let mut reader = SectionReader {
             found: Vec::with_capacity(self.declared.len()),
             problems,
         };
         for declared in &self.declared {
             match declared {
-                Declared::Fixed(named) => reading.found.push(named.clone()),
+                Declared::Fixed(named) => reader.found.push(named.clone()),
                 Declared::PerHost(written) => {
-                    reading.read(written.clone(), References::Evaluate(scope))
+                    reader.read(written.clone(), References::Evaluate(scope))
                 }
             }
         }
-        reading.found
+        reader.found
     }
 
     fn parse(node: &YamlNode) -> Self {
         let keyed = |key: &YamlNode, value: &YamlNode| {
-            Written::Keyed(Input::Yaml(key.clone()), Input::Yaml(value.clone()))
+            RawDeclaration::Keyed(Input::Yaml(key.clone()), Input::Yaml(value.clone()))
         };
-        let all: Vec<(Written, bool)> = match &node.kind {
+        let all: Vec<(RawDeclaration, bool)> = match &node.kind {
             Kind::Map(entries) => {
                 let varies = |key, body: &YamlNode| {
                     has_reference(key) || has_reference(body) || body.get("each").is_some()
@@ -99,17 +103,22 @@ impl<T: DeserializeOwned + Clone> Section<T> {
             _ => node
                 .items()
                 .iter()
-                .map(|it| (Written::Listed(Input::Yaml(it.clone())), has_reference(it)))
+                .map(|it| {
+                    (
+                        RawDeclaration::Listed(Input::Yaml(it.clone())),
+                        has_reference(it),
+                    )
+                })
                 .collect(),
         };
         let mut section = Self::default();
         for (written, per_host) in all {
             let mut problems = Diagnostics::new();
-            let mut reading = Reading {
+            let mut reader = SectionReader {
                 found: Vec::new(),
                 problems: &mut problems,
             };
-            reading.read(
+            reader.read(
                 written.clone(),
                 if per_host {
                     References::Skip
@@ -120,7 +129,7 @@ impl<T: DeserializeOwned + Clone> Section<T> {
             if !per_host {
                 section
                     .declared
-                    .extend(reading.found.into_iter().map(Declared::Fixed));
+                    .extend(reader.found.into_iter().map(Declared::Fixed));
             } else if problems.is_empty() {
                 section.declared.push(Declared::PerHost(written));
             }
@@ -130,35 +139,39 @@ impl<T: DeserializeOwned + Clone> Section<T> {
     }
 }
 
-struct Reading<'a, T> {
+struct SectionReader<'a, T> {
     found: Vec<Named<T>>,
     problems: &'a mut Diagnostics,
 }
 
-impl<T: DeserializeOwned> Reading<'_, T> {
-    fn read(&mut self, written: Written, references: References<'_>) {
+impl<T: DeserializeOwned> SectionReader<'_, T> {
+    fn read(&mut self, written: RawDeclaration, references: References<'_>) {
         if let Err(problem) = self.try_read(written, references) {
             self.problems.push(problem);
         }
     }
 
-    fn try_read(&mut self, written: Written, references: References<'_>) -> Result<(), Diagnostic> {
+    fn try_read(
+        &mut self,
+        written: RawDeclaration,
+        references: References<'_>,
+    ) -> Result<(), Diagnostic> {
         match written {
-            Written::Keyed(name, body) => self.each(&name, &body, &["each"], references),
+            RawDeclaration::Keyed(name, body) => self.each(&name, &body, &["each"], references),
             // A reference may stand for one name, or for a whole section.
-            Written::Listed(item)
+            RawDeclaration::Listed(item)
                 if item.is_reference() && matches!(references, References::Evaluate(_)) =>
             {
                 let given = item.evaluated(references)?;
-                let parts: Vec<Written> = match given.shape() {
+                let parts: Vec<RawDeclaration> = match given.shape() {
                     Shape::Map(entries) => entries
                         .into_iter()
-                        .map(|(name, body)| Written::Keyed(name, body))
+                        .map(|(name, body)| RawDeclaration::Keyed(name, body))
                         .collect(),
                     _ => given
                         .items(references)?
                         .into_iter()
-                        .map(Written::Listed)
+                        .map(RawDeclaration::Listed)
                         .collect(),
                 };
                 parts
@@ -166,7 +179,7 @@ impl<T: DeserializeOwned> Reading<'_, T> {
                     .for_each(|part| self.read(part, references));
                 Ok(())
             }
-            Written::Listed(item) => match (item.shape(), item.get("name")) {
+            RawDeclaration::Listed(item) => match (item.shape(), item.get("name")) {
                 (_, Some(name)) => self.each(&name, &item, &["each", "name"], references),
                 (Shape::Scalar(_), _) => self.one(
                     &item,
@@ -237,9 +250,11 @@ impl<T: DeserializeOwned> Reading<'_, T> {
         if matches!(references, References::Skip) && body.is_reference() {
             return Ok(());
         }
-        // Half a declaration would only give rise to more errors.
+        // A declaration with an error is dropped whole, since the rest of it would only cause more
+        // errors.
         let mut problems = Diagnostics::new();
-        let body = salvage(body, references, own, &mut problems).filter(|_| !problems.has_errors());
+        let body = deserialize_valid_parts(body, references, own, &mut problems)
+            .filter(|_| !problems.has_errors());
         self.problems.append(problems);
         if let Some(body) = body {
             let replaces = text.starts_with('~');

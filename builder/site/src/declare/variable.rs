@@ -1,12 +1,13 @@
 //! `variables:`: what a parameter must look like.
 
 use imprint_data::diagnostic::Diagnostics;
-use imprint_data::typed::{Input, Raw, References, Spanned, salvage};
+use imprint_data::typed::{Input, Raw, References, Spanned, deserialize_valid_parts};
 use imprint_data::value::Value;
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
+/// The variables of a layer, by key.
 #[derive(Default, JsonSchema)]
 #[schemars(with = "std::collections::BTreeMap<String, Variable>", inline)]
 pub struct Variables {
@@ -14,6 +15,7 @@ pub struct Variables {
     pub(super) problems: Diagnostics,
 }
 
+/// What one parameter must look like.
 #[derive(Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Variable {
@@ -34,6 +36,7 @@ pub struct Variable {
     pub ask: bool,
 }
 
+/// The type of a variable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Type {
@@ -63,19 +66,19 @@ impl Variable {
         matches!(self.r#type, Some(Type::String | Type::ListOfString))
     }
 
-    /// What `value` must be, if it is not.
-    pub fn objection(&self, value: &Value) -> Option<String> {
+    /// The requirement that `value` breaks, such as "at least 1", if it breaks one.
+    pub fn violation(&self, value: &Value) -> Option<String> {
         match value {
             Value::List(items) if self.is_list() || self.r#type.is_none() => items
                 .iter()
-                .find_map(|item| self.item_objection(item))
+                .find_map(|item| self.item_violation(item))
                 .map(|must| format!("a list whose items are each {must}")),
             _ if self.is_list() => Some("a list".into()),
-            _ => self.item_objection(value),
+            _ => self.item_violation(value),
         }
     }
 
-    fn item_objection(&self, value: &Value) -> Option<String> {
+    fn item_violation(&self, value: &Value) -> Option<String> {
         match (self.r#type, value) {
             (Some(Type::Int | Type::ListOfInt), Value::Int(_))
             | (Some(Type::Bool), Value::Bool(_)) => {}
@@ -86,7 +89,7 @@ impl Variable {
             (Some(Type::List) | None, _) => {}
         }
         let (size, unit) = match value {
-            // The builder may have no key to look with.
+            // A secret cannot be checked, since the builder may have no key.
             Value::Secret(_) => return None,
             Value::Int(number) => (Some(*number), ""),
             Value::String(text) => (i64::try_from(text.chars().count()).ok(), " characters long"),
@@ -107,9 +110,9 @@ impl<'de> Deserialize<'de> for Variables {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let Raw(node) = Raw::deserialize(deserializer)?;
         let mut problems = Diagnostics::new();
-        let entries = problems.keep(node.entries()).unwrap_or_default();
+        let entries = problems.ok_or_report(node.entries()).unwrap_or_default();
         let by_key = entries.iter().filter_map(|entry| {
-            let value = salvage(
+            let value = deserialize_valid_parts(
                 &Input::Yaml(entry.value.clone()),
                 References::Literal,
                 &[],

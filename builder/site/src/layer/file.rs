@@ -12,19 +12,21 @@ use std::sync::{Arc, OnceLock};
 
 const MAX_FILE_BYTES: u64 = 64 << 30;
 
+/// A file, link or empty folder that a layer can give to a host. It is read only when needed.
 #[derive(Debug)]
 pub struct SiteFile {
     /// What messages call it: its path within the site.
     pub name: Arc<str>,
-    pub body: Body,
+    pub body: FileContent,
     pub executable: bool,
     /// Tells files apart within one run, more cheaply than their content can.
     pub id: u64,
     digest: OnceLock<Result<Digest, Diagnostic>>,
 }
 
+/// What a [`SiteFile`] is, and where its bytes are.
 #[derive(Debug)]
-pub enum Body {
+pub enum FileContent {
     Disk {
         path: PathBuf,
         size: u64,
@@ -38,7 +40,7 @@ pub enum Body {
 
 impl SiteFile {
     /// A file that is not executable.
-    pub fn new(name: impl Into<Arc<str>>, body: Body) -> Arc<Self> {
+    pub fn new(name: impl Into<Arc<str>>, body: FileContent) -> Arc<Self> {
         Arc::new(Self::plain(name, body))
     }
 
@@ -46,7 +48,7 @@ impl SiteFile {
     pub fn script(name: impl Into<Arc<str>>, text: &[u8]) -> Arc<Self> {
         Arc::new(Self {
             executable: true,
-            ..Self::plain(name, Body::Memory(text.into()))
+            ..Self::plain(name, FileContent::Memory(text.into()))
         })
     }
 
@@ -54,11 +56,11 @@ impl SiteFile {
     pub(crate) fn with_content(&self, bytes: &[u8]) -> Arc<Self> {
         Arc::new(Self {
             executable: self.executable,
-            ..Self::plain(self.name.clone(), Body::Memory(bytes.into()))
+            ..Self::plain(self.name.clone(), FileContent::Memory(bytes.into()))
         })
     }
 
-    fn plain(name: impl Into<Arc<str>>, body: Body) -> Self {
+    fn plain(name: impl Into<Arc<str>>, body: FileContent) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         Self {
             name: name.into(),
@@ -92,7 +94,7 @@ impl SiteFile {
             return Err(Diagnostic::error(message).in_file(name));
         }
         let executable = metadata.permissions().mode() & 0o100 != 0;
-        let body = Body::Disk {
+        let body = FileContent::Disk {
             path,
             size: metadata.len(),
         };
@@ -102,19 +104,21 @@ impl SiteFile {
         }))
     }
 
-    /// For where a symlink stands for its target, as a script or a `source` does.
+    /// The file that a symlink points to, as scripts and `source` need it. Any other file is
+    /// returned as it is.
     pub fn followed(self: &Arc<Self>, root: &Path) -> Result<Arc<Self>, Diagnostic> {
         match self.body {
-            Body::Symlink(_) => Self::open(root, &self.name),
+            FileContent::Symlink(_) => Self::open(root, &self.name),
             _ => Ok(self.clone()),
         }
     }
 
+    /// Its length in bytes, which is 0 for a link or folder.
     pub fn size(&self) -> u64 {
         match &self.body {
-            Body::Disk { size, .. } => *size,
-            Body::Memory(bytes) => bytes.len() as u64,
-            Body::Symlink(_) | Body::Folder => 0,
+            FileContent::Disk { size, .. } => *size,
+            FileContent::Memory(bytes) => bytes.len() as u64,
+            FileContent::Symlink(_) | FileContent::Folder => 0,
         }
     }
 
@@ -122,34 +126,35 @@ impl SiteFile {
     pub fn read(&self, offset: u64, most: u64) -> Result<Cow<'_, [u8]>, Diagnostic> {
         let length = self.size().saturating_sub(offset).min(most) as usize;
         match &self.body {
-            Body::Disk { path, .. } => {
+            FileContent::Disk { path, .. } => {
                 let mut bytes = vec![0; length];
                 let read = File::open(path).and_then(|file| file.read_exact_at(&mut bytes, offset));
                 read.map(|()| bytes.into())
                     .map_err(|why| unreadable(&self.name, &why))
             }
-            Body::Memory(bytes) => Ok(bytes
+            FileContent::Memory(bytes) => Ok(bytes
                 .get(offset as usize..offset as usize + length)
                 .unwrap_or_default()
                 .into()),
-            Body::Symlink(_) | Body::Folder => Ok(Cow::default()),
+            FileContent::Symlink(_) | FileContent::Folder => Ok(Cow::default()),
         }
     }
 
+    /// The hash of its content, computed once.
     pub fn digest(&self) -> Result<Digest, Diagnostic> {
         let compute = || {
             let mut hasher = blake3::Hasher::new();
             match &self.body {
-                Body::Disk { path, .. } => {
+                FileContent::Disk { path, .. } => {
                     let hashed =
                         File::open(path).and_then(|file| hasher.update_reader(file).map(drop));
                     hashed.map_err(|why| unreadable(&self.name, &why))?;
                 }
-                Body::Memory(bytes) => drop(hasher.update(bytes)),
-                Body::Symlink(target) => {
+                FileContent::Memory(bytes) => drop(hasher.update(bytes)),
+                FileContent::Symlink(target) => {
                     return Ok(Digest(blake3::derive_key("symlink", target.as_bytes())));
                 }
-                Body::Folder => return Ok(Digest(blake3::derive_key("folder", &[]))),
+                FileContent::Folder => return Ok(Digest(blake3::derive_key("folder", &[]))),
             }
             Ok(Digest(hasher.finalize().into()))
         };
@@ -177,7 +182,7 @@ pub(crate) fn unreadable(name: &str, why: &io::Error) -> Diagnostic {
 }
 
 /// What editors, merges and file managers leave behind.
-pub(crate) fn is_litter(name: &str) -> bool {
+pub(crate) fn is_junk_file(name: &str) -> bool {
     let swap_file = name.starts_with('.')
         && [".swp", ".swo", ".swn"]
             .iter()

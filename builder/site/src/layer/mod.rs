@@ -8,21 +8,22 @@ mod tree;
 pub use tree::Naming;
 
 pub(crate) use data::LayerData;
-pub use file::{Body, SiteFile, within_site};
-pub(crate) use file::{is_litter, unreadable};
+pub use file::{FileContent, SiteFile, within_site};
+pub(crate) use file::{is_junk_file, unreadable};
 pub use scripts::HOOKS;
 pub(crate) use scripts::ScriptFile;
-pub use tree::{Placed, Treatment, Tree};
+pub use tree::{FileTree, PlacedFile, Suffixes};
 
 use crate::declare::LayerFile;
 use imprint_data::diagnostic::{Diagnostic, Diagnostics, SourceFile};
 use imprint_data::fingerprint::Fingerprint;
-use imprint_data::typed::{Input, References, salvage};
+use imprint_data::typed::{Input, References, deserialize_valid_parts};
 use imprint_data::yaml::{self, Dialect};
 use imprint_format::Digest;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
+/// What a layer is for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum LayerKind {
     Role(Arc<str>),
@@ -32,18 +33,19 @@ pub enum LayerKind {
     Other,
 }
 
+/// One level of a host's configuration, such as `common`, a role or the host's own.
 pub struct Layer {
     /// Such as `roles/web`. It is a relative path, and unique among a host's layers.
     pub name: Arc<str>,
     pub kind: LayerKind,
     /// It belongs to one environment, and not to the host as a whole.
-    pub environmental: bool,
+    pub per_environment: bool,
     pub declared: LayerFile,
     pub data: LayerData,
     /// What is wrong with the declarations. [`Contents::problems`] has the rest.
     pub problems: Diagnostics,
     /// The problems may hide roles that the layer gives or takes.
-    pub unsure: bool,
+    pub roles_uncertain: bool,
     source: Option<Arc<SourceFile>>,
     folder: Option<Folder>,
     contents: OnceLock<Box<Contents>>,
@@ -58,17 +60,18 @@ pub struct Folder {
     pub endings_required: bool,
 }
 
+/// What a layer's folder holds.
 #[derive(Default)]
 pub struct Contents {
-    pub tree: Tree,
+    pub tree: FileTree,
     /// What `root/` holds, sorted by path.
-    pub root: Vec<Placed>,
+    pub root: Vec<PlacedFile>,
     pub scripts: Vec<ScriptFile>,
     pub problems: Diagnostics,
 }
 
 impl Layer {
-    /// `source` is the layer's YAML, if it has any.
+    /// Parses a layer. `source` is its YAML file, if it has one.
     pub fn read(
         name: &str,
         kind: LayerKind,
@@ -76,18 +79,19 @@ impl Layer {
         folder: Option<Folder>,
     ) -> Self {
         let mut problems = Diagnostics::new();
-        let source = problems.keep(source).flatten();
+        let source = problems.ok_or_report(source).flatten();
         let node = source
             .as_ref()
-            .and_then(|source| problems.keep(yaml::parse(source, Dialect::Native)));
-        let declared = node
-            .and_then(|node| salvage(&Input::Yaml(node), References::Literal, &[], &mut problems));
+            .and_then(|source| problems.ok_or_report(yaml::parse(source, Dialect::Native)));
+        let declared = node.and_then(|node| {
+            deserialize_valid_parts(&Input::Yaml(node), References::Literal, &[], &mut problems)
+        });
         let unread = declared.is_none() && problems.has_errors();
         let mut declared: LayerFile = declared.unwrap_or_default();
         problems.append(std::mem::take(&mut declared.assign.problems));
         problems.append(std::mem::take(&mut declared.exclude.problems));
         problems.extend(misplaced_keys(&declared, &kind));
-        let unsure = problems.has_errors();
+        let roles_uncertain = problems.has_errors();
         problems.append(declared.take_problems());
         let mut data = LayerData::compile(&declared, &mut problems);
         data.incomplete |= unread;
@@ -95,11 +99,11 @@ impl Layer {
         Self {
             name: name.into(),
             kind,
-            environmental: false,
+            per_environment: false,
             declared,
             data,
             problems,
-            unsure,
+            roles_uncertain,
             source,
             folder,
             contents: OnceLock::new(),
@@ -107,9 +111,9 @@ impl Layer {
         }
     }
 
-    /// For a layout with a syntax of its own. `declared` finds its sources in `contents`, and `origin`
-    /// changes whenever `declared` does.
-    pub fn assemble(
+    /// Builds a layer for a layout with a syntax of its own. `declared` finds its sources in
+    /// `contents`, and `origin` must change whenever `declared` does.
+    pub fn from_parts(
         name: &str,
         kind: LayerKind,
         declared: LayerFile,
@@ -124,6 +128,7 @@ impl Layer {
         layer
     }
 
+    /// The role that it belongs to, if any.
     pub fn role(&self) -> Option<&Arc<str>> {
         match &self.kind {
             LayerKind::Role(role) => Some(role),
@@ -136,6 +141,7 @@ impl Layer {
         self.source.as_deref().map(SourceFile::path)
     }
 
+    /// Its files and scripts. The first call reads its folder.
     pub fn contents(&self) -> &Contents {
         self.contents.get_or_init(|| {
             self.folder
@@ -148,19 +154,16 @@ impl Layer {
 
     fn read_folder(&self, folder: &Folder) -> Contents {
         let mut problems = Diagnostics::new();
-        // Those hold layers of their own, whose changes must not count as this one's.
+        // These folders hold layers of their own, whose changes must not count as this layer's.
         let skipped: &[&str] = if self.role().is_some() {
             &[]
         } else {
             &["roles", "hosts"]
         };
-        let tree = Tree::read(&folder.site, &folder.path, skipped, &mut problems);
+        let tree = FileTree::read(&folder.site, &folder.path, skipped, &mut problems);
         let root = tree.place("root", None, Naming::BySuffix, &mut problems);
-        for Placed {
-            file, treatment, ..
-        } in root.iter().filter(|_| folder.endings_required)
-        {
-            if matches!(file.body, Body::Disk { .. }) && !treatment.whole && !treatment.part {
+        for PlacedFile { file, suffixes, .. } in root.iter().filter(|_| folder.endings_required) {
+            if matches!(file.body, FileContent::Disk { .. }) && !suffixes.whole && !suffixes.part {
                 let problem = Diagnostic::error("a file in root/ must end in `.whole` or `.part`")
                     .in_file(&*file.name);
                 problems
@@ -176,26 +179,26 @@ impl Layer {
         }
     }
 
-    /// Covers all that the layer can give to a host.
+    /// A hash of all that the layer can give to a host.
     pub fn digest(&self) -> Result<Digest, Diagnostic> {
         let compute = || {
-            let mut print = Fingerprint::new();
-            print
+            let mut fingerprint = Fingerprint::new();
+            fingerprint
                 .text(&self.name)
                 .text(self.source.as_ref().map_or("", |source| source.text()));
             for (name, file) in &self.contents().tree.files {
-                print
+                fingerprint
                     .text(name)
                     .digest(file.digest()?)
                     .flag(file.executable);
-                if let (Body::Symlink(_), Some(folder)) = (&file.body, &self.folder)
+                if let (FileContent::Symlink(_), Some(folder)) = (&file.body, &self.folder)
                     && !name.starts_with("root/")
                     && let Ok(target) = file.followed(&folder.site)
                 {
-                    print.digest(target.digest()?).flag(target.executable);
+                    fingerprint.digest(target.digest()?).flag(target.executable);
                 }
             }
-            Ok(print.finish())
+            Ok(fingerprint.finish())
         };
         self.digest.get_or_init(compute).clone()
     }

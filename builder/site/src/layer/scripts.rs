@@ -1,14 +1,16 @@
 //! A layer's `scripts/` folder.
 
-use super::file::{Body, SiteFile};
-use super::tree::Tree;
+use super::file::{FileContent, SiteFile};
+use super::tree::FileTree;
 use imprint_data::diagnostic::{Diagnostic, Diagnostics, nearest};
 use std::path::Path;
 use std::sync::Arc;
 
+/// The scripts that `fetch` runs. Any other file in `scripts/` is a helper.
 pub const HOOKS: [&str; 5] = ["pre", "fix", "post", "install", "uninstall"];
 const ROLE_HOOKS: [&str; 2] = ["install", "uninstall"];
 
+/// One file of a layer's `scripts/` folder.
 pub struct ScriptFile {
     /// Its name on the host: that of a hook, or a helper's path within the folder.
     pub name: String,
@@ -18,16 +20,16 @@ pub struct ScriptFile {
 
 pub(super) fn find(
     root: &Path,
-    tree: &Tree,
+    tree: &FileTree,
     in_role: bool,
     problems: &mut Diagnostics,
 ) -> Vec<ScriptFile> {
     let mut scripts: Vec<ScriptFile> = Vec::new();
     for (path, file) in tree
         .below("scripts")
-        .filter(|(_, file)| !matches!(file.body, Body::Folder))
+        .filter(|(_, file)| !matches!(file.body, FileContent::Folder))
     {
-        let Some(file) = problems.keep(file.followed(root)) else {
+        let Some(file) = problems.ok_or_report(file.followed(root)) else {
             continue;
         };
         let plain = path.strip_suffix(".age").unwrap_or(path);

@@ -1,6 +1,6 @@
-//! The files in a layer's folder, and what their names ask for.
+//! The files in a layer's folder, and the endings of their names.
 
-use super::file::{Body, SiteFile, is_litter, unreadable, within_site};
+use super::file::{FileContent, SiteFile, is_junk_file, unreadable, within_site};
 use imprint_data::diagnostic::{Diagnostic, Diagnostics};
 use imprint_format::HostPath;
 use std::collections::BTreeMap;
@@ -12,21 +12,21 @@ const MAX_FOLDER_DEPTH: usize = 128;
 
 /// Files by their path within a folder.
 #[derive(Default)]
-pub struct Tree {
+pub struct FileTree {
     pub files: BTreeMap<String, Arc<SiteFile>>,
 }
 
 /// How the end of a name, `NAME[.whole|.part][.j2][.age]`, says to treat a file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Treatment {
+pub struct Suffixes {
     pub whole: bool,
     pub part: bool,
     pub template: bool,
     pub encrypted: bool,
 }
 
-impl Treatment {
-    /// Also returns the path without those endings.
+impl Suffixes {
+    /// Splits `path` into the path without its endings, and what they ask for.
     pub fn of(path: &str) -> (&str, Self) {
         let mut rest = path;
         let mut strip = |ending: &str| {
@@ -61,15 +61,15 @@ pub enum Naming {
 
 /// A file of a tree, at its place on the host.
 #[derive(Clone)]
-pub struct Placed {
+pub struct PlacedFile {
     pub path: HostPath,
     pub file: Arc<SiteFile>,
-    pub treatment: Treatment,
+    pub suffixes: Suffixes,
 }
 
-impl Tree {
-    /// Reads `root/folder`, but not the folders in it that are named in `skipped`. A link directly in
-    /// it may stand for a folder elsewhere in the site. All other links stay links.
+impl FileTree {
+    /// Reads `root/folder`, but not the folders in it that are named in `skipped`. A link directly
+    /// in it may stand for a folder elsewhere in the site. All other links stay links.
     pub fn read(root: &Path, folder: &str, skipped: &[&str], problems: &mut Diagnostics) -> Self {
         let mut walk = Walk {
             root,
@@ -94,12 +94,13 @@ impl Tree {
         from.map_while(move |(name, file)| Some((name.strip_prefix(&prefix)?, file)))
     }
 
+    /// Whether it has `folder`, empty or not.
     pub fn has_folder(&self, folder: &str) -> bool {
         self.below(folder).next().is_some()
             || self
                 .files
                 .get(folder)
-                .is_some_and(|it| matches!(it.body, Body::Folder))
+                .is_some_and(|it| matches!(it.body, FileContent::Folder))
     }
 
     /// Lays the files below `folder` out under `target`, or else under `/`.
@@ -109,31 +110,31 @@ impl Tree {
         target: Option<&HostPath>,
         naming: Naming,
         problems: &mut Diagnostics,
-    ) -> Vec<Placed> {
+    ) -> Vec<PlacedFile> {
         let target = target.map_or("", HostPath::as_str);
-        let mut placed: BTreeMap<HostPath, Placed> = BTreeMap::new();
+        let mut placed: BTreeMap<HostPath, PlacedFile> = BTreeMap::new();
         for (name, file) in self.below(folder) {
-            let (name, treatment) = match file.body {
-                _ if naming == Naming::Verbatim => (name, Treatment::default()),
-                Body::Disk { .. } | Body::Memory(_) => Treatment::of(name),
-                Body::Symlink(_) | Body::Folder => (
+            let (name, suffixes) = match file.body {
+                _ if naming == Naming::Verbatim => (name, Suffixes::default()),
+                FileContent::Disk { .. } | FileContent::Memory(_) => Suffixes::of(name),
+                FileContent::Symlink(_) | FileContent::Folder => (
                     name.strip_suffix(".whole").unwrap_or(name),
-                    Treatment::default(),
+                    Suffixes::default(),
                 ),
             };
             let path = format!("{target}/{name}").parse::<HostPath>();
-            let Some(path) = problems
-                .keep(path.map_err(|why| Diagnostic::error(why.to_string()).in_file(&*file.name)))
-            else {
+            let Some(path) = problems.ok_or_report(
+                path.map_err(|why| Diagnostic::error(why.to_string()).in_file(&*file.name)),
+            ) else {
                 continue;
             };
-            let new = Placed {
+            let new = PlacedFile {
                 path: path.clone(),
                 file: file.clone(),
-                treatment,
+                suffixes,
             };
             let winner = match placed.remove(&path) {
-                Some(old) => settle(old, new, problems),
+                Some(old) => pick_winner(old, new, problems),
                 None => new,
             };
             placed.insert(path, winner);
@@ -142,14 +143,14 @@ impl Tree {
     }
 }
 
-/// Two files of one tree are for the same path.
-fn settle(one: Placed, other: Placed, problems: &mut Diagnostics) -> Placed {
-    let (winner, loser) = if one.treatment.part {
+/// Picks between two files of one tree that are for the same path, and reports the other.
+fn pick_winner(one: PlacedFile, other: PlacedFile, problems: &mut Diagnostics) -> PlacedFile {
+    let (winner, loser) = if one.suffixes.part {
         (other, one)
     } else {
         (one, other)
     };
-    let problem = if winner.treatment.part == loser.treatment.part {
+    let problem = if winner.suffixes.part == loser.suffixes.part {
         Diagnostic::error(format!(
             "{} is for {} too; keep one of them",
             winner.file.name, winner.path
@@ -168,7 +169,7 @@ struct Walk<'a> {
     root: &'a Path,
     folder: &'a str,
     skipped: &'a [&'a str],
-    tree: Tree,
+    tree: FileTree,
     problems: &'a mut Diagnostics,
 }
 
@@ -202,13 +203,13 @@ impl Walk<'_> {
         let not_utf8 =
             || Diagnostic::error("the name, or the link's target, is not UTF-8").in_file(&shown);
         let name = name.to_str().ok_or_else(not_utf8)?;
-        if is_litter(name) {
+        if is_junk_file(name) {
             return Ok(());
         }
         if matches!(name, ".gitkeep" | ".keep") {
             let folder = within
                 .strip_suffix('/')
-                .map(|it| (it.to_owned(), SiteFile::new(shown, Body::Folder)));
+                .map(|it| (it.to_owned(), SiteFile::new(shown, FileContent::Folder)));
             self.tree.files.extend(folder);
             return Ok(());
         }
@@ -229,7 +230,7 @@ impl Walk<'_> {
             let target = fs::read_link(entry.path()).map_err(|why| unreadable(&shown, &why))?;
             SiteFile::new(
                 &*shown,
-                Body::Symlink(target.to_str().ok_or_else(not_utf8)?.to_owned()),
+                FileContent::Symlink(target.to_str().ok_or_else(not_utf8)?.to_owned()),
             )
         } else {
             SiteFile::regular(&shown, entry.path(), &metadata)?
@@ -241,25 +242,25 @@ impl Walk<'_> {
 
 #[cfg(test)]
 mod tests {
-    use super::Treatment;
+    use super::Suffixes;
 
     #[test]
     fn endings_are_read_from_the_outside_in() {
-        let all = Treatment {
+        let all = Suffixes {
             whole: false,
             part: true,
             template: true,
             encrypted: true,
         };
         assert_eq!(
-            Treatment::of("etc/sudoers.part.j2.age"),
+            Suffixes::of("etc/sudoers.part.j2.age"),
             ("etc/sudoers", all)
         );
-        assert_eq!(Treatment::of("srv/page.j2.whole").0, "srv/page.j2");
-        assert_eq!(Treatment::of("srv/a.part.whole").0, "srv/a.part");
+        assert_eq!(Suffixes::of("srv/page.j2.whole").0, "srv/page.j2");
+        assert_eq!(Suffixes::of("srv/a.part.whole").0, "srv/a.part");
         assert_eq!(
-            Treatment::of("home/.age"),
-            ("home/.age", Treatment::default())
+            Suffixes::of("home/.age"),
+            ("home/.age", Suffixes::default())
         );
     }
 }

@@ -23,7 +23,8 @@ pub(super) fn list(facts: &Map, name: &str) -> Value {
 }
 
 pub(super) fn native_layer(facts: &Map) -> Layer {
-    let traits = ["os", "environment", "domain"].map(|name| Some((name, facts.get(name)?.clone())));
+    let built_in_facts =
+        ["os", "environment", "domain"].map(|name| Some((name, facts.get(name)?.clone())));
     let roles = list(
         facts,
         if facts.get("role").is_some() {
@@ -32,7 +33,7 @@ pub(super) fn native_layer(facts: &Map) -> Layer {
             "roles"
         },
     );
-    let content = traits
+    let content = built_in_facts
         .into_iter()
         .flatten()
         .chain([("roles", roles), ("facts", facts.clone().into())]);

@@ -14,10 +14,10 @@ use foldhash::HashMap;
 
 use super::listing::{self, YAML};
 use super::names::HostNames;
-use super::{Folders, Layout, Place};
+use super::{Folders, LayerLocation, Layout};
 use crate::classify::check_name;
-use crate::classify::{Claims, Classified, HostScope, Identity, RoleLayers, short_name};
-use crate::declare::Subject;
+use crate::classify::{Classified, HostScope, Identity, RoleAssigner, RoleLayers, short_name};
+use crate::declare::HostAttributes;
 use crate::layer::{Folder, Layer, LayerKind};
 use imprint_data::diagnostic::{Diagnostic, Diagnostics, SourceFile, Span};
 use imprint_data::memo::Memo;
@@ -50,7 +50,7 @@ pub(super) struct Flacm {
     folders: Folders,
     names: HostNames,
     hosts: HashMap<Arc<str>, Host>,
-    /// Those of `roles.yml`.
+    /// The roles that `roles.yml` lists.
     roles: Vec<Arc<str>>,
     shared: Memo<String, Arc<Layer>>,
     problems: Diagnostics,
@@ -60,7 +60,7 @@ pub(super) struct Flacm {
 struct Host {
     facts_file: String,
     roles: Vec<(Arc<str>, Span)>,
-    folder: Option<Place>,
+    folder: Option<LayerLocation>,
     problems: Diagnostics,
 }
 
@@ -106,7 +106,7 @@ impl Flacm {
                 let warning = Diagnostic::warning(format!("there is no folder ROLES/{role}"))
                     .at(&entry.key.span);
                 self.problems
-                    .push(warning.suggest(role, folders.iter().map(Place::name)));
+                    .push(warning.suggest(role, folders.iter().map(LayerLocation::name)));
             }
             self.roles.push(role.clone());
             for item in entry.value.items() {
@@ -143,9 +143,9 @@ impl Flacm {
     }
 
     /// The first part of `path` is spelled exactly, so that `ROLES/` is not taken for `roles.yml`.
-    fn place(&self, path: &str) -> Option<Place> {
+    fn place(&self, path: &str) -> Option<LayerLocation> {
         let mut parts = path.split('/');
-        let top = Place::folder(parts.next()?);
+        let top = LayerLocation::folder(parts.next()?);
         let place = parts.try_fold(top, |above, name| {
             self.folders
                 .list(&above.path)
@@ -155,19 +155,19 @@ impl Flacm {
         place.filter(|place| place.is_folder || place.problem.is_some())
     }
 
-    fn places_in(&self, folder: &str) -> Vec<Place> {
+    fn places_in(&self, folder: &str) -> Vec<LayerLocation> {
         let listing = self
             .place(folder)
             .map(|place| self.folders.list(&place.path))
             .unwrap_or_default();
-        let is_layer = |place: &&Place| {
+        let is_layer = |place: &&LayerLocation| {
             (place.is_folder || place.problem.is_some()) && !CONTENTS.contains(&place.name())
         };
         listing.values().filter(is_layer).cloned().collect()
     }
 
     /// As `roles.yml` spells it, since that is the name that hosts hold.
-    fn role_name(&self, folder: &Place) -> Arc<str> {
+    fn role_name(&self, folder: &LayerLocation) -> Arc<str> {
         let listed = self
             .roles
             .iter()
@@ -175,13 +175,13 @@ impl Flacm {
         listed.cloned().unwrap_or_else(|| folder.name().into())
     }
 
-    fn shared_layer(&self, place: &Place, kind: LayerKind) -> Arc<Layer> {
+    fn shared_layer(&self, place: &LayerLocation, kind: LayerKind) -> Arc<Layer> {
         self.shared
             .get_or_make(&place.path, || self.read_layer(place, kind))
     }
 
     /// An `init.yml` in the folder can declare what a native layer's can.
-    fn read_layer(&self, place: &Place, kind: LayerKind) -> Arc<Layer> {
+    fn read_layer(&self, place: &LayerLocation, kind: LayerKind) -> Arc<Layer> {
         let source = match &place.problem {
             Some(problem) => Err(problem.clone()),
             None => listing::read_yaml_if_present(&self.root, &format!("{}/init", place.path)),
@@ -200,7 +200,7 @@ impl Flacm {
     }
 
     /// `OS/NAME` is a layer of its own only if it has contents beside its versions.
-    fn has_contents(&self, place: &Place) -> bool {
+    fn has_contents(&self, place: &LayerLocation) -> bool {
         let listing = self.folders.list(&place.path);
         CONTENTS
             .iter()
@@ -278,22 +278,22 @@ impl Flacm {
         own: Option<Arc<Layer>>,
     ) -> HostScope {
         let mut layers = self.general_layers(host);
-        let traits = [
+        let built_in_facts = [
             ("os", host.os.as_deref()),
             ("domain", host.domain.as_deref()),
             ("environment", None),
         ];
-        let subject = Subject {
+        let attributes = HostAttributes {
             name: &host.name,
             short: host.short(),
             facts: &host.facts,
-            traits,
+            built_in_facts,
         };
-        let mut claims = Claims::new(&subject, self, &[]);
-        layers.iter().for_each(|layer| claims.apply(layer, 0));
-        roles.for_each(|(role, span)| claims.give(role, span, 1));
-        own.iter().for_each(|layer| claims.apply(layer, 2));
-        let mut scope = claims.settle(1);
+        let mut assigner = RoleAssigner::new(&attributes, self, &[]);
+        layers.iter().for_each(|layer| assigner.apply(layer, 0));
+        roles.for_each(|(role, span)| assigner.give(role, span, 1));
+        own.iter().for_each(|layer| assigner.apply(layer, 2));
+        let mut scope = assigner.finish(1);
         layers.extend(
             scope
                 .roles
@@ -301,7 +301,7 @@ impl Flacm {
                 .flat_map(|role| self.layers(&role.name))
                 .chain(own),
         );
-        scope.unsure |= layers.iter().any(|layer| layer.unsure);
+        scope.roles_uncertain |= layers.iter().any(|layer| layer.roles_uncertain);
         HostScope { layers, ..scope }
     }
 }
@@ -362,7 +362,7 @@ impl Layout for Flacm {
         let mut problems = host.problems.clone();
         let identity = self.identify(name, host, &mut problems);
         let identity = problems
-            .keep(identity)
+            .ok_or_report(identity)
             .unwrap_or_else(|| Identity::named(name));
         let own = host
             .folder

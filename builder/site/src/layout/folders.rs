@@ -1,6 +1,6 @@
 //! Finds a layer's file and folder by name, in any letter case, listing each folder only once.
 
-use crate::layer::{is_litter, unreadable, within_site};
+use crate::layer::{is_junk_file, unreadable, within_site};
 use imprint_data::diagnostic::Diagnostic;
 use imprint_data::memo::Memo;
 use std::collections::BTreeMap;
@@ -14,21 +14,21 @@ pub(crate) struct Folders {
 }
 
 /// By name in lower case, without `.yml` or `.yaml`.
-pub(crate) type Listing = BTreeMap<String, Place>;
+pub(crate) type Listing = BTreeMap<String, LayerLocation>;
 
 /// What a site has under one name: `NAME.yml`, `NAME/`, or both. Paths are within the site.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Place {
+pub(crate) struct LayerLocation {
     /// As it is spelled on disk, without the ending.
     pub path: String,
     /// `yml` or `yaml`.
     ending: Option<&'static str>,
     pub is_folder: bool,
-    /// Such as two files for the one name.
+    /// What is wrong with it, such as two files for one name.
     pub problem: Option<Diagnostic>,
 }
 
-impl Place {
+impl LayerLocation {
     pub(crate) fn folder(path: &str) -> Self {
         Self {
             path: path.to_owned(),
@@ -50,7 +50,7 @@ impl Place {
         self.ending.is_none() && !self.is_folder && self.problem.is_none()
     }
 
-    fn absorb(&mut self, other: Place) {
+    fn merge(&mut self, other: LayerLocation) {
         if self.is_other_file() {
             *self = other;
         } else if other.is_other_file() {
@@ -80,8 +80,8 @@ impl Folders {
     }
 
     /// `path` has no ending, and its parts may be in any letter case.
-    pub(crate) fn find(&self, path: &str) -> Option<Place> {
-        let mut place = Place::folder("");
+    pub(crate) fn find(&self, path: &str) -> Option<LayerLocation> {
+        let mut place = LayerLocation::folder("");
         for name in path.split('/') {
             if !place.is_folder {
                 return place.problem.is_some().then_some(place);
@@ -95,7 +95,8 @@ impl Folders {
         Some(place)
     }
 
-    /// `folder` is spelled as on disk, and is empty for the site itself. One that is missing is empty.
+    /// `folder` is spelled as on disk, and is empty for the site itself. One that is missing is
+    /// empty.
     pub(crate) fn list(&self, folder: &str) -> Arc<Listing> {
         self.listings
             .get_or_make(folder, || Arc::new(self.read(folder)))
@@ -109,17 +110,18 @@ impl Folders {
             Err(why) if matches!(why.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
                 Vec::new()
             }
-            // Whoever looks for the folder's own YAML, or lists it, is told.
+            // The error is stored under `init`, so that both listing the folder and looking for its
+            // YAML report it.
             Err(why) => {
-                let place = Place {
+                let place = LayerLocation {
                     path: folder.to_owned(),
                     problem: Some(unreadable(folder, &why)),
-                    ..Place::default()
+                    ..LayerLocation::default()
                 };
                 return [("init".to_owned(), place)].into();
             }
         };
-        let mut places: Vec<(String, Place)> = entries
+        let mut places: Vec<(String, LayerLocation)> = entries
             .iter()
             .filter_map(|entry| self.place(folder, entry))
             .collect();
@@ -127,19 +129,19 @@ impl Folders {
         places.dedup_by(|(name, place), (earlier_name, earlier)| {
             let same = name == earlier_name;
             if same {
-                earlier.absorb(std::mem::take(place));
+                earlier.merge(std::mem::take(place));
             }
             same
         });
         places.into_iter().collect()
     }
 
-    fn place(&self, folder: &str, entry: &std::fs::DirEntry) -> Option<(String, Place)> {
+    fn place(&self, folder: &str, entry: &std::fs::DirEntry) -> Option<(String, LayerLocation)> {
         let name = entry
             .file_name()
             .into_string()
             .ok()
-            .filter(|name| !name.starts_with('.') && !is_litter(name))?;
+            .filter(|name| !name.starts_with('.') && !is_junk_file(name))?;
         let within = |name: &str| {
             if folder.is_empty() {
                 name.to_owned()
@@ -162,7 +164,7 @@ impl Folders {
             .map_or((&*name, None), |(stem, ending)| (stem, Some(ending)));
         Some((
             stem.to_lowercase(),
-            Place {
+            LayerLocation {
                 path: within(stem),
                 ending,
                 is_folder,

@@ -4,17 +4,18 @@ use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::layer::{is_litter, unreadable, within_site};
+use crate::layer::{is_junk_file, unreadable, within_site};
 use imprint_data::diagnostic::{Diagnostic, SourceFile};
 
 pub(crate) const YAML: [&str; 2] = ["yml", "yaml"];
-/// Also ends a loop of symlinks.
+/// The deepest folder that is listed, which also ends a loop of symlinks.
 pub(crate) const MAX_DEPTH: usize = 32;
 /// Links can make a few folders into endlessly many paths.
 const MAX_ENTRIES: usize = 2_000_000;
 
-/// The files below `folder`, down to `depth` levels, by their paths within it. They are sorted folder
-/// by folder. Hidden files and editors' backups are left out, and a folder that is not there is empty.
+/// The files below `folder`, down to `depth` levels, by their paths within it. They are sorted
+/// folder by folder. Hidden files and editors' backups are left out, and a folder that is not there
+/// is empty.
 pub(crate) fn files(root: &Path, folder: &str, depth: usize) -> Result<Vec<String>, Diagnostic> {
     let mut walk = Walk {
         root,
@@ -69,7 +70,8 @@ pub(crate) fn join(folder: &str, name: &str) -> String {
     parts.join("/")
 }
 
-/// A file that was not found by [`files`], and so may be missing or lead out of the site.
+/// Reads a file that [`files`] did not list, and which may therefore be missing or lead out of the
+/// site.
 pub(crate) fn read_if_present(
     root: &Path,
     path: &str,
@@ -104,7 +106,7 @@ fn entries(root: &Path, folder: &str) -> Result<Vec<(String, fs::FileType)>, Dia
     for entry in fs::read_dir(root.join(folder)).map_err(|why| unreadable(folder, &why))? {
         let entry = entry.map_err(|why| unreadable(folder, &why))?;
         let name = entry.file_name().to_string_lossy().into_owned();
-        if !name.starts_with('.') && !is_litter(&name) {
+        if !name.starts_with('.') && !is_junk_file(&name) {
             found.push((
                 name,
                 entry.file_type().map_err(|why| unreadable(folder, &why))?,

@@ -16,7 +16,7 @@ pub(crate) mod recognise;
 mod terraform;
 mod tuttle;
 
-pub(crate) use folders::{Folders, Place};
+pub(crate) use folders::{Folders, LayerLocation};
 pub(crate) use inventory::Inventory;
 use inventory::{InventoryHost, RECENT_HOSTS, Roles};
 
@@ -111,7 +111,8 @@ pub trait Layout: Send + Sync {
         Vec::new()
     }
 
-    /// Whether a host that the tree no longer names loses its roles. Otherwise it keeps what it has.
+    /// Whether a host that the tree no longer names loses its roles. Otherwise it keeps what it
+    /// has.
     fn empties_removed_hosts(&self) -> bool {
         false
     }

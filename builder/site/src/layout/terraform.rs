@@ -156,7 +156,7 @@ impl Terraform {
         let roles = own
             .node
             .get(ROLE_KEY)
-            .map(steps_of_role)
+            .map(role_and_parents)
             .transpose()?
             .unwrap_or_default();
         let folders = [COMMON].into_iter().chain(environment.as_deref());
@@ -196,7 +196,7 @@ impl Terraform {
 }
 
 /// `a::b` gives `a` and `a::b`.
-fn steps_of_role(node: &yaml::YamlNode) -> Result<Roles, Diagnostic> {
+fn role_and_parents(node: &yaml::YamlNode) -> Result<Roles, Diagnostic> {
     let role = node.text()?;
     if role.matches("::").count() >= MAX_ROLE_PARTS {
         return Err(

@@ -22,7 +22,8 @@ pub struct Values {
     pub built_in: Map,
 }
 
-/// Fails with the scope's own errors if they leave its parameters unknown.
+/// Merges a scope's layers and resolves their references. Fails with the scope's own errors if they
+/// leave its parameters unknown.
 pub fn resolve(site: &Site, host: &Identity, scope: &HostScope) -> Result<Values, Diagnostics> {
     if scope.layers.iter().any(|layer| layer.data.incomplete) {
         return Err(scope.all_problems());
@@ -34,7 +35,8 @@ pub fn resolve(site: &Site, host: &Identity, scope: &HostScope) -> Result<Values
         .take_while(|layer| layer.kind != LayerKind::Host)
         .count();
     let trees = layer_trees(scope);
-    // Defaults come first, and those of a host's own layer are rare enough to spoil the cache for it.
+    // Only merges of shared layers are cached. All defaults merge first, so if a host's own layer
+    // has any, which is rare, the cache covers just the shared layers' defaults.
     let cached = if scope.layers[shared..]
         .iter()
         .all(|it| it.data.defaults.is_empty())
@@ -62,7 +64,8 @@ pub fn resolve(site: &Site, host: &Identity, scope: &HostScope) -> Result<Values
     })
 }
 
-/// What is merged, from the lowest priority up: each layer's defaults, and then each layer's parameters.
+/// What is merged, from the lowest priority up: each layer's defaults, and then each layer's
+/// parameters.
 pub fn layer_trees(scope: &HostScope) -> impl Iterator<Item = &Tree> + Clone {
     let layers = scope.layers.iter();
     layers
@@ -111,6 +114,7 @@ impl Values {
         }
     }
 
+    /// The value at `path`. A built-in one wins over a parameter.
     pub fn get(&self, path: &[String]) -> Option<&Value> {
         self.built_in
             .get_path(path)

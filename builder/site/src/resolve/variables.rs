@@ -1,4 +1,4 @@
-//! Holds a host's parameters against the `variables:` of its layers.
+//! Checks a host's parameters against the `variables:` of its layers.
 
 use super::{Values, layer_trees};
 use crate::classify::HostScope;
@@ -6,6 +6,7 @@ use imprint_data::diagnostic::{Diagnostic, Diagnostics};
 use imprint_data::engine::overlay::origins;
 use imprint_data::value::key_path;
 
+/// Reports each parameter that breaks its declaration, or is required and missing.
 pub fn check_variables(scope: &HostScope, values: &Values, problems: &mut Diagnostics) {
     for (key, variable) in scope
         .active_layers()
@@ -18,7 +19,7 @@ pub fn check_variables(scope: &HostScope, values: &Values, problems: &mut Diagno
             .filter(|value| !value.is_null())
         {
             Some(value) => {
-                let Some(must) = variable.objection(value) else {
+                let Some(must) = variable.violation(value) else {
                     continue;
                 };
                 let set_at = origins(layer_trees(scope), &path)

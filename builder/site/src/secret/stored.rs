@@ -1,4 +1,5 @@
-//! Secrets where they lie in a site's files. Replacing one leaves every other byte of its file alone.
+//! Finds and rewrites the secrets in a site's files. Replacing one leaves every other byte of its
+//! file alone.
 
 use super::sources::age::{ARMOR_START, LINE_START};
 use super::{Form, Recipient, Vault, encrypt};
@@ -14,7 +15,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-/// The second group is what parts the lines of armor: a line break and indentation, or `\n` in quotes.
+/// Matches a `!secret` value. The second group is what separates the lines of armor: a line break
+/// and indentation, or `\n` in quotes.
 static VALUE: LazyLock<Regex> = LazyLock::new(|| {
     let armor = format!(r"{ARMOR_START}((?:\s|\\n)+)[^-]*-----END AGE ENCRYPTED FILE-----");
     Regex::new(&format!(
@@ -27,14 +29,15 @@ static VALUE: LazyLock<Regex> = LazyLock::new(|| {
 pub struct SecretFile {
     pub path: PathBuf,
     bytes: Vec<u8>,
-    secrets: Vec<Place>,
+    secrets: Vec<LayerLocation>,
 }
 
-struct Place {
+struct LayerLocation {
     range: Range<usize>,
     line_break: Option<String>,
 }
 
+/// Whether the name ends in `.age`.
 pub fn is_age_file(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "age")
 }
@@ -60,19 +63,20 @@ pub fn find_all(site: &Path) -> Result<Vec<SecretFile>> {
 }
 
 impl SecretFile {
+    /// Reads a file, and finds the secrets in it.
     pub fn read(path: &Path) -> Result<Self> {
         let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
         let place = |found: regex::bytes::Captures<'_>| {
             let line_break = found
                 .get(2)
                 .map(|text| String::from_utf8_lossy(text.as_bytes()).into_owned());
-            Some(Place {
+            Some(LayerLocation {
                 range: found.get(1)?.range(),
                 line_break,
             })
         };
         let secrets = match is_age_file(path) {
-            true => vec![Place {
+            true => vec![LayerLocation {
                 range: 0..bytes.len(),
                 line_break: None,
             }],
@@ -85,7 +89,8 @@ impl SecretFile {
         })
     }
 
-    /// Narrows a YAML file to the secret at `key`, such as `db:password`, with or without `parameters:`.
+    /// Narrows a YAML file to the secret at `key`, such as `db:password`, with or without
+    /// `parameters:`.
     pub fn select(mut self, key: &str) -> Result<Self> {
         let text = str::from_utf8(&self.bytes)?;
         let source = SourceFile::new(self.path.display().to_string(), text);
@@ -114,12 +119,14 @@ impl SecretFile {
         Ok(self)
     }
 
+    /// How many secrets it has.
     pub fn count(&self) -> usize {
         self.secrets.len()
     }
 
+    /// The plain text of each secret, in the order of the file.
     pub fn decrypt(&self, vault: &Vault) -> Result<Vec<Vec<u8>>> {
-        let open = |place: &Place| {
+        let open = |place: &LayerLocation| {
             let stored = &self.bytes[place.range.clone()];
             let plain = match &place.line_break {
                 Some(line_break) => vault.open(

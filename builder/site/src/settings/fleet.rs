@@ -11,6 +11,7 @@ use std::num::NonZeroUsize;
 
 const DEFAULT_OVERDUE: u64 = 2 * 3600;
 
+/// Where hosts report, and when that raises an alert.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct CheckinSettings {
@@ -31,10 +32,12 @@ impl CheckinSettings {
         checkin_address(self.url.clone(), self.command.clone())
     }
 
+    /// Whether a host that last reported at `last_seen` has been silent for too long.
     pub fn is_overdue(&self, last_seen: u64, now: u64) -> bool {
         now.saturating_sub(last_seen) > self.overdue.map_or(DEFAULT_OVERDUE, Duration::seconds)
     }
 
+    /// Whether `host` is to raise no alert at present.
     pub fn is_silenced(&self, host: &str, now: u64) -> bool {
         let until = self
             .silence
@@ -44,6 +47,7 @@ impl CheckinSettings {
     }
 }
 
+/// Where a host is to report, or `None` if neither is given.
 pub fn checkin_address(url: Option<CheckinUrl>, command: Option<String>) -> Option<Address> {
     (url.is_some() || command.is_some()).then(|| Address {
         url: url.map(|url| url.0),
@@ -57,6 +61,7 @@ pub fn checkin_address(url: Option<CheckinUrl>, command: Option<String>) -> Opti
 pub struct CheckinUrl(String);
 
 impl CheckinUrl {
+    /// The URL as it was written.
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -100,6 +105,7 @@ impl TryFrom<String> for Until {
     }
 }
 
+/// How `imprint rollout` takes a release through the fleet.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct RolloutSettings {
@@ -114,10 +120,12 @@ pub struct RolloutSettings {
 }
 
 impl RolloutSettings {
+    /// How long to wait for a wave, with the default applied.
     pub fn timeout(&self) -> std::time::Duration {
         std::time::Duration::from_secs(self.timeout.map_or(3600, Duration::seconds))
     }
 
+    /// How long a wave must stay healthy, with the default applied.
     pub fn soak(&self) -> std::time::Duration {
         std::time::Duration::from_secs(self.soak.map_or(0, Duration::seconds))
     }

@@ -56,6 +56,7 @@ pub(crate) struct Poll {
 }
 
 impl Settings {
+    /// Reads `imprint.yml` or `imprint.yaml`. Without either, all settings are the defaults.
     pub fn read(root: &Path) -> Result<Self, Diagnostics> {
         match FILE_NAMES.map(|name| root.join(name).exists()) {
             [false, false] => Ok(Self::default()),
@@ -66,7 +67,7 @@ impl Settings {
         }
     }
 
-    /// What travels in every bundle, but for the fetcher's binaries.
+    /// The settings that every bundle carries, except for the `fetch` binaries.
     pub fn for_hosts(&self) -> imprint_format::bundle::Settings {
         let poll_every = self.poll.every.map_or(5 * 60, Duration::seconds).max(1);
         imprint_format::bundle::Settings {

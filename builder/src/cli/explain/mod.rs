@@ -65,7 +65,7 @@ impl Args {
         let mut failures = Diagnostics::new();
         let explanations: Vec<_> = scopes
             .iter()
-            .filter_map(|scope| failures.keep(self.explain(&site, &host, scope)))
+            .filter_map(|scope| failures.ok_or_report(self.explain(&site, &host, scope)))
             .collect();
         if explanations.is_empty() {
             view::report(&host, failures)?;
@@ -121,19 +121,22 @@ impl Args {
             });
         }
         let parameter = parameter::explain(site, host, scope, &self.subject);
-        Ok(
-            match role::explain(site, scope, &self.subject, parameter.is_err()) {
-                Some(role) => Explanation {
-                    parameter: parameter.ok(),
-                    role: Some(role),
-                    ..blank
-                },
-                None => Explanation {
-                    parameter: Some(parameter?),
-                    ..blank
-                },
+        let search = if parameter.is_ok() {
+            role::Search::MatchedRules
+        } else {
+            role::Search::WholeSite
+        };
+        Ok(match role::explain(site, scope, &self.subject, search) {
+            Some(role) => Explanation {
+                parameter: parameter.ok(),
+                role: Some(role),
+                ..blank
             },
-        )
+            None => Explanation {
+                parameter: Some(parameter?),
+                ..blank
+            },
+        })
     }
 }
 
@@ -168,10 +171,10 @@ fn shortened(text: &str) -> String {
     }
 }
 
-/// What became of one place, where it is, and what it says.
+/// One line of an explanation: whether a setting counts, where it is, and what it says.
 struct Row {
     counts: bool,
-    verdict: String,
+    outcome: String,
     columns: [String; 2],
 }
 
@@ -183,16 +186,16 @@ fn print_rows(rows: &[Row]) {
             .unwrap_or(0)
             .min(MAX_QUOTED_CHARACTERS)
     };
-    let verdicts = widest(|row| row.verdict.len());
-    let places = widest(|row| row.columns[0].len());
+    let outcome_width = widest(|row| row.outcome.len());
+    let place_width = widest(|row| row.columns[0].len());
     for Row {
         counts,
-        verdict,
+        outcome,
         columns: [place, text],
     } in rows
     {
         let style = if *counts { Style::new() } else { DIM };
-        let line = format!("  {verdict:verdicts$}  {place:places$}  {text}");
+        let line = format!("  {outcome:outcome_width$}  {place:place_width$}  {text}");
         anstream::println!("{style}{}{style:#}", line.trim_end());
     }
 }

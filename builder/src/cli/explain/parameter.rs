@@ -60,11 +60,11 @@ pub fn explain(
 ) -> Result<Explained, Diagnostics> {
     let (values, path) = match resolve(site, &host.identity, scope) {
         Ok(values) => {
-            let path = view::typed_path(key, |path| values.get(path).is_some());
+            let path = view::parse_key(key, |path| values.get(path).is_some());
             (values, path)
         }
         Err(problems) => {
-            let (path, _) = view::lone_parameter(site, host, key).ok_or(problems)?;
+            let (path, _) = view::imported_parameter(site, host, key).ok_or(problems)?;
             (
                 Values {
                     parameters: Map::default(),
@@ -131,13 +131,13 @@ impl Tracer<'_> {
     }
 
     fn value(&self, path: &[String]) -> Option<Value> {
-        let lone = || view::lone_value(self.site, self.host, path);
+        let imported = || view::imported_value(self.site, self.host, path);
         self.values
             .parameters
             .get_path(path)
             .or_else(|| self.values.get(path))
             .cloned()
-            .or_else(lone)
+            .or_else(imported)
     }
 
     /// Whether one layer set it and a later one replaced what was above it.
@@ -212,7 +212,7 @@ impl Parameter {
         }
         let in_use = self.layers.iter().filter(|setting| setting.used).count();
         let row = |setting: &Setting| {
-            let verdict = match (setting.used, setting.action) {
+            let outcome = match (setting.used, setting.action) {
                 (false, _) => "overridden",
                 (true, _) if self.value.is_none() => "removes it",
                 (true, _) if in_use > 1 => "merged",
@@ -222,7 +222,7 @@ impl Parameter {
             };
             Row {
                 counts: setting.used,
-                verdict: verdict.to_owned(),
+                outcome: outcome.to_owned(),
                 columns: setting.place.columns(),
             }
         };

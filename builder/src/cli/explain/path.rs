@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::{BOLD, Row, print_rows};
 use imprint_compile::assemble::Assembler;
 
-use imprint_compile::render::Revealer;
+use imprint_compile::render::SecretMode;
 use imprint_compile::render::draft::Effect;
 use imprint_data::diagnostic::{Diagnostic, Diagnostics};
 use imprint_site::Site;
@@ -45,7 +45,7 @@ pub fn explain(
     scope: usize,
     path: &str,
 ) -> Result<Explained, Diagnostics> {
-    let drafts = Assembler::new(site, Revealer::Placeholders).drafts(host, scope)?;
+    let drafts = Assembler::new(site, SecretMode::Placeholders).drafts(host, scope)?;
     let path = path.strip_suffix('/').unwrap_or(path);
     let Some(draft) = drafts
         .values()
@@ -113,14 +113,14 @@ impl Explained {
                 places.next(),
                 places.next().map(|place| format!("declared at {place}")),
             ];
-            let verdict = if part.used {
+            let outcome = if part.used {
                 effect
             } else {
                 format!("{effect}, overridden")
             };
             Row {
                 counts: part.used,
-                verdict,
+                outcome,
                 columns: columns.map(Option::unwrap_or_default),
             }
         };

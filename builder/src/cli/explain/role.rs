@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{BOLD, Place, Row, print_rows};
 use imprint_site::Site;
-use imprint_site::classify::{HostScope, Ruling, Verdict};
+use imprint_site::classify::{HostScope, RuleEffect, RuleMatch};
 
 #[derive(Serialize)]
 pub struct Explained {
@@ -26,16 +26,24 @@ struct Rule {
     place: Option<Place>,
 }
 
-/// Nothing if `name` is not a role. Without `search_site`, only the rules that met this host are looked at.
-pub fn explain(site: &Site, scope: &HostScope, name: &str, search_site: bool) -> Option<Explained> {
+/// Where to look for a role's name.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Search {
+    /// Only in the rules that matched this host, which is quick.
+    MatchedRules,
+    WholeSite,
+}
+
+/// `None` if `name` is not a role.
+pub fn explain(site: &Site, scope: &HostScope, name: &str, search: Search) -> Option<Explained> {
     let mut roles: Vec<Arc<str>> = vec![name.into()];
     let mut rules: Vec<Rule> = Vec::new();
     let mut next = 0;
     while let Some(role) = roles.get(next).cloned() {
         for rule in scope
-            .verdicts
+            .rule_matches
             .iter()
-            .filter(|verdict| verdict.role == role)
+            .filter(|matched| matched.role == role)
             .map(Rule::of)
         {
             roles.extend(rule.by.clone().filter(|outer| !roles.contains(outer)));
@@ -43,8 +51,8 @@ pub fn explain(site: &Site, scope: &HostScope, name: &str, search_site: bool) ->
         }
         next += 1;
     }
-    let is_role =
-        !rules.is_empty() || (search_site && site.roles().iter().any(|role| &**role == name));
+    let is_role = !rules.is_empty()
+        || (search == Search::WholeSite && site.roles().iter().any(|role| &**role == name));
     is_role.then(|| Explained {
         name: name.to_owned(),
         held: scope.role(name).is_some(),
@@ -53,27 +61,27 @@ pub fn explain(site: &Site, scope: &HostScope, name: &str, search_site: bool) ->
 }
 
 impl Rule {
-    fn of(verdict: &Verdict) -> Self {
-        let (ruling, by) = match &verdict.ruling {
-            Ruling::Given => ("given", None),
-            Ruling::IncludedBy(outer) => ("included", Some(outer.clone())),
-            Ruling::Offered => ("offered", None),
-            Ruling::Excluded => ("excluded", None),
-            Ruling::Excepted => ("excepted", None),
+    fn of(matched: &RuleMatch) -> Self {
+        let (ruling, by) = match &matched.effect {
+            RuleEffect::Given => ("given", None),
+            RuleEffect::IncludedBy(outer) => ("included", Some(outer.clone())),
+            RuleEffect::Offered => ("offered", None),
+            RuleEffect::Excluded => ("excluded", None),
+            RuleEffect::Excepted => ("excepted", None),
         };
         Self {
-            role: verdict.role.clone(),
+            role: matched.role.clone(),
             ruling,
             by,
-            place: verdict.span.as_ref().map(Place::of),
+            place: matched.span.as_ref().map(Place::of),
         }
     }
 }
 
 impl Explained {
     pub fn print(&self) {
-        let verdict = if self.held { "is held" } else { "is not held" };
-        anstream::println!("{BOLD}role {}{BOLD:#} {verdict}", self.name);
+        let outcome = if self.held { "is held" } else { "is not held" };
+        anstream::println!("{BOLD}role {}{BOLD:#} {outcome}", self.name);
         let row = |rule: &Rule| {
             let by = rule
                 .by
@@ -83,7 +91,7 @@ impl Explained {
             let columns = rule.place.as_ref().map(Place::columns).unwrap_or_default();
             Row {
                 counts: true,
-                verdict: format!("{} {}{by}", rule.role, rule.ruling),
+                outcome: format!("{} {}{by}", rule.role, rule.ruling),
                 columns,
             }
         };

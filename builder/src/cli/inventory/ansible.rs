@@ -75,7 +75,8 @@ impl Args {
         let names = roles
             .chain(classes.map(Value::to_string))
             .chain(environments.map(|name| format!("env_{name}")));
-        // Ansible leaves a host out unless some group has it, and warns of a name that is not an identifier.
+        // Ansible leaves a host out unless some group has it, and warns of a name that is not an
+        // identifier.
         let identifier = |name: String| {
             name.replace("::", "_")
                 .replace(|c: char| !c.is_alphanumeric(), "_")

@@ -1,4 +1,5 @@
-//! Puppet's protocol for external node classifiers. It reads YAML, of which JSON is the safest form.
+//! Puppet's protocol for external node classifiers. It reads YAML, of which JSON is the safest
+//! form.
 
 use crate::cli::view::HostView;
 use imprint_data::value::Map;

@@ -15,13 +15,13 @@ pub(crate) struct Context {
     pub values: Values,
     /// The built-in `host`, over whatever the site itself keeps under that name.
     described: Value,
-    /// Has the keys whose values are particular to this host.
-    pub(super) own: Value,
+    /// A map with the keys whose values are particular to this host.
+    pub(super) host_specific: Value,
 }
 
 impl Context {
     pub(crate) fn new(host: &Arc<Classified>, position: usize, values: Values) -> Arc<Self> {
-        static OWN: LazyLock<Map> = LazyLock::new(|| {
+        static ALWAYS_HOST_SPECIFIC: LazyLock<Map> = LazyLock::new(|| {
             let of_host = Map::from_iter(["name", "short", "facts"].map(|key| (key, Value::Null)));
             Map::from_iter([("host", of_host.into())])
         });
@@ -44,20 +44,24 @@ impl Context {
                 .to_value(Dialect::Native)
                 .ok()
         });
-        let own = stated.fold(OWN.clone(), |own, stated| match stated.as_map() {
-            // The site's own keys under `host` are taken to be the host's too.
-            Some(stated) if stated.get("host").is_some() => own
-                .overlaid(stated)
-                .overlaid(&Map::from_iter([("host", Value::Null)])),
-            Some(stated) => own.overlaid(stated),
-            None => own,
-        });
+        let host_specific =
+            stated.fold(
+                ALWAYS_HOST_SPECIFIC.clone(),
+                |host_specific, stated| match stated.as_map() {
+                    // The site's own keys under `host` are taken to be the host's too.
+                    Some(stated) if stated.get("host").is_some() => host_specific
+                        .overlaid(stated)
+                        .overlaid(&Map::from_iter([("host", Value::Null)])),
+                    Some(stated) => host_specific.overlaid(stated),
+                    None => host_specific,
+                },
+            );
         Arc::new(Self {
             host: host.clone(),
             position,
             values,
             described,
-            own: own.into(),
+            host_specific: host_specific.into(),
         })
     }
 
@@ -73,7 +77,7 @@ impl Context {
         }
     }
 
-    /// Like a `source`, or else beside the template `from`.
+    /// Finds an included template as a `source` is found, or else beside the template `from`.
     pub(super) fn included<'a>(
         &'a self,
         name: &str,

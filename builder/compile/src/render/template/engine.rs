@@ -14,6 +14,10 @@ use std::sync::Arc;
 /// Enough to list 100,000 hosts several times over.
 pub(super) const MAX_INSTRUCTIONS: u64 = 20_000_000;
 
+/// Goes in front of the name of a template that no layer has, so that the loader cannot find it
+/// either. No path has a NUL.
+pub(super) const NOT_FOUND: char = '\0';
+
 /// An engine that loads templates from the site at `root`.
 pub(super) fn new(root: Arc<Path>) -> Environment<'static> {
     let mut engine = Environment::new();
@@ -26,7 +30,7 @@ pub(super) fn new(root: Arc<Path>) -> Environment<'static> {
         .build();
     engine.set_syntax(syntax.expect("the default delimiters are valid"));
     engine.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
-    engine.set_formatter(|out, state, value| match filters::spelled(value) {
+    engine.set_formatter(|out, state, value| match filters::display_text(value) {
         Some(text) => Ok(out.write_str(text)?),
         None => minijinja::escape_formatter(out, state, value),
     });
@@ -40,7 +44,7 @@ pub(super) fn new(root: Arc<Path>) -> Environment<'static> {
     filters::add_to(&mut engine);
     engine.set_path_join_callback(|name, from| Cow::Owned(without_limit(|| locate(name, from))));
     engine.set_loader(move |name: &str| {
-        let source = (!name.starts_with('\0'))
+        let source = (!name.starts_with(NOT_FOUND))
             .then(|| read_template(&root, name))
             .transpose();
         Ok::<_, Error>(
@@ -52,8 +56,7 @@ pub(super) fn new(root: Arc<Path>) -> Environment<'static> {
     engine
 }
 
-/// The path within the site of an included template. A name that no layer has gets a NUL in front,
-/// so that the loader cannot find it either.
+/// The path within the site of the template that `from` includes as `name`.
 fn locate(name: &str, from: &str) -> String {
     let found = Render::with(|render| {
         render
@@ -65,7 +68,7 @@ fn locate(name: &str, from: &str) -> String {
             .map(|file| (file.name.to_string(), render.templates.clone()))
     });
     let Some((path, templates)) = found.flatten() else {
-        return format!("\0{name}");
+        return format!("{NOT_FOUND}{name}");
     };
     // The engine locks its cache to add a template, which must not happen under the memory limit.
     // It meets any error again when it loads the template itself.

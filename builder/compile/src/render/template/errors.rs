@@ -1,6 +1,6 @@
 //! Turns the template engine's errors into diagnostics.
 
-use super::engine::{MAX_INSTRUCTIONS, read_template};
+use super::engine::{MAX_INSTRUCTIONS, NOT_FOUND, read_template};
 use super::objects::Render;
 use crate::render::item::MAX_TEXT_BYTES;
 use imprint_data::diagnostic::{Diagnostic, Span, nearest};
@@ -31,7 +31,7 @@ pub(crate) fn explain(
     });
     let error = chain.last().unwrap_or(error);
     let span = place(root, error).filter(|_| !hidden);
-    let saw_secret = hidden || render.is_some_and(|render| !render.consulted.secrets.is_empty());
+    let saw_secret = hidden || render.is_some_and(|render| !render.dependencies.secrets.is_empty());
     let problem = match (render.and_then(|render| render.failure.clone()), error.kind()) {
         (Some(problem), _) if problem.path().is_some() => return problem,
         (Some(problem), _) if !saw_secret => problem,
@@ -54,7 +54,7 @@ pub(crate) fn explain(
             Diagnostic::error(kind.to_string()).note("the details are left out, since the template read a secret")
         }
         (_, kind) => Diagnostic::error(
-            error.detail().map_or_else(|| kind.to_string(), |detail| format!("{kind}: {}", detail.replace('\0', ""))),
+            error.detail().map_or_else(|| kind.to_string(), |detail| format!("{kind}: {}", detail.replace(NOT_FOUND, ""))),
         ),
     };
     problem.in_file(&*file.name).at(span.as_ref())

@@ -33,7 +33,7 @@ pub(crate) fn add_to(environment: &mut Environment<'_>) {
 }
 
 /// As a value is written into a file: a boolean as it is typed in YAML, and null as nothing.
-pub(crate) fn spelled(value: &Value) -> Option<&'static str> {
+pub(crate) fn display_text(value: &Value) -> Option<&'static str> {
     match value.kind() {
         ValueKind::Bool => Some(if value.is_true() { "true" } else { "false" }),
         ValueKind::None => Some(""),
@@ -45,10 +45,10 @@ fn text(value: &Value) -> Result<String, Error> {
     if value.is_undefined() {
         return Err(ErrorKind::UndefinedError.into());
     }
-    Ok(spelled(value).map_or_else(|| value.to_string(), str::to_owned))
+    Ok(display_text(value).map_or_else(|| value.to_string(), str::to_owned))
 }
 
-/// Jinja's own takes "no" for true.
+/// The `bool` filter. Jinja's own takes "no" for true.
 fn boolean(value: &Value) -> Result<bool, Error> {
     match text(value)?.to_lowercase().as_str() {
         _ if value.kind() != ValueKind::String => Ok(value.is_true()),

@@ -4,27 +4,27 @@ mod context;
 mod engine;
 mod errors;
 mod filters;
-mod member;
 mod objects;
+mod other_host;
 mod trace;
 
 pub(crate) use context::Context;
 
 use super::item::{Bytes, MAX_TEXT_BYTES};
-use super::{Consulted, Revealer};
+use super::{Dependencies, SecretMode};
 use crate::memory_limit::{Overruns, with_limit};
-use crate::record::Question;
+use crate::record::RoleQuery;
 use engine::read_template;
 use errors::TemplateText;
 use imprint_data::diagnostic::Diagnostic;
 use imprint_data::memo::Memo;
-use imprint_data::text::plain_lines;
+use imprint_data::text::normalize_newlines;
 use imprint_data::value::Value;
 use imprint_site::Site;
 use imprint_site::layer::SiteFile;
-use member::Member;
 use minijinja::{Environment, Error, ErrorKind};
 use objects::Render;
+use other_host::OtherHost;
 use parking_lot::RwLock;
 use std::io::Write;
 use std::sync::Arc;
@@ -32,39 +32,40 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use trace::Replay;
 use trace::Trace;
 
-const MAX_REMEMBERED_BYTES: usize = 64 << 20;
-/// A template reads different values on each way through it. Trying too many costs more than rendering.
+const MAX_CACHED_BYTES: usize = 64 << 20;
+/// How many traces are cached for a template. Each path through it reads different values, and
+/// replaying too many costs more than rendering.
 const MAX_TRACES: usize = 8;
 
 pub(crate) struct Templates {
     site: Arc<Site>,
-    revealer: Revealer,
+    secret_mode: SecretMode,
     engine: Environment<'static>,
     /// By the template's file.
-    remembered: RwLock<foldhash::HashMap<u64, Vec<Remembered>>>,
-    remembered_bytes: AtomicUsize,
+    cache: RwLock<foldhash::HashMap<u64, Vec<CachedOutputs>>>,
+    cached_bytes: AtomicUsize,
     pub overruns: Overruns,
-    members: Memo<Question, Result<minijinja::Value, Diagnostic>>,
+    members: Memo<RoleQuery, Result<minijinja::Value, Diagnostic>>,
 }
 
 pub(crate) struct Output {
     pub bytes: Arc<Bytes>,
-    pub consulted: Consulted,
+    pub dependencies: Dependencies,
 }
 
-struct Remembered {
+struct CachedOutputs {
     trace: Trace,
     by_answers: foldhash::HashMap<Vec<u8>, Arc<Output>>,
 }
 
 impl Templates {
-    pub(crate) fn new(site: &Arc<Site>, revealer: Revealer) -> Arc<Self> {
+    pub(crate) fn new(site: &Arc<Site>, secret_mode: SecretMode) -> Arc<Self> {
         Arc::new(Self {
             site: site.clone(),
-            revealer,
+            secret_mode,
             engine: engine::new(site.root.clone()),
-            remembered: RwLock::default(),
-            remembered_bytes: AtomicUsize::new(0),
+            cache: RwLock::default(),
+            cached_bytes: AtomicUsize::new(0),
             overruns: Overruns::default(),
             members: Memo::default(),
         })
@@ -83,7 +84,8 @@ impl Templates {
             .map_err(explain)
     }
 
-    /// `decrypted` stands in for the file's text. Also says whether the result is particular to the host.
+    /// Renders `file`, or `decrypted` in place of its text. Also says whether the result is
+    /// particular to the host.
     pub(crate) fn render(
         self: &Arc<Self>,
         context: &Arc<Context>,
@@ -92,7 +94,7 @@ impl Templates {
         role: Option<&Arc<str>>,
         item: Option<&Value>,
     ) -> Result<(Arc<Output>, bool), Diagnostic> {
-        if let Some(known) = self.recall(context, file, role, item) {
+        if let Some(known) = self.cached(context, file, role, item) {
             return Ok(known);
         }
         self.overruns.check_may_run(&file.name)?;
@@ -102,7 +104,7 @@ impl Templates {
             item: item.cloned(),
             role: role.cloned(),
             trace: Trace::with_room(),
-            consulted: Consulted::default(),
+            dependencies: Dependencies::default(),
             missed: None,
             other_host: None,
             failure: None,
@@ -127,9 +129,10 @@ impl Templates {
                 ));
             }
         };
-        // A host's own text is seldom wanted again, but one that lists other hosts is dear to make.
-        let dear = !render.consulted.questions.is_empty();
-        let extent = if dear {
+        // Output that is particular to one host is seldom reused, so it is cached only if it lists
+        // other hosts, which is expensive.
+        let expensive = !render.dependencies.role_queries.is_empty();
+        let extent = if expensive {
             Replay::Whole
         } else {
             Replay::UntilHostSpecific
@@ -137,12 +140,12 @@ impl Templates {
         let answers = render.trace.replay(context, item, role, extent);
         let output = Arc::new(Output {
             bytes: Bytes::new(bytes),
-            consulted: render.consulted,
+            dependencies: render.dependencies,
         });
-        if dear || !answers.own {
-            self.remember(file, render.trace, answers.key.as_bytes(), &output);
+        if expensive || !answers.host_specific {
+            self.add_to_cache(file, render.trace, answers.key.as_bytes(), &output);
         }
-        Ok((output, answers.own))
+        Ok((output, answers.host_specific))
     }
 
     fn evaluate(
@@ -152,7 +155,7 @@ impl Templates {
         globals: minijinja::Value,
     ) -> Result<Vec<u8>, Error> {
         let text = decrypted
-            .map(|bytes| String::from_utf8(plain_lines(bytes)))
+            .map(|bytes| String::from_utf8(normalize_newlines(bytes)))
             .transpose();
         let text =
             text.map_err(|_| Error::new(ErrorKind::SyntaxError, "the template is not text"))?;
@@ -167,38 +170,38 @@ impl Templates {
         Ok(output.0)
     }
 
-    fn recall(
+    fn cached(
         &self,
         context: &Context,
         file: &SiteFile,
         role: Option<&Arc<str>>,
         item: Option<&Value>,
     ) -> Option<(Arc<Output>, bool)> {
-        let remembered = self.remembered.read();
-        remembered.get(&file.id)?.iter().find_map(|known| {
+        let cache = self.cache.read();
+        cache.get(&file.id)?.iter().find_map(|known| {
             let answers = known.trace.replay(context, item, role, Replay::Whole);
             Some((
                 known.by_answers.get(answers.key.as_bytes())?.clone(),
-                answers.own,
+                answers.host_specific,
             ))
         })
     }
 
-    fn remember(&self, file: &SiteFile, trace: Trace, answers: &[u8], output: &Arc<Output>) {
+    fn add_to_cache(&self, file: &SiteFile, trace: Trace, answers: &[u8], output: &Arc<Output>) {
         let cost = 256 + output.bytes.bytes.len() + answers.len() + trace.len();
-        let mut remembered = self.remembered.write();
-        // Starting afresh keeps what is in demand, since that soon comes back.
-        if self.remembered_bytes.fetch_add(cost, Ordering::Relaxed) > MAX_REMEMBERED_BYTES {
-            remembered.clear();
-            self.remembered_bytes.store(cost, Ordering::Relaxed);
+        let mut cache = self.cache.write();
+        // A full cache is simply cleared: the entries in use are soon added again.
+        if self.cached_bytes.fetch_add(cost, Ordering::Relaxed) > MAX_CACHED_BYTES {
+            cache.clear();
+            self.cached_bytes.store(cost, Ordering::Relaxed);
         }
-        let known = remembered.entry(file.id).or_default();
+        let known = cache.entry(file.id).or_default();
         let position = known
             .iter()
             .position(|it| it.trace == trace)
             .unwrap_or(known.len());
         if position == known.len() && position < MAX_TRACES {
-            known.push(Remembered {
+            known.push(CachedOutputs {
                 trace,
                 by_answers: foldhash::HashMap::default(),
             });
@@ -208,16 +211,16 @@ impl Templates {
         }
     }
 
-    fn members(&self, question: &Question) -> Result<minijinja::Value, Diagnostic> {
-        self.members.get_or_make(question, || {
-            let holders = self
+    fn members(&self, query: &RoleQuery) -> Result<minijinja::Value, Diagnostic> {
+        self.members.get_or_make(query, || {
+            let hosts_with_role = self
                 .site
                 .census()
-                .holders(question.environment.as_deref(), &question.role)?;
-            Ok(holders
+                .hosts_with_role(query.environment.as_deref(), &query.role)?;
+            Ok(hosts_with_role
                 .iter()
                 .filter_map(|host| {
-                    Member::object(&self.site, host, question.environment.as_deref())
+                    OtherHost::object(&self.site, host, query.environment.as_deref())
                 })
                 .collect())
         })

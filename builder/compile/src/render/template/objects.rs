@@ -6,8 +6,8 @@
 use super::trace::{GLOBALS, NodeId, ReadKind, Trace};
 use super::{Context, Templates};
 use crate::memory_limit::without_limit;
-use crate::record::Question;
-use crate::render::Consulted;
+use crate::record::RoleQuery;
+use crate::render::Dependencies;
 use imprint_data::diagnostic::Diagnostic;
 use imprint_data::value::Value;
 use minijinja::value::{Enumerator, Object, ObjectRepr, Value as Jinja};
@@ -21,12 +21,12 @@ pub(crate) struct Render {
     pub item: Option<Value>,
     pub role: Option<Arc<str>>,
     pub trace: Trace,
-    pub consulted: Consulted,
+    pub dependencies: Dependencies,
     /// The last name that was not there, with those that were.
     pub missed: Option<(NodeId, Value)>,
-    /// The last of `hosts()` that was looked into.
+    /// The host from `hosts()` that the template last read.
     pub other_host: Option<Arc<str>>,
-    /// It says more than the engine's own error could.
+    /// An error from imprint's own code, which says more than the engine's could.
     pub failure: Option<Diagnostic>,
 }
 
@@ -36,7 +36,7 @@ thread_local! {
 
 impl Render {
     pub(crate) fn run<T>(self, work: impl FnOnce(Jinja) -> T) -> (T, Option<Self>) {
-        // `hosts()` may wait in rayon, which may start a second render on this thread.
+        // Restores any outer render afterwards, in case `work` is nested in one.
         let outer = CURRENT.replace(Some(self));
         let result = work(Jinja::from_object(Globals));
         (result, CURRENT.replace(outer))
@@ -62,8 +62,8 @@ impl Render {
             Some(Value::Secret(secret)) => {
                 let revealed = without_limit(|| {
                     self.templates
-                        .revealer
-                        .secret(secret, &mut self.consulted.secrets)
+                        .secret_mode
+                        .secret(secret, &mut self.dependencies.secrets)
                 });
                 revealed
                     .map_err(|problem| self.failure = Some(problem))
@@ -79,7 +79,8 @@ impl Render {
     }
 }
 
-/// Without a node, reads within the value are not noted, and it must hold no secret.
+/// Converts a value for the engine. Without a node, reads within it are not recorded, and it must
+/// hold no secret.
 pub(crate) fn show(value: &Value, node: Option<NodeId>) -> Jinja {
     match value {
         Value::Null => Jinja::from(()),
@@ -195,14 +196,14 @@ pub(crate) fn hosts(role: &str, environment: Option<&str>) -> Result<Jinja, Erro
             .or(render.context.scope().environment.as_deref())
             .filter(|name| !name.is_empty())
             .map(str::to_owned);
-        let question = Question {
+        let query = RoleQuery {
             environment,
             role: role.to_owned(),
         };
         render.trace.record(ReadKind::Hosts, GLOBALS, "");
-        render.consulted.questions.insert(question.clone());
-        (render.templates.clone(), question)
+        render.dependencies.role_queries.insert(query.clone());
+        (render.templates.clone(), query)
     });
-    let (templates, question) = asked.ok_or_else(|| Error::from(ErrorKind::InvalidOperation))?;
-    without_limit(|| templates.members(&question)).map_err(Render::fail)
+    let (templates, query) = asked.ok_or_else(|| Error::from(ErrorKind::InvalidOperation))?;
+    without_limit(|| templates.members(&query)).map_err(Render::fail)
 }

@@ -38,7 +38,7 @@ pub(crate) enum ReadKind {
 pub(crate) struct Answers {
     pub key: Fingerprint,
     /// Some of it is particular to the host.
-    pub own: bool,
+    pub host_specific: bool,
 }
 
 /// How far [`Trace::replay`] goes.
@@ -54,7 +54,7 @@ enum Ownership<'a> {
     Shared,
     /// The host's own layer sets these keys within it.
     Mixed(&'a Value),
-    Own,
+    HostSpecific,
 }
 
 impl<'a> Ownership<'a> {
@@ -64,12 +64,12 @@ impl<'a> Ownership<'a> {
         };
         match stated.get(key) {
             Some(inner @ Value::Map(_)) => Self::Mixed(inner),
-            Some(_) => Self::Own,
+            Some(_) => Self::HostSpecific,
             None if stated
                 .keys()
                 .any(|it| it.strip_prefix(['~', '=']) == Some(key)) =>
             {
-                Self::Own
+                Self::HostSpecific
             }
             None => Self::Shared,
         }
@@ -121,10 +121,10 @@ impl Trace {
     ) -> Answers {
         let mut answers = Answers {
             key: Fingerprint::new(),
-            own: false,
+            host_specific: false,
         };
         let mut nodes: Vec<(Option<&Value>, Ownership<'_>)> =
-            vec![(None, Ownership::Mixed(&context.own))];
+            vec![(None, Ownership::Mixed(&context.host_specific))];
         for (read, name) in self.steps() {
             let (value, ownership) = nodes
                 .get(read.of as usize)
@@ -140,7 +140,7 @@ impl Trace {
                         value.and_then(|it| it.get(name))
                     };
                     result = (found, ownership.of(name));
-                    answers.own |= matches!(result.1, Ownership::Own);
+                    answers.host_specific |= matches!(result.1, Ownership::HostSpecific);
                     match found {
                         Some(Value::Map(_)) => key.tag(b'm'),
                         Some(Value::List(_)) => key.tag(b'l'),
@@ -163,7 +163,7 @@ impl Trace {
                     key.number(file.map_or(u64::MAX, |file| file.id))
                 }
             };
-            if answers.own && extent == Replay::UntilHostSpecific {
+            if answers.host_specific && extent == Replay::UntilHostSpecific {
                 break;
             }
             nodes.push(result);

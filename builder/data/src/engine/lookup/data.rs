@@ -9,11 +9,12 @@ use crate::diagnostic::{Diagnostic, Span};
 use crate::value::Value;
 use crate::yaml::{Dialect, Kind, Tag, YamlNode};
 
+/// The top-level keys of one Hiera data file.
 #[derive(Default)]
-pub struct DataFile(IndexMap<Arc<str>, Datum, foldhash::fast::RandomState>);
+pub struct DataFile(IndexMap<Arc<str>, DataEntry, foldhash::fast::RandomState>);
 
 /// The value of one top-level key, before interpolation.
-pub struct Datum {
+pub struct DataEntry {
     pub value: Value,
     /// Where the key is.
     pub span: Span,
@@ -24,6 +25,7 @@ pub struct Datum {
 }
 
 impl DataFile {
+    /// Reads a parsed file, which must be a map.
     pub fn new(root: &YamlNode, dialect: Dialect) -> Result<Self, Diagnostic> {
         let mut data = IndexMap::default();
         for entry in root.entries()? {
@@ -45,7 +47,7 @@ impl DataFile {
             let name = symbol.map_or_else(|| entry.name.clone(), Arc::from);
             data.insert(
                 name,
-                Datum {
+                DataEntry {
                     value,
                     span: entry.span(),
                     node: entry.value.clone(),
@@ -57,16 +59,18 @@ impl DataFile {
         Ok(Self(data))
     }
 
-    pub fn get(&self, key: &str) -> Option<&Datum> {
+    /// The value of a top-level key.
+    pub fn get(&self, key: &str) -> Option<&DataEntry> {
         self.0.get(key)
     }
 
+    /// The top-level keys, in the order of the file.
     pub fn keys(&self) -> impl Iterator<Item = &Arc<str>> {
         self.0.keys()
     }
 }
 
-impl Datum {
+impl DataEntry {
     /// Where `text` is written, as this value or as an item of it.
     pub fn locate_item(&self, text: &str) -> Option<&Span> {
         self.node

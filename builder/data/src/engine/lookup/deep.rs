@@ -20,7 +20,8 @@ impl DeepMerge {
             _ if is_falsy(lower) => higher.clone(),
             (Value::Map(higher), Value::Map(lower)) => self.maps(higher, lower)?.into(),
             (Value::Map(higher), _) if higher.is_empty() => lower.clone(),
-            // The library swaps in the map on meeting its first key, then merges the rest over themselves.
+            // The library swaps in the map on meeting its first key, then merges the rest over
+            // themselves.
             (Value::Map(higher), _) => {
                 let rest = higher
                     .iter()

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Lookup, key, ruby};
+use super::{Answer, Lookup, key, ruby};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::engine::{MAX_RESOLVED_BYTES, too_large, within_limits};
 use crate::value::{Map, TextBuilder, Value};
@@ -154,10 +154,10 @@ impl Lookup<'_> {
                     let problem = Diagnostic::error("`alias` must be the whole value").at(span);
                     return Err(problem.help("use `lookup` inside a text"));
                 }
-                return self.look_up(argument, span).map(|(value, _)| value);
+                return self.look_up(argument, span).map(|answer| answer.value);
             }
             let value = self.evaluate(&expression, span)?;
-            self.allocate(token.len() + value.weight(), span)?;
+            self.allocate(token.len() + value.expanded_size(), span)?;
             ruby::append(&value, &mut joined).map_err(|problem| problem.at(span))?;
         }
         joined.text().push_str(rest);
@@ -183,8 +183,8 @@ impl Lookup<'_> {
                 function: "lookup" | "hiera",
                 argument,
             } => match self.look_up(argument, span)? {
-                (_, true) => return Ok(SENSITIVE.into()),
-                (value, false) => (argument, value),
+                answer if answer.sensitive => return Ok(SENSITIVE.into()),
+                answer => (argument, answer.value),
             },
             Expression::Call { function, .. } => {
                 let problem =
@@ -199,20 +199,25 @@ impl Lookup<'_> {
             return Ok(value);
         }
         // Puppet interpolates the result once more.
-        self.guarded(&format!("%{{{name}}}").into(), Some(span), |this| {
+        self.without_cycle(&format!("%{{{name}}}").into(), Some(span), |this| {
             this.interpolate(&value, span)
         })
     }
 
-    /// The value of a dotted key, which is empty text if there is none, and whether it is sensitive.
-    fn look_up(&mut self, dotted: &str, span: &Span) -> Result<(Value, bool), Diagnostic> {
+    /// The value of a dotted key, which is empty text if there is none.
+    fn look_up(&mut self, dotted: &str, span: &Span) -> Result<Answer, Diagnostic> {
+        let missing = || Answer {
+            value: "".into(),
+            sensitive: false,
+        };
         let (root, below) = key::split(dotted).map_err(|problem| problem.at(span))?;
         let Some(answer) = self.answer(&root.into(), Some(span))? else {
-            return Ok(("".into(), false));
+            return Ok(missing());
         };
         let found = key::dig(&answer.value, &below).map_err(|problem| problem.at(span))?;
-        Ok(found.map_or(("".into(), false), |value| {
-            (value.clone(), answer.sensitive)
+        Ok(found.map_or_else(missing, |value| Answer {
+            value: value.clone(),
+            sensitive: answer.sensitive,
         }))
     }
 

@@ -19,14 +19,14 @@ use crate::value::{Keys, Map, Value};
 use merge::{Found, Strategy};
 use options::{KeyOptions, Options};
 
+pub(crate) use data::DataEntry;
 pub use data::DataFile;
-pub(crate) use data::Datum;
 pub use options::Patterns;
 
 const OPTIONS_KEY: &str = "lookup_options";
 
-/// The files of one level of the hierarchy, in order. One that does not exist keeps its place, since
-/// Puppet merges a level of one path differently from a level of several.
+/// The files of one level of the hierarchy, in order. One that does not exist keeps its place,
+/// since Puppet merges a level of one path differently from a level of several.
 pub type Level = Vec<Option<Arc<DataFile>>>;
 
 /// Looks up keys for one host.
@@ -51,6 +51,7 @@ struct Answer {
 }
 
 impl<'a> Lookup<'a> {
+    /// Starts a host's lookups by reading the `lookup_options` of its `levels`.
     pub fn new(
         levels: &'a [Level],
         scope: &'a Map,
@@ -98,14 +99,20 @@ impl<'a> Lookup<'a> {
             .flat_map(|file| file.keys())
         {
             if &**key != OPTIONS_KEY && keys.insert(key.clone()).1 {
-                values.push(problems.keep(self.get(key)).flatten().unwrap_or_default());
+                values.push(
+                    problems
+                        .ok_or_report(self.get(key))
+                        .flatten()
+                        .unwrap_or_default(),
+                );
             }
         }
         let all = Map::from_parts(Arc::new(keys), values);
-        problems.keep(within_limits(all.clone().into()));
+        problems.ok_or_report(within_limits(all.clone().into()));
         problems.into_result(all)
     }
 
+    /// The merged and interpolated value of `key`, if any file has it.
     pub fn get(&mut self, key: &Arc<str>) -> Result<Option<Value>, Diagnostic> {
         Ok(self.answer(key, None)?.map(|answer| answer.value))
     }
@@ -126,32 +133,33 @@ impl<'a> Lookup<'a> {
             .of(key)?
             .unwrap_or(&KeyOptions::DEFAULT)
             .strategy;
-        // How many keys of the path a file must spell out to hide the files beneath it.
+        // `hides_from` is how many keys of the path a file must have to hide the more general
+        // files.
         let (merges, hides_from) = match strategy {
             Strategy::First => (false, 0),
             Strategy::Hash => (below.is_empty(), 1),
             Strategy::Unique | Strategy::Deep(_) => (is_container, below.len()),
         };
         let mut hidden = false;
-        for datum in self
+        for entry in self
             .levels
             .iter()
             .flatten()
             .flatten()
             .filter_map(|file| file.get(key))
         {
-            let (span, depth) = datum.locate(below);
-            let given = datum.value.get_path(&below[..depth]);
-            let passed_over = matches!(strategy, Strategy::Deep(_))
+            let (span, depth) = entry.locate(below);
+            let given = entry.value.get_path(&below[..depth]);
+            let ignored = matches!(strategy, Strategy::Deep(_))
                 && given.is_some_and(Value::is_null)
                 && !value.is_null();
             let reaches =
                 depth == below.len() || given.is_some_and(|given| given.as_map().is_none());
             if reaches {
-                let used = !hidden && !passed_over;
+                let used = !hidden && !ignored;
                 let action = if merges { Action::Merge } else { Action::Set };
                 trace.references.extend(
-                    datum
+                    entry
                         .references(&below[..depth])
                         .into_iter()
                         .filter(|_| used),
@@ -163,7 +171,7 @@ impl<'a> Lookup<'a> {
                     used,
                 });
             }
-            hidden |= !merges && !passed_over && (reaches || depth >= hides_from);
+            hidden |= !merges && !ignored && (reaches || depth >= hides_from);
         }
         trace.settings.reverse();
         Ok(trace)
@@ -181,7 +189,7 @@ impl<'a> Lookup<'a> {
             return Ok(None);
         }
         let options = self.options.clone();
-        let answer = self.guarded(key, asked_at, |this| {
+        let answer = self.without_cycle(key, asked_at, |this| {
             let KeyOptions {
                 strategy,
                 conversion,
@@ -201,8 +209,9 @@ impl<'a> Lookup<'a> {
         answer
     }
 
-    /// Runs `work` unless `name` is already being worked on.
-    fn guarded<T>(
+    /// Runs `work` to resolve `name`, and fails if `name` is already being resolved, which is a
+    /// cycle.
+    fn without_cycle<T>(
         &mut self,
         name: &Arc<str>,
         asked_at: Option<&Span>,
@@ -248,25 +257,25 @@ impl<'a> Lookup<'a> {
         let levels = self.levels;
         strategy.reduce(key, levels, |level| {
             strategy.reduce(key, level, |file| {
-                let Some(datum) = file.as_ref().and_then(|file| file.get(key)) else {
+                let Some(entry) = file.as_ref().and_then(|file| file.get(key)) else {
                     return Ok(None);
                 };
                 Ok(Some(Found {
-                    value: self.value_of(datum)?,
-                    span: &datum.span,
+                    value: self.value_of(entry)?,
+                    span: &entry.span,
                 }))
             })
         })
     }
 
-    fn value_of(&mut self, datum: &Datum) -> Result<Value, Diagnostic> {
-        if let Some(problem) = &datum.ciphertext {
+    fn value_of(&mut self, entry: &DataEntry) -> Result<Value, Diagnostic> {
+        if let Some(problem) = &entry.ciphertext {
             return Err(problem.clone());
         }
-        if datum.interpolates {
-            self.interpolate(&datum.value, &datum.node.span)
+        if entry.interpolates {
+            self.interpolate(&entry.value, &entry.node.span)
         } else {
-            Ok(datum.value.clone())
+            Ok(entry.value.clone())
         }
     }
 }

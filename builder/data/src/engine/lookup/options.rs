@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fancy_regex::Regex;
 use foldhash::HashMap;
 
-use super::data::Datum;
+use super::data::DataEntry;
 use super::deep::DeepMerge;
 use super::merge::Strategy;
 use crate::diagnostic::Diagnostic;
@@ -16,7 +16,7 @@ use crate::value::Value;
 #[derive(Default)]
 pub struct Patterns(Memo<Arc<str>, Result<Arc<Regex>, String>>);
 
-/// Faulty options are an error only for a key that they apply to.
+/// A key's options. Invalid ones are an error only for a key that they apply to.
 type Checked = Result<KeyOptions, Diagnostic>;
 
 #[derive(Default)]
@@ -41,7 +41,7 @@ impl Options {
     /// `sources` are where `merged` came from, the most specific first.
     pub(crate) fn new(
         merged: &Value,
-        sources: &[&Datum],
+        sources: &[&DataEntry],
         patterns: &Patterns,
     ) -> Result<Self, Diagnostic> {
         let mut options = Self::default();

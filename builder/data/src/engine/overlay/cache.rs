@@ -10,6 +10,7 @@ use super::Tree;
 const CAPACITY: usize = 2_000_000;
 const COST_OF_A_MERGE: usize = 64;
 
+/// Caches merged trees, for all the hosts of a site.
 #[derive(Default)]
 pub struct MergeCache(RwLock<Merges>);
 

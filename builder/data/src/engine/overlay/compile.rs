@@ -51,7 +51,9 @@ impl<'a> Compiler<'a> {
                 let value = self.rules.dialect().scalar(scalar, &node.span);
                 let form = value.and_then(|value| scalar_form(value, &node.span, self.rules));
                 Term::new(
-                    self.problems.keep(form).unwrap_or(Form::Value(Value::Null)),
+                    self.problems
+                        .ok_or_report(form)
+                        .unwrap_or(Form::Value(Value::Null)),
                     Some(span),
                 )
             }
@@ -67,17 +69,17 @@ impl<'a> Compiler<'a> {
             Kind::Map(entries) => {
                 let mut keys = Keys::default();
                 let mut children = Vec::new();
-                let mut has_marks = false;
+                let mut has_prefixes = false;
                 for entry in entries.iter() {
                     let child = self.literal(&entry.value, entry.span());
-                    has_marks |= Mode::of_key(&entry.name).is_some()
-                        || child.as_map().is_some_and(|map| map.has_marks);
+                    has_prefixes |= Mode::of_key(&entry.name).is_some()
+                        || child.as_map().is_some_and(|map| map.has_prefixes);
                     match keys.insert(self.key(entry)) {
                         (_, true) => children.push(child),
                         (position, false) => children[position] = child,
                     }
                 }
-                let prefixes = if has_marks {
+                let prefixes = if has_prefixes {
                     Prefixes::InKeys
                 } else {
                     Prefixes::Applied
@@ -87,7 +89,8 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    /// reclass turns keys into text, except inside lists, where its JSON output does it differently.
+    /// reclass turns keys into text, except inside lists, where its JSON output does it
+    /// differently.
     fn key(&self, entry: &Entry) -> Arc<str> {
         if self.in_list
             && self.rules.reclass
@@ -102,7 +105,7 @@ impl<'a> Compiler<'a> {
 
 pub(super) fn scalar_form(value: Value, span: &Span, rules: &Rules) -> Result<Form, Diagnostic> {
     let text = match &value {
-        Value::String(text) if syntax::has_openers(text, rules) => text,
+        Value::String(text) if syntax::has_references(text, rules) => text,
         _ => return Ok(Form::Value(value)),
     };
     let pieces = syntax::parse(text, span, rules)?;

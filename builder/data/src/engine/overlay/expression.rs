@@ -2,7 +2,7 @@
 
 use super::Rules;
 use super::compile::{Compiler, scalar_form};
-use super::resolve::{Head, Reported, Resolver};
+use super::resolve::{Reported, Resolver, Shallow};
 use super::syntax::Piece;
 use super::term::{Form, Term, Text};
 use crate::diagnostic::{Diagnostic, Diagnostics, Span};
@@ -13,7 +13,7 @@ use crate::yaml::YamlNode;
 #[derive(Clone)]
 pub struct Expression(Term);
 
-/// A stretch of a string: what was written, or what a reference in it gave.
+/// A part of a string: literal text, or what a reference in it gave.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Part {
     Literal(String),
@@ -35,6 +35,7 @@ impl Expression {
         Self::text_with_rules(text, span, &Rules::NATIVE)
     }
 
+    /// Like [`Expression::text`], in the syntax that `rules` choose.
     pub fn text_with_rules(text: &str, span: &Span, rules: &Rules) -> Result<Self, Diagnostic> {
         Ok(Self(Term::new(
             scalar_form(text.into(), span, rules)?,
@@ -47,6 +48,7 @@ impl Expression {
         self.0.fixed_value()
     }
 
+    /// Where it was written.
     pub fn span(&self) -> Option<&Span> {
         self.0.span()
     }
@@ -67,11 +69,11 @@ impl Expression {
             Piece::Literal(text) => Ok(Part::Literal(text.clone())),
             _ => {
                 let text = resolver.join(std::slice::from_ref(piece));
-                resolver.insist(text).map(Part::Value)
+                resolver.report_failure(text).map(Part::Value)
             }
         };
         let parts: Result<Vec<Part>, Reported> = pieces.iter().map(part).collect();
-        resolver.conclude(parts)
+        resolver.finish(parts)
     }
 }
 
@@ -82,12 +84,14 @@ impl std::fmt::Debug for Expression {
 }
 
 impl<'a> Resolver<'a> {
+    /// Evaluates `expression` against this resolver's parameters.
     pub fn evaluate(&mut self, expression: &'a Expression) -> Result<Value, Diagnostics> {
         let value = self.value(&expression.0);
-        self.conclude(value)
+        self.finish(value)
     }
 }
 
 fn resolver<'a>(parameters: &Map, built_in: &'a Map) -> Resolver<'a> {
-    Resolver::over(Head::Value(parameters.clone().into()), &Rules::NATIVE).with_built_in(built_in)
+    Resolver::over(Shallow::Value(parameters.clone().into()), &Rules::NATIVE)
+        .with_built_in(built_in)
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Tree;
-use super::resolve::{Failure, Head, Reported, Resolver};
+use super::resolve::{Failure, Reported, Resolver, Shallow};
 use super::syntax::{Name, Piece, Reference, split_name};
 use super::term::Form;
 use crate::diagnostic::{Diagnostic, Diagnostics, SourceFile, Span, nearest};
@@ -11,12 +11,13 @@ use crate::text::name_some;
 use crate::value::Value;
 use crate::yaml::{self, Dialect};
 
-/// A reference to nothing. Describing it is put off, since most are overwritten or have a default.
+/// A reference to a parameter that does not exist. Its error is built late, since most are
+/// overwritten or have a default.
 pub(super) struct Missing {
     path: Vec<String>,
     span: Span,
     /// Where the search ended: how many keys were found, and what they led to.
-    dead_ends: Vec<(usize, Head)>,
+    dead_ends: Vec<(usize, Shallow)>,
 }
 
 impl Missing {
@@ -33,12 +34,12 @@ impl Missing {
             .dead_ends
             .iter()
             .filter(|(depth, _)| *depth == found)
-            .map(|(_, head)| head);
+            .map(|(_, shallow)| shallow);
         let (parent, rest) = self.path.split_at(found);
         let Some((key, below)) = rest.split_first() else {
             return problem;
         };
-        if let Some(meant) = nearest(key, ends.clone().flat_map(Head::keys)) {
+        if let Some(meant) = nearest(key, ends.clone().flat_map(Shallow::keys)) {
             let path = [parent, &[meant.to_string()], below].concat();
             return problem.label(format!("did you mean `{}`?", path.join(":")));
         }
@@ -46,11 +47,11 @@ impl Missing {
             _ if parent.is_empty() => {
                 problem.help(r"set it in a layer, or write `\${` for a literal `${`")
             }
-            Some(head) if !head.is_map() => {
-                problem.label(format!("`{}` is {}", parent.join(":"), head.kind()))
+            Some(shallow) if !shallow.is_map() => {
+                problem.label(format!("`{}` is {}", parent.join(":"), shallow.kind()))
             }
-            head => {
-                let keys: Vec<&Arc<str>> = head.into_iter().flat_map(Head::keys).collect();
+            shallow => {
+                let keys: Vec<&Arc<str>> = shallow.into_iter().flat_map(Shallow::keys).collect();
                 let others = if keys.is_empty() {
                     String::new()
                 } else {
@@ -62,7 +63,7 @@ impl Missing {
     }
 }
 
-impl Head {
+impl Shallow {
     pub(crate) fn is_map(&self) -> bool {
         match self {
             Self::Value(value) => value.as_map().is_some(),
@@ -94,17 +95,18 @@ impl<'a> Resolver<'a> {
         tree: &'a Tree,
         path: &[String],
     ) -> Result<Option<Value>, Diagnostics> {
-        let found = self.descend(Head::Container(tree.0.clone()), path);
-        let value = found.and_then(|found| found.ok().map(|head| self.complete(head)).transpose());
-        self.conclude(value)
+        let found = self.descend(Shallow::Container(tree.0.clone()), path);
+        let value =
+            found.and_then(|found| found.ok().map(|shallow| self.complete(shallow)).transpose());
+        self.finish(value)
     }
 
-    pub(super) fn follow(&mut self, reference: &Reference) -> Result<Head, Failure> {
+    pub(super) fn follow(&mut self, reference: &Reference) -> Result<Shallow, Failure> {
         let found = match &reference.name {
             Name::Fixed(path) => self.find(path, &reference.span),
             Name::Computed(pieces) => {
                 let name = self.join(pieces);
-                let Value::String(name) = self.insist(name)? else {
+                let Value::String(name) = self.report_failure(name)? else {
                     let problem =
                         Diagnostic::error("a secret cannot be part of a parameter's name");
                     return Err(self.report(problem.at(&reference.span)).into());
@@ -119,7 +121,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// A default is read as YAML, so `${port::80}` is a number.
-    fn default(&mut self, pieces: &[Piece]) -> Result<Head, Failure> {
+    fn default(&mut self, pieces: &[Piece]) -> Result<Shallow, Failure> {
         if let [only @ Piece::Reference(_)] = pieces {
             return self.piece(only);
         }
@@ -128,21 +130,21 @@ impl<'a> Resolver<'a> {
             let node = yaml::parse(&SourceFile::new("", text), Dialect::Native);
             node.and_then(|node| node.to_value(Dialect::Native)).ok()
         });
-        Ok(Head::Value(typed.unwrap_or(text)))
+        Ok(Shallow::Value(typed.unwrap_or(text)))
     }
 
-    pub(super) fn find(&mut self, path: &[String], span: &Span) -> Result<Head, Failure> {
+    pub(super) fn find(&mut self, path: &[String], span: &Span) -> Result<Shallow, Failure> {
         let built_in = match self.built_in {
-            Some(values) => Some(self.descend(Head::Value(values.clone().into()), path)?),
+            Some(values) => Some(self.descend(Shallow::Value(values.clone().into()), path)?),
             None => None,
         };
         let dead_end = match built_in {
-            Some(Ok(Head::Value(Value::Map(root)))) if path.len() == 1 => {
+            Some(Ok(Shallow::Value(Value::Map(root)))) if path.len() == 1 => {
                 let beside = match self.descend(self.parameters.clone(), path)? {
-                    Ok(head) => self.complete(head)?,
+                    Ok(shallow) => self.complete(shallow)?,
                     Err(_) => Value::Null,
                 };
-                return Ok(Head::Value(
+                return Ok(Shallow::Value(
                     beside
                         .as_map()
                         .map_or(root.clone(), |own| own.overlaid(&root))
@@ -167,33 +169,33 @@ impl<'a> Resolver<'a> {
     /// What `path` leads to, or else how many of its keys were found and where they led.
     fn descend(
         &mut self,
-        mut head: Head,
+        mut shallow: Shallow,
         path: &[String],
-    ) -> Result<Result<Head, (usize, Head)>, Reported> {
+    ) -> Result<Result<Shallow, (usize, Shallow)>, Reported> {
         for (depth, key) in path.iter().enumerate() {
             // reclass looks through a list but never takes an item of one.
             let may_index = !self.rules.reclass || depth + 1 < path.len();
-            let child = match &head {
-                Head::Value(Value::Map(map)) => map.get(key).cloned().map(Head::Value),
-                Head::Value(Value::List(items)) if may_index => {
-                    item(items, key).cloned().map(Head::Value)
+            let child = match &shallow {
+                Shallow::Value(Value::Map(map)) => map.get(key).cloned().map(Shallow::Value),
+                Shallow::Value(Value::List(items)) if may_index => {
+                    item(items, key).cloned().map(Shallow::Value)
                 }
-                Head::Value(_) => None,
-                Head::Container(term) => {
+                Shallow::Value(_) => None,
+                Shallow::Container(term) => {
                     let child = match term.form() {
                         Form::Map(map) => map.get(key),
                         Form::List(items) if may_index => item(items, key),
                         _ => None,
                     };
-                    child.map(|child| self.head(child)).transpose()?
+                    child.map(|child| self.shallow(child)).transpose()?
                 }
             };
             match child {
-                Some(child) => head = child,
-                None => return Ok(Err((depth, head))),
+                Some(child) => shallow = child,
+                None => return Ok(Err((depth, shallow))),
             }
         }
-        Ok(Ok(head))
+        Ok(Ok(shallow))
     }
 }
 

@@ -1,4 +1,4 @@
-//! Merging as far as it goes without knowing any reference. The rest waits in a [`Form::Stack`].
+//! Merges what can be merged before references are resolved. The rest waits in a [`Form::Stack`].
 
 use std::sync::Arc;
 
@@ -69,15 +69,15 @@ pub(super) fn map_of(
     map.finish(span)
 }
 
-/// Readies a map from a stack for merging. Marks left in its keys take effect now, and a map that
-/// came by reference brings only the outcome of its own merges. That also makes its lists and
-/// maps wait in a stack, where the size of each merge is counted.
+/// Prepares a map from a stack for merging. A `~` or `=` left in its keys takes effect now. A map
+/// that came by reference brings only the result of its own merges, and its lists and maps wait in
+/// a stack, where the size of each merge is counted.
 pub(super) fn prepared(map: &MapTerm, by_reference: bool, span: Option<&Span>) -> Term {
     let entries = map
         .entries()
         .map(|(key, child)| match (Mode::of_key(key), child.as_map()) {
             (Some((mode, name)), _) => (name.into(), Term::step(mode, child.clone())),
-            (None, Some(inner)) if inner.has_marks => {
+            (None, Some(inner)) if inner.has_prefixes => {
                 (key.clone(), prepared(inner, by_reference, child.span()))
             }
             _ if by_reference && !is_scalar(child) => (

@@ -1,8 +1,8 @@
 //! reclass's rules: layers merge deeply, and then `${references}` are resolved.
 //!
-//! A file is compiled once into a [`Tree`]. Merging shares every subtree that the later layer leaves
-//! alone, and a subtree without references keeps its resolved value, so a host pays only for what
-//! differs from the layers that it shares.
+//! A file is compiled once into a [`Tree`]. Merging shares every subtree that the later layer
+//! leaves alone, and a subtree without references keeps its resolved value, so a host pays only for
+//! what differs from the layers that it shares.
 
 mod cache;
 mod compile;
@@ -34,7 +34,8 @@ pub use resolve::Resolver;
 /// Where native sites and reclass inventories differ, and reclass's own settings.
 #[derive(Clone, Copy, Debug)]
 pub struct Rules {
-    /// PyYAML's scalars, `$[queries]`, `${name::default}`, and values in text as Python prints them.
+    /// PyYAML's scalars, `$[queries]`, `${name::default}`, and values in text as Python prints
+    /// them.
     pub reclass: bool,
     pub allow_none_override: bool,
     pub allow_scalar_over_dict: bool,
@@ -46,6 +47,7 @@ pub struct Rules {
 }
 
 impl Rules {
+    /// reclass with its default settings.
     pub const RECLASS: Self = Self {
         reclass: true,
         allow_none_override: false,
@@ -57,6 +59,7 @@ impl Rules {
         ignore_overwritten_missing_references: true,
     };
 
+    /// A native site.
     pub const NATIVE: Self = Self {
         reclass: false,
         allow_none_override: true,
@@ -110,7 +113,7 @@ impl Tree {
         Self(Term::of_values(values))
     }
 
-    /// The same, with the place that set each.
+    /// Like [`Tree::from_values`], with the place that set each value.
     pub fn from_placed_values(values: impl IntoIterator<Item = (Arc<str>, Value, Span)>) -> Self {
         Self(merge::map_of(
             values
@@ -120,10 +123,12 @@ impl Tree {
         ))
     }
 
+    /// Whether it sets nothing.
     pub fn is_empty(&self) -> bool {
         self.0.as_map().is_some_and(|map| map.children.is_empty())
     }
 
+    /// Whether it sets the top-level `key`.
     pub fn has_key(&self, key: &str) -> bool {
         self.0.as_map().is_some_and(|map| map.get(key).is_some())
     }

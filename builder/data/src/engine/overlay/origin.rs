@@ -1,8 +1,8 @@
-//! Which layers had a say in a key.
+//! Finds the layers that set a key.
 
 use std::sync::Arc;
 
-use super::resolve::{Head, Resolver};
+use super::resolve::{Resolver, Shallow};
 use super::syntax::{Name, Piece, split_name};
 use super::term::{Form, Mode, Term, Text};
 use super::{Operand, Rules, Tree, merge};
@@ -23,7 +23,7 @@ pub struct Origin {
     term: Term,
 }
 
-/// From the most general layer to the most specific, so the last is the one to blame.
+/// From the most general layer to the most specific, so an error points at the last.
 pub fn origins<'a>(layers: impl IntoIterator<Item = &'a Tree>, path: &[String]) -> Vec<Origin> {
     let mut search = Search {
         path,
@@ -46,7 +46,7 @@ pub fn trace(
     built_in: &Map,
 ) -> Trace {
     let mut resolver =
-        Resolver::over(Head::Value(parameters.clone().into()), rules).with_built_in(built_in);
+        Resolver::over(Shallow::Value(parameters.clone().into()), rules).with_built_in(built_in);
     let adds_up = matches!(
         parameters.get_path(path),
         Some(Value::List(_) | Value::Map(_))
@@ -63,7 +63,7 @@ pub fn trace(
                 let given = resolver
                     .text(pieces)
                     .ok()
-                    .and_then(|head| resolver.complete(head).ok());
+                    .and_then(|shallow| resolver.complete(shallow).ok());
                 let at_path = given.as_ref().and_then(|value| value.get_path(below));
                 if !below.is_empty() && at_path.is_none() && origin.action != Action::Replace {
                     continue;

@@ -11,6 +11,7 @@ pub trait Inventory {
     fn answer(&self, query: &Query, operands: &[Value]) -> Result<Value, Diagnostics>;
 }
 
+/// One parsed `$[...]`.
 pub struct Query {
     pub text: String,
     pub(crate) all_environments: bool,
@@ -22,6 +23,7 @@ pub struct Query {
     pub span: Span,
 }
 
+/// One test of an export, such as `exports:role == db`.
 pub struct Comparison {
     pub connective: Connective,
     pub export: Vec<String>,
@@ -29,12 +31,14 @@ pub struct Comparison {
     pub operand: Operand,
 }
 
+/// How a comparison joins the result of those before it.
 #[derive(Clone, Copy)]
 pub enum Connective {
     And,
     Or,
 }
 
+/// What an export is compared with.
 pub enum Operand {
     Literal(Value),
     /// `self:PATH`, a parameter of the node that asks.

@@ -19,24 +19,25 @@ const MAX_SHOWN_LINKS: usize = 8;
 
 /// Resolves references against one host's parameters.
 pub struct Resolver<'a> {
-    pub(super) parameters: Head,
+    pub(super) parameters: Shallow,
     pub(super) built_in: Option<&'a Map>,
     pub(super) rules: &'a Rules,
     inventory: Option<&'a dyn Inventory>,
-    /// Both are by the term's address. Whatever is visited is kept alive by a borrowed tree or by these.
-    heads: HashMap<usize, Progress<Head>>,
+    /// These two caches are keyed by the term's address. No address is reused, since each term is
+    /// kept alive by a borrowed tree or by the caches.
+    shallow_values: HashMap<usize, Progress<Shallow>>,
     values: HashMap<usize, Progress<Value>>,
-    texts: HashMap<Arc<str>, Head>,
+    texts: HashMap<Arc<str>, Shallow>,
     /// The terms being worked on, outermost first.
     pending: Vec<Term>,
     allocated: usize,
     problems: Diagnostics,
 }
 
-/// A term resolved just far enough to know its kind. Looking into a map needs no more than that,
-/// so two maps may refer to parts of each other.
+/// A term resolved just far enough to know whether it is a scalar, a list or a map. Looking into a
+/// map needs no more than that, so two maps may refer to parts of each other.
 #[derive(Clone)]
-pub(super) enum Head {
+pub(super) enum Shallow {
     Value(Value),
     /// A list or map with references in it.
     Container(Term),
@@ -48,7 +49,7 @@ enum Progress<T> {
     Failed,
 }
 
-/// The cause is in the resolver's problems.
+/// An error that has already been added to the resolver's problems.
 pub(super) struct Reported;
 
 pub(super) enum Failure {
@@ -64,17 +65,18 @@ impl From<Reported> for Failure {
 }
 
 impl<'a> Resolver<'a> {
+    /// A resolver whose references read `parameters`.
     pub fn new(parameters: &'a Tree, rules: &'a Rules) -> Self {
-        Self::over(Head::Container(parameters.0.clone()), rules)
+        Self::over(Shallow::Container(parameters.0.clone()), rules)
     }
 
-    pub(super) fn over(parameters: Head, rules: &'a Rules) -> Self {
+    pub(super) fn over(parameters: Shallow, rules: &'a Rules) -> Self {
         Self {
             parameters,
             built_in: None,
             rules,
             inventory: None,
-            heads: HashMap::default(),
+            shallow_values: HashMap::default(),
             values: HashMap::default(),
             texts: HashMap::default(),
             pending: Vec::new(),
@@ -90,6 +92,7 @@ impl<'a> Resolver<'a> {
         }
     }
 
+    /// Lets queries ask `inventory`. Without one, a query is an error.
     pub fn with_inventory(self, inventory: &'a dyn Inventory) -> Self {
         Self {
             inventory: Some(inventory),
@@ -100,10 +103,10 @@ impl<'a> Resolver<'a> {
     /// All of `tree`: the parameters themselves, or another tree that refers to them.
     pub fn resolve(&mut self, tree: &'a Tree) -> Result<Map, Diagnostics> {
         let value = self.value(&tree.0);
-        self.conclude(value).map(into_map)
+        self.finish(value).map(into_map)
     }
 
-    pub(super) fn conclude<T>(&mut self, result: Result<T, Reported>) -> Result<T, Diagnostics> {
+    pub(super) fn finish<T>(&mut self, result: Result<T, Reported>) -> Result<T, Diagnostics> {
         result.map_err(|Reported| self.problems.clone())
     }
 
@@ -121,7 +124,7 @@ impl<'a> Resolver<'a> {
         Reported
     }
 
-    pub(super) fn insist<T>(&mut self, result: Result<T, Failure>) -> Result<T, Reported> {
+    pub(super) fn report_failure<T>(&mut self, result: Result<T, Failure>) -> Result<T, Reported> {
         result.map_err(|failure| match failure {
             Failure::Reported => Reported,
             Failure::Missing(missing) => self.report(missing.describe()),
@@ -150,37 +153,50 @@ impl<'a> Resolver<'a> {
             Form::List(_) | Form::Map(_) => {
                 self.once(term, |this| &mut this.values, |this| this.container(term))
             }
-            _ => self.head(term).and_then(|head| self.complete(head)),
+            _ => self
+                .shallow(term)
+                .and_then(|shallow| self.complete(shallow)),
         }
     }
 
-    pub(super) fn head(&mut self, term: &Term) -> Result<Head, Reported> {
+    pub(super) fn shallow(&mut self, term: &Term) -> Result<Shallow, Reported> {
         match term.form() {
-            Form::Value(value) => Ok(Head::Value(value.clone())),
-            Form::List(_) | Form::Map(_) => Ok(Head::Container(term.clone())),
-            Form::Outcome(inner) => {
-                self.once(term, |this| &mut this.heads, |this| this.head(inner))
-            }
-            Form::Stack(steps) => self.once(term, |this| &mut this.heads, |this| this.fold(steps)),
+            Form::Value(value) => Ok(Shallow::Value(value.clone())),
+            Form::List(_) | Form::Map(_) => Ok(Shallow::Container(term.clone())),
+            Form::Outcome(inner) => self.once(
+                term,
+                |this| &mut this.shallow_values,
+                |this| this.shallow(inner),
+            ),
+            Form::Stack(steps) => self.once(
+                term,
+                |this| &mut this.shallow_values,
+                |this| this.fold(steps),
+            ),
             Form::Text(text) => match self.texts.get(&*text.written) {
                 Some(known) => Ok(known.clone()),
-                None => self.once(term, |this| &mut this.heads, |this| this.new_text(text)),
+                None => self.once(
+                    term,
+                    |this| &mut this.shallow_values,
+                    |this| this.new_text(text),
+                ),
             },
         }
     }
 
-    /// A failure is not remembered by its text, so that each place that has it is reported.
-    fn new_text(&mut self, text: &Text) -> Result<Head, Reported> {
-        let head = self.text(&text.pieces);
-        let head = self.insist(head)?;
-        self.texts.insert(text.written.clone(), head.clone());
-        Ok(head)
+    /// Resolves a string and caches the result. A failure is not cached, so that each place that
+    /// has the string is reported.
+    fn new_text(&mut self, text: &Text) -> Result<Shallow, Reported> {
+        let shallow = self.text(&text.pieces);
+        let shallow = self.report_failure(shallow)?;
+        self.texts.insert(text.written.clone(), shallow.clone());
+        Ok(shallow)
     }
 
-    pub(super) fn complete(&mut self, head: Head) -> Result<Value, Reported> {
-        match head {
-            Head::Value(value) => Ok(value),
-            Head::Container(term) => self.value(&term),
+    pub(super) fn complete(&mut self, shallow: Shallow) -> Result<Value, Reported> {
+        match shallow {
+            Shallow::Value(value) => Ok(value),
+            Shallow::Container(term) => self.value(&term),
         }
     }
 
@@ -193,7 +209,7 @@ impl<'a> Resolver<'a> {
         within_limits(value).map_err(|problem| self.report(problem.at(term.span())))
     }
 
-    /// Goes on past a failure, to find the others.
+    /// Resolves every term, continuing after a failure so that all errors are reported.
     fn each(&mut self, terms: &[Term]) -> Result<Vec<Value>, Reported> {
         let mut values = Vec::with_capacity(terms.len());
         for term in terms {
@@ -252,18 +268,18 @@ impl<'a> Resolver<'a> {
     }
 
     /// A lone reference keeps its type. Anything else is text.
-    pub(super) fn text(&mut self, pieces: &[Piece]) -> Result<Head, Failure> {
+    pub(super) fn text(&mut self, pieces: &[Piece]) -> Result<Shallow, Failure> {
         match pieces {
             [only] => self.piece(only),
-            _ => self.join(pieces).map(Head::Value),
+            _ => self.join(pieces).map(Shallow::Value),
         }
     }
 
-    pub(super) fn piece(&mut self, piece: &Piece) -> Result<Head, Failure> {
+    pub(super) fn piece(&mut self, piece: &Piece) -> Result<Shallow, Failure> {
         match piece {
-            Piece::Literal(text) => Ok(Head::Value(text.as_str().into())),
+            Piece::Literal(text) => Ok(Shallow::Value(text.as_str().into())),
             Piece::Reference(reference) => self.follow(reference),
-            Piece::Query(query) => self.ask(query).map(Head::Value),
+            Piece::Query(query) => self.ask(query).map(Shallow::Value),
         }
     }
 
@@ -278,9 +294,9 @@ impl<'a> Resolver<'a> {
                 Piece::Reference(reference) => &reference.span,
                 Piece::Query(query) => &query.span,
             };
-            let head = self.piece(piece)?;
-            let value = self.complete(head)?;
-            self.allocate(value.weight(), Some(span))?;
+            let shallow = self.piece(piece)?;
+            let value = self.complete(shallow)?;
+            self.allocate(value.expanded_size(), Some(span))?;
             self.append(&value, &mut joined)
                 .map_err(|problem| self.report(problem.at(span)))?;
         }
@@ -320,8 +336,8 @@ impl<'a> Resolver<'a> {
             operands.push(match &comparison.operand {
                 Operand::Literal(value) => value.clone(),
                 Operand::Parameter(path) => {
-                    let head = self.find(path, &query.span)?;
-                    self.complete(head)?
+                    let shallow = self.find(path, &query.span)?;
+                    self.complete(shallow)?
                 }
             });
         }
@@ -331,7 +347,7 @@ impl<'a> Resolver<'a> {
                 .into());
         }
         let answer = inventory.answer(query, &operands);
-        self.problems.keep(answer).ok_or(Failure::Reported)
+        self.problems.ok_or_report(answer).ok_or(Failure::Reported)
     }
 }
 

@@ -1,17 +1,17 @@
 //! Finishes the merges that had to wait for references, and applies the rules about types.
 
 use super::merge;
-use super::resolve::{Failure, Head, Reported, Resolver};
+use super::resolve::{Failure, Reported, Resolver, Shallow};
 use super::term::{Form, Mode, Step, Term, Text};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::value::Value;
 
-/// What a merge is charged for each item or key that it copies.
+/// The bytes that a merge counts against the size limit for each item or key that it copies.
 const BYTES_PER_ENTRY: usize = 128;
 
 /// What one layer, or all so far, gave for a key.
-struct Given<'a> {
-    head: Head,
+struct Layered<'a> {
+    shallow: Shallow,
     by_reference: bool,
     span: Option<&'a Span>,
 }
@@ -24,13 +24,13 @@ enum Shape {
     Map,
 }
 
-impl Given<'_> {
+impl Layered<'_> {
     fn shape(&self) -> Shape {
-        match &self.head {
-            head if head.is_map() => Shape::Map,
-            Head::Container(_) | Head::Value(Value::List(_)) => Shape::List,
-            Head::Value(Value::Null) => Shape::Null,
-            Head::Value(_) => Shape::Scalar,
+        match &self.shallow {
+            shallow if shallow.is_map() => Shape::Map,
+            Shallow::Container(_) | Shallow::Value(Value::List(_)) => Shape::List,
+            Shallow::Value(Value::Null) => Shape::Null,
+            Shallow::Value(_) => Shape::Scalar,
         }
     }
 
@@ -39,11 +39,11 @@ impl Given<'_> {
     }
 
     fn len(&self) -> usize {
-        match &self.head {
-            Head::Value(Value::List(items)) => items.len(),
-            Head::Value(Value::Map(map)) => map.len(),
-            Head::Value(_) => 1,
-            Head::Container(term) => match term.form() {
+        match &self.shallow {
+            Shallow::Value(Value::List(items)) => items.len(),
+            Shallow::Value(Value::Map(map)) => map.len(),
+            Shallow::Value(_) => 1,
+            Shallow::Container(term) => match term.form() {
                 Form::List(items) => items.len(),
                 _ => term.as_map().map_or(1, |map| map.children.len()),
             },
@@ -52,12 +52,12 @@ impl Given<'_> {
 
     /// As a list or map, ready to merge with another. A scalar becomes a list of itself.
     fn into_term(self) -> Term {
-        match self.head {
-            Head::Value(Value::Map(map)) => Term::of_values(&map),
-            Head::Value(list @ Value::List(_)) => Term::value(list, self.span),
-            Head::Value(scalar) => Term::value(vec![scalar].into(), self.span),
-            Head::Container(term) => match term.as_map() {
-                Some(map) if map.has_marks || self.by_reference => {
+        match self.shallow {
+            Shallow::Value(Value::Map(map)) => Term::of_values(&map),
+            Shallow::Value(list @ Value::List(_)) => Term::value(list, self.span),
+            Shallow::Value(scalar) => Term::value(vec![scalar].into(), self.span),
+            Shallow::Container(term) => match term.as_map() {
+                Some(map) if map.has_prefixes || self.by_reference => {
                     merge::prepared(map, self.by_reference, self.span)
                 }
                 _ => term,
@@ -67,32 +67,32 @@ impl Given<'_> {
 }
 
 impl Resolver<'_> {
-    pub(super) fn fold(&mut self, steps: &[Step]) -> Result<Head, Reported> {
-        let mut so_far = Given {
-            head: Head::Value(Value::Null),
+    pub(super) fn fold(&mut self, steps: &[Step]) -> Result<Shallow, Reported> {
+        let mut so_far = Layered {
+            shallow: Shallow::Value(Value::Null),
             by_reference: false,
             span: None,
         };
         let mut constant: Option<&Step> = None;
         let mut overwritten = None;
         for (index, step) in steps.iter().enumerate() {
-            let head = match step.term.form() {
+            let shallow = match step.term.form() {
                 Form::Text(Text { pieces, .. }) => self.text(pieces),
-                _ => Ok(self.head(&step.term)?),
+                _ => Ok(self.shallow(&step.term)?),
             };
             let may_be_missing = self.rules.ignore_overwritten_missing_references
                 && !so_far.is_container()
                 && index + 1 < steps.len();
-            let head = match head {
+            let shallow = match shallow {
                 Err(missing @ Failure::Missing(_)) if may_be_missing => {
                     overwritten = Some(missing);
-                    Head::Value(Value::Null)
+                    Shallow::Value(Value::Null)
                 }
-                other => self.insist(other)?,
+                other => self.report_failure(other)?,
             };
             let by_reference = matches!(step.term.form(), Form::Text(_) | Form::Outcome(_));
-            let given = Given {
-                head,
+            let given = Layered {
+                shallow,
                 by_reference,
                 span: step.term.span(),
             };
@@ -115,12 +115,16 @@ impl Resolver<'_> {
         }
         match overwritten {
             // A list or map would have been merged with whatever is missing.
-            Some(missing) if so_far.is_container() => self.insist(Err(missing)),
-            _ => Ok(so_far.head),
+            Some(missing) if so_far.is_container() => self.report_failure(Err(missing)),
+            _ => Ok(so_far.shallow),
         }
     }
 
-    fn combine<'s>(&mut self, earlier: Given<'s>, later: Given<'s>) -> Result<Given<'s>, Reported> {
+    fn combine<'s>(
+        &mut self,
+        earlier: Layered<'s>,
+        later: Layered<'s>,
+    ) -> Result<Layered<'s>, Reported> {
         let rules = self.rules;
         let replaces = match (earlier.shape(), later.shape()) {
             (Shape::List, Shape::List) | (Shape::Map, Shape::Map) => {
@@ -139,8 +143,8 @@ impl Resolver<'_> {
         if replaces {
             return Ok(later);
         }
-        let old = earlier.head.kind();
-        let new = later.head.kind();
+        let old = earlier.shallow.kind();
+        let new = later.shallow.kind();
         Err(self.report(
             Diagnostic::error(format!("{new} cannot be merged over {old}"))
                 .at(later.span)
@@ -149,14 +153,18 @@ impl Resolver<'_> {
         ))
     }
 
-    fn extend<'s>(&mut self, earlier: Given<'s>, later: Given<'s>) -> Result<Given<'s>, Reported> {
+    fn extend<'s>(
+        &mut self,
+        earlier: Layered<'s>,
+        later: Layered<'s>,
+    ) -> Result<Layered<'s>, Reported> {
         let span = later.span;
         if earlier.by_reference || later.by_reference {
             self.allocate((earlier.len() + later.len()) * BYTES_PER_ENTRY, span)?;
         }
         let merged = merge::merge(&earlier.into_term(), &later.into_term());
-        Ok(Given {
-            head: self.head(&merged)?,
+        Ok(Layered {
+            shallow: self.shallow(&merged)?,
             by_reference: false,
             span,
         })

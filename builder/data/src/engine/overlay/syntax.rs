@@ -30,7 +30,7 @@ pub(super) enum Name {
     Computed(Vec<Piece>),
 }
 
-pub(super) fn has_openers(text: &str, rules: &Rules) -> bool {
+pub(super) fn has_references(text: &str, rules: &Rules) -> bool {
     text.contains("${") || (rules.reclass && text.contains("$["))
 }
 

@@ -32,9 +32,9 @@ pub(super) struct Text {
 pub(super) struct MapTerm {
     pub keys: Arc<Keys>,
     pub children: Vec<Term>,
-    /// Whether `~` or `=` is still part of a key, here or below. reclass leaves them so inside lists
-    /// and under a marked key, until the map is merged with another.
-    pub has_marks: bool,
+    /// Whether `~` or `=` is still part of a key, here or below. reclass leaves them so inside
+    /// lists and under a marked key, until the map is merged with another.
+    pub has_prefixes: bool,
     /// Present when nothing below needs resolving.
     fixed: Option<OnceLock<Value>>,
 }
@@ -63,7 +63,7 @@ pub(super) enum Mode {
 }
 
 impl Mode {
-    /// The mark at the start of a key, and the key without it.
+    /// The `~` or `=` at the start of a key, and the key without it.
     pub(crate) fn of_key(key: &str) -> Option<(Self, &str)> {
         match key
             .split_at_checked(1)
@@ -107,13 +107,13 @@ impl Term {
         prefixes: Prefixes,
         span: Option<&Span>,
     ) -> Self {
-        let has_marks = prefixes == Prefixes::InKeys;
+        let has_prefixes = prefixes == Prefixes::InKeys;
         let fixed = children.iter().all(Term::is_fixed).then(OnceLock::new);
         Self::new(
             Form::Map(MapTerm {
                 keys,
                 children,
-                has_marks,
+                has_prefixes,
                 fixed,
             }),
             span.cloned(),

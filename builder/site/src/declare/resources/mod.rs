@@ -22,19 +22,19 @@ impl<T: Clone> Overlay for Vec<T> {
     }
 }
 
-/// A list for which saying "none" differs from saying nothing.
+/// A list for which an empty one differs from leaving the key out.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(from = "Vec<String>")]
 #[schemars(inline)]
-pub struct StatedList(pub Option<Vec<String>>);
+pub struct OptionalList(pub Option<Vec<String>>);
 
-impl From<Vec<String>> for StatedList {
+impl From<Vec<String>> for OptionalList {
     fn from(items: Vec<String>) -> Self {
         Self(Some(items))
     }
 }
 
-impl Overlay for StatedList {
+impl Overlay for OptionalList {
     fn overlay(&mut self, later: &Self) {
         if let Some(later) = &later.0 {
             self.0.get_or_insert_default().overlay(later);
@@ -44,7 +44,8 @@ impl Overlay for StatedList {
 
 /// Defines the body of a declaration. Every field takes part in parsing, merging and the schema.
 macro_rules! resource {
-    ($name:ident { $($(#[$attribute:meta])* $field:ident: $type:ty,)* }) => {
+    ($(#[$doc:meta])* $name:ident { $($(#[$attribute:meta])* $field:ident: $type:ty,)* }) => {
+        $(#[$doc])*
         #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
         #[serde(default, deny_unknown_fields)]
         pub struct $name {

@@ -64,7 +64,8 @@ impl FactsFolder {
         self.files.keys().cloned().collect()
     }
 
-    /// As `facter` prints them, or inside the `name` and `values` that `puppet facts` puts around them.
+    /// As `facter` prints them, or inside the `name` and `values` that `puppet facts` puts around
+    /// them.
     pub(crate) fn read(&self, host: &str) -> Result<Map, Diagnostic> {
         let path = self
             .files

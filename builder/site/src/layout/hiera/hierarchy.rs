@@ -13,8 +13,8 @@ use imprint_data::memo::Memo;
 use imprint_data::value::{Map, Value};
 use imprint_data::yaml::{self, Dialect};
 
-/// Paths built from facts such as an address never come back, and must not fill the memory.
-const REMEMBERED_PATHS: usize = 200_000;
+/// Bounds the caches: a path built from a fact such as an address is never asked for again.
+const CACHED_PATHS: usize = 200_000;
 
 type Loaded = Result<Option<(Arc<DataFile>, Arc<[Diagnostic]>)>, Diagnostic>;
 
@@ -28,14 +28,14 @@ pub(crate) struct Hierarchy {
 
 impl Hierarchy {
     pub(crate) fn new(root: Arc<Path>, levels: Vec<LevelConfig>) -> Self {
-        let yaml_files = Memo::bounded(REMEMBERED_PATHS);
-        let json_files = Memo::bounded(REMEMBERED_PATHS);
+        let yaml_files = Memo::bounded(CACHED_PATHS);
+        let json_files = Memo::bounded(CACHED_PATHS);
         Self {
             root,
             levels,
             yaml_files,
             json_files,
-            globs: Memo::bounded(REMEMBERED_PATHS),
+            globs: Memo::bounded(CACHED_PATHS),
         }
     }
 
@@ -151,7 +151,7 @@ impl Hierarchy {
             };
             Ok(Some((Arc::new(file), warnings.into())))
         };
-        // A host's own file is of no use to the others.
+        // A host's own file is not cached, since no other host reads it.
         let short = short_name(host);
         let stem = path.rsplit_once('.').map_or(path, |(stem, _)| stem);
         if stem.split('/').any(|part| part == host || part == short) {

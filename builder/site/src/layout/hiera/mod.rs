@@ -119,10 +119,10 @@ impl Hiera {
                 .map_or(std::slice::from_ref(&value), |list| list);
             let role = |item: &Value| {
                 let name = item.as_str()?;
-                let written = data.iter().find_map(|datum| datum.locate_item(name));
+                let written = data.iter().find_map(|entry| entry.locate_item(name));
                 Some((
                     name.into(),
-                    written.or(data.first().map(|datum| &datum.span)).cloned(),
+                    written.or(data.first().map(|entry| &entry.span)).cloned(),
                 ))
             };
             match items
@@ -137,7 +137,7 @@ impl Hiera {
                     let problem = Diagnostic::error(format!(
                         "`{key}` must be a role's name, or a list of them"
                     ));
-                    return Err(problem.at(data.first().map(|datum| &datum.span)));
+                    return Err(problem.at(data.first().map(|entry| &entry.span)));
                 }
             }
         }

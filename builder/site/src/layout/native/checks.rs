@@ -1,7 +1,7 @@
 //! Finds names in a native site that refer to nothing, and settings that have no effect.
 
 use super::{Native, store};
-use crate::classify::{HostScope, Ruling, WIPE_ROLE, short_name};
+use crate::classify::{HostScope, RuleEffect, WIPE_ROLE, short_name};
 use crate::layer::{Layer, LayerKind};
 use crate::layout::Layout;
 use imprint_data::diagnostic::{Diagnostic, Diagnostics};
@@ -26,7 +26,8 @@ impl Native {
 
     /// The error for a role that the site does not define.
     pub(super) fn unknown_role(&self, role: &str) -> Option<Diagnostic> {
-        // A role within another's folder may have nothing that tells it from a source.
+        // A role inside another role's folder may look just like a folder of source files, so
+        // discovery can miss it.
         let path = format!("roles/{}", role.replace("::", "/"));
         let is_on_disk = || {
             self.store
@@ -49,7 +50,7 @@ impl Native {
         })
     }
 
-    /// A rule for a host or role that does not exist would silently do nothing.
+    /// Reports rules for a host or role that does not exist, which would silently do nothing.
     fn check_rules(
         &self,
         layer: &Layer,
@@ -100,8 +101,8 @@ impl Native {
     }
 }
 
-/// What a host's own files say to no effect.
-pub(super) fn stray_statements(own: &[Arc<Layer>], scopes: &[HostScope]) -> Vec<Diagnostic> {
+/// Finds what a host's own files say that has no effect.
+pub(super) fn unused_settings(own: &[Arc<Layer>], scopes: &[HostScope]) -> Vec<Diagnostic> {
     let mut problems = Vec::new();
     for layer in own {
         if !scopes
@@ -115,13 +116,13 @@ pub(super) fn stray_statements(own: &[Arc<Layer>], scopes: &[HostScope]) -> Vec<
             problems.push(problem.in_file(layer.file_name().unwrap_or(&layer.name)));
         }
         for wanted in &layer.declared.with {
-            let verdicts = scopes.iter().flat_map(|scope| &scope.verdicts);
-            if !verdicts
+            let rule_matches = scopes.iter().flat_map(|scope| &scope.rule_matches);
+            if !rule_matches
                 .clone()
-                .any(|verdict| *verdict.role == wanted.value)
+                .any(|matched| *matched.role == wanted.value)
             {
-                let offered = verdicts
-                    .filter(|it| it.ruling == Ruling::Offered)
+                let offered = rule_matches
+                    .filter(|it| it.effect == RuleEffect::Offered)
                     .map(|it| &it.role);
                 let problem = Diagnostic::error(format!(
                     "no rule offers the role `{}` to this host",

@@ -63,7 +63,7 @@ pub(crate) fn parse(stated: Option<&[Spanned<String>]>) -> Result<Vec<Pattern>, 
     };
     let mut problems = Diagnostics::new();
     let parse = |(text, span): &(&str, Option<&Span>)| {
-        problems.keep(Pattern::parse(text).map_err(|it| it.at(*span)))
+        problems.ok_or_report(Pattern::parse(text).map_err(|it| it.at(*span)))
     };
     let patterns: Vec<Pattern> = texts.iter().filter_map(parse).collect();
     let hosts = [Part::Text("hosts/".into()), Part::Name];
@@ -137,7 +137,8 @@ impl Pattern {
         }
     }
 
-    /// The layers' names. There is none if a variable has no value, and one for each value of a list.
+    /// The layers' names. There is none if a variable has no value, and one for each value of a
+    /// list.
     pub(crate) fn names(&self, bindings: &Bindings<'_>) -> Vec<String> {
         let mut names = vec![String::new()];
         for part in &self.parts {

@@ -4,7 +4,7 @@ use super::store::LayerStore;
 use crate::classify::Identity;
 use crate::classify::check_name;
 use crate::layer::Layer;
-use crate::layout::Place;
+use crate::layout::LayerLocation;
 use imprint_data::diagnostic::{Diagnostic, Diagnostics};
 use imprint_data::typed::Spanned;
 use imprint_data::value::Value;
@@ -17,7 +17,7 @@ pub(crate) struct HostIndex {
     /// Sorted, in lower case.
     pub names: Vec<Arc<str>>,
     /// For each host that has a file in `environments/NAME/hosts/`, those names.
-    pub filed_under: BTreeMap<Arc<str>, Vec<Arc<str>>>,
+    pub environment_folders: BTreeMap<Arc<str>, Vec<Arc<str>>>,
     pub problems: Diagnostics,
 }
 
@@ -28,13 +28,15 @@ impl HostIndex {
         for environment in environments {
             for name in index.read_folder(store, &format!("environments/{environment}/hosts")) {
                 index
-                    .filed_under
+                    .environment_folders
                     .entry(name)
                     .or_default()
                     .push(environment.clone());
             }
         }
-        index.names.extend(index.filed_under.keys().cloned());
+        index
+            .names
+            .extend(index.environment_folders.keys().cloned());
         index.names.sort();
         index.names.dedup();
         index
@@ -52,7 +54,7 @@ impl HostIndex {
             .iter()
             .filter(|_| folder.is_folder)
         {
-            match objection(store, name, place) {
+            match find_problem(store, name, place) {
                 Some(problem) => self
                     .problems
                     .push(problem.in_file(place.file().unwrap_or_else(|| place.path.clone()))),
@@ -64,7 +66,7 @@ impl HostIndex {
     }
 }
 
-fn objection(store: &LayerStore, name: &str, place: &Place) -> Option<Diagnostic> {
+fn find_problem(store: &LayerStore, name: &str, place: &LayerLocation) -> Option<Diagnostic> {
     if place.is_other_file() {
         let is_note = name.starts_with("readme") || name.ends_with(".md") || name.ends_with(".txt");
         return (!is_note).then(|| {
@@ -76,7 +78,7 @@ fn objection(store: &LayerStore, name: &str, place: &Place) -> Option<Diagnostic
         if !["init", "root", "scripts"]
             .iter()
             .any(|name| inside.contains_key(*name))
-            && let Some(file) = inside.values().find_map(Place::file)
+            && let Some(file) = inside.values().find_map(LayerLocation::file)
         {
             return Some(Diagnostic::error(format!(
                 "hosts cannot be grouped in folders, so {file} would not be read"
@@ -86,7 +88,7 @@ fn objection(store: &LayerStore, name: &str, place: &Place) -> Option<Diagnostic
     check_name("host", name).err()
 }
 
-/// Lays what a host's layer says over `identity`.
+/// Overrides `identity` with the OS, domain and facts in a host's layer.
 pub(crate) fn describe(identity: &mut Identity, layer: &Layer, problems: &mut Diagnostics) {
     let lowered = |text: &Spanned<String>| Arc::from(text.trim_matches('/').to_lowercase());
     identity.os = layer
@@ -108,7 +110,7 @@ pub(crate) fn describe(identity: &mut Identity, layer: &Layer, problems: &mut Di
         .0
         .entries()
         .and_then(|_| facts.0.to_value(Dialect::Native));
-    if let Some(Value::Map(facts)) = problems.keep(read) {
+    if let Some(Value::Map(facts)) = problems.ok_or_report(read) {
         identity.facts = if identity.facts.is_empty() {
             facts
         } else {

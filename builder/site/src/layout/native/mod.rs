@@ -1,4 +1,5 @@
-//! imprint's own layout. With an [`Inventory`], that gives the hosts and the layers give their files.
+//! imprint's own layout. With an [`Inventory`], that gives the hosts and the layers give their
+//! files.
 
 mod checks;
 mod hierarchy;
@@ -14,7 +15,7 @@ use super::recognise::{Sign, Strength};
 use super::{Inventory, InventoryHost, Layout, ad_hoc};
 use super::{LayoutInput, listing};
 use crate::classify::check_name;
-use crate::classify::{Claims, Classified, HostScope, Identity};
+use crate::classify::{Classified, HostScope, Identity, RoleAssigner};
 use crate::layer::{Layer, LayerKind};
 
 use hierarchy::AppliesTo;
@@ -69,7 +70,7 @@ fn find_native_hosts(top: &TopLevel<'_>) -> Result<Option<String>, Diagnostic> {
 
 struct Native {
     hierarchy: Vec<Pattern>,
-    /// Of the first pattern for roles.
+    /// The position in `hierarchy` of the first pattern for roles.
     role_position: usize,
     store: LayerStore,
     index: HostIndex,
@@ -79,7 +80,7 @@ struct Native {
 }
 
 /// What a host's own files, or its inventory, say of it.
-struct Own {
+struct HostSources {
     identity: Identity,
     layers: Vec<Arc<Layer>>,
     home: Option<Arc<str>>,
@@ -123,13 +124,13 @@ impl Native {
         })
     }
 
-    fn read_own(&self, host: &Arc<str>, given: Option<Arc<Layer>>) -> Own {
+    fn read_host(&self, host: &Arc<str>, given: Option<Arc<Layer>>) -> HostSources {
         let mut problems = Diagnostics::new();
         let mut node = self
             .store
             .inventory
             .as_ref()
-            .and_then(|it| problems.keep(it.identify(host)))
+            .and_then(|it| problems.ok_or_report(it.identify(host)))
             .unwrap_or_default();
         problems.append(std::mem::take(&mut node.warnings));
         let mut identity = Identity {
@@ -137,9 +138,9 @@ impl Native {
             facts: node.facts.clone(),
             ..Identity::named(host)
         };
-        let filed_under = self
+        let environment_folders = self
             .index
-            .filed_under
+            .environment_folders
             .get(host)
             .map_or(&[][..], Vec::as_slice);
         let general = given.or_else(|| {
@@ -152,12 +153,12 @@ impl Native {
         let stated = general
             .as_ref()
             .and_then(|layer| self.stated_environment(layer, &mut problems));
-        let home = stated.or(node.environment.clone()).or(filed_under
+        let home = stated.or(node.environment.clone()).or(environment_folders
             .first()
-            .filter(|_| filed_under.len() == 1)
+            .filter(|_| environment_folders.len() == 1)
             .cloned());
         let mut layers: Vec<Arc<Layer>> = general.into_iter().collect();
-        for environment in filed_under {
+        for environment in environment_folders {
             let name = format!("environments/{environment}/hosts/{host}");
             let Some(layer) =
                 self.store
@@ -178,11 +179,11 @@ impl Native {
         }
         for layer in &layers {
             hosts::describe(&mut identity, layer, &mut problems);
-            if layer.unsure {
+            if layer.roles_uncertain {
                 problems.append(layer.problems.clone());
             }
         }
-        Own {
+        HostSources {
             identity,
             layers,
             home,
@@ -191,11 +192,12 @@ impl Native {
         }
     }
 
-    /// As it is spelled on disk, if it is there.
+    /// The environment that a host's file names, spelled as its folder is if it has one.
     fn stated_environment(&self, layer: &Layer, problems: &mut Diagnostics) -> Option<Arc<str>> {
         let stated = layer.declared.environment.as_ref()?;
-        problems
-            .keep(check_name("environment", stated).map_err(|problem| problem.at(&stated.span)))?;
+        problems.ok_or_report(
+            check_name("environment", stated).map_err(|problem| problem.at(&stated.span)),
+        )?;
         let known = self
             .environments
             .iter()
@@ -214,12 +216,12 @@ impl Native {
         Some(known.cloned().unwrap_or_else(|| stated.as_str().into()))
     }
 
-    fn classify_own(&self, mut own: Own) -> Classified {
+    fn classify_sources(&self, mut own: HostSources) -> Classified {
         let systems = self.systems(&own.identity);
         let mut environments: BTreeSet<&Arc<str>> = self
             .environments
             .iter()
-            .filter(|name| self.takes_in(name, &own))
+            .filter(|name| self.environment_includes(name, &own))
             .collect();
         environments.extend(
             own.home
@@ -228,10 +230,10 @@ impl Native {
         );
         let scope = |environment: Option<&Arc<str>>| {
             let stack = Stack::new(self, &own.identity, &systems, environment, &own.layers);
-            let subject = stack.subject();
+            let attributes = stack.attributes();
             let opted_in = stack.opted_in();
-            let mut claims = Claims::new(&subject, &stack, &opted_in);
-            let at_home = own.home.is_none() || own.home.as_ref() == environment;
+            let mut assigner = RoleAssigner::new(&attributes, &stack, &opted_in);
+            let in_own_environment = own.home.is_none() || own.home.as_ref() == environment;
             let elsewhere = own
                 .node
                 .elsewhere
@@ -241,13 +243,13 @@ impl Native {
                 .node
                 .roles
                 .iter()
-                .filter(|_| at_home)
+                .filter(|_| in_own_environment)
                 .chain(elsewhere.flat_map(|(_, roles)| roles))
             {
-                claims.give(role, span.as_ref(), stack.role_rank() + 1);
+                assigner.give(role, span.as_ref(), stack.role_rank() + 1);
             }
-            stack.apply_rules(&mut claims, at_home);
-            stack.finish(claims)
+            stack.apply_rules(&mut assigner, in_own_environment);
+            stack.finish(assigner)
         };
         let mut scopes: Vec<HostScope> = environments
             .into_iter()
@@ -257,7 +259,7 @@ impl Native {
             scopes.push(scope(None));
         }
         own.problems
-            .extend(checks::stray_statements(&own.layers, &scopes));
+            .extend(checks::unused_settings(&own.layers, &scopes));
         Classified {
             identity: own.identity,
             scopes,
@@ -267,20 +269,20 @@ impl Native {
 
     /// Whether `environment` has the host, besides the one that the host names itself. A glob or a
     /// fact never draws in a host that has its own: `web-*` in staging must not reach production.
-    fn takes_in(&self, environment: &Arc<str>, own: &Own) -> bool {
+    fn environment_includes(&self, environment: &Arc<str>, own: &HostSources) -> bool {
         let filed_here = self
             .index
-            .filed_under
+            .environment_folders
             .get(&own.identity.name)
             .is_some_and(|all| all.contains(environment));
-        let subject = stack::subject(&own.identity, Some(environment));
+        let attributes = stack::attributes(&own.identity, Some(environment));
         let layer = self.environment_layer(environment);
         let mut rules = layer.iter().flat_map(|layer| &layer.declared.assign.all);
         (filed_here && own.home.is_none())
             || rules.any(|rule| {
-                rule.matches(&subject)
+                rule.matches(&attributes)
                     .is_some_and(|it| it.by_name || own.home.is_none())
-                    && rule.exception(&subject).is_none()
+                    && rule.exception(&attributes).is_none()
             })
     }
 
@@ -363,7 +365,7 @@ impl Layout for Native {
     }
 
     fn classify(&self, host: &Arc<str>) -> Classified {
-        self.classify_own(self.read_own(host, None))
+        self.classify_sources(self.read_host(host, None))
     }
 
     fn roles(&self) -> Vec<Arc<str>> {
@@ -387,7 +389,7 @@ impl Layout for Native {
     fn unreadable_environments(&self) -> Vec<Arc<str>> {
         let unreadable = |name: &&Arc<str>| {
             self.environment_layer(name)
-                .is_some_and(|layer| layer.unsure)
+                .is_some_and(|layer| layer.roles_uncertain)
         };
         self.environments
             .iter()
@@ -399,12 +401,12 @@ impl Layout for Native {
     fn possible_scopes(&self, host: &Classified, environment: Option<&Arc<str>>) -> Vec<HostScope> {
         let systems = self.systems(&host.identity);
         let stack = Stack::new(self, &host.identity, &systems, environment, &[]);
-        let subject = stack.subject();
+        let attributes = stack.attributes();
         let with_role = |role: Option<&Arc<str>>| {
-            let mut claims = Claims::new(&subject, &stack, &[]);
+            let mut assigner = RoleAssigner::new(&attributes, &stack, &[]);
             role.into_iter()
-                .for_each(|role| claims.give(role, None, usize::MAX));
-            stack.finish(claims)
+                .for_each(|role| assigner.give(role, None, usize::MAX));
+            stack.finish(assigner)
         };
         self.role_names()
             .iter()
@@ -420,11 +422,11 @@ impl Layout for Native {
             .inventory
             .is_none()
             .then(|| Arc::new(ad_hoc::native_layer(facts)));
-        Ok(self.classify_own(self.read_own(&Identity::AD_HOC_NAME.into(), layer)))
+        Ok(self.classify_sources(self.read_host(&Identity::AD_HOC_NAME.into(), layer)))
     }
 
     fn classify_new(&self, host: &Arc<str>, layer: Layer) -> Option<Classified> {
-        let classify = || self.classify_own(self.read_own(host, Some(Arc::new(layer))));
+        let classify = || self.classify_sources(self.read_host(host, Some(Arc::new(layer))));
         self.store.inventory.is_none().then(classify)
     }
 

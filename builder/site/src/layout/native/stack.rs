@@ -2,8 +2,8 @@
 
 use super::Native;
 use super::hierarchy::{Bindings, Pattern};
-use crate::classify::{Claims, HostScope, Identity, RoleLayers};
-use crate::declare::Subject;
+use crate::classify::{HostScope, Identity, RoleAssigner, RoleLayers};
+use crate::declare::HostAttributes;
 use crate::layer::{Layer, LayerKind};
 use imprint_data::diagnostic::Diagnostic;
 use imprint_data::typed::Spanned;
@@ -65,12 +65,12 @@ impl<'a> Stack<'a> {
         }
     }
 
-    pub(crate) fn subject(&self) -> Subject<'a> {
-        subject(self.bindings.host, self.bindings.environment)
+    pub(crate) fn attributes(&self) -> HostAttributes<'a> {
+        attributes(self.bindings.host, self.bindings.environment)
     }
 
-    /// `at_home` says that the roles in `hosts/NAME.yml` are meant for this environment.
-    pub(crate) fn apply_rules(&self, claims: &mut Claims<'_>, at_home: bool) {
+    /// `in_own_environment` says that the roles in `hosts/NAME.yml` are meant for this environment.
+    pub(crate) fn apply_rules(&self, assigner: &mut RoleAssigner<'_>, in_own_environment: bool) {
         let mut rank = 0;
         for (position, layer) in &self.general {
             rank += 1;
@@ -79,10 +79,10 @@ impl<'a> Stack<'a> {
             } else {
                 rank + self.role_rank()
             };
-            if at_home || layer.environmental || layer.kind != LayerKind::Host {
-                claims.give_listed_roles(layer, rank);
+            if in_own_environment || layer.per_environment || layer.kind != LayerKind::Host {
+                assigner.give_listed_roles(layer, rank);
             }
-            claims.apply_rules(layer, rank);
+            assigner.apply_rules(layer, rank);
         }
     }
 
@@ -103,8 +103,8 @@ impl<'a> Stack<'a> {
             .collect()
     }
 
-    pub(crate) fn finish(&self, claims: Claims<'_>) -> HostScope {
-        let mut scope = claims.settle(self.role_rank());
+    pub(crate) fn finish(&self, assigner: RoleAssigner<'_>) -> HostScope {
+        let mut scope = assigner.finish(self.role_rank());
         let mut layers = self.general.clone();
         layers.extend(
             scope
@@ -119,7 +119,7 @@ impl<'a> Stack<'a> {
                 .iter()
                 .any(|earlier| earlier.name == layer.name)
             {
-                scope.unsure |= layer.unsure;
+                scope.roles_uncertain |= layer.roles_uncertain;
                 scope.layers.push(layer);
             }
         }
@@ -165,7 +165,8 @@ impl<'a> Stack<'a> {
                 .store
                 .layer(name, || pattern.kind(Some(role)), pattern.applies_to())
         };
-        // Unlike other names, a role's must be spelled exactly: `hosts()` and the host's state go by it.
+        // Unlike other names, a role's must be spelled exactly: `hosts()` and the host's state go
+        // by it.
         names
             .iter()
             .filter_map(read)
@@ -182,7 +183,7 @@ impl RoleLayers for Stack<'_> {
             .collect()
     }
 
-    /// Another tool's roles need no files of ours.
+    /// A role from another tool's inventory is valid without any layer.
     fn unknown(&self, role: &str) -> Option<Diagnostic> {
         let known = self.site.store.inventory.is_some() || !self.ranked_layers(role).is_empty();
         if known {
@@ -200,16 +201,19 @@ impl RoleLayers for Stack<'_> {
     }
 }
 
-pub(crate) fn subject<'a>(host: &'a Identity, environment: Option<&'a str>) -> Subject<'a> {
-    let traits = [
+pub(crate) fn attributes<'a>(
+    host: &'a Identity,
+    environment: Option<&'a str>,
+) -> HostAttributes<'a> {
+    let built_in_facts = [
         ("os", host.os.as_deref()),
         ("domain", host.domain.as_deref()),
         ("environment", environment),
     ];
-    Subject {
+    HostAttributes {
         name: &host.name,
         short: host.short(),
         facts: &host.facts,
-        traits,
+        built_in_facts,
     }
 }

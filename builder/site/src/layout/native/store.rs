@@ -3,7 +3,7 @@
 use super::hierarchy::AppliesTo;
 use super::hierarchy::{Part, Pattern};
 use crate::layer::{Folder, HOOKS, Layer, LayerKind};
-use crate::layout::{Folders, Inventory, Place};
+use crate::layout::{Folders, Inventory, LayerLocation};
 use imprint_data::diagnostic::{Diagnostic, SourceFile};
 use imprint_data::memo::Memo;
 use std::path::Path;
@@ -67,12 +67,13 @@ impl LayerStore {
             endings_required: false,
         };
         let mut layer = Layer::read(&place.path, kind, source, place.is_folder.then_some(folder));
-        layer.environmental = applies_to == AppliesTo::OneEnvironment;
+        layer.per_environment = applies_to == AppliesTo::OneEnvironment;
         Some(layer)
     }
 
-    /// Beside another tool's data, only a folder that is plainly ours counts.
-    fn is_layer(&self, place: &Place) -> bool {
+    /// Beside another tool's data, a layer must be a folder with its own `root/`, `scripts/` or
+    /// `init.yml`.
+    fn is_layer(&self, place: &LayerLocation) -> bool {
         let Some(inventory) = &self.inventory else {
             return true;
         };
@@ -85,7 +86,7 @@ impl LayerStore {
         place.is_folder && RESERVED.iter().any(|name| ours(name))
     }
 
-    fn yaml_of(&self, place: &Place) -> Result<Option<String>, Diagnostic> {
+    fn yaml_of(&self, place: &LayerLocation) -> Result<Option<String>, Diagnostic> {
         let ours = |file: &String| {
             self.inventory
                 .as_ref()
@@ -141,7 +142,7 @@ impl LayerStore {
     fn names_in(&self, start: &str, part: &Part, depth: usize) -> Vec<String> {
         let (folder, prefix) = start.rsplit_once('/').unwrap_or(("", start));
         let folder = if folder.is_empty() {
-            Some(Place::default())
+            Some(LayerLocation::default())
         } else {
             self.folders.find(folder)
         };
@@ -176,8 +177,9 @@ impl LayerStore {
         names
     }
 
-    /// A file or folder inside a role may just as well be one of its sources, so it must show that it is a layer.
-    fn looks_like_layer(&self, place: &Place) -> bool {
+    /// A file or folder inside a role may just as well be one of its sources, so it must show that
+    /// it is a layer.
+    fn looks_like_layer(&self, place: &LayerLocation) -> bool {
         let has = |name: &str| place.is_folder && self.folders.list(&place.path).contains_key(name);
         let has_hook = || {
             let is_hook = |name: &String| {

@@ -22,15 +22,16 @@ pub(crate) struct Ancestry {
     pub environment: Arc<str>,
     /// In the order in which they merge.
     classes: Vec<Arc<Entity>>,
-    /// `_reclass_`, which merges after the classes that mappings gave, and how many of those there are.
+    /// `_reclass_`, which merges after the classes that mappings gave, and how many of those there
+    /// are.
     automatic: Option<(usize, Tree)>,
     mapped: Vec<ClassName>,
     pub warnings: Diagnostics,
 }
 
-/// Where the descent into a node's classes has got to.
+/// The state of the depth-first walk through a node's classes.
 #[derive(Default)]
-struct Descent {
+struct ClassWalk {
     done: HashSet<Arc<str>>,
     open: Vec<(Arc<str>, Span)>,
 }
@@ -45,7 +46,8 @@ impl Ancestry {
         let config = &inventory.config;
         let mut mapped = Vec::new();
         let matched = match config.mappings_match_path {
-            // reclass's path for a node at the top of the folder starts so, and patterns are written to that.
+            // reclass's path for a node at the top of the folder starts so, and patterns are
+            // written to that.
             true if !path.contains('/') && !config.compose_node_name => &format!("./{path}"),
             true => path,
             false => &node.name,
@@ -64,15 +66,15 @@ impl Ancestry {
             automatic: None,
             mapped: Vec::new(),
         };
-        let mut descent = Descent::default();
-        ancestry.include(inventory, &mapped, &mut descent)?;
+        let mut walk = ClassWalk::default();
+        ancestry.include(inventory, &mapped, &mut walk)?;
         let automatic = if config.automatic_parameters {
             ancestry.automatic_parameters()
         } else {
             Tree::default()
         };
         ancestry.automatic = Some((ancestry.classes.len(), automatic));
-        ancestry.include(inventory, &own, &mut descent)?;
+        ancestry.include(inventory, &own, &mut walk)?;
         ancestry.mapped = mapped;
         ancestry.node.classes = own;
         Ok(ancestry)
@@ -154,7 +156,8 @@ impl Ancestry {
             .as_ref()
             .map(|(_, tree)| tree.clone())
             .unwrap_or_default();
-        // `_reclass_` differs for each node. Unless a class touches it, it can wait until the shared merges are done.
+        // `_reclass_` differs for each node. Unless a class touches it, it can wait until the
+        // shared merges are done.
         let classes = shared(&self.classes);
         if !classes.has_key(AUTOMATIC_KEY) {
             return classes.merged(&automatic.merged(top));
@@ -186,22 +189,22 @@ impl Ancestry {
         &mut self,
         inventory: &Reclass,
         classes: &[ClassName],
-        descent: &mut Descent,
+        walk: &mut ClassWalk,
     ) -> Result<(), Diagnostics> {
         for class in classes {
             let name = self.name_of(inventory, class)?;
-            if descent.done.contains(&name) {
+            if walk.done.contains(&name) {
                 continue;
             }
-            descent.check(&name, &class.span)?;
+            walk.check(&name, &class.span)?;
             let Some(entity) = inventory.class(&name)? else {
-                self.miss(inventory, &name, &class.span, descent)?;
+                self.report_missing_class(inventory, &name, &class.span, walk)?;
                 continue;
             };
-            descent.open.push((name.clone(), class.span.clone()));
-            self.include(inventory, &entity.classes, descent)?;
-            descent.open.pop();
-            descent.done.insert(name);
+            walk.open.push((name.clone(), class.span.clone()));
+            self.include(inventory, &entity.classes, walk)?;
+            walk.open.pop();
+            walk.done.insert(name);
             self.warnings.extend(entity.warnings.iter().cloned());
             self.classes.push(entity);
         }
@@ -225,12 +228,12 @@ impl Ancestry {
         Ok(python::to_text(&name).into())
     }
 
-    fn miss(
+    fn report_missing_class(
         &mut self,
         inventory: &Reclass,
         name: &str,
         span: &Span,
-        descent: &Descent,
+        walk: &ClassWalk,
     ) -> Result<(), Diagnostic> {
         let config = &inventory.config;
         let problem = Diagnostic::error(format!("there is no class `{name}`")).at(span);
@@ -239,7 +242,7 @@ impl Ancestry {
             .iter()
             .any(|pattern| pattern.is_match(name).unwrap_or(false))
         {
-            return Err(descent.with_chain(problem.suggest(name, inventory.classes.keys()), 0));
+            return Err(walk.with_chain(problem.suggest(name, inventory.classes.keys()), 0));
         }
         if config.warn_of_missing_classes {
             self.warnings.push(
@@ -252,7 +255,7 @@ impl Ancestry {
     }
 }
 
-impl Descent {
+impl ClassWalk {
     fn check(&self, name: &Arc<str>, span: &Span) -> Result<(), Diagnostic> {
         if let Some(start) = self.open.iter().position(|(open, _)| open == name) {
             let cycle: Vec<&str> = self.open[start..]

@@ -41,7 +41,7 @@ pub(crate) struct Config {
 }
 
 impl Config {
-    /// Other keys are for reclass's command line, and are passed over as its library does.
+    /// Other keys are for reclass's command line, and are ignored, as its library does.
     pub(crate) fn read(root: &Path) -> Result<Self, Diagnostic> {
         let source = listing::read_yaml_if_present(root, CONFIG_STEM)?;
         let file = File(
@@ -127,7 +127,8 @@ impl File {
         Ok(())
     }
 
-    /// An absolute base is where the inventory is deployed. The site is taken to be a checkout of that.
+    /// An absolute base is where the inventory is deployed. The site is taken to be a checkout of
+    /// that.
     fn folder(&self, key: &str, default: &str) -> Result<String, Diagnostic> {
         let base = self.text("inventory_base_uri", ".")?;
         let path = Path::new(base).join(self.text(key, default)?);

@@ -112,7 +112,8 @@ impl Entity {
     }
 }
 
-/// Each leading dot of `class` drops one part from the end of `within`, the name of the entity that lists it.
+/// Each leading dot of `class` drops one part from the end of `within`, the name of the entity that
+/// lists it.
 fn absolute(class: &Arc<str>, within: &str) -> Arc<str> {
     let relative = class.trim_start_matches('.');
     match class.len() - relative.len() {

@@ -12,7 +12,7 @@ use imprint_data::python::equality_key;
 use imprint_data::value::{Map, Value};
 
 /// Answers that depend on the asking node may each be as large as the fleet, so few are kept.
-const REMEMBERED_PERSONAL_ANSWERS: usize = 64;
+const CACHED_PER_NODE_ANSWERS: usize = 64;
 
 /// An environment, or `None` for all of them.
 type QueryScope = Option<Arc<str>>;
@@ -23,7 +23,7 @@ pub(crate) struct Exports {
     nodes: OnceLock<Vec<Exporter>>,
     columns: Memo<(QueryScope, Vec<String>), Arc<Column>>,
     shared_answers: Answers,
-    personal_answers: Answers,
+    per_node_answers: Answers,
 }
 
 struct Exporter {
@@ -60,7 +60,7 @@ impl Default for Exports {
             nodes: OnceLock::new(),
             columns: Memo::default(),
             shared_answers: Memo::default(),
-            personal_answers: Memo::bounded(REMEMBERED_PERSONAL_ANSWERS),
+            per_node_answers: Memo::bounded(CACHED_PER_NODE_ANSWERS),
         }
     }
 }
@@ -75,7 +75,7 @@ impl Inventory for View<'_> {
     fn answer(&self, query: &Query, operands: &[Value]) -> Result<Value, Diagnostics> {
         let exports = &self.inventory.exports;
         let answers = if query.reads_parameters() {
-            &exports.personal_answers
+            &exports.per_node_answers
         } else {
             &exports.shared_answers
         };
@@ -85,7 +85,7 @@ impl Inventory for View<'_> {
             operands.iter().map(equality_key).collect::<Vec<_>>(),
         );
         answers
-            .get_or_make(&question, || self.work_out(query, &question.2))
+            .get_or_make(&question, || self.compute(query, &question.2))
             .map_err(|problems| {
                 problems
                     .iter()
@@ -96,7 +96,7 @@ impl Inventory for View<'_> {
 }
 
 impl View<'_> {
-    fn work_out(&self, query: &Query, operands: &[String]) -> Result<Value, Diagnostics> {
+    fn compute(&self, query: &Query, operands: &[String]) -> Result<Value, Diagnostics> {
         let selected = query
             .select
             .as_ref()
@@ -162,7 +162,7 @@ impl View<'_> {
             .enumerate()
             .filter(|(_, node)| in_scope(node))
         {
-            let blame = |problems: &Diagnostics, into: &mut Diagnostics| {
+            let attribute = |problems: &Diagnostics, into: &mut Diagnostics| {
                 into.extend(
                     problems
                         .iter()
@@ -178,11 +178,11 @@ impl View<'_> {
                     let value = Resolver::new(parameters, &self.inventory.config.rules)
                         .value_at(exports, path);
                     value
-                        .inspect_err(|problems| blame(problems, &mut column.broken_values))
+                        .inspect_err(|problems| attribute(problems, &mut column.broken_values))
                         .unwrap_or_default()
                 }
                 Exported::Broken(problems) => {
-                    blame(problems, &mut column.broken_nodes);
+                    attribute(problems, &mut column.broken_nodes);
                     None
                 }
             };

@@ -126,7 +126,7 @@ impl Reclass {
         class.entity.get_or_init(read).clone().map(Some)
     }
 
-    /// Also gives its path as class mappings see it.
+    /// Reads a node, and gives its path as class mappings see it.
     fn node(&self, name: &str) -> Result<(Entity, &str), Diagnostics> {
         let (source, path) = match (self.nodes.get(name), &self.ad_hoc_facts) {
             (Some(path), _) => (

@@ -32,7 +32,7 @@ pub(crate) struct Conf {
     /// Folders of the site. Without any, it is the environment's own.
     search_path: Vec<String>,
     /// Of every file that was read.
-    pub print: Fingerprint,
+    pub fingerprint: Fingerprint,
     /// An error here may hide hosts.
     pub problems: Diagnostics,
     files_read: usize,
@@ -53,12 +53,12 @@ impl Conf {
             roles: IndexMap::new(),
             definitions: Definitions::new(name),
             search_path: Vec::new(),
-            print: Fingerprint::new(),
+            fingerprint: Fingerprint::new(),
             problems: Diagnostics::new(),
             files_read: 0,
         };
         let read = conf.read_file(root, &listing::join(name, FILE_NAME), &mut Vec::new());
-        conf.problems.keep(read);
+        conf.problems.ok_or_report(read);
         conf
     }
 
@@ -102,12 +102,12 @@ impl Conf {
     ) -> Result<(), Diagnostic> {
         let source = listing::read_if_present(root, path)?;
         let source = source.ok_or_else(|| Diagnostic::error("this is not a file").in_file(path))?;
-        self.print.text(path).text(source.text());
+        self.fingerprint.text(path).text(source.text());
         self.files_read += 1;
         chain.push(path.to_owned());
         for line in syntax::parse(&source)? {
             let read = self.outer_line(root, line, chain);
-            self.problems.keep(read);
+            self.problems.ok_or_report(read);
         }
         chain.pop();
         Ok(())
@@ -119,20 +119,20 @@ impl Conf {
         mut line: Line,
         chain: &mut Vec<String>,
     ) -> Result<(), Diagnostic> {
-        self.stamp(&mut line);
+        self.record_position(&mut line);
         match (line.directive.text(), &line.arguments[..]) {
             ("role", [name]) => {
                 let name = self.role_name(name)?;
                 self.roles.entry(name.clone()).or_default();
                 for child in line.children {
                     let read = self.role_line(&name, child);
-                    self.problems.keep(read);
+                    self.problems.ok_or_report(read);
                 }
                 return Ok(());
             }
             ("define", _) => self.define(&line)?,
             ("include", [file]) => {
-                let path = self.locate(root, &self.definitions.so_far(file)?, &file.span)?;
+                let path = self.locate(root, &self.definitions.expand_early(file)?, &file.span)?;
                 if chain.contains(&path) {
                     let message =
                         format!("a file includes itself: {} -> {path}", chain.join(" -> "));
@@ -151,8 +151,10 @@ impl Conf {
                     self.search_path.push(self.name.to_string());
                 }
                 for folder in folders {
-                    self.search_path
-                        .push(listing::join(&self.name, &self.definitions.so_far(folder)?));
+                    self.search_path.push(listing::join(
+                        &self.name,
+                        &self.definitions.expand_early(folder)?,
+                    ));
                 }
             }
             ("role" | "include", _) => return Err(line.usage("NAME")),
@@ -163,16 +165,16 @@ impl Conf {
     }
 
     fn role_line(&mut self, role: &Arc<str>, mut line: Line) -> Result<(), Diagnostic> {
-        self.stamp(&mut line);
+        self.record_position(&mut line);
         if line.directive.text() != "dir" {
-            self.problems.keep(refuse_children(&line));
+            self.problems.ok_or_report(refuse_children(&line));
         }
         let mut more = Role::default();
         match (line.directive.text(), &line.arguments[..]) {
             ("define", _) => self.define(&line)?,
             ("hosts", words) => {
                 for word in words {
-                    let names = self.definitions.so_far(word)?;
+                    let names = self.definitions.expand_early(word)?;
                     more.hosts.extend(
                         names
                             .split_whitespace()
@@ -188,8 +190,10 @@ impl Conf {
             }
             ("dir", [tag, path, ..]) => {
                 self.definitions
-                    .define_tag(self.definitions.so_far(tag)?, path, &line.span);
-                line.children.iter_mut().for_each(|child| self.stamp(child));
+                    .define_tag(self.definitions.expand_early(tag)?, path, &line.span);
+                line.children
+                    .iter_mut()
+                    .for_each(|child| self.record_position(child));
                 more.installs.push(line);
             }
             ("dir", _) => return Err(line.usage("TAG PATH [owner=USER] [mode=MODE]")),
@@ -209,12 +213,12 @@ impl Conf {
             .split_first()
             .ok_or_else(|| line.usage("NAME VALUE"))?;
         self.definitions
-            .define(self.definitions.so_far(name)?, value, &line.span);
+            .define(self.definitions.expand_early(name)?, value, &line.span);
         Ok(())
     }
 
     fn role_name(&self, word: &Word) -> Result<Arc<str>, Diagnostic> {
-        let name = self.definitions.so_far(word)?;
+        let name = self.definitions.expand_early(word)?;
         if name.is_empty()
             || name.contains(|c: char| c == '/' || c.is_whitespace() || c.is_control())
             || name.starts_with('.')
@@ -226,7 +230,7 @@ impl Conf {
         Ok(canonical_role(&name).into())
     }
 
-    fn stamp(&self, line: &mut Line) {
+    fn record_position(&self, line: &mut Line) {
         line.arguments
             .iter_mut()
             .for_each(|word| word.defined_before = self.definitions.len());

@@ -10,8 +10,8 @@ use indexmap::{IndexMap, IndexSet};
 use super::conf::{Conf, canonical_role};
 use super::role::RoleBuilder;
 use super::tokens::Expander;
-use crate::classify::{Claims, HostScope, Identity, RoleLayers};
-use crate::declare::{LayerFile, Subject};
+use crate::classify::{HostScope, Identity, RoleAssigner, RoleLayers};
+use crate::declare::{HostAttributes, LayerFile};
 use crate::layer::{Contents, Layer, LayerKind};
 use imprint_data::diagnostic::{Diagnostic, Diagnostics, Span};
 use imprint_data::engine::overlay::Tree;
@@ -30,7 +30,8 @@ pub(crate) struct Layers {
     /// Its parameters are the environment's tokens.
     pub general: Arc<Layer>,
     pub by_role: IndexMap<Arc<str>, Arc<Layer>>,
-    /// Those of every role, since Tuttle does nothing with an environment that has any error.
+    /// The problems of every role, since Tuttle does nothing with an environment that has any
+    /// error.
     pub problems: Diagnostics,
 }
 
@@ -88,10 +89,10 @@ impl Environment {
     /// As their names are written, sorted.
     fn members(&self, role: &str) -> Arc<[String]> {
         self.members.get_or_make(role, || {
-            let mut holders = IndexSet::from([role]);
+            let mut hosts_with_role = IndexSet::from([role]);
             let mut next = 0;
-            while let Some(&role) = holders.get_index(next) {
-                holders.extend(
+            while let Some(&role) = hosts_with_role.get_index(next) {
+                hosts_with_role.extend(
                     self.included_by
                         .get(role)
                         .into_iter()
@@ -100,7 +101,7 @@ impl Environment {
                 );
                 next += 1;
             }
-            let hosts = holders
+            let hosts = hosts_with_role
                 .iter()
                 .filter_map(|role| self.conf.roles.get(*role))
                 .flat_map(|role| &role.hosts);
@@ -121,7 +122,11 @@ impl Environment {
         );
         let tokens = expander.all().into_iter();
         let tokens = tokens.filter_map(|(name, value, span)| {
-            Some((name.into(), problems.keep(value)?.into(), span.clone()))
+            Some((
+                name.into(),
+                problems.ok_or_report(value)?.into(),
+                span.clone(),
+            ))
         });
         layer.data.parameters = Tree::from_placed_values(tokens);
         Arc::new(layer)
@@ -155,8 +160,14 @@ impl Environment {
     }
 
     fn layer(&self, name: &str, kind: LayerKind, declared: LayerFile, contents: Contents) -> Layer {
-        let mut layer = Layer::assemble(name, kind, declared, contents, self.conf.print.finish());
-        layer.environmental = true;
+        let mut layer = Layer::from_parts(
+            name,
+            kind,
+            declared,
+            contents,
+            self.conf.fingerprint.finish(),
+        );
+        layer.per_environment = true;
         layer
     }
 }
@@ -167,22 +178,22 @@ impl Layers {
         host: &Identity,
         roles: impl IntoIterator<Item = (&'a str, Option<&'a Span>)>,
     ) -> HostScope {
-        let traits = ["os", "domain", "environment"].map(|name| (name, None));
-        let subject = Subject {
+        let built_in_facts = ["os", "domain", "environment"].map(|name| (name, None));
+        let attributes = HostAttributes {
             name: &host.name,
             short: host.short(),
             facts: &host.facts,
-            traits,
+            built_in_facts,
         };
-        let mut claims = Claims::new(&subject, self, &[]);
+        let mut assigner = RoleAssigner::new(&attributes, self, &[]);
         roles
             .into_iter()
-            .for_each(|(role, span)| claims.give(role, span, 1));
-        let mut scope = claims.settle(0);
+            .for_each(|(role, span)| assigner.give(role, span, 1));
+        let mut scope = assigner.finish(0);
         scope
             .roles
             .iter_mut()
-            .for_each(|role| role.environmental = true);
+            .for_each(|role| role.per_environment = true);
         scope.layers.push(self.general.clone());
         scope.layers.extend(
             scope

@@ -45,8 +45,9 @@ pub(super) struct Tuttle {
     root: Arc<Path>,
     /// Sorted by name.
     environments: Vec<Environment>,
-    /// For each of those, the prefixes of its strays.
-    strays: Vec<Vec<HostPath>>,
+    /// For each environment, the path prefixes of the files that Tuttle itself may have left
+    /// behind.
+    sweep_prefixes: Vec<Vec<HostPath>>,
     unreadable: Vec<Arc<str>>,
     roles: BTreeSet<Arc<str>>,
     names: HostNames,
@@ -94,9 +95,9 @@ impl Tuttle {
             .filter(|it| it.problems.has_errors())
             .map(|it| it.name.clone())
             .collect();
-        let strays = confs
+        let sweep_prefixes = confs
             .iter()
-            .map(|conf| strays(&conf.name, &unreadable))
+            .map(|conf| sweep_prefixes(&conf.name, &unreadable))
             .collect();
         let environments: Vec<_> = confs.into_iter().map(Environment::new).collect();
         let roles = environments
@@ -107,7 +108,7 @@ impl Tuttle {
         Ok(Self {
             root: root.clone(),
             environments,
-            strays,
+            sweep_prefixes,
             unreadable,
             roles,
             names,
@@ -119,7 +120,8 @@ impl Tuttle {
         environment.layers(&self.root, &self.roles)
     }
 
-    /// `name` may be one that an earlier release knew the host by, before its full name was written or after.
+    /// `name` may be one that an earlier release knew the host by, before its full name was written
+    /// or after.
     fn assignments_of(&self, name: &str) -> Option<&Assignments> {
         match self.names.matching(name) {
             [host] => self.assignments.get(host),
@@ -128,8 +130,9 @@ impl Tuttle {
     }
 }
 
-/// Where Tuttle would have left files for `environment`, unless those of an unreadable one could be taken for them.
-fn strays(environment: &str, unreadable: &[Arc<str>]) -> Vec<HostPath> {
+/// Where Tuttle would have left files for `environment`, unless those of an unreadable one could be
+/// taken for them.
+fn sweep_prefixes(environment: &str, unreadable: &[Arc<str>]) -> Vec<HostPath> {
     let prefixes = [role::cron_prefix, role::service_prefix]
         .into_iter()
         .filter_map(|prefix_of| {
@@ -168,11 +171,11 @@ impl Layout for Tuttle {
         let identity = Identity::named(name);
         let assignments = self.assignments_of(name);
         let mut scopes = Vec::new();
-        let mut strays_of_others = Vec::new();
+        let mut other_prefixes = Vec::new();
         for (position, (environment, sweep)) in self
             .environments
             .iter()
-            .zip(self.strays.clone())
+            .zip(self.sweep_prefixes.clone())
             .enumerate()
         {
             match assignments.and_then(|all| all.get(&position)) {
@@ -181,17 +184,18 @@ impl Layout for Tuttle {
                     let scope = self.layers(environment).scope(&identity, roles);
                     scopes.push(HostScope {
                         sweep,
-                        unsure: scope.unsure || environment.conf.problems.has_errors(),
+                        roles_uncertain: scope.roles_uncertain
+                            || environment.conf.problems.has_errors(),
                         ..scope
                     });
                 }
-                None => strays_of_others.extend(sweep),
+                None => other_prefixes.extend(sweep),
             }
         }
         match scopes.first_mut() {
-            Some(first) => first.sweep.extend(strays_of_others),
+            Some(first) => first.sweep.extend(other_prefixes),
             None => scopes.push(HostScope {
-                sweep: strays_of_others,
+                sweep: other_prefixes,
                 ..HostScope::default()
             }),
         }

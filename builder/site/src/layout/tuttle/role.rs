@@ -1,6 +1,6 @@
 //! Turns the lines of a role into a layer.
 
-use imprint_data::text::{end_line, plain_lines, single_quoted};
+use imprint_data::text::{ensure_final_newline, normalize_newlines, single_quoted};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use super::syntax::{Line, Word};
 use super::template;
 use super::tokens::Expander;
 use crate::declare::{Dir, File, LayerFile, Package, Service};
-use crate::layer::{Body, Contents, ScriptFile, SiteFile, Tree};
+use crate::layer::{Contents, FileContent, FileTree, ScriptFile, SiteFile};
 use imprint_data::diagnostic::{Diagnostic, Diagnostics, MAX_SOURCE_BYTES, Span};
 use imprint_data::typed::{Mode, Spanned};
 
@@ -22,7 +22,7 @@ pub(crate) struct RoleBuilder<'a> {
     /// The layer's name, which also keeps its sources apart from those of other layers.
     name: &'a str,
     declared: LayerFile,
-    sources: Tree,
+    sources: FileTree,
     /// The paths of its `dir` and `file` lines.
     paths: Vec<Spanned<String>>,
     services: Vec<(String, Spanned<String>)>,
@@ -64,7 +64,7 @@ impl<'a> RoleBuilder<'a> {
             expander,
             name,
             declared: LayerFile::default(),
-            sources: Tree::default(),
+            sources: FileTree::default(),
             paths: Vec::new(),
             services: Vec::new(),
             setup: String::new(),
@@ -75,7 +75,7 @@ impl<'a> RoleBuilder<'a> {
     pub(crate) fn build(mut self, lines: &[Line]) -> (LayerFile, Contents, Diagnostics) {
         for line in lines {
             let added = self.line(line);
-            self.problems.keep(added);
+            self.problems.ok_or_report(added);
         }
         for (name, script) in self.services {
             let span = script.span.clone();
@@ -89,7 +89,8 @@ impl<'a> RoleBuilder<'a> {
                 span,
             );
         }
-        // A `post` script runs once the files are in place and before services start, as Tuttle's `setup` does.
+        // A `post` script runs once the files are in place and before services start, as Tuttle's
+        // `setup` does.
         let post = (!self.setup.is_empty()).then(|| {
             let text = format!("#!/bin/sh\nset -e\n{}", self.setup).into_bytes();
             let file = SiteFile::script(format!("the setup of {}", self.name), &text);
@@ -198,7 +199,7 @@ impl<'a> RoleBuilder<'a> {
         self.paths.push(spanned(path.to_owned(), &line.span));
         for child in &line.children {
             let added = self.within_dir(path, &dir, child);
-            self.problems.keep(added);
+            self.problems.ok_or_report(added);
         }
         Ok(())
     }
@@ -220,7 +221,8 @@ impl<'a> RoleBuilder<'a> {
             ("file", [source, name]) => self.file(source, &below(name), options, &span)?,
             ("tree", [source]) => {
                 let source = Some(self.tree(source, Tokens::Fill)?);
-                // Tuttle gives the files the folder's mode too, which is what makes scripts among them executable.
+                // Tuttle gives the files the folder's mode too, which is what makes scripts among
+                // them executable.
                 let file_mode = dir.mode.map(|mode| Mode(mode.0 & 0o777));
                 self.declared.dirs.push(
                     path,
@@ -297,8 +299,11 @@ impl<'a> RoleBuilder<'a> {
         if !self.root.join(&folder).is_dir() {
             return Err(Diagnostic::error(format!("{folder} is not a folder")).at(&name.span));
         }
-        let source = self.add_source(SiteFile::new(folder.as_str(), Body::Folder), &name.span);
-        for (path, file) in Tree::read(self.root, &folder, &[], &mut self.problems).files {
+        let source = self.add_source(
+            SiteFile::new(folder.as_str(), FileContent::Folder),
+            &name.span,
+        );
+        for (path, file) in FileTree::read(self.root, &folder, &[], &mut self.problems).files {
             if !path.split('/').any(|part| matches!(part, "CVS" | ".svn")) {
                 let file = if tokens == Tokens::Fill {
                     template::fill(&file, self.expander)
@@ -308,7 +313,7 @@ impl<'a> RoleBuilder<'a> {
                 let key = format!("{}/{path}", source.value);
                 self.sources
                     .files
-                    .extend(self.problems.keep(file).map(|file| (key, file)));
+                    .extend(self.problems.ok_or_report(file).map(|file| (key, file)));
             }
         }
         Ok(source)
@@ -365,7 +370,8 @@ fn absolute(path: &Spanned<String>) -> Result<&Spanned<String>, Diagnostic> {
     }
 }
 
-/// cron and the kernel take neither a byte-order mark nor carriage returns, and cron skips an unended line.
+/// cron and the kernel take neither a byte-order mark nor carriage returns, and cron skips an
+/// unended line.
 fn unix_text(file: &SiteFile) -> Result<Arc<SiteFile>, Diagnostic> {
     if file.size() > MAX_SOURCE_BYTES {
         let message = format!(
@@ -374,7 +380,10 @@ fn unix_text(file: &SiteFile) -> Result<Arc<SiteFile>, Diagnostic> {
         );
         return Err(Diagnostic::error(message).in_file(&*file.name));
     }
-    let mut bytes = plain_lines(&file.read(0, MAX_SOURCE_BYTES)?).into();
-    end_line(&mut bytes);
-    Ok(SiteFile::new(file.name.clone(), Body::Memory(bytes.into())))
+    let mut bytes = normalize_newlines(&file.read(0, MAX_SOURCE_BYTES)?).into();
+    ensure_final_newline(&mut bytes);
+    Ok(SiteFile::new(
+        file.name.clone(),
+        FileContent::Memory(bytes.into()),
+    ))
 }

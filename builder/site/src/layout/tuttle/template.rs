@@ -1,6 +1,6 @@
 //! Fills in the tokens of a template, whatever its encoding.
 
-use imprint_data::text::without_mark;
+use imprint_data::text::strip_bom;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
@@ -73,7 +73,7 @@ impl Filler<'_> {
             let outcome = if found.get(2).is_none() {
                 Err(tokens::unclosed())
             } else if name == "endif" || name.starts_with("if_hosts_for:") {
-                let content = without_mark(line).trim_ascii();
+                let content = strip_bom(line).trim_ascii();
                 let outcome =
                     self.condition(&name, content == token.as_bytes(), is_kept, place.clone());
                 return outcome.map_err(|problem| problem.at(&self.span(place)));

@@ -78,8 +78,9 @@ impl Definitions {
         );
     }
 
-    /// For a word that is needed before the rest of the file is read.
-    pub(crate) fn so_far(&self, word: &Word) -> Result<String, Diagnostic> {
+    /// Expands a word with the definitions read so far, for a name that is needed before the file
+    /// ends.
+    pub(crate) fn expand_early(&self, word: &Word) -> Result<String, Diagnostic> {
         let expander = self.expander(None);
         let names = expander.word(word)?;
         if expander.expanded.get() > MAX_NAME_BYTES {
@@ -165,7 +166,8 @@ impl Expander<'_> {
             .join(" "))
     }
 
-    /// `inside` is what stands between `$tuttle:` and `$`. `within` is the word of `Roles.conf` that has it, if any.
+    /// `inside` is what stands between `$tuttle:` and `$`. `within` is the word of `Roles.conf`
+    /// that has it, if any.
     pub(crate) fn token(&self, inside: &str, within: Option<&Word>) -> Expansion {
         let name = without_spaces(inside);
         match (name.split_once(':'), self.definitions.by_name.get(&name)) {
@@ -198,8 +200,8 @@ impl Expander<'_> {
             .ok_or_else(|| Diagnostic::error(format!("no environment has a role `{role}`")))
     }
 
-    /// The last `define` wins. But a word means the nearest `dir` above it by a tag, and a `define` can
-    /// build on the earlier value of its own name.
+    /// The last `define` wins. But a word means the nearest `dir` above it by a tag, and a `define`
+    /// can build on the earlier value of its own name.
     fn choose(&self, name: &str, positions: &[usize], within: Option<&Word>) -> Option<usize> {
         let last = *positions.last()?;
         let Some(word) = within else {

@@ -1,6 +1,7 @@
 //! Secrets encrypted with age, which is what `imprint secret` writes.
 
-// The age crate would have new keys be post-quantum ones, which the `age` of most distributions cannot use.
+// The age crate would have new keys be post-quantum ones, which the `age` of most distributions
+// cannot use.
 #![allow(deprecated)]
 
 use super::{Credentials, SecretSource, UNREADABLE};
@@ -9,7 +10,7 @@ use age::armor::ArmoredReader;
 use age::armor::{ArmoredWriter, Format};
 use anyhow::{Context, Result, anyhow};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use imprint_data::text::without_mark;
+use imprint_data::text::strip_bom;
 use std::borrow::Cow;
 use std::io::{Read, Write};
 
@@ -30,6 +31,7 @@ pub(crate) const ARMOR_START: &str = "-----BEGIN AGE ENCRYPTED FILE-----";
 /// How the base64 of every age file starts.
 pub(crate) const LINE_START: &str = "YWdlLWVuY3J5cHRpb24u";
 
+/// The three ways of writing an age file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Form {
     Binary,
@@ -39,9 +41,9 @@ pub enum Form {
 }
 
 impl Form {
-    /// Also returns the ciphertext without what editors put before text.
+    /// The form of `ciphertext`, and its bytes without any byte-order mark or space in front.
     pub fn of(ciphertext: &[u8]) -> (Self, &[u8]) {
-        let bare = without_mark(ciphertext).trim_ascii_start();
+        let bare = strip_bom(ciphertext).trim_ascii_start();
         if bare.starts_with(ARMOR_START.as_bytes()) {
             (Self::Armor, bare)
         } else if bare.starts_with(LINE_START.as_bytes()) {

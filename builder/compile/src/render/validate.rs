@@ -1,7 +1,7 @@
-//! Finds the sets of files that a host could not hold, or would hold to no effect.
+//! Finds files that conflict with each other, or that a host would ignore.
 
-use super::compose::Drafts;
-use super::draft::Draft;
+use super::compose::PathDrafts;
+use super::draft::PathDraft;
 use imprint_data::diagnostic::{Diagnostic, Diagnostics, nearest};
 use imprint_format::HostPath;
 use imprint_format::entry::{Entry, EntryKind};
@@ -18,12 +18,13 @@ const RUN_PARTS_FOLDERS: [&str; 5] = [
     "/etc/cron.monthly",
 ];
 
-/// Also lets what is inside an atomic directory follow its rules.
-pub(crate) fn vet(drafts: &mut Drafts, scope: &HostScope, problems: &mut Diagnostics) {
+/// Reports what is wrong with the drafts, and gives what is inside an atomic directory that
+/// directory's flags.
+pub(crate) fn validate(drafts: &mut PathDrafts, scope: &HostScope, problems: &mut Diagnostics) {
     let mut inside_atomic = Vec::new();
     for draft in drafts.values() {
         problems.extend(draft.conflict(scope));
-        let above: Vec<&Draft> = draft
+        let above: Vec<&PathDraft> = draft
             .entry
             .path
             .ancestors()
@@ -39,13 +40,13 @@ pub(crate) fn vet(drafts: &mut Drafts, scope: &HostScope, problems: &mut Diagnos
                 atomic.entry.keep,
             ));
         }
-        let Some(last) = draft.giver().or(draft.history.last()) else {
+        let Some(last) = draft.provider().or(draft.history.last()) else {
             continue;
         };
-        problems.extend(objection(draft, &above, drafts).map(|problem| last.blame(problem)));
+        problems.extend(find_problem(draft, &above, drafts).map(|problem| last.locate(problem)));
     }
     for (path, early, keep) in inside_atomic {
-        let Some(Draft { entry, .. }) = drafts.get_mut(&path) else {
+        let Some(PathDraft { entry, .. }) = drafts.get_mut(&path) else {
             continue;
         };
         entry.early = early;
@@ -59,12 +60,12 @@ pub(crate) fn vet(drafts: &mut Drafts, scope: &HostScope, problems: &mut Diagnos
     }
 }
 
-fn objection(draft: &Draft, above: &[&Draft], all: &Drafts) -> Option<Diagnostic> {
+fn find_problem(draft: &PathDraft, above: &[&PathDraft], all: &PathDrafts) -> Option<Diagnostic> {
     let Entry { path, kind, .. } = &draft.entry;
-    if draft.giver().is_none() {
+    if draft.provider().is_none() {
         let given = all
             .values()
-            .filter(|it| it.giver().is_some())
+            .filter(|it| it.provider().is_some())
             .map(|it| it.entry.path.as_str());
         let problem = Diagnostic::error(format!("no layer gives the file {path}"))
             .help("put it in root/, or give it `source` or `content`; to set just the mode of the host's own file, add `content: \"\", append: true`");
@@ -86,17 +87,17 @@ fn objection(draft: &Draft, above: &[&Draft], all: &Drafts) -> Option<Diagnostic
             "{path} is inside {}, which is not to be a folder",
             blocker.entry.path
         ));
-        return Some(problem.note(format!("that comes from {}", blocker.giver()?.place())));
+        return Some(problem.note(format!("that comes from {}", blocker.provider()?.place())));
     }
-    skipped_name(path).filter(|_| !kind.is_directory())
+    ignored_name(path).filter(|_| !kind.is_directory())
 }
 
-/// cron and sudo silently pass over some names.
-fn skipped_name(path: &HostPath) -> Option<Diagnostic> {
+/// The error for a name that cron or sudo would silently ignore.
+fn ignored_name(path: &HostPath) -> Option<Diagnostic> {
     let folder = path.ancestors().next()?;
     let name = path.file_name();
     let reader = match folder {
-        // A hidden file is meant to be passed over.
+        // A hidden file is meant to be ignored.
         _ if name.starts_with('.') => return None,
         "/etc/sudoers.d" if name.contains('.') || name.ends_with('~') => "sudo",
         _ if RUN_PARTS_FOLDERS.contains(&folder)

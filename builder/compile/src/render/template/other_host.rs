@@ -11,16 +11,16 @@ use minijinja::value::{Enumerator, Object, Value as Jinja};
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-pub(crate) struct Member {
+pub(crate) struct OtherHost {
     site: Arc<Site>,
     host: Arc<Classified>,
     position: usize,
     described: Map,
-    /// Most templates want only names and facts.
+    /// Resolved on first use, since most templates want only names and facts.
     parameters: OnceLock<Option<Value>>,
 }
 
-impl Member {
+impl OtherHost {
     pub(crate) fn object(
         site: &Arc<Site>,
         host: &Arc<Classified>,
@@ -83,7 +83,7 @@ fn without_secrets(value: &Value) -> Value {
     }
 }
 
-impl Object for Member {
+impl Object for OtherHost {
     fn get_value(self: &Arc<Self>, key: &Jinja) -> Option<Jinja> {
         self.get_value_by_str(key.as_str()?)
     }
@@ -114,7 +114,7 @@ impl Object for Member {
     }
 }
 
-impl fmt::Debug for Member {
+impl fmt::Debug for OtherHost {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.host.identity.name.fmt(f)
     }
