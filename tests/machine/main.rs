@@ -2,6 +2,7 @@
 
 mod accounts;
 mod conditions;
+mod example;
 mod life_cycle;
 mod packaged;
 mod packages;

@@ -15,7 +15,7 @@ users:
 files:
   "${chrony:config}": {source: chrony.conf.j2}
   /etc/sudoers: {validate: "visudo -cf {}"}
-  /etc/ssh/sshd_config.d/10-imprint.conf: {validate: "sshd -t"}
+  /etc/ssh/sshd_config.d/10-imprint.conf: {validate: $IMPRINT_SCRIPTS/validate-sshd}
 
 services:
   "${chrony:service}": {restart: ["${chrony:config}"]}
