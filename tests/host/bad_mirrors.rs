@@ -284,23 +284,6 @@ fn a_poll_with_nothing_new_is_one_request_and_a_small_change_needs_no_pack() {
 }
 
 #[test]
-fn the_proxy_variables_are_honoured() {
-    let (fleet, _) = site(&[(MOTD, "1")]);
-    let proxy = Server::of(fleet.mirror.path());
-    let host = fleet.enroll_with(
-        "web1",
-        &["--mirror", &format!("http://127.0.0.1:{}", free_port())],
-    );
-    Run::of(
-        host.command(&["switch"])
-            .env("http_proxy", &proxy.url)
-            .env("no_proxy", "127.0.0.1"),
-    )
-    .fails();
-    Run::of(host.command(&["switch"]).env("http_proxy", &proxy.url)).ok();
-}
-
-#[test]
 fn an_exported_file_is_applied_under_the_same_checks() {
     let (fleet, host) = site(&[(MOTD, "1")]);
     let export = |name: &str| {

@@ -12,6 +12,7 @@ mod life_cycle;
 mod limits;
 mod model;
 mod power_cuts;
+mod proxies;
 mod released;
 mod scripts;
 mod secrets;

@@ -68,10 +68,7 @@ impl Server {
             .lock()
             .unwrap()
             .push(format!("{method} {target}"));
-        if method == "CONNECT" {
-            stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n").ok()?;
-            return self.serve(stream);
-        }
+
         let path = target
             .strip_prefix("http://")
             .map_or(Some(target), |rest| rest.get(rest.find('/')?..))?;

@@ -4,6 +4,7 @@ mod accounts;
 mod conditions;
 mod example;
 mod life_cycle;
+mod network;
 mod packaged;
 mod packages;
 mod services;

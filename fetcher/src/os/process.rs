@@ -3,6 +3,7 @@
 use super::machine::{LOCK_VARIABLE, Machine, Mode, SYSTEM_PATH};
 use super::{output, sys};
 use imprint_common::process::{self, MAX_OUTPUT_BYTES, RunError};
+use imprint_http::PROXY_VARIABLES;
 use std::ffi::{CString, OsStr};
 use std::fs::File;
 use std::io::{ErrorKind, Result, Seek, Write};
@@ -51,6 +52,11 @@ impl<'a> Program<'a> {
         for (name, _) in
             std::env::vars_os().filter(|(name, _)| name.as_bytes().starts_with(b"IMPRINT_"))
         {
+            command.env_remove(name);
+        }
+        // The mirror's proxy would take a check's request for localhost, and stay with any daemon
+        // that a script starts.
+        for name in PROXY_VARIABLES {
             command.env_remove(name);
         }
         let inherited = std::env::var("PATH").ok().filter(|path| !path.is_empty());
@@ -104,6 +110,15 @@ impl<'a> Program<'a> {
 
     pub fn env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
         self.command.env(name, value);
+        self
+    }
+
+    /// Passes on the proxy variables, to a program that reaches servers on behalf of `fetch`.
+    pub fn with_proxies(mut self) -> Self {
+        for name in PROXY_VARIABLES {
+            self.command
+                .envs(std::env::var_os(name).map(|value| (name, value)));
+        }
         self
     }
 

@@ -71,6 +71,7 @@ pub fn send(
             let program = Program::script(machine, "the check-in command".to_owned(), "/bin/sh")
                 .args(["-c", command]);
             program
+                .with_proxies()
                 .env("IMPRINT_CHECKIN_NAME", name)
                 .input(sealed)
                 .timeout(COMMAND_TIMEOUT)

@@ -3,6 +3,7 @@
 pub mod checkin;
 pub mod download;
 pub mod enroll;
+mod environment;
 pub mod mirror;
 pub mod peers;
 pub mod poll;
@@ -11,6 +12,7 @@ pub mod upgrade;
 
 use crate::os::machine::Machine;
 use anyhow::Result;
+use environment::EnvironmentFile;
 use imprint_format::token::Token;
 use mirror::Mirrors;
 use mirror::http::Client;
@@ -22,6 +24,7 @@ pub struct Remote {
     pub token: Token,
     pub mirrors: Mirrors,
     pub client: Client,
+    environment_at_start: EnvironmentFile,
 }
 
 impl Remote {
@@ -37,6 +40,7 @@ impl Remote {
             token,
             mirrors,
             client,
+            environment_at_start: EnvironmentFile::read(machine),
         })
     }
 }

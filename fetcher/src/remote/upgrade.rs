@@ -169,6 +169,7 @@ fn return_to_installed(machine: &Machine, remote: &Remote, offer: &Offer) -> io:
 /// A fetcher that can read this host's state and its mirror can also fetch its own successor.
 fn run_self_test(machine: &Machine, remote: &Remote, offer: &Offer, program: &Path) -> Result<()> {
     let test = Program::script(machine, "its self-test".to_owned(), program)
+        .with_proxies()
         .env(HANDED_OVER, "1")
         .args(["--no-chroot", "--root"])
         .args([machine.disk.root()])

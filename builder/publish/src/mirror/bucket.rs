@@ -1,5 +1,6 @@
 //! A mirror in an S3, Google Cloud Storage or Azure bucket.
 
+use super::bucket_proxy::ProxyConnector;
 use super::lease::Lease;
 use super::{
     Lock, LockKind, OBJECTS_FOLDER, ObjectFile, ObjectTotals, Reader, Spool, StoredFile, Writer,
@@ -49,18 +50,21 @@ impl Bucket {
                 GoogleCloudStorageBuilder::from_env()
                     .with_url(url.as_str())
                     .with_retry(retry)
+                    .with_http_connector(ProxyConnector)
                     .build()?,
             ),
             "az" => Box::new(
                 MicrosoftAzureBuilder::from_env()
                     .with_url(url.as_str())
                     .with_retry(retry)
+                    .with_http_connector(ProxyConnector)
                     .build()?,
             ),
             _ => Box::new(
                 AmazonS3Builder::from_env()
                     .with_url(url.as_str())
                     .with_retry(retry)
+                    .with_http_connector(ProxyConnector)
                     .build()?,
             ),
         };

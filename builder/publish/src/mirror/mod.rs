@@ -1,6 +1,7 @@
 //! The places that a mirror can be: a folder, a bucket, or (to read only) a web server.
 
 mod bucket;
+mod bucket_proxy;
 mod folder;
 mod lease;
 mod location;

@@ -1,57 +1,54 @@
 //! Reading from a web server.
 
-use super::{REQUESTS_AT_ONCE, Reader, StoredFile, Writer, choose_tls_provider};
+use super::{REQUESTS_AT_ONCE, Reader, StoredFile, Writer};
 use anyhow::{Result, bail};
+use imprint_http::ureq::Body;
+use imprint_http::ureq::http::{Response, StatusCode, header};
+use imprint_http::{Client, Get, Proxies, Settings, describe_status};
 use std::io::Read;
 use std::time::Duration;
-use ureq::http::{Response, StatusCode, header};
-use ureq::tls::{RootCerts, TlsConfig};
 use url::Url;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A web server, with connections that are kept open.
 pub struct Web {
-    agent: ureq::Agent,
+    client: Client,
     base: Url,
 }
 
 impl Web {
     /// Reads files below `base`.
     pub fn new(base: Url) -> Self {
-        choose_tls_provider();
-        let config = ureq::Agent::config_builder()
-            .tls_config(
-                TlsConfig::builder()
-                    .root_certs(RootCerts::PlatformVerifier)
-                    .build(),
-            )
-            .http_status_as_error(false)
-            .user_agent(concat!("imprint/", env!("CARGO_PKG_VERSION")))
-            .max_idle_connections(REQUESTS_AT_ONCE)
-            .max_idle_connections_per_host(REQUESTS_AT_ONCE)
-            .timeout_connect(Some(TIMEOUT))
-            .timeout_per_read(Some(TIMEOUT))
-            .timeout_global(Some(20 * TIMEOUT));
+        let make_agent = |settings: Settings| {
+            settings
+                .user_agent(concat!("imprint/", env!("CARGO_PKG_VERSION")))
+                .max_idle_connections(REQUESTS_AT_ONCE)
+                .max_idle_connections_per_host(REQUESTS_AT_ONCE)
+                .timeout_connect(Some(TIMEOUT))
+                .timeout_per_read(Some(TIMEOUT))
+                .timeout_global(Some(20 * TIMEOUT))
+                .build()
+                .new_agent()
+        };
         Self {
-            agent: config.build().new_agent(),
+            client: Client::new(Proxies::from_env(), make_agent),
             base,
         }
     }
 
     /// Sends a GET request. An HTTP error status is returned as a response, not as an error.
-    pub fn get(&self, path: &str, headers: &[(&str, &str)]) -> Result<Response<ureq::Body>> {
+    pub fn get(&self, path: &str, headers: &[(&str, &str)]) -> Result<Response<Body>> {
         let mut url = self.base.clone();
         url.set_path(&format!(
             "{}/{path}",
             self.base.path().trim_end_matches('/')
         ));
-        let request = headers
-            .iter()
-            .fold(self.agent.get(url.as_str()), |request, (name, value)| {
-                request.header(*name, *value)
-            });
-        Ok(request.call()?)
+        let options = Get {
+            headers,
+            body_timeout: None,
+        };
+        Ok(self.client.get(url.as_str(), options)?)
     }
 }
 
@@ -65,6 +62,7 @@ impl Reader for Web {
                 .as_slice(),
         )?;
         let status = response.status();
+        let description = describe_status(&response);
         // Reading an error page too keeps the connection for the next request.
         let mut bytes = Vec::new();
         response
@@ -78,7 +76,7 @@ impl Reader for Web {
                 version: None,
             })),
             StatusCode::NOT_FOUND => Ok(None),
-            _ => bail!("the server answered {status}"),
+            _ => bail!(description),
         }
     }
 

@@ -1,33 +1,64 @@
 //! HTTP with kept connections, and a bound on the time and size of every answer.
 
 use super::{MirrorError, read_bounded};
-use anyhow::{Result, anyhow};
-use std::io::ErrorKind;
+use crate::os::names;
+use anyhow::{Result, ensure};
+use imprint_http::ureq::config::Config;
+use imprint_http::ureq::http::Uri;
+use imprint_http::ureq::tls::RootCerts;
+use imprint_http::ureq::unversioned::resolver::{ResolvedSocketAddrs, Resolver};
+use imprint_http::ureq::unversioned::transport::{DefaultConnector, NextTimeout};
+use imprint_http::ureq::{self, Agent};
+use imprint_http::{Error, Get, Proxies, Settings, describe_status, tls_config};
+use std::io;
+use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
-use ureq::tls::{RootCerts, TlsConfig};
-use ureq::{Agent, Error};
 
 pub const CONNECTIONS: usize = 8;
 /// In bytes a second. A body that comes more slowly than this is given up on.
 const SLOWEST: u64 = 4 << 10;
 const BUFFER_BYTES: usize = 32 << 10;
+/// As many as ureq has room for.
+const MAX_ADDRESSES: usize = 16;
 
 #[derive(Clone)]
 pub struct Client(Arc<Shared>);
 
 struct Shared {
-    agent: OnceLock<Agent>,
+    http: imprint_http::Client,
     /// How long a server may be silent.
     timeout: Duration,
     bypass_caches: AtomicBool,
 }
 
 impl Client {
+    /// With the proxies and the CA store that this process's environment names.
     pub fn new(timeout: Duration) -> Self {
+        Self::with(timeout, Proxies::from_env(), RootCerts::PlatformVerifier)
+    }
+
+    pub fn with(timeout: Duration, proxies: Proxies, roots: RootCerts) -> Self {
+        let make_agent = move |settings: Settings| {
+            let timeout = Some(timeout);
+            let config = settings
+                .tls_config(tls_config(roots.clone()))
+                .user_agent(concat!("imprint-fetch/", env!("CARGO_PKG_VERSION")))
+                .max_idle_connections_per_host(CONNECTIONS)
+                .input_buffer_size(BUFFER_BYTES)
+                .output_buffer_size(BUFFER_BYTES / 2)
+                .max_response_header_size(BUFFER_BYTES / 2)
+                .timeout_resolve(timeout)
+                .timeout_connect(timeout)
+                .timeout_send_body(timeout)
+                .timeout_recv_response(timeout)
+                .timeout_per_read(timeout)
+                .timeout_per_write(timeout);
+            Agent::with_parts(config.build(), DefaultConnector::new(), HostResolver)
+        };
         Self(Arc::new(Shared {
-            agent: OnceLock::new(),
+            http: imprint_http::Client::new(proxies, make_agent),
             timeout,
             bypass_caches: AtomicBool::new(false),
         }))
@@ -40,79 +71,80 @@ impl Client {
 
     /// Returns `None` if the server does not have it.
     pub fn get(&self, base: &str, name: &str, limit: u64) -> Result<Option<Vec<u8>>, MirrorError> {
-        let mut request = self.agent().get(join(base, name));
-        if self.0.bypass_caches.load(Ordering::Relaxed) {
-            request = request.header("Cache-Control", "no-cache");
-        }
-        let allowed = self.0.timeout + Duration::from_secs(limit / SLOWEST);
-        let response = request
-            .config()
-            .timeout_recv_body(Some(allowed))
-            .build()
-            .call();
-        let body = response
-            .and_then(|response| Ok(read_bounded(response.into_body().into_reader(), limit)?));
-        match body {
-            Ok(bytes) => Ok(Some(bytes)),
-            Err(Error::StatusCode(404 | 410)) => Ok(None),
-            Err(error) => {
-                let message = format!("cannot get {name}: {}", explain(&error));
-                Err(if is_transient(&error) {
-                    MirrorError::Transient(message)
-                } else {
-                    MirrorError::Lasting(message)
-                })
+        let bypass_caches = self.0.bypass_caches.load(Ordering::Relaxed);
+        let no_cache = bypass_caches.then_some(("Cache-Control", "no-cache"));
+        let options = Get {
+            headers: no_cache.as_slice(),
+            body_timeout: Some(self.0.timeout + Duration::from_secs(limit / SLOWEST)),
+        };
+        let message = |why: String| format!("cannot get {name}: {why}");
+        let failed = |error: Error| match message(error.to_string()) {
+            message if error.is_cut_off() => MirrorError::Transient(message),
+            message => MirrorError::Lasting(message),
+        };
+        let response = self.0.http.get(&join(base, name), options);
+        let response = response.map_err(failed)?;
+        match response.status().as_u16() {
+            200..300 => read_bounded(response.into_body().into_reader(), limit)
+                .map(Some)
+                .map_err(|error| failed(error.into())),
+            404 | 410 => Ok(None),
+            // A bucket that may not be listed answers 403 for what it lacks.
+            403 | 408 | 429 | 500.. => {
+                Err(MirrorError::Transient(message(describe_status(&response))))
             }
+            _ => Err(MirrorError::Lasting(message(describe_status(&response)))),
         }
     }
 
     /// Whether the server gives any answer at all.
     pub fn answers(&self, base: &str, name: &str) -> bool {
-        let request = self.agent().get(join(base, name)).config().max_redirects(0);
-        matches!(request.build().call(), Ok(_) | Err(Error::StatusCode(_)))
+        self.0.http.is_answered(&join(base, name))
     }
 
     pub fn put(&self, base: &str, name: &str, body: &[u8]) -> Result<()> {
-        let timeout = Some(self.0.timeout);
-        let request = self
-            .agent()
-            .put(join(base, name))
-            .config()
-            .timeout_send_body(timeout)
-            .max_redirects(0)
-            .build();
-        let status = request
-            .send(body)
-            .map_err(|error| anyhow!(explain(&error)))?
-            .status();
-        anyhow::ensure!(status.is_success(), "the server answered {status}");
+        let response = self.0.http.put(&join(base, name), body)?;
+        ensure!(response.status().is_success(), describe_status(&response));
         Ok(())
     }
+}
 
-    /// The CA store is read only when a connection needs it.
-    fn agent(&self) -> &Agent {
-        self.0.agent.get_or_init(|| {
-            #[allow(
-                deprecated,
-                reason = "ring lacks post-quantum key exchange, but is small, and TLS guards nothing here"
-            )]
-            let crypto = Arc::new(rustls::crypto::ring::default_provider());
-            let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier);
-            let timeout = Some(self.0.timeout);
-            let config = Agent::config_builder()
-                .tls_config(tls.unversioned_rustls_crypto_provider(crypto).build())
-                .user_agent(concat!("imprint-fetch/", env!("CARGO_PKG_VERSION")))
-                .max_redirects(5)
-                .max_idle_connections_per_host(CONNECTIONS)
-                .input_buffer_size(BUFFER_BYTES)
-                .output_buffer_size(BUFFER_BYTES / 2)
-                .max_response_header_size(BUFFER_BYTES / 2)
-                .timeout_connect(timeout)
-                .timeout_recv_response(timeout)
-                .timeout_per_read(timeout)
-                .timeout_per_write(timeout);
-            config.build().new_agent()
-        })
+/// Sends all of ureq's lookups, a proxy's name included, through [`names`].
+#[derive(Debug)]
+struct HostResolver;
+
+impl Resolver for HostResolver {
+    fn resolve(
+        &self,
+        url: &Uri,
+        _: &Config,
+        timeout: NextTimeout,
+    ) -> Result<ResolvedSocketAddrs, ureq::Error> {
+        let host = url.host().ok_or(ureq::Error::HostNotFound)?;
+        let is_https = url.scheme_str() == Some("https");
+        let port = url.port_u16().unwrap_or(if is_https { 443 } else { 80 });
+        let found = match format!("{host}:{port}").parse() {
+            Ok(address) => vec![address],
+            Err(_) => look_up_within(host, port, *timeout.after)
+                .map_err(|error| io::Error::other(format!("cannot look up {host}: {error}")))?,
+        };
+        let mut addresses = self.empty();
+        for address in found.into_iter().take(MAX_ADDRESSES) {
+            addresses.push(address);
+        }
+        Ok(addresses)
+    }
+}
+
+/// A lookup cannot be interrupted, so one that takes too long is left behind.
+fn look_up_within(host: &str, port: u16, limit: Duration) -> io::Result<Vec<SocketAddr>> {
+    let (sender, answer) = mpsc::channel();
+    let name = host.to_owned();
+    std::thread::Builder::new().spawn(move || sender.send(names::look_up(&name, port)))?;
+    let answer = answer.recv_timeout(limit);
+    match answer.map_err(|_| io::ErrorKind::TimedOut)?? {
+        found if found.is_empty() => Err(io::Error::other("the name is not known")),
+        found => Ok(found),
     }
 }
 
@@ -133,29 +165,4 @@ pub fn without_credentials(url: &str) -> String {
         "{scheme}://{}{path}",
         authority.rsplit('@').next().unwrap_or_default()
     )
-}
-
-fn is_transient(error: &Error) -> bool {
-    match error {
-        // A bucket that may not be listed answers 403 for what it lacks.
-        Error::StatusCode(status) => matches!(status, 403 | 408 | 429 | 500..),
-        Error::Io(cause) => matches!(
-            cause.kind(),
-            ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset
-        ),
-        _ => false,
-    }
-}
-
-fn explain(error: &Error) -> String {
-    match error {
-        Error::StatusCode(status) => format!("the server answered {status}"),
-        Error::Timeout(_) => "the server is too slow: timed out".to_owned(),
-        Error::Io(cause) if cause.kind() == ErrorKind::UnexpectedEof => {
-            "the answer was cut short".to_owned()
-        }
-        Error::Io(cause) => cause.to_string(),
-        Error::BadUri(_) => "the address is not an HTTP URL".to_owned(),
-        other => other.to_string(),
-    }
 }

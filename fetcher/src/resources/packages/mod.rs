@@ -247,5 +247,6 @@ fn tool<'m>(
         .collect();
     Program::tool(machine, program, &args)
         .timeout(TIMEOUT)
+        .with_proxies()
         .env("NEEDRESTART_SUSPEND", "1")
 }
