@@ -101,6 +101,9 @@ pub struct Check {
     pub retries: u32,
     pub interval: u64,
     pub timeout: u64,
+    /// It is too costly to run at every poll.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub only_after_change: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -121,6 +124,12 @@ pub struct Step {
     /// Never again after it has completed on this host.
     #[serde(default, skip_serializing_if = "is_default")]
     pub once: bool,
+    /// Once it has started, the host does not go back by itself.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub irreversible: bool,
+    /// The names that it has had, whose history it carries on.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub renamed_from: Vec<String>,
     /// If this fails, the step counts as completed without running.
     #[serde(default, skip_serializing_if = "is_default")]
     pub when: Option<Command>,

@@ -2,9 +2,9 @@
 
 use crate::action::{Check, Group, Package, Service, Step, User, Validator, Wait};
 use crate::compress::{compress, decompress};
-use crate::encoding::{base64_bytes, from_json, is_default, to_json};
+use crate::encoding::{base64_bytes, is_default, to_json};
 use crate::seal::{HostKey, Kind, Sealed};
-use crate::{BundleId, Digest, FormatError, HostPath, Link, Object, PackId};
+use crate::{BundleId, Digest, FormatError, HostPath, Link, Object, PackId, bundle_versions};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -50,6 +50,9 @@ pub struct Scope {
     pub environment: String,
     /// A role comes after those that it includes.
     pub roles: Vec<String>,
+    /// The former names of some of its roles, whose history they carry on.
+    #[serde(skip_serializing_if = "is_default")]
+    pub renamed: BTreeMap<String, Vec<String>>,
     /// From general to specific.
     pub layers: Vec<Layer>,
     /// The packs that list its entries and scripts.
@@ -103,6 +106,13 @@ impl Scope {
         };
         self.content
             .unwrap_or_else(|| Digest::of(to_json(&without_waits()).as_bytes()))
+    }
+
+    /// Whether `role` used to be called `former`.
+    pub fn has_renamed(&self, former: &str, role: &str) -> bool {
+        self.renamed
+            .get(role)
+            .is_some_and(|names| names.iter().any(|name| name == former))
     }
 
     /// The layers that belong to `role`, from general to specific.
@@ -167,14 +177,17 @@ pub struct OpenBundle {
 pub struct EncodedBundle {
     pub id: BundleId,
     content: String,
+    /// A piece of the fetcher that it offers to readers of format 1, if it is in format 2.
+    upgrade: Option<PackId>,
 }
 
 impl Bundle {
     pub fn encode(&self, key: &HostKey) -> EncodedBundle {
-        let content = to_json(self);
+        let (content, upgrade) = bundle_versions::encode(self);
         EncodedBundle {
             id: key.bundle_id(content.as_bytes()),
             content,
+            upgrade,
         }
     }
 
@@ -194,7 +207,11 @@ impl EncodedBundle {
         key: &HostKey,
         deliveries: &Deliveries,
     ) -> Result<Object, FormatError> {
-        let lines = format!("{}\n{}\n", self.content, to_json(deliveries));
+        let deliveries = match self.upgrade {
+            Some(piece) => to_json(&bundle_versions::add_impossible_pack(deliveries, piece)),
+            None => to_json(deliveries),
+        };
+        let lines = format!("{}\n{deliveries}\n", self.content);
         if lines.len() as u64 > MAX_BUNDLE_BYTES {
             return Err(FormatError::TooLarge {
                 what: "bundle",
@@ -226,8 +243,7 @@ impl OpenBundle {
             .position(|&byte| byte == b'\n')
             .ok_or_else(|| malformed("it is cut short".into()))?;
         let (content, deliveries) = lines.split_at(end);
-        let bundle: Bundle = from_json("bundle", content)?;
-        let deliveries: Deliveries = from_json("bundle", deliveries)?;
+        let (bundle, deliveries) = bundle_versions::decode(content, deliveries)?;
         if bundle.fleet != fleet || bundle.host != host {
             let found = format!("{} of {}", bundle.host, bundle.fleet);
             return Err(FormatError::OtherHost {

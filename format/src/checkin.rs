@@ -46,6 +46,12 @@ pub struct Report {
     /// Why it failed, in one line and without script output.
     #[serde(skip_serializing_if = "is_default")]
     pub error: Option<String>,
+    /// What kind of failure it is. Version 0.1.0 does not say.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cause: Option<Cause>,
+    /// The host has failed on a generation that it will not leave by itself, because of an irreversible step.
+    #[serde(skip_serializing_if = "is_default")]
+    pub irreversible: bool,
     /// Paths that were found changed.
     #[serde(skip_serializing_if = "is_default")]
     pub drift: Vec<String>,
@@ -89,8 +95,19 @@ pub enum Cause {
     Validator,
     /// A script or a step.
     Script,
+    /// A service did not start, or did not stay up.
     Service,
+    /// A check that was judging a change.
     Check,
+    /// A check or service fails, and not because of a change. Nothing was taken back.
+    Unwell,
+    /// The host has switched back twice because it could no longer reach its mirror.
+    CutOff,
+    /// The host has switched back because the new ssh connection that it waited for never came.
+    Unconfirmed,
+    /// One that a later `fetch` knows.
+    #[serde(other)]
+    Other,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -12,6 +12,7 @@
 
 pub mod action;
 pub mod bundle;
+mod bundle_versions;
 pub mod checkin;
 pub mod compress;
 pub mod due;

@@ -1,6 +1,7 @@
 //! `fetch` on scratch roots, as any user. `IMPRINT_THOROUGH=1` tries every fault, not a sample.
 
 mod bad_mirrors;
+mod checks;
 mod drift;
 mod environments;
 mod failures;
@@ -8,6 +9,7 @@ mod files;
 mod generations;
 mod hostile_packs;
 mod interruptions;
+mod irreversible;
 mod life_cycle;
 mod limits;
 mod model;
@@ -19,3 +21,4 @@ mod secrets;
 mod server;
 mod steps;
 mod support;
+mod way_back;

@@ -3,12 +3,14 @@
 mod accounts;
 mod conditions;
 mod example;
+mod health;
 mod life_cycle;
 mod network;
 mod packaged;
 mod packages;
 mod services;
 mod tuttle;
+mod units;
 
 use imprint_tests::{Container, Fleet, Run};
 

@@ -44,7 +44,7 @@ pub(crate) fn run(mut command: Command, input: Vec<u8>, limit: Duration) -> Resu
     let program = command.get_program().to_owned();
     let status = match process::run(command, &[&stdout, &stderr], limit) {
         Ok(status) => status,
-        Err(RunError::TimedOut(_)) => bail!(
+        Err(RunError::TimedOut(_) | RunError::Interrupted) => bail!(
             "it did not finish within {}",
             imprint_publish::clock::roughly(limit.as_secs())
         ),

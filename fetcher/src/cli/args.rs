@@ -56,6 +56,13 @@ pub enum Command {
         after_help = "Examples:\n  fetch rollback\n  fetch rollback 0    # as the host was before imprint"
     )]
     Rollback(Rollback),
+    /// See whether the services are up and the checks pass, and change nothing
+    #[command(after_help = "Example:\n  fetch check || fetch log -n 1")]
+    Check {
+        /// Also run the checks that have `poll: false`
+        #[arg(long)]
+        all: bool,
+    },
     /// List the generations
     #[command(after_help = "Example:\n  fetch list")]
     List,
@@ -120,6 +127,9 @@ pub enum Command {
     /// Finish or take back a commit that was interrupted, and run nothing
     #[command(after_help = "Example:\n  fetch recover")]
     Recover,
+    /// Tell a waiting switch that the host can still be reached
+    #[command(hide = true)]
+    Confirm { word: String },
     /// Show that this binary can read the host's state and its mirror
     #[command(hide = true)]
     SelfTest {
@@ -136,6 +146,9 @@ pub struct Switch {
     /// Take a bundle that was rolled back or has failed, and read every file again
     #[arg(long)]
     pub force: bool,
+    /// Run no check or validator, for this run only
+    #[arg(long)]
+    pub skip_checks: bool,
     /// Switch only this environment
     #[arg(long, value_name = "ENV")]
     pub only: Option<String>,
@@ -152,6 +165,9 @@ pub struct Rollback {
     /// The generation to go to [default: the previous one]
     #[arg(value_name = "GEN")]
     pub generation: Option<u64>,
+    /// Go back even across an irreversible step
+    #[arg(long)]
+    pub force: bool,
     /// Roll back only this environment
     #[arg(long, value_name = "ENV")]
     pub only: Option<String>,
@@ -178,6 +194,10 @@ impl Switch {
         Options {
             force: self.force,
             only: self.only.clone(),
+            skip_checks: self.skip_checks,
+            // It is a variable, and no flag, because a `fetch` that does not know it must still switch.
+            await_confirmation: std::env::var_os("IMPRINT_CONFIRM")
+                .is_some_and(|value| value == "1"),
         }
     }
 }

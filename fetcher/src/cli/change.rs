@@ -4,7 +4,7 @@ use super::args::{Rollback, Switch};
 use super::{Exit, Format, inspect};
 use crate::files::journal;
 use crate::os::machine::Machine;
-use crate::os::output;
+use crate::os::{output, signals};
 use crate::remote::poll::Offer;
 use crate::resources::schedule::{self, Restart};
 use crate::switch::report::{self, IGNORE_FILE, Pause};
@@ -56,7 +56,10 @@ pub fn switch(
         };
         let report = report::finish_run(&session, offer.as_ref(), result.as_ref().err(), drift)?;
         changes.append(&mut session.changes);
-        if report.outcome != Outcome::Pending || started.elapsed().as_secs() >= args.wait {
+        let is_waiting = report.outcome == Outcome::Pending
+            && session.state.is_waiting()
+            && !signals::stop_is_requested();
+        if !is_waiting || started.elapsed().as_secs() >= args.wait {
             session.changes = changes;
             return print_switch(&session, offer.as_ref(), &report, from, format);
         }
@@ -93,6 +96,9 @@ pub fn rollback(host: &Host, args: &Rollback, format: Format) -> Exit {
         args.only.as_deref(),
         deliveries,
     )?;
+    if !args.force {
+        switch::rollback::check_reversible(&session.state, &session.current, &goal)?;
+    }
     let result = switch::rollback::rollback(&mut session, &goal);
     let mut report =
         report::finish_run(&session, offer.as_ref(), result.as_ref().err(), Vec::new())?;
@@ -111,7 +117,7 @@ pub fn rollback(host: &Host, args: &Rollback, format: Format) -> Exit {
 pub fn recover(host: &Host, format: Format) -> Exit {
     let was_unfinished = journal::is_unfinished(host.machine)?;
     let mut session = Session::open(host)?;
-    switch::undo_early_files(&mut session)?;
+    switch::finish_boot(&mut session)?;
     let what = if was_unfinished || !session.changes.is_empty() {
         "recovered"
     } else {
@@ -137,6 +143,9 @@ fn print_switch(
             "; {}, which `fetch switch --force` would take",
             pause.reason()
         ),
+        None if session.state.skipped_checks => {
+            "; the checks were skipped".to_owned() + &pending_note(report)
+        }
         None => pending_note(report),
     };
     print_run(
@@ -209,7 +218,7 @@ fn print_run(
         Format::Text => lines.iter().for_each(output::result),
         Format::Json => output::json(&json!({
             "outcome": report.outcome, "generation": number, "serial": report.serial,
-            "message": message, "error": report.error, "changes": changes,
+            "message": message, "error": report.error, "cause": report.cause, "changes": changes,
         }))?,
     }
     Ok(match report.outcome {

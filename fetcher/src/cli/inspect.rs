@@ -9,7 +9,9 @@ use crate::state::stamps::Stamps;
 use crate::state::store::Store;
 use crate::switch::follow::{self, Options};
 use crate::switch::goal::{Goal, Purpose};
+use crate::switch::health::{self, CostlyChecks};
 use crate::switch::preview::{self, Detail, DryRun};
+use crate::switch::report;
 use crate::switch::session::{Host, Session};
 use anyhow::Result;
 use imprint_format::bundle::Deliveries;
@@ -44,6 +46,13 @@ pub fn rollback(host: &Host, args: &Rollback, detail: Detail, format: Format) ->
         only,
         &NO_DELIVERIES,
     )?;
+    if !args.force {
+        output::warn_if_failed(crate::switch::rollback::check_reversible(
+            &session.state,
+            &session.current,
+            &goal,
+        ));
+    }
     show(&session, goal, detail, format)
 }
 
@@ -55,6 +64,7 @@ pub fn diff(host: &Host, args: &Diff, format: Format) -> Exit {
             &Rollback {
                 generation: args.generation,
                 only,
+                force: true,
                 dry_run: true,
             },
             Detail::Diffs,
@@ -144,6 +154,43 @@ pub fn drift(session: &Session) -> Vec<String> {
         .flat_map(|it| it.changes)
         .map(|described| described.change.path)
         .collect()
+}
+
+pub fn check(host: &Host, costly: CostlyChecks, format: Format) -> Exit {
+    let mut session = Session::open(host)?;
+    let faults = health::check(host, &mut session.state, &session.current, costly)?;
+    let held_drift = if session.state.hold.is_some() {
+        drift(&session)
+    } else {
+        Vec::new()
+    };
+    report::finish_run(
+        &session,
+        host.cached_offer().as_ref(),
+        faults.first(),
+        held_drift,
+    )?;
+    let errors: Vec<String> = faults.iter().map(output::describe).collect();
+    errors
+        .iter()
+        .for_each(|error| output::progress(format!("error: {error}")));
+    let generation = session.state.current;
+    let message = match errors.len() {
+        0 => format!("the services and checks of generation {generation} are well"),
+        count => format!(
+            "{} on generation {generation}",
+            output::count(count, "failure")
+        ),
+    };
+    format.print(
+        &message,
+        &json!({"ok": errors.is_empty(), "generation": generation, "errors": errors}),
+    )?;
+    Ok(if errors.is_empty() {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
 }
 
 pub fn verify(host: &Host, format: Format) -> Exit {

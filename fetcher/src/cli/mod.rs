@@ -12,8 +12,10 @@ use crate::os::output;
 use crate::remote::{Remote, upgrade};
 use crate::state::fault::Fault;
 use crate::state::gc;
+use crate::switch::health::CostlyChecks;
 use crate::switch::preview::Detail;
 use crate::switch::session::Host;
+use crate::switch::way_back;
 use args::{Args, Command};
 use clap::{CommandFactory, Parser};
 use serde::Serialize;
@@ -131,6 +133,14 @@ fn run(args: &Args) -> Exit {
             inspect::rollback(&host()?, rollback, Detail::Paths, format)
         }
         Command::Rollback(rollback) => change::rollback(&host()?, rollback, format),
+        Command::Check { all: true } => inspect::check(&host()?, CostlyChecks::Run, format),
+        Command::Check { all: false } => {
+            inspect::check(&host()?, CostlyChecks::OnlyIfFailing, format)
+        }
+        Command::Confirm { word } => {
+            way_back::confirm(&machine, word)?;
+            format.done("confirmed")
+        }
         Command::List => history::list(&machine, format),
         Command::Status { prometheus: true } => status::prometheus(&host()?),
         Command::Status { prometheus: false } => status::status(&host()?, format),

@@ -11,6 +11,7 @@ use crate::remote::checkin;
 use crate::state::generation::Generation;
 use crate::state::trust::StoredTrust;
 use crate::state::{Owed, State};
+use crate::switch::report::RunError;
 use crate::switch::session::Host;
 use crate::switch::{metrics, report};
 use anyhow::Result;
@@ -51,7 +52,12 @@ impl<'a> Status<'a> {
         let current = Generation::load(machine, state.current)?;
         let last = checkin::last_report(machine);
         let last_run = last.as_ref().map(|last| last.time);
-        let error = last.as_ref().and_then(|last| last.error.as_deref());
+        let error = last.as_ref().and_then(|last| {
+            Some(RunError {
+                message: last.error.as_deref()?,
+                cause: last.cause,
+            })
+        });
         let mut report = report::make(host, &state, &current, host.cached_offer().as_ref(), error)?;
         report.time = last_run.unwrap_or_default();
         report.drift = last.map(|last| last.drift).unwrap_or_default();
@@ -80,6 +86,7 @@ impl<'a> Status<'a> {
             "host": report.host, "fleet": self.fleet, "generation": report.generation,
             "outcome": report.outcome, "serial": report.serial, "bundle": report.bundle,
             "offered": report.offered, "roles": roles(&self.current), "error": report.error,
+            "cause": report.cause,
             "hold": report.hold, "drift": report.drift, "last_run": self.last_run,
             "expires": self.expires, "interrupted": self.is_interrupted, "owed": self.owed,
             "scopes": report.scopes, "fetcher": report.fetcher,

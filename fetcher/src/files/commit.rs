@@ -1,17 +1,20 @@
 //! Making the files, the manifest and the state change together, or not at all.
 
 use super::plan::{Change, Plan};
-use super::stage::{Placement, Staging, Untouched};
+use super::stage::{InPlace, Staging, Untouched};
 use super::{Files, journal};
-use crate::os::{disk, output};
+use crate::os::{disk, mounts, output};
 use crate::state::fault::Fault;
 use crate::state::generation::{Generation, Modes};
-use crate::state::history::{Event, EventKind, LoggedChange};
+use crate::state::history::{self, Event, EventKind, LoggedChange};
 use crate::state::manifest::{self, MANIFEST_FILE};
 use crate::state::stamps::Seen;
 use crate::state::{STATE_FILE, State, StateFile, reserve};
 use anyhow::Result;
 use std::io;
+
+/// The log has them all.
+const MAX_DRIFT_WARNINGS: usize = 40;
 
 /// What a commit changes besides the host's files.
 pub struct Commit<'a> {
@@ -35,7 +38,11 @@ impl Files<'_> {
     ) -> Result<Vec<LoggedChange>, Fault> {
         let machine = self.store.machine;
         let is_move = next.state.current != state.current;
-        if plan.changes.is_empty() && plan.records.is_empty() && !is_move {
+        if plan.changes.is_empty()
+            && plan.exchanges.is_empty()
+            && plan.records.is_empty()
+            && !is_move
+        {
             **state = next.state;
             state.save()?;
             machine.disk.sync()?;
@@ -45,7 +52,14 @@ impl Files<'_> {
         let documents = self.documents(state, &mut plan, &next)?;
         next.event.changes = plan.changes.iter().map(Change::logged).collect();
 
-        let beside = Staging::lay_out(self.store, &plan, &documents, Placement::Beside)?;
+        let mut mounted = mounts::bind_mounts_of(&machine.disk, &plan.replaced_paths());
+        let beside = Staging::lay_out(
+            self.store,
+            &plan,
+            &documents,
+            InPlace::Only(&Vec::from_iter(mounted.keys().copied())),
+        )?;
+        mounted.retain(|path, _| !beside.rewrites(path));
         let untouched = match self.write(beside, &plan, &next.event) {
             // A full disk must not keep the host from going back.
             Err(error)
@@ -55,13 +69,29 @@ impl Files<'_> {
             {
                 output::warning(format!("{error}; writing files in place"));
                 journal::recover(self.store)?;
-                let in_place = Staging::lay_out(self.store, &plan, &documents, Placement::InPlace)?;
+                let in_place = Staging::lay_out(self.store, &plan, &documents, InPlace::All)?;
                 self.write(in_place, &plan, &next.event)
             }
             result => result,
         }?;
         state.note_written(next.state);
-        for change in next.event.changes.iter().filter(|change| change.drift) {
+        for (path, holders) in &mounted {
+            history::notice(
+                machine,
+                state.current,
+                &format!(
+                    "the old {path} is still mounted by {}",
+                    holders.join(", and by ")
+                ),
+            );
+        }
+        for change in next
+            .event
+            .changes
+            .iter()
+            .filter(|change| change.drift)
+            .take(MAX_DRIFT_WARNINGS)
+        {
             output::warning(format!("drift: {}", change.describe(machine)));
         }
         if is_move {
@@ -118,6 +148,14 @@ impl Files<'_> {
         plan.saves
             .iter()
             .try_for_each(|content| self.store.save(content))?;
+        for path in &plan.unlisted {
+            let saved = self.store.save_tree(path, None)?;
+            let folder = self.store.machine.state_path("saved");
+            output::warning(format!(
+                "drift: remove {path}, of which {} will be in {folder}",
+                output::count(saved.len(), "file")
+            ));
+        }
         let untouched = staging.write(self.store)?;
         staging
             .journal

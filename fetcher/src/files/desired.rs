@@ -41,6 +41,8 @@ pub struct Desired {
     pub paths: BTreeMap<HostPath, DesiredPath>,
     /// Links and folders whose change would change the above.
     pub watched: BTreeSet<String>,
+    /// Strays whose paths are too long to be listed, each with its atomic directory.
+    pub unlisted: Vec<(HostPath, String)>,
     /// Paths that are not listed here are to be left alone, managed or not.
     pub partial: bool,
 }
@@ -175,6 +177,7 @@ impl Desired {
         self.paths.retain(|path, _| kept.contains(path.as_str()));
         Self {
             partial: true,
+            unlisted: Vec::new(),
             ..self
         }
     }
@@ -202,7 +205,10 @@ impl Desired {
                 .any(|(path, _)| is_mount(path));
         if holds_mount || self.paths.contains_key(&path) {
             for name in disk.list(path.as_str())? {
-                let inner = path.join(&name)?;
+                let Ok(inner) = path.join(&name) else {
+                    output::warning(format!("{path}/{name} is too long a path to be wiped"));
+                    continue;
+                };
                 if !is_mount(inner.as_str()) {
                     self.wipe(machine, inner)?;
                 }
@@ -322,7 +328,10 @@ impl Desired {
         for (path, stat) in machine.disk.walk(root.as_str())? {
             let is_mount = stat.is_directory() && machine.disk.obstacles(&path).mount_point;
             ensure!(!is_mount, "cannot exchange {root}: {path} is a mount point");
-            found.push(path.parse()?);
+            match path.parse() {
+                Ok(path) => found.push(path),
+                Err(_) => self.unlisted.push((root.clone(), path)),
+            }
         }
         for path in found {
             self.paths.entry(path.clone()).or_insert_with(|| {

@@ -11,7 +11,7 @@ use crate::os::node::{Attrs, Xattrs};
 use crate::os::output;
 use crate::os::sys::SIBLING_PREFIX;
 use crate::state::history::Event;
-use crate::state::store::{Content, Origin, Store};
+use crate::state::store::Store;
 use imprint_format::Digest;
 use serde::{Deserialize, Serialize};
 use std::io::{self, ErrorKind, Result};
@@ -186,8 +186,8 @@ impl Journal {
                 operation.action,
                 Action::Put | Action::Exchange | Action::Remove
             ) {
-                save_tree(disk, store, &operation.old, operation.displaces)?;
-                save_tree(disk, store, &operation.new, None)?;
+                save_displaced(store, &operation.old, operation.displaces)?;
+                save_displaced(store, &operation.new, None)?;
             }
             disk.include_in_sync(&operation.path)?;
             disk.include_in_sync(&operation.new)?;
@@ -322,7 +322,7 @@ fn merge(disk: &Disk, staged: &str, folder: &str, store: Option<&Store>) -> Resu
                 merge(disk, &from, &to, Some(store))?
             }
             Some(_) => {
-                save_tree(disk, store, &to, None)?;
+                save_displaced(store, &to, None)?;
                 disk.sync()?;
                 disk.remove(&to).and_then(|()| disk.rename(&from, &to))?;
             }
@@ -332,27 +332,17 @@ fn merge(disk: &Disk, staged: &str, folder: &str, store: Option<&Store>) -> Resu
     Ok(())
 }
 
-fn save_tree(disk: &Disk, store: &Store, path: &str, safe: Option<Digest>) -> Result<()> {
-    let all = disk
-        .stat(path)?
-        .map(|stat| (path.to_owned(), stat))
+/// `safe` is the file that the plan saw at `path`, if it saw one.
+fn save_displaced(store: &Store, path: &str, safe: Option<Digest>) -> Result<()> {
+    for digest in store
+        .save_tree(path, safe)?
         .into_iter()
-        .chain(disk.walk(path)?);
-    for (file, stat) in all.filter(|(_, stat)| stat.is_file()) {
-        let digest = disk.digest(&file)?;
-        if Some(digest) != safe {
-            store.save(&Content {
-                digest,
-                size: stat.size,
-                origin: Origin::Live(file.parse().map_err(io::Error::other)?),
-            })?;
-            if safe.is_some() {
-                output::warning(format!(
-                    "a file that was edited during the commit is saved as {}",
-                    store.saved_path(digest)
-                ));
-            }
-        }
+        .filter(|_| safe.is_some())
+    {
+        output::warning(format!(
+            "a file that was edited during the commit is saved as {}",
+            store.saved_path(digest)
+        ));
     }
     Ok(())
 }

@@ -37,7 +37,7 @@ pub struct ObservedPath<'a> {
     pub is_exclusive: bool,
     pub node: Node,
     pub size: u64,
-    /// How many names it holds, if it is a folder that may have to go or be exchanged.
+    /// How many names it holds, if it is a folder that may have to go.
     pub children: Option<usize>,
     /// Only of what is about to be managed for the first time.
     pub xattrs: Xattrs,
@@ -137,7 +137,7 @@ impl ObservedPath<'_> {
         self.node = disk.node(path, &stat, known.and_then(|seen| seen.digest(&stat)))?;
         self.size = stat.size;
         let may_go = want.map_or(record.is_some(), |want| !want.kind().is_directory());
-        if stat.is_directory() && (self.is_exclusive || may_go) {
+        if stat.is_directory() && !self.is_exclusive && may_go {
             self.children = Some(disk.list(path)?.len());
         }
         let is_adopted = record.is_none() && want.is_some_and(|want| want.reason != Reason::Parent);

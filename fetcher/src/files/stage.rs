@@ -6,7 +6,7 @@ use super::journal::{Action, Journal};
 use super::plan::{Change, Plan};
 use crate::os::disk::{Disk, Stat};
 use crate::os::io_context::Doing;
-use crate::os::node::{Body, Xattrs};
+use crate::os::node::{Attrs, Body, Xattrs};
 use crate::os::{parallel, sys};
 use crate::state::fault::Fault;
 use crate::state::store::Store;
@@ -20,13 +20,13 @@ use std::sync::Mutex;
 /// Each unpacks a pack while the other writes.
 const THREADS: usize = 2;
 
-/// How a changed file gets its new bytes.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Placement {
-    /// It is written beside its place, and renamed into it.
-    Beside,
-    /// It is rewritten where it is, which needs no room beside it.
-    InPlace,
+/// Which changed files are rewritten where they are, and not renamed into place.
+#[derive(Clone, Copy)]
+pub enum InPlace<'a> {
+    /// These are bind-mounted somewhere, where only the same inode is seen.
+    Only(&'a [&'a str]),
+    /// That needs no room beside them.
+    All,
 }
 
 /// A journal, and all that has to be written before it is committed.
@@ -49,7 +49,7 @@ impl<'a> Staging<'a> {
         store: &Store,
         plan: &'a Plan,
         documents: &'a [(String, Vec<u8>)],
-        placement: Placement,
+        in_place: InPlace,
     ) -> Result<Self, Fault> {
         let machine = store.machine;
         let mut staging = Self {
@@ -70,7 +70,7 @@ impl<'a> Staging<'a> {
             {
                 Some((folder, staged)) => [staged, &path[folder.len()..]].concat(),
                 None => {
-                    let action = choose_action(&machine.disk, plan, change, placement)?;
+                    let action = choose_action(&machine.disk, plan, change, in_place)?;
                     let staged = staging
                         .journal
                         .add(machine, path, action, change.before.digest());
@@ -159,6 +159,14 @@ impl<'a> Staging<'a> {
         })
     }
 
+    /// Whether `path` keeps its inode.
+    pub fn rewrites(&self, path: &str) -> bool {
+        self.journal
+            .operations
+            .iter()
+            .any(|it| it.path == path && matches!(it.action, Action::Rewrite { .. }))
+    }
+
     /// Where the new version of `path` has been written.
     pub fn staged_path(&self, path: &HostPath) -> Option<&str> {
         self.writes
@@ -172,7 +180,7 @@ fn choose_action(
     disk: &Disk,
     plan: &Plan,
     change: &Change,
-    placement: Placement,
+    in_place: InPlace,
 ) -> Result<Action, Fault> {
     let path = change.path.as_str();
     let from = change.before.attrs;
@@ -197,12 +205,17 @@ fn choose_action(
         disk.stat(path)
             .is_ok_and(|stat| stat.is_some_and(|stat| stat.links == 1))
     };
+    let is_in_place = || match in_place {
+        InPlace::All => true,
+        // Whoever has the old file open could read the new text, whatever its mode.
+        InPlace::Only(paths) => {
+            paths.contains(&path) && !shuts_someone_out(from, to) && disk.is_writable(path)
+        }
+    };
     let action = match (&change.before.body, &change.after.body) {
         (Body::Directory, Body::Directory) if plan.exchanges.contains(path) => Action::Exchange,
         (Body::Directory, Body::Directory) => return Ok(Action::SetAttrs { from, to }),
-        (Body::File(_), Body::File(_))
-            if obstacles.mount_point || placement == Placement::InPlace && is_alone() =>
-        {
+        (Body::File(_), Body::File(_)) if obstacles.mount_point || is_in_place() && is_alone() => {
             return Ok(Action::Rewrite { from, to });
         }
         _ if change.wiped => Action::Wipe,
@@ -214,6 +227,11 @@ fn choose_action(
         return obstacle("is a mount point, so it cannot be replaced or removed");
     }
     Ok(action)
+}
+
+fn shuts_someone_out(from: Attrs, to: Attrs) -> bool {
+    let is_public = to.mode & 0o004 != 0;
+    !is_public && (from.mode & !to.mode & 0o044 != 0 || (from.uid, from.gid) != (to.uid, to.gid))
 }
 
 fn write_one(store: &Store, change: &Change, staged: &str) -> io::Result<Option<Stat>> {

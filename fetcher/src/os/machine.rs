@@ -8,11 +8,13 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::fs::{File, TryLockError};
 use std::path::Path;
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 pub const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 const STATE_FOLDER: &str = "/var/lib/imprint";
 const SETTINGS_FOLDER: &str = "/etc/imprint";
+const SPARE_PROGRAM_FOLDERS: [&str; 2] = ["/usr/local/lib/imprint", "/etc/imprint/programs"];
 const LOCK_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 /// Set for every child, so that a script which calls `fetch` is refused and does not wait for itself.
 pub const LOCK_VARIABLE: &str = "IMPRINT_LOCKED";
@@ -34,6 +36,7 @@ pub struct Machine {
     pub mode: Mode,
     pub state_folder: String,
     pub settings_folder: String,
+    program_folder: OnceLock<String>,
 }
 
 /// What to say of a document of the state folder that cannot be read.
@@ -58,11 +61,27 @@ impl Machine {
             mode,
             state_folder,
             settings_folder,
+            program_folder: OnceLock::new(),
         })
     }
 
     pub fn state_path(&self, name: &str) -> String {
         format!("{}/{name}", self.state_folder)
+    }
+
+    /// Like [`Self::state_path`], for something that is to be executed. A hardened host has /var
+    /// mounted `noexec`, and then it is in another of imprint's folders.
+    pub fn program_path(&self, name: &str) -> String {
+        let folder = self.program_folder.get_or_init(|| {
+            let spares = SPARE_PROGRAM_FOLDERS
+                .iter()
+                .filter_map(|folder| links::follow(&self.disk, folder).ok());
+            let mut folders = std::iter::once(self.state_folder.clone()).chain(spares);
+            folders
+                .find(|folder| self.disk.allows_programs(folder))
+                .unwrap_or_else(|| self.state_folder.clone())
+        });
+        format!("{folder}/{name}")
     }
 
     pub fn settings_path(&self, name: &str) -> String {

@@ -1,5 +1,6 @@
 //! All output, with the secrets taken out.
 
+use crate::os::disk::names;
 use crate::os::parallel::locked;
 use serde::Serialize;
 use serde_json::Value;
@@ -37,6 +38,13 @@ fn add_secrets<'a>(values: impl Iterator<Item = &'a str>) {
     secrets.extend(values.map(|value| (Reverse(value.len()), value.to_owned())));
 }
 
+/// In bytes.
+pub fn longest_secret() -> usize {
+    locked(&SECRETS)
+        .first()
+        .map_or(0, |(Reverse(length), _)| *length)
+}
+
 /// `text` without secrets, and without control characters that would steer a terminal.
 pub fn redact(text: &str) -> String {
     let secrets = locked(&SECRETS);
@@ -48,10 +56,16 @@ pub fn redact(text: &str) -> String {
     let marked = found.fold(text.replace('\0', " "), |text, secret| {
         text.replace(secret, "\0")
     });
-    marked.replace('\0', BLANK).replace(
-        |it: char| it.is_control() && !matches!(it, '\n' | '\t'),
-        " ",
-    )
+    let mut shown = String::with_capacity(marked.len());
+    for letter in marked.chars() {
+        match (letter, names::byte_of(letter)) {
+            ('\0', _) => shown.push_str(BLANK),
+            (_, Some(byte)) => shown.push_str(&format!("\\x{byte:02x}")),
+            _ if letter.is_control() && !matches!(letter, '\n' | '\t') => shown.push(' '),
+            _ => shown.push(letter),
+        }
+    }
+    shown
 }
 
 /// An error and its causes on one line.
@@ -80,6 +94,19 @@ pub fn verbatim(text: &str) {
 /// Progress, on standard error.
 pub fn progress(text: impl AsRef<str>) {
     let _ = std::io::stderr().write_all(format!("{}\n", redact(text.as_ref())).as_bytes());
+}
+
+/// What another program has printed, set off from the output of `fetch`.
+pub fn quote(text: &str) {
+    let text = redact(text);
+    if !text.trim().is_empty() {
+        progress(
+            text.lines()
+                .map(|line| format!("  | {line}"))
+                .collect::<Vec<_>>()
+                .join("\n"),
+        );
+    }
 }
 
 pub fn warning(text: impl AsRef<str>) {

@@ -1,7 +1,7 @@
 //! Running other programs, each in its own process group and with a time limit.
 
 use super::machine::{LOCK_VARIABLE, Machine, Mode, SYSTEM_PATH};
-use super::{output, sys};
+use super::{output, signals, sys};
 use imprint_common::process::{self, MAX_OUTPUT_BYTES, RunError};
 use imprint_http::PROXY_VARIABLES;
 use std::ffi::{CString, OsStr};
@@ -13,7 +13,7 @@ use std::process::{Command, ExitStatus, Stdio};
 use std::time::Duration;
 
 /// In seconds.
-pub const DEFAULT_TIMEOUT: u64 = 600;
+const DEFAULT_TIMEOUT: u64 = 600;
 const SHOWN_BYTES: u64 = 16 << 10;
 
 /// A program that is ready to run.
@@ -26,6 +26,7 @@ pub struct Program<'a> {
     directory: Vec<u8>,
     input: Option<Vec<u8>>,
     timeout: u64,
+    is_interruptible: bool,
 }
 
 /// A program that did not succeed.
@@ -42,6 +43,7 @@ pub struct Finished {
     title: String,
     /// `Err` says why it has none.
     status: std::result::Result<ExitStatus, String>,
+    was_interrupted: bool,
     pub output: String,
 }
 
@@ -81,6 +83,7 @@ impl<'a> Program<'a> {
             directory,
             input: None,
             timeout: DEFAULT_TIMEOUT,
+            is_interruptible: false,
         }
     }
 
@@ -140,6 +143,14 @@ impl<'a> Program<'a> {
         Self { timeout, ..self }
     }
 
+    /// A second SIGINT or SIGTERM ends it. A package manager or `systemctl` is never ended so.
+    pub fn interruptible(self) -> Self {
+        Self {
+            is_interruptible: true,
+            ..self
+        }
+    }
+
     /// Runs a program that may change the host, and keeps the end of all that it printed.
     pub fn run(self) -> Result<Finished> {
         self.run_after(|| ())
@@ -185,7 +196,14 @@ impl<'a> Program<'a> {
         };
         // SAFETY: `enter` only makes system calls, on strings that were built before the fork.
         unsafe { self.command.pre_exec(enter) };
-        let status = process::run(self.command, &[output], Duration::from_secs(self.timeout));
+        let is_interrupted = || self.is_interruptible && signals::take_request_to_end_script();
+        let status = process::run_unless(
+            self.command,
+            &[output],
+            Duration::from_secs(self.timeout),
+            &is_interrupted,
+        );
+        let was_interrupted = matches!(status, Err(RunError::Interrupted));
         let status = status.map_err(|error| match error {
             RunError::Start(cause) if cause.kind() == ErrorKind::NotFound => {
                 let place = if self.chroot {
@@ -197,16 +215,19 @@ impl<'a> Program<'a> {
             }
             error => error.to_string(),
         });
-        let tail = process::tail(output, kept_bytes)?;
-        // Half a line could hold half a secret, which would not be recognised.
-        let output = match tail.text.split_once('\n') {
-            _ if !tail.is_cut => tail.text,
-            Some((_, whole_lines)) => whole_lines.to_owned(),
-            None => String::new(),
+        // Where the output is cut, it may start with the second half of a secret, which would not be recognised.
+        let margin = output::longest_secret();
+        let tail = process::tail(output, kept_bytes + margin as u64)?;
+        let output = if tail.is_cut {
+            let text = output::redact(&tail.text);
+            format!("...{}", &text[text.ceil_char_boundary(margin)..])
+        } else {
+            tail.text
         };
         Ok(Finished {
             title: self.title,
             status,
+            was_interrupted,
             output,
         })
     }
@@ -218,21 +239,17 @@ impl Finished {
         self.status.as_ref().ok()?.code()
     }
 
+    pub fn was_interrupted(&self) -> bool {
+        self.was_interrupted
+    }
+
     pub fn succeeded(&self) -> bool {
         self.code() == Some(0)
     }
 
     /// Prints its output, set off from that of `fetch`.
     pub fn show(&self) {
-        let text = output::redact(&self.output);
-        if !text.trim().is_empty() {
-            output::progress(
-                text.lines()
-                    .map(|line| format!("  | {line}"))
-                    .collect::<Vec<_>>()
-                    .join("\n"),
-            );
-        }
+        output::quote(&self.output);
     }
 
     /// Its output if it succeeded. If not, the output is shown.

@@ -160,6 +160,7 @@ impl Offer {
                 packs,
                 scripts: Default::default(),
                 fixes: Vec::new(),
+                script_timeout: Some(self.open.bundle.settings.script_timeout),
             }
         };
         let scopes = generation::in_order(self.open.bundle.scopes.iter().map(stored).collect());

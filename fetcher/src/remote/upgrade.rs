@@ -6,7 +6,7 @@ use super::download::Download;
 use super::poll::{self, Offer};
 use crate::os::machine::{Machine, Mode};
 use crate::os::process::Program;
-use crate::os::{clock, output};
+use crate::os::{clock, disk, output};
 use crate::state::fault::{Blame, Fault};
 use crate::state::generation::Generation;
 use crate::state::history::{Event, EventKind};
@@ -54,7 +54,7 @@ pub fn hand_over(machine: &Machine) {
 fn has_upgrade(machine: &Machine) -> bool {
     machine
         .disk
-        .has(&machine.state_path(PROGRAM_FILE))
+        .has(&machine.program_path(PROGRAM_FILE))
         .unwrap_or_default()
 }
 
@@ -71,7 +71,7 @@ fn exec(machine: &Machine) {
     if machine.mode == Mode::Chroot {
         return;
     }
-    let program = machine.disk.outside(&machine.state_path(PROGRAM_FILE));
+    let program = machine.disk.outside(&machine.program_path(PROGRAM_FILE));
     let umask = rustix::process::umask(rustix::fs::Mode::from_bits_truncate(0o022));
     let mut command = std::process::Command::new(&program);
     command
@@ -89,7 +89,7 @@ fn exec(machine: &Machine) {
 /// Takes the `fetch` that the offer names, and lets it do the rest of this run.
 pub fn take(store: &Store, remote: &Remote, offer: &Offer, retry: Retry) -> Result<(), Fault> {
     let machine = store.machine;
-    let path = machine.state_path(PROGRAM_FILE);
+    let path = machine.program_path(PROGRAM_FILE);
     let platform = format!("{}-{}", std::env::consts::ARCH, std::env::consts::OS);
     if machine.mode == Mode::Chroot {
         return Ok(());
@@ -122,6 +122,7 @@ pub fn take(store: &Store, remote: &Remote, offer: &Offer, retry: Retry) -> Resu
     for id in pieces {
         binary.extend_from_slice(download.pack(*id, None)?.0.piece()?);
     }
+    machine.disk.make_folders(disk::split(&path).0, 0o700)?;
     let candidate = machine
         .disk
         .write_beside(&path, 0o700, |file| file.write_all(&binary))?;
@@ -161,7 +162,7 @@ fn return_to_installed(machine: &Machine, remote: &Remote, offer: &Offer) -> io:
         && installed.is_absolute()
         && run_self_test(machine, remote, offer, &installed).is_ok()
     {
-        machine.disk.remove(&machine.state_path(PROGRAM_FILE))?;
+        machine.disk.remove(&machine.program_path(PROGRAM_FILE))?;
     }
     Ok(())
 }

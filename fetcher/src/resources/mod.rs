@@ -11,13 +11,14 @@ mod services;
 use crate::files::desired::Sources;
 use crate::files::plan::Plan;
 use crate::files::target::{Item, Target};
+use crate::os::disk::Epoch;
 use crate::os::machine::Machine;
-use crate::state::fault::Fault;
+use crate::state::fault::{Blame, Fault};
 use crate::state::generation::Generation;
-use crate::state::{Owed, StateFile};
+use crate::state::{Owed, State, StateFile};
 use imprint_format::due::Due;
+use scripts::Runner;
 use std::sync::Arc;
-use std::time::Instant;
 
 /// Every kind of resource. Within one [`Pass`] they take their turns in this order.
 pub const KINDS: &[&dyn Resource] = &[
@@ -43,17 +44,23 @@ pub trait Resource {
     /// Does its part of one pass before the commit.
     fn prepare(&self, pass: Pass, context: &mut Context) -> Result<(), Fault>;
 
-    /// Adds what a commit makes due to what is `owed`, which is written with that commit.
-    fn add_owed(&self, due: &Due, owed: &mut Owed);
+    /// Adds what a commit makes due to `state`, which is written with that commit.
+    fn add_owed(&self, due: &Due, state: &mut State);
 
-    /// Does its part after the commit and the `post` scripts, and at every poll.
-    fn activate(&self, context: &mut Context, activation: &mut Activation) -> Result<(), Fault>;
+    /// Does its part at one moment after the commit.
+    fn activate(
+        &self,
+        moment: Moment,
+        context: &mut Context,
+        activation: &mut Activation,
+    ) -> Result<(), Fault>;
 
     /// Says in words what it would do, for a dry run. `owed` is what the commit would leave.
     fn preview(
         &self,
         machine: &Machine,
         generation: &Generation,
+        due: &Due,
         owed: &Owed,
     ) -> Result<Preview, Fault>;
 }
@@ -71,6 +78,17 @@ pub enum Pass<'a> {
     BeforeCommit(&'a Plan),
 }
 
+/// The moments after a commit at which resources can act, in order.
+#[derive(Clone, Copy)]
+pub enum Moment {
+    /// The new files are in place, and none of the site's scripts has run on them.
+    Committed,
+    /// The `post` scripts have run. A poll that finds no drift has only this moment.
+    AfterPost,
+    /// The steps and checks have run. `fetch check` has only this moment, so it is for looking.
+    AfterChecks,
+}
+
 /// What a resource works on.
 pub struct Context<'a, 'm> {
     pub machine: &'m Machine,
@@ -84,8 +102,8 @@ pub struct Context<'a, 'm> {
 pub struct Activation {
     /// A scope that has one goes no further, and keeps what it still owes. The others go on.
     pub faults: Vec<Fault>,
-    /// When a daemon was last started or reloaded.
-    pub last_start: Option<Instant>,
+    /// When the services were last seen to be up. Any later program may have changed that.
+    services_seen_in: Option<Epoch>,
 }
 
 /// What a resource would do, in words.
@@ -96,9 +114,44 @@ pub struct Preview {
 }
 
 impl Activation {
+    /// Whether the scope of `environment` is to go no further.
     pub fn has_failed(&self, environment: &str) -> bool {
-        self.faults.iter().any(|fault| fault.blames(environment))
+        self.setbacks()
+            .any(|fault| fault.blames(environment) || fault.blame == Blame::AnyScope)
     }
+
+    pub fn has_any_failed(&self) -> bool {
+        self.setbacks().next().is_some()
+    }
+
+    /// Does `work` for the runner's scope unless that has failed, and notes a fault.
+    pub fn attempt(
+        &mut self,
+        runner: &Runner,
+        work: impl FnOnce() -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        if !self.has_failed(&runner.scope.environment) {
+            self.faults.extend(Fault::catch(work())?);
+        }
+        Ok(())
+    }
+
+    fn setbacks(&self) -> impl Iterator<Item = &Fault> {
+        self.faults.iter().filter(|fault| !fault.only_reports())
+    }
+}
+
+/// Gives each kind its turn at `moment`.
+pub fn activate(
+    moment: Moment,
+    mut context: Context,
+    activation: &mut Activation,
+) -> Result<(), Fault> {
+    for kind in KINDS {
+        let fault = Fault::catch(kind.activate(moment, &mut context, activation))?;
+        activation.faults.extend(fault);
+    }
+    Ok(())
 }
 
 /// The files of `generation`, with those that its resources imply or watch. It wipes nothing.

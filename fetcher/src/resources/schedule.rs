@@ -1,5 +1,6 @@
 //! Having the host poll by itself: a systemd timer, or cron where there is none.
 
+use super::labels;
 use super::services::systemd;
 use crate::os::disk::split;
 use crate::os::links;
@@ -54,12 +55,13 @@ enum Part {
 /// Puts in place whatever is missing or out of date. Returns how the host is scheduled.
 pub fn install(machine: &Machine, state: &State, restart: Restart) -> Result<String> {
     let disk = &machine.disk;
-    let mut is_changed = false;
+    let mut written = Vec::new();
     if packaged_units(machine).is_none() && !machine.has(OWN_PROGRAM) {
         let own = std::env::current_exe()
             .and_then(std::fs::read)
             .context("cannot read this program")?;
         disk.replace(&place(machine, OWN_PROGRAM)?, 0o755, &own)?;
+        written.push(OWN_PROGRAM.to_owned());
     }
     for (path, part) in parts(machine, state) {
         let path = place(machine, &path)?;
@@ -73,9 +75,10 @@ pub fn install(machine: &Machine, state: &State, restart: Restart) -> Result<Str
                 .symlink(&path, &target, disk.own(0o777))
                 .and_then(|()| disk.sync())?,
         }
-        is_changed = true;
+        written.extend([split(&path).0.to_owned(), path]);
     }
-    if is_changed || restart == Restart::Always {
+    labels::restore(machine, written.iter().map(String::as_str))?;
+    if !written.is_empty() || restart == Restart::Always {
         systemctl(machine, &["daemon-reload"])?;
         systemctl(machine, &["restart", "imprint.timer"])?;
     }

@@ -56,7 +56,15 @@ impl Fault {
 
     /// Whether the offered bundle gets a longer pause before its next try.
     pub fn counts_against_bundle(&self) -> bool {
-        !matches!(self.cause, Cause::Download | Cause::Host | Cause::Package)
+        !matches!(
+            self.cause,
+            Cause::Download | Cause::Host | Cause::Package | Cause::Unwell
+        )
+    }
+
+    /// Whether it was there before the change, or without one, so that nothing is taken back for it.
+    pub fn only_reports(&self) -> bool {
+        self.cause == Cause::Unwell
     }
 
     /// Returns a scope's fault as a value, for a caller that goes on with the other scopes.

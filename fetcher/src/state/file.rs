@@ -1,6 +1,6 @@
 //! The state, as a run reads, changes and saves it.
 
-use super::{STATE_FILE, State};
+use super::{REACHED_FILE, STATE_FILE, State};
 use crate::os::machine::Machine;
 use anyhow::Result;
 use std::ops::{Deref, DerefMut};
@@ -29,6 +29,21 @@ impl<'m> StateFile<'m> {
             self.on_disk = self.state.clone();
         }
         Ok(())
+    }
+
+    /// Notes that a mirror has answered since the last commit. Every switch ends so, and this saves
+    /// it a durable write: if a power cut loses the note, the next run only asks the mirror again.
+    pub fn note_mirror_reached(&mut self) {
+        let path = self.machine.state_path(REACHED_FILE);
+        if self
+            .machine
+            .disk
+            .overwrite(&path, self.state.commits.to_string().as_bytes())
+            .is_ok()
+        {
+            self.on_disk.note_mirror_reached();
+        }
+        self.state.note_mirror_reached();
     }
 
     /// Takes note that a commit has written `state`.

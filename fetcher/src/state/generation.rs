@@ -42,6 +42,9 @@ pub struct StoredScope {
     pub scripts: ScriptDigests,
     #[serde(default, skip_serializing_if = "is_default")]
     pub fixes: Vec<Fix>,
+    /// In seconds: the limit of the release that it came with. Version 0.1.0 did not record it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub script_timeout: Option<u64>,
 }
 
 /// What one `fix` script made of its layer's files.

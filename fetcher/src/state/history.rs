@@ -24,6 +24,9 @@ pub enum EventKind {
     Resume,
     Gc,
     Upgrade,
+    SkipChecks,
+    /// Something that an administrator has to know, and may have to act on.
+    Notice,
 }
 
 /// One line of the log.
@@ -93,6 +96,12 @@ impl LoggedChange {
         };
         format!("{:<6} {}{note}", self.action, self.path)
     }
+}
+
+/// Warns of something now, and keeps it in the log for whoever did not see the run.
+pub fn notice(machine: &Machine, generation: u64, message: &str) {
+    output::warning(message);
+    Event::new(EventKind::Notice, generation, message).log(machine);
 }
 
 /// Oldest first.

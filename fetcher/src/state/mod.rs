@@ -6,6 +6,7 @@ mod file;
 pub mod gc;
 pub mod generation;
 pub mod history;
+pub mod irreversible;
 pub mod manifest;
 mod migrate;
 pub mod phase;
@@ -20,14 +21,17 @@ use crate::os::machine::Machine;
 use anyhow::Result;
 use generation::Generation;
 use imprint_format::bundle::Settings;
-use imprint_format::checkin::{StepReport, StepState};
+use imprint_format::checkin::{Cause, StepReport, StepState};
 use imprint_format::due::{ChangedPath, PathList, ServiceAction};
 use imprint_format::{Digest, is_default};
+use irreversible::Barriers;
 use phase::{Phase, Verdict};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
 pub const STATE_FILE: &str = "state.json";
+/// Holds the count of commits after which a mirror was last seen to answer.
+const REACHED_FILE: &str = "cache/reached";
 /// Of the whole state folder.
 const VERSION: u32 = 2;
 
@@ -73,6 +77,31 @@ pub struct State {
     /// How each managed service was before imprint first managed it.
     #[serde(skip_serializing_if = "is_default")]
     pub services: BTreeMap<String, ServiceState>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub failing: Failing,
+    /// The last run was told to skip the checks, so nothing is known of them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub skipped_checks: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub irreversible: Barriers,
+}
+
+/// What was failing when it was last looked at, and not because of a change that is on trial.
+/// The host counts as failed until it passes, and no change is taken back for it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Failing {
+    pub checks: Vec<FailingCheck>,
+    /// The error of each.
+    pub services: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FailingCheck {
+    pub environment: String,
+    /// Of the check as it was declared.
+    pub identity: Digest,
+    pub error: String,
 }
 
 /// Set by `fetch hold`.
@@ -96,6 +125,9 @@ pub struct Declined {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Failure {
     pub error: String,
+    /// Version 0.1.0 did not record it.
+    #[serde(default)]
+    pub cause: Option<Cause>,
     pub attempts: u32,
     pub time: u64,
     pub retry_at: u64,
@@ -110,12 +142,34 @@ pub struct Owed {
     pub posts: BTreeMap<String, BTreeMap<String, PathList>>,
     pub daemon_reload: bool,
     pub services: BTreeMap<String, ServiceAction>,
+    /// Changed paths that may define a service.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unit_files: BTreeSet<String>,
+    /// Services that have just been declared stopped.
+    #[serde(skip_serializing_if = "is_default")]
+    pub stops: BTreeSet<String>,
+    /// The services have yet to be seen to stay up.
+    #[serde(skip_serializing_if = "is_default")]
+    pub settling: bool,
+
+    #[serde(skip_serializing_if = "is_default")]
+    pub way_back: WayBack,
     /// New paths that need their SELinux labels.
     pub labels: BTreeSet<String>,
     /// Environments whose validators could not run before the commit.
     pub validators: BTreeSet<String>,
     /// Environments whose checks have yet to pass.
     pub checks: BTreeSet<String>,
+}
+
+/// The connections that worked before a switch, and that have yet to be seen to work after it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct WayBack {
+    /// From the host to a mirror.
+    pub mirror: bool,
+    /// To the host, from whoever started the switch.
+    pub ssh: bool,
 }
 
 /// How far a step has come on this host.
@@ -153,7 +207,20 @@ impl State {
                 ..Self::default()
             });
         };
-        migrate::to_present_version(machine, state)
+        let mut state = migrate::to_present_version(machine, state)?;
+        if state.owed.way_back.mirror
+            && machine.load(REACHED_FILE).ok().flatten() == Some(state.commits)
+        {
+            state.note_mirror_reached();
+        }
+        Ok(state)
+    }
+
+    fn note_mirror_reached(&mut self) {
+        self.owed.way_back.mirror = false;
+        if self.is_at_rest() {
+            self.verdict.end_trial();
+        }
     }
 
     /// Whether some step waits for other hosts.

@@ -14,7 +14,7 @@ use imprint_format::pack::{MAX_PACK_BYTES, Pack};
 use imprint_format::{Digest, HostPath, PackId};
 use serde::{Deserialize, Serialize};
 use std::collections::{HashMap, VecDeque};
-use std::io::{self, BufRead, BufReader, Read, Result, Write};
+use std::io::{self, BufRead, BufReader, Read, Result, Seek, Write};
 use std::sync::{Arc, Mutex};
 
 /// How much of what was just downloaded stays in memory for staging.
@@ -276,6 +276,30 @@ impl<'m> Store<'m> {
         }
         self.disk()
             .replace_with(&path, 0o600, |file| self.write(content, file))
+    }
+
+    /// Saves every file at or below `path`, however deep it lies, unless its digest is `safe`.
+    /// Returns the names of the copies.
+    pub fn save_tree(&self, path: &str, safe: Option<Digest>) -> Result<Vec<Digest>> {
+        let mut saved = Vec::new();
+        self.disk().for_each_file(path, |mut file| {
+            let digest = copy(&file, &mut io::sink())?;
+            if Some(digest) == safe {
+                return Ok(());
+            }
+            saved.push(digest);
+            if self.has_saved(digest) {
+                return self.disk().include_in_sync(&self.saved_path(digest));
+            }
+            file.rewind()?;
+            self.disk()
+                .replace_with(&self.saved_path(digest), 0o600, |out| {
+                    require(copy(file, out)? == digest, || {
+                        "it changed while it was being read".to_owned()
+                    })
+                })
+        })?;
+        Ok(saved)
     }
 
     pub fn has_saved(&self, digest: Digest) -> bool {

@@ -1,21 +1,18 @@
 //! After a commit: doing what is owed, and seeing whether the host is healthy.
 
-use super::report;
+use super::goal::Safeguards;
 use super::session::Host;
+use super::{health, report, way_back};
 use crate::files::target::Target;
-use crate::os::machine::Machine;
-use crate::resources::scripts::steps::{self, Fleet, Progress};
-use crate::resources::scripts::{Runner, checks, validators};
-use crate::resources::{self, Activation, Context, labels};
+use crate::resources::scripts::checks::{self, Occasion};
+use crate::resources::scripts::steps::{self, Fleet, Progress, Standing};
+use crate::resources::scripts::{Runner, validators};
+use crate::resources::{self, Activation, Context, Moment, labels};
 use crate::state::StateFile;
 use crate::state::fault::Fault;
-use crate::state::generation::Generation;
+use crate::state::generation::{Generation, StoredScope};
 use imprint_format::action::Stage;
-use std::time::{Duration, Instant};
-
-/// A reload returns before the daemon has taken it, and a check made at once would pass on the old
-/// configuration.
-const SETTLING: Duration = Duration::from_secs(1);
+use imprint_format::checkin::Cause;
 
 /// Returns the faults of scopes. A scope that fails goes no further, and the others go on.
 pub fn run<'m>(
@@ -23,16 +20,29 @@ pub fn run<'m>(
     state: &mut StateFile<'m>,
     current: &Generation,
     target: &Target,
+    safeguards: Safeguards,
 ) -> Result<Vec<Fault>, Fault> {
-    let runners = host.script_setting(state).runners(current, target);
+    let runners = host.script_setting().runners(current, target);
     let mut activation = Activation::default();
-    labels::apply(host.machine, &mut state.owed)?;
-    for runner in &runners {
-        activation
-            .faults
-            .extend(Fault::catch(validate_and_post(state, runner))?);
+    if safeguards.skips_checks {
+        state.owed.validators.clear();
+        state.owed.checks.clear();
     }
-    activate_resources(
+    labels::apply(host.machine, &mut state.owed)?;
+    resources::activate(
+        Moment::Committed,
+        Context {
+            machine: host.machine,
+            generation: current,
+            state,
+        },
+        &mut activation,
+    )?;
+    for runner in &runners {
+        activation.attempt(runner, || validate_and_post(state, runner))?;
+    }
+    resources::activate(
+        Moment::AfterPost,
         Context {
             machine: host.machine,
             generation: current,
@@ -41,49 +51,90 @@ pub fn run<'m>(
         &mut activation,
     )?;
 
+    // After an irreversible step it would be too late to find that the host is cut off.
+    let is_last_chance = current
+        .declarations()
+        .any(|scope| steps::has_irreversible_due(state, scope));
+    if is_last_chance && state.owed.way_back.mirror && !activation.has_any_failed() {
+        activation.faults.extend(way_back::reach_mirror(host).err());
+    }
     let fleet = Fleet {
         remote: &host.remote,
         report_progress: &|state| report::send_progress(host, state, current),
     };
-    for runner in &runners {
-        if !activation.has_failed(&runner.scope.environment) {
-            activation.faults.extend(Fault::catch(steps_and_checks(
-                state,
-                runner,
-                &fleet,
-                activation.last_start,
-            ))?);
+    for (runner, stored) in runners.iter().zip(&current.scopes) {
+        let mut progress = Progress::Waiting;
+        activation.attempt(runner, || {
+            steps::run(state, runner, Stage::PostLoad, Standing::Committed, &fleet)
+                .map(|it| progress = it)
+        })?;
+        if progress == Progress::Completed && !safeguards.skips_checks {
+            activation.faults.extend(run_checks(state, runner, stored)?);
         }
     }
-    state.save()?;
-    Ok(activation.faults)
-}
-
-/// With nothing owed and no file changed, a service may still have stopped.
-pub fn at_rest<'m>(
-    machine: &'m Machine,
-    state: &mut StateFile<'m>,
-    current: &Generation,
-) -> Result<Vec<Fault>, Fault> {
-    let mut activation = Activation::default();
-    activate_resources(
+    resources::activate(
+        Moment::AfterChecks,
         Context {
-            machine,
+            machine: host.machine,
             generation: current,
             state,
         },
         &mut activation,
     )?;
-    state.save()?;
+
+    // After a crash nobody is there to confirm any more, so only the run that was asked to waits.
+    if std::mem::take(&mut state.owed.way_back.ssh)
+        && safeguards.awaits_confirmation
+        && !activation.has_any_failed()
+    {
+        activation
+            .faults
+            .extend(Fault::catch(way_back::await_confirmation(host.machine))?);
+    }
+    state.skipped_checks = safeguards.skips_checks;
+    // A failure is saved together with its consequence, so that a kill in between cannot confirm it.
+    if !activation.has_any_failed() {
+        state.save()?;
+    }
+    if state.owed.way_back.mirror && !activation.has_any_failed() {
+        match way_back::reach_mirror(host) {
+            Ok(()) => state.note_mirror_reached(),
+            Err(fault) => activation.faults.push(fault),
+        }
+    }
     Ok(activation.faults)
 }
 
-fn activate_resources(mut context: Context, activation: &mut Activation) -> Result<(), Fault> {
-    for kind in resources::KINDS {
-        let fault = Fault::catch(kind.activate(&mut context, activation))?;
-        activation.faults.extend(fault);
+/// With nothing owed and no file changed, a service may still have stopped, or a check may fail.
+pub fn at_rest<'m>(
+    host: &Host<'m>,
+    state: &mut StateFile<'m>,
+    current: &Generation,
+    safeguards: Safeguards,
+) -> Result<Vec<Fault>, Fault> {
+    let mut activation = Activation::default();
+    resources::activate(
+        Moment::AfterPost,
+        Context {
+            machine: host.machine,
+            generation: current,
+            state,
+        },
+        &mut activation,
+    )?;
+    if !safeguards.skips_checks {
+        let occasion = health::next_occasion(state);
+        activation.faults.extend(health::run_checks(
+            host,
+            state,
+            current,
+            occasion,
+            |_, _| true,
+        )?);
     }
-    Ok(())
+    state.skipped_checks = safeguards.skips_checks;
+    state.save()?;
+    Ok(activation.faults)
 }
 
 fn validate_and_post(state: &mut StateFile, runner: &Runner) -> Result<(), Fault> {
@@ -106,25 +157,24 @@ fn validate_and_post(state: &mut StateFile, runner: &Runner) -> Result<(), Fault
     Ok(())
 }
 
-fn steps_and_checks(
+fn run_checks(
     state: &mut StateFile,
     runner: &Runner,
-    fleet: &Fleet,
-    last_start: Option<Instant>,
-) -> Result<(), Fault> {
+    stored: &StoredScope,
+) -> Result<Vec<Fault>, Fault> {
     let environment = &runner.scope.environment;
-    let progress = steps::run(state, runner, Stage::PostLoad, fleet)?;
-    if progress == Progress::Completed && state.owed.checks.contains(environment) {
-        state.save()?;
-        if let Some(started) = last_start {
-            std::thread::sleep(SETTLING.saturating_sub(started.elapsed()));
-        }
-        runner
-            .scope
-            .checks
-            .iter()
-            .try_for_each(|check| checks::run(runner, check))?;
+    let occasion = if state.owed.checks.contains(environment) {
+        Occasion::Change
+    } else {
+        health::next_occasion(state)
+    };
+    state.save()?;
+    let faults = checks::run(state, runner, stored, occasion, |_| true)?;
+    // A change that has failed its check stays unjudged until it is taken back, even across a crash.
+    let has_failed_trial =
+        state.verdict.fallback().is_some() && faults.iter().any(|it| it.cause == Cause::Check);
+    if !has_failed_trial {
         state.owed.checks.remove(environment);
     }
-    Ok(())
+    Ok(faults)
 }

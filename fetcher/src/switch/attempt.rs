@@ -2,6 +2,7 @@
 
 use super::choice::Choice;
 use super::goal::{Goal, Purpose};
+use super::health;
 use super::session::Session;
 use super::transition::{self, Outcome};
 use crate::os::machine::Machine;
@@ -10,7 +11,7 @@ use crate::resources::scripts::steps::{self, Standing};
 use crate::state::fault::Fault;
 use crate::state::generation::Generation;
 use crate::state::history::{Event, EventKind};
-use crate::state::{State, StateFile};
+use crate::state::{State, StateFile, WayBack};
 use imprint_format::bundle::Deliveries;
 use imprint_format::due::Rerun;
 
@@ -52,14 +53,22 @@ pub fn attempt(
         } else {
             Standing::Offered
         };
-        let mut reverts_more = false;
-        for fault in &faults {
-            reverts_more |= decline_culprits(&mut session.state, &mut choice, fault, standing);
+        choice.pin(&session.state);
+        let mut reverted_for = None;
+        for fault in faults.iter().filter(|fault| !fault.only_reports()) {
+            if decline_culprits(&mut session.state, &mut choice, fault, standing) {
+                reverted_for.get_or_insert(fault);
+            }
         }
-        let Some(fault) = faults.first().filter(|_| reverts_more) else {
+        let Some(fault) = reverted_for else {
+            let faults = faults
+                .into_iter()
+                .map(|fault| explain_stay(&session.state, &choice, fault))
+                .collect();
             return conclude(
                 &mut session.state,
                 &session.current,
+                &choice,
                 first,
                 faults,
                 standing,
@@ -112,6 +121,24 @@ fn decline_culprits(
     !culprits.is_empty()
 }
 
+/// Adds to a fault's message that nothing was taken back for it, if an irreversible step is why.
+fn explain_stay(state: &State, choice: &Choice, fault: Fault) -> Fault {
+    match state
+        .irreversible
+        .pinning(choice.base.number, &choice.offered)
+        .next()
+    {
+        Some(barrier) if choice.is_pinned(&fault.blame) && !fault.only_reports() => Fault {
+            message: format!(
+                "{fault}; not switching back, since the irreversible step {} has started",
+                barrier.step
+            ),
+            ..fault
+        },
+        _ => fault,
+    }
+}
+
 fn mark_failed(machine: &Machine, current: &Generation, fault: &Fault) {
     let generation = Generation {
         failure: Some(output::redact(&fault.message)),
@@ -130,13 +157,18 @@ fn mark_failed(machine: &Machine, current: &Generation, fault: &Fault) {
 fn conclude(
     state: &mut StateFile,
     current: &Generation,
+    choice: &Choice,
     first: Option<Fault>,
-    remaining: Vec<Fault>,
+    mut remaining: Vec<Fault>,
     standing: Standing,
 ) -> Result<(), Fault> {
+    remaining.sort_by_key(Fault::only_reports);
     // A package that cannot be had stays as it is, which is not a failure to go back.
     let spoils_way_back = |fault: &&Fault| {
-        first.is_some() && (fault.counts_against_bundle() || standing == Standing::Offered)
+        let is_tolerated = fault.only_reports() || choice.is_pinned(&fault.blame);
+        first.is_some()
+            && !is_tolerated
+            && (fault.counts_against_bundle() || standing == Standing::Offered)
     };
     let second = remaining.iter().find(spoils_way_back);
     if let Some(fault) = second {
@@ -146,8 +178,10 @@ fn conclude(
     } else if remaining.is_empty() {
         state.verdict.recover();
     }
-    if state.is_at_rest() || !remaining.is_empty() {
+    if state.is_at_rest() || remaining.iter().any(|fault| !fault.only_reports()) {
         state.verdict.end_trial();
+        state.owed.way_back = WayBack::default();
+        health::forget_others(state, current);
     }
     state
         .declined

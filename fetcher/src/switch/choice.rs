@@ -20,6 +20,8 @@ pub struct Choice {
     pub offered: Generation,
     /// The environments that stay as in `base`.
     pub left_out: BTreeSet<String>,
+    /// The environments that cannot be left out any more, because an irreversible step has started.
+    pinned: BTreeSet<String>,
     /// Whether some environments can be taken without the others.
     is_separable: bool,
 }
@@ -31,6 +33,7 @@ impl Choice {
             base,
             offered,
             left_out: BTreeSet::new(),
+            pinned: BTreeSet::new(),
         }
     }
 
@@ -65,13 +68,16 @@ impl Choice {
     }
 
     /// Leaves out what was rolled back, and what has failed too recently to be tried again.
-    pub fn leave_out_declined(&mut self, state: &State) {
+    /// A failure whose cause is among `retried` is tried again at once.
+    pub fn leave_out_declined(&mut self, state: &State, retried: &[Cause]) {
         let now = clock::now();
-        let still_applies = |it: &&Declined| {
-            it.failure
-                .as_ref()
-                .is_none_or(|it| (it.time..it.retry_at).contains(&now))
+        let is_postponed = |failure: &Failure| match failure.cause {
+            Some(cause) if retried.contains(&cause) => false,
+            // A poll has nobody to confirm it, and would shut everyone out.
+            Some(Cause::Unconfirmed) => true,
+            _ => (failure.time..failure.retry_at).contains(&now),
         };
+        let still_applies = |it: &&Declined| it.failure.as_ref().is_none_or(is_postponed);
         let names: Vec<String> = self
             .declined(state)
             .filter(still_applies)
@@ -82,9 +88,27 @@ impl Choice {
         }
     }
 
+    /// Takes note of the irreversible steps that have started for the offer.
+    pub fn pin(&mut self, state: &State) {
+        let barriers = state.irreversible.pinning(self.base.number, &self.offered);
+        self.pinned = barriers.map(|it| it.environment.clone()).collect();
+    }
+
+    /// Whether a fault with this blame has to be lived with, because of an irreversible step.
+    pub fn is_pinned(&self, blame: &Blame) -> bool {
+        match blame {
+            Blame::Scope(environment) if self.is_separable && environment != GENERAL_SCOPE => {
+                self.pinned.contains(environment)
+            }
+            Blame::Scope(_) | Blame::AnyScope => !self.pinned.is_empty(),
+            Blame::Nobody => false,
+        }
+    }
+
     /// Leaves out what `blame` points to, and returns the environments that were not left out yet.
     pub fn leave_out_blamed(&mut self, blame: &Blame) -> BTreeSet<String> {
         match blame {
+            Blame::Scope(_) if self.is_pinned(blame) => BTreeSet::new(),
             Blame::Scope(environment) => self.leave_out(environment),
             Blame::AnyScope => {
                 let taken = self.taken();
@@ -112,9 +136,16 @@ impl Choice {
         names
     }
 
-    /// The environments that are to change.
+    /// The environments that are to change, and could still be left out.
     fn taken(&self) -> BTreeSet<String> {
-        &self.base.differences(&self.offered) - &self.left_out
+        let mut names = &self.base.differences(&self.offered) - &self.left_out;
+        if !self.pinned.is_empty() {
+            // A pinned environment also needs the general scope that it ran on.
+            names.retain(|name| {
+                self.is_separable && name != GENERAL_SCOPE && !self.pinned.contains(name)
+            });
+        }
+        names
     }
 
     /// The generation that the choice comes to. It has no number.
@@ -160,6 +191,7 @@ impl Choice {
                 StoredScope {
                     scope: offered.scope.clone(),
                     packs: offered.packs.clone(),
+                    script_timeout: offered.script_timeout,
                     ..held.clone()
                 }
             }
@@ -211,10 +243,19 @@ impl Choice {
             .and_then(|it| it.failure.as_ref());
         let attempts =
             earlier.map_or(0, |it| it.attempts) + u32::from(fault.counts_against_bundle());
+        // An outage of the mirror looks just like a release that cuts the host off, but seldom twice.
+        let was_cut_off =
+            earlier.is_some_and(|it| matches!(it.cause, Some(Cause::Download | Cause::CutOff)));
+        let cause = if fault.cause == Cause::CutOff && !was_cut_off {
+            Cause::Download
+        } else {
+            fault.cause
+        };
         let time = clock::now();
         let retry_at = time + pause(fault, attempts);
         let failure = Some(Failure {
             error: output::redact(&fault.message),
+            cause: Some(cause),
             attempts,
             time,
             retry_at,
@@ -260,6 +301,7 @@ mod tests {
                 packs: Default::default(),
                 scripts: Default::default(),
                 fixes: Vec::new(),
+                script_timeout: None,
             }
         };
         Generation {
@@ -284,6 +326,33 @@ mod tests {
             ("a=1", "a=2", Blame::Nobody, "a=2"),
         ] {
             let mut choice = Choice::new(generation(base), generation(offered));
+            choice.leave_out_blamed(&blame);
+            assert!(
+                choice.changes_nothing(&generation(expected)),
+                "{base} -> {offered}, {blame:?}: {:?}",
+                choice.left_out
+            );
+        }
+    }
+
+    #[test]
+    fn an_irreversible_step_keeps_its_scope_and_the_general_one() {
+        let scope = |name: &str| Blame::Scope(name.to_owned());
+        for (base, offered, blame, expected) in [
+            ("a=1", "a=2", scope("a"), "a=2"),
+            ("b=1", "a=2", Blame::AnyScope, "a=2"),
+            ("=1 a=1 b=1", "=2 a=2 b=2", scope("a"), "=2 a=2 b=2"),
+            ("=1 a=1 b=1", "=2 a=2 b=2", scope(""), "=2 a=2 b=2"),
+            ("=1 a=1 b=1", "=2 a=2 b=2", scope("b"), "=2 a=2 b=1"),
+            ("=1 a=1 b=1", "=2 a=2 b=1", scope("b"), "=2 a=2 b=1"),
+            ("=1 a=1 b=1", "=2 a=2 b=2", Blame::AnyScope, "=2 a=2 b=1"),
+        ] {
+            let mut choice = Choice::new(generation(base), generation(offered));
+            let mut state = State::default();
+            state
+                .irreversible
+                .add(&choice.offered.scope("a").unwrap().scope, "migrate", None);
+            choice.pin(&state);
             choice.leave_out_blamed(&blame);
             assert!(
                 choice.changes_nothing(&generation(expected)),

@@ -1,9 +1,9 @@
 //! `fetch switch`: poll, take what the mirror offers, and otherwise keep the host as it should be.
 
-use super::attempt;
 use super::choice::Choice;
 use super::goal::{Goal, Purpose};
 use super::session::{Host, Session};
+use super::{attempt, health};
 use crate::os::machine::Machine;
 use crate::os::{clock, output, release};
 use crate::remote::mirror::MirrorError;
@@ -12,6 +12,7 @@ use crate::remote::upgrade::{self, Retry};
 use crate::state::State;
 use crate::state::fault::{Blame, Fault};
 use crate::state::generation::Generation;
+use crate::state::history::{Event, EventKind};
 use crate::state::stamps::Stamps;
 use imprint_format::bundle::Deliveries;
 use imprint_format::checkin::Cause;
@@ -26,6 +27,9 @@ pub struct Options {
     pub force: bool,
     /// Change only this environment.
     pub only: Option<String>,
+    pub skip_checks: bool,
+    /// Switch back unless someone confirms over a new connection.
+    pub await_confirmation: bool,
 }
 
 /// Leaves in `offer` what the mirror had, whether or not the host took it.
@@ -39,6 +43,13 @@ pub fn switch(
     if session.state.hold.is_some() {
         *offer = output::warn_if_failed(poll::poll(machine, &host.remote));
         return Ok(());
+    }
+    session.safeguards.skips_checks = options.skip_checks;
+    session.safeguards.awaits_confirmation = options.await_confirmation;
+    if options.skip_checks {
+        let message = "checks and validators are skipped in this run";
+        output::warning(message);
+        Event::new(EventKind::SkipChecks, session.state.current, message).log(machine);
     }
     let reboot_file = machine.settings_path(REBOOT_FILE);
     let has_reboot_file = machine.disk.has(&reboot_file)?;
@@ -59,15 +70,19 @@ pub fn switch(
     let (choice, offer) = match (chosen.map_err(Fault::from).flatten(), offer.as_ref()) {
         (Ok(choice), Some(offer)) => (choice, offer),
         (chosen, _) => {
-            output::warn_if_failed(attempt::repair(
-                session,
-                &Deliveries::new(),
-                Rerun::OnlyChanged,
-            ));
-            return chosen.map(drop);
+            let repaired = attempt::repair(session, &Deliveries::new(), Rerun::OnlyChanged);
+            // What is wrong on the host matters more than that the mirror is away.
+            return match (chosen, repaired) {
+                (Err(away), Err(fault)) => Err(Fault {
+                    message: format!("{fault}; also, {away}"),
+                    ..fault
+                }),
+                (chosen, repaired) => repaired.and(chosen.map(drop)),
+            };
         }
     };
 
+    session.safeguards.needs_mirror = host.remote.mirrors.last_answer_was_from_web();
     let every = offer
         .open
         .bundle
@@ -104,6 +119,12 @@ fn take(
         session.recover()?;
         choice = choose_and_download(host, &session.state, &session.current, offer, options)??;
     }
+    keep_time_limit(
+        host.machine,
+        &session.state,
+        &mut session.current,
+        &mut choice,
+    )?;
     adopt_settings(&mut session.state, offer, &choice);
     amend_current(host.machine, &mut session.current, &choice)?;
     if options.force {
@@ -113,6 +134,15 @@ fn take(
     if choice.changes_nothing(&session.current) {
         attempt::repair(session, deliveries, rerun)?;
     } else {
+        if !options.skip_checks {
+            // If they cannot even be run, the switch will say why.
+            output::warn_if_failed(health::take_baseline(
+                host,
+                &mut session.state,
+                &session.current,
+                &choice.wanted(),
+            ));
+        }
         attempt::attempt(session, choice, deliveries, rerun)?;
     }
     postponed.map_or(Ok(()), Err)
@@ -157,7 +187,13 @@ fn choose(
         choice.only(only);
     }
     if !options.force {
-        choice.leave_out_declined(state);
+        let skipped = [Cause::Check, Cause::Validator]
+            .into_iter()
+            .filter(|_| options.skip_checks);
+        let retried: Vec<Cause> = skipped
+            .chain(options.await_confirmation.then_some(Cause::Unconfirmed))
+            .collect();
+        choice.leave_out_declined(state, &retried);
     }
     if !choice.changes_nothing(current) {
         let checked = release::check(machine, offer.open.bundle.os.as_deref());
@@ -167,6 +203,28 @@ fn choose(
         })?;
     }
     Ok(choice)
+}
+
+/// Version 0.1.0 kept the time limit only among the settings, which are about to be replaced.
+fn keep_time_limit(
+    machine: &Machine,
+    state: &State,
+    current: &mut Generation,
+    choice: &mut Choice,
+) -> anyhow::Result<()> {
+    if let Some(settings) = &state.settings
+        && current
+            .scopes
+            .iter()
+            .any(|stored| stored.script_timeout.is_none())
+    {
+        for stored in &mut current.scopes {
+            stored.script_timeout.get_or_insert(settings.script_timeout);
+        }
+        machine.save(&Generation::file(current.number), current)?;
+        choice.base = current.clone();
+    }
+    Ok(())
 }
 
 /// Takes over the site's settings, and forgets what was known of offers that are gone.
@@ -218,12 +276,22 @@ fn postponed_failure(state: &State, choice: &Choice, options: &Options) -> Optio
         .declined(state)
         .filter(|it| is_postponed(&it.environment))
         .find_map(|it| it.failure.as_ref())?;
-    let message = format!(
-        "{}; the next try is after {}, or use --force",
-        failure.error,
-        clock::show(failure.retry_at)
-    );
-    Some(Fault::new(Blame::Nobody, Cause::Bundle, message))
+    let message = match failure.cause {
+        Some(Cause::Unconfirmed) => format!(
+            "{}; use `imprint poke` or --force to try again",
+            failure.error
+        ),
+        _ => format!(
+            "{}; the next try is after {}, or use --force",
+            failure.error,
+            clock::show(failure.retry_at)
+        ),
+    };
+    Some(Fault::new(
+        Blame::Nobody,
+        failure.cause.unwrap_or(Cause::Bundle),
+        message,
+    ))
 }
 
 /// The goal that a switch would have now. It changes nothing but the store and what the host trusts.

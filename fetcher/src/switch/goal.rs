@@ -28,6 +28,17 @@ pub enum Purpose {
     Rollback,
 }
 
+/// How the changes of one run are judged.
+#[derive(Clone, Copy, Default)]
+pub struct Safeguards {
+    /// No check or validator is run.
+    pub skips_checks: bool,
+    /// A mirror on the network has answered in this run, so one has to after a switch too.
+    pub needs_mirror: bool,
+    /// Whoever started the run will confirm a switch over a new connection.
+    pub awaits_confirmation: bool,
+}
+
 #[derive(Clone)]
 pub struct Goal<'a> {
     pub purpose: Purpose,
@@ -38,6 +49,8 @@ pub struct Goal<'a> {
     pub base: u64,
     /// Of a new generation, the environments that are as in `base`.
     pub returning: BTreeSet<String>,
+    /// The environments that have to go on whatever fails, because an irreversible step has started.
+    pub pinned: BTreeSet<String>,
     pub rerun: Rerun,
     /// Where the newest bundle says that packs are.
     pub deliveries: &'a Deliveries,
@@ -53,6 +66,7 @@ impl<'a> Goal<'a> {
             is_new: false,
             base,
             returning: BTreeSet::new(),
+            pinned: BTreeSet::new(),
             rerun: Rerun::OnlyChanged,
             deliveries,
         }
@@ -72,6 +86,7 @@ impl<'a> Goal<'a> {
             is_new: true,
             base,
             returning,
+            pinned: BTreeSet::new(),
             rerun: Rerun::OnlyChanged,
             deliveries,
         }
@@ -94,8 +109,10 @@ impl<'a> Goal<'a> {
     /// A fault stops a switch. It must not keep a host from going back, or from being repaired.
     fn is_stopped_by(&self, fault: &Fault) -> bool {
         match &fault.blame {
-            Blame::Scope(environment) => self.advances(environment),
-            Blame::AnyScope => self.purpose == Purpose::Switch,
+            Blame::Scope(environment) => {
+                self.advances(environment) && !self.pinned.contains(environment)
+            }
+            Blame::AnyScope => self.purpose == Purpose::Switch && self.pinned.is_empty(),
             Blame::Nobody => true,
         }
     }
@@ -106,6 +123,15 @@ impl<'a> Goal<'a> {
             Err(fault) if self.is_stopped_by(&fault) => Err(fault),
             result => Ok(result.err()),
         }
+    }
+
+    /// Takes note of the irreversible steps that have started for this goal.
+    pub fn pin(&mut self, state: &State) {
+        self.pinned = state
+            .irreversible
+            .pinning(self.base, &self.generation)
+            .map(|it| it.environment.clone())
+            .collect();
     }
 
     /// Whether the step records of `environment` belong to an offer that waits, and not to this goal.

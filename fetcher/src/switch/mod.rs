@@ -9,6 +9,7 @@ mod attempt;
 mod choice;
 pub mod follow;
 pub mod goal;
+pub mod health;
 pub mod metrics;
 mod owed;
 pub mod preview;
@@ -18,5 +19,6 @@ mod roles;
 pub mod rollback;
 pub mod session;
 mod transition;
+pub mod way_back;
 
-pub use transition::undo_early_files;
+pub use transition::finish_boot;

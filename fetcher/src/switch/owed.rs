@@ -44,7 +44,7 @@ pub fn after_commit(
         goal.leaves_waiting(&before.phase, name)
     });
     for kind in resources::KINDS {
-        kind.add_owed(&due, &mut state.owed);
+        kind.add_owed(&due, &mut state);
     }
     labels::add_owed(machine, plan, &mut state.owed);
     state

@@ -105,7 +105,7 @@ fn actions(
     let state = owed::after_commit(host.machine, &state, current, goal, target, plan);
     let previews = resources::KINDS
         .iter()
-        .map(|kind| kind.preview(host.machine, &goal.generation, &state.owed));
+        .map(|kind| kind.preview(host.machine, &goal.generation, &due, &state.owed));
     let previews: Vec<_> = previews.collect::<Result<_, Fault>>()?;
 
     let mut actions = Vec::new();

@@ -6,7 +6,7 @@ use crate::os::machine::Machine;
 use crate::state::generation::Generation;
 use crate::state::history::{Event, EventKind};
 use crate::state::phase::Verdict;
-use crate::state::{Declined, State};
+use crate::state::{Declined, State, WayBack};
 use anyhow::Result;
 use imprint_format::due::Rerun;
 use imprint_format::is_default;
@@ -40,6 +40,14 @@ pub fn arrive(state: &mut State, left: &Generation, goal: &Goal) {
         state.rerun_at = clock::now();
     }
     match goal.purpose {
+        Purpose::Switch => state.irreversible.note_commit(generation.number),
+        // What the host goes back to has been reachable before.
+        Purpose::SwitchBack | Purpose::Rollback if generation.number != left.number => {
+            state.owed.way_back = WayBack::default()
+        }
+        Purpose::SwitchBack | Purpose::Rollback | Purpose::Repair => {}
+    }
+    match goal.purpose {
         Purpose::Switch if state.is_at_rest() => state.verdict.end_trial(),
         Purpose::Switch => {
             state.verdict = Verdict::OnTrial {
@@ -50,6 +58,9 @@ pub fn arrive(state: &mut State, left: &Generation, goal: &Goal) {
         Purpose::SwitchBack | Purpose::Repair => {}
         Purpose::Rollback => {
             decline_rolled_back(state, left, generation);
+            state
+                .irreversible
+                .forget_crossed(left, generation, goal.base);
             state.verdict.end_trial();
             if is_default(&state.owed) {
                 state.verdict.recover();

@@ -1,8 +1,8 @@
 //! The host's report on itself: for `fetch status`, and for whoever collects check-ins.
 
 use super::choice::Choice;
-use super::metrics;
 use super::session::{Host, Session};
+use super::{health, metrics};
 use crate::os::{clock, output};
 use crate::remote::checkin;
 use crate::remote::poll::Offer;
@@ -14,7 +14,7 @@ use crate::state::history::{Event, EventKind};
 use crate::state::trust::StoredTrust;
 use anyhow::{Context, Result};
 use imprint_format::bundle::Scope;
-use imprint_format::checkin::{Outcome, Report, ScopeReport, StepState};
+use imprint_format::checkin::{Cause, Outcome, Report, ScopeReport, StepState};
 
 /// If this file is in the settings folder, a switch does nothing.
 pub const IGNORE_FILE: &str = ".ignore";
@@ -70,13 +70,20 @@ fn choice(current: &Generation, offer: Option<&Offer>) -> Choice {
     )
 }
 
+/// What a run ended with.
+#[derive(Clone, Copy)]
+pub struct RunError<'a> {
+    pub message: &'a str,
+    pub cause: Option<Cause>,
+}
+
 /// How the host stands. `error` is what the last run ended with.
 pub fn make(
     host: &Host,
     state: &State,
     current: &Generation,
     offer: Option<&Offer>,
-    error: Option<&str>,
+    error: Option<RunError>,
 ) -> Result<Report> {
     let choice = choice(current, offer);
     let pause = pause(host, state, current, offer)?;
@@ -88,9 +95,23 @@ pub fn make(
         .filter_map(|it| it.failure.as_ref())
         .last()
         .filter(|_| !is_stopped);
+    let complaint = current
+        .scopes
+        .iter()
+        .find_map(|stored| health::complaints(state, stored).next())
+        .filter(|_| !is_stopped);
+    // A release that has failed stays the cause, whatever else goes wrong while it waits for its next try.
+    let cause = failure
+        .and_then(|it| it.cause)
+        .or(error.and_then(|it| it.cause))
+        .or(complaint.map(|_| Cause::Unwell));
+    let is_unchecked =
+        state.skipped_checks && current.declarations().any(|scope| !scope.checks.is_empty());
     let error = error
+        .map(|it| it.message)
         .or(state.verdict.degraded())
-        .or(failure.map(|it| it.error.as_str()));
+        .or(failure.map(|it| it.error.as_str()))
+        .or(complaint);
     let any = |outcome| scopes.iter().any(|scope| scope.outcome == outcome);
     let outcome = if state.verdict.degraded().is_some() {
         Outcome::Degraded
@@ -98,6 +119,8 @@ pub fn make(
         Outcome::Failed
     } else if pause.is_some() {
         Outcome::Held
+    } else if is_unchecked {
+        Outcome::Pending
     } else {
         [Outcome::Failed, Outcome::Pending]
             .into_iter()
@@ -124,6 +147,11 @@ pub fn make(
                 .take(MAX_ERROR_CHARS)
                 .collect()
         }),
+        cause: cause.filter(|_| error.is_some()),
+        irreversible: error.is_some()
+            && failure.is_none()
+            && cause != Some(Cause::Download)
+            && state.irreversible.of_generation(state.current).is_some(),
         hold: pause.as_ref().map(Pause::reason),
         scopes,
         // These are filled in when the report is kept and sent.
@@ -155,6 +183,11 @@ fn scope_reports(state: &State, choice: &Choice) -> Vec<ScopeReport> {
         .declarations()
         .map(|scope| scope_report(state, scope, Standing::Committed))
         .collect();
+    for (report, stored) in reports.iter_mut().zip(&choice.base.scopes) {
+        if health::complaints(state, stored).next().is_some() {
+            report.outcome = Outcome::Failed;
+        }
+    }
     for report in failed.chain(waiting) {
         reports.retain(|it| it.environment != report.environment);
         reports.push(report);
@@ -228,7 +261,18 @@ pub fn finish_run(
     } = session;
     let machine = host.machine;
     let error = fault.map(output::describe);
-    let mut report = make(host, state, current, offer, error.as_deref())?;
+    let mut report = make(
+        host,
+        state,
+        current,
+        offer,
+        fault
+            .zip(error.as_deref())
+            .map(|(fault, message)| RunError {
+                message,
+                cause: Some(fault.cause),
+            }),
+    )?;
     report.drift = drift;
     report.drift.extend(
         changes

@@ -50,12 +50,7 @@ pub fn uninstall(
     target.hide_secrets(&host.store)?;
 
     let mut faults = Vec::new();
-    for runner in host
-        .script_setting(state)
-        .runners(current, &target)
-        .iter()
-        .rev()
-    {
+    for runner in host.script_setting().runners(current, &target).iter().rev() {
         for (scope, role) in roles
             .iter()
             .filter(|(scope, _)| scope.environment == runner.scope.environment)
@@ -93,10 +88,10 @@ pub fn install(
     for runner in runners {
         let environment = &runner.scope.environment;
         for role in &runner.scope.roles {
-            let is_intact = |holder: &Scope| {
+            let is_intact = |(holder, name): (&Scope, &str)| {
                 !state
                     .uninstalled
-                    .contains(&(holder.environment.clone(), role.clone()))
+                    .contains(&(holder.environment.clone(), name.to_owned()))
             };
             if due.former_holder(environment, role).is_some_and(is_intact) {
                 continue;

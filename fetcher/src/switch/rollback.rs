@@ -5,9 +5,10 @@ use super::session::Session;
 use super::transition::{self, Outcome};
 use crate::os::machine::Machine;
 use crate::os::{clock, output};
+use crate::state::State;
 use crate::state::fault::Fault;
 use crate::state::generation::{self, Generation};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use imprint_format::bundle::Deliveries;
 
 /// Takes the host to `goal`. A failing script does not stop that, but is the error afterwards.
@@ -38,6 +39,21 @@ pub fn rollback(session: &mut Session, goal: &Goal) -> Result<(), Fault> {
     }
     session.state.verdict.recover();
     Ok(session.state.save()?)
+}
+
+/// Refuses a rollback across an irreversible step.
+pub fn check_reversible(state: &State, current: &Generation, goal: &Goal) -> Result<()> {
+    if let Some(barrier) = state
+        .irreversible
+        .crossed(current, &goal.generation, goal.base)
+    {
+        bail!(
+            "the irreversible step {} has run since generation {}; undo what it did, then use --force",
+            barrier.step,
+            goal.base
+        );
+    }
+    Ok(())
 }
 
 /// The way from `current` to generation `number`, or else to the previous one, for `only` one

@@ -1,16 +1,17 @@
 //! What one run of `fetch` works with.
 
+use super::goal::Safeguards;
 use crate::files::journal;
 use crate::os::machine::Machine;
-use crate::os::process::DEFAULT_TIMEOUT;
+
 use crate::remote::Remote;
 use crate::remote::download::Download;
 use crate::remote::poll::Offer;
 use crate::resources::scripts::Setting;
+use crate::state::StateFile;
 use crate::state::generation::Generation;
 use crate::state::history::LoggedChange;
 use crate::state::store::Store;
-use crate::state::{State, StateFile};
 use anyhow::Result;
 use imprint_format::bundle::Deliveries;
 use std::cell::Cell;
@@ -48,15 +49,10 @@ impl<'m> Host<'m> {
         }
     }
 
-    pub(super) fn script_setting(&self, state: &State) -> Setting<'_> {
-        let timeout = state
-            .settings
-            .as_ref()
-            .map_or(DEFAULT_TIMEOUT, |settings| settings.script_timeout);
+    pub(super) fn script_setting(&self) -> Setting<'_> {
         Setting {
             store: &self.store,
             host_name: &self.remote.token.host,
-            timeout,
         }
     }
 }
@@ -69,6 +65,7 @@ pub struct Session<'h> {
     pub current: Generation,
     /// The paths that this run has changed.
     pub changes: Vec<LoggedChange>,
+    pub(super) safeguards: Safeguards,
     _lock: File,
 }
 
@@ -94,6 +91,7 @@ impl<'h> Session<'h> {
             state,
             current,
             changes: Vec::new(),
+            safeguards: Safeguards::default(),
             _lock: lock,
         })
     }

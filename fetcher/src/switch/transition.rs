@@ -1,16 +1,17 @@
 //! The one path from what the host holds to a generation: for a switch, a rollback, a repair and a
 //! switch-back alike. The numbers are those of "Switch protocol" in `SPEC.md`.
 
-use super::goal::{self, Goal, Purpose};
+use super::goal::{self, Goal, Purpose, Safeguards};
 use super::session::Session;
 use super::{activate, owed, record, report, roles};
 use crate::files::plan::Plan;
 use crate::files::target::Target;
 use crate::files::{Commit, Files, Survey};
+use crate::os::signals::{self, NextRun};
 use crate::os::{clock, output};
-use crate::resources::scripts::steps::{self, Fleet, Progress};
+use crate::resources::scripts::steps::{self, Fleet, Progress, Standing};
 use crate::resources::scripts::{self, Runner, fix, validators};
-use crate::resources::{self, Context, Pass};
+use crate::resources::{self, Context, Pass, labels};
 use crate::state::fault::{Blame, Fault};
 use crate::state::history::{Event, EventKind};
 use crate::state::stamps::Stamps;
@@ -69,8 +70,13 @@ fn run_once(session: &mut Session, goal: &Goal) -> Result<Outcome, Fault> {
         && session.state.is_at_rest()
         && stamps.show_no_drift(host.machine, session.state.commits)
     {
-        return activate::at_rest(host.machine, &mut session.state, &session.current)
-            .map(Outcome::Arrived);
+        return activate::at_rest(
+            host,
+            &mut session.state,
+            &session.current,
+            session.safeguards,
+        )
+        .map(Outcome::Arrived);
     }
     if goal.purpose != Purpose::Switch {
         reserve::release_if_short(host.machine)?;
@@ -78,12 +84,24 @@ fn run_once(session: &mut Session, goal: &Goal) -> Result<Outcome, Fault> {
     // 1. Get and verify everything. Only then run anything.
     host.download(goal.deliveries)
         .generation(&goal.generation, &stamps)?;
+    signals::defer(if session.state.scheduled {
+        NextRun::Scheduled
+    } else {
+        NextRun::NotScheduled
+    })?;
     Transition::open(session, goal.clone(), stamps)?.run()
 }
 
-/// At boot, takes back the early files of a switch that never came to its commit. What is then owed
-/// is left to the next switch.
-pub fn undo_early_files(session: &mut Session) -> Result<(), Fault> {
+/// At boot, leaves the host wholly on its generation, with labelled files. It runs none of the
+/// site's scripts: what is owed is left to the next switch.
+pub fn finish_boot(session: &mut Session) -> Result<(), Fault> {
+    undo_early_files(session)?;
+    labels::apply(session.host.machine, &mut session.state.owed)?;
+    Ok(session.state.save()?)
+}
+
+/// Takes back the early files of a switch that never came to its commit.
+fn undo_early_files(session: &mut Session) -> Result<(), Fault> {
     if !session.state.phase.has_early_files() || session.state.phase.prepared().is_some() {
         return Ok(());
     }
@@ -112,6 +130,7 @@ impl<'s, 'h> Transition<'s, 'h> {
         mut goal: Goal<'s>,
         stamps: Stamps,
     ) -> Result<Self, Fault> {
+        goal.pin(&session.state);
         let (files, target) = goal.open_files(
             &session.host.store,
             &session.state,
@@ -148,6 +167,7 @@ impl<'s, 'h> Transition<'s, 'h> {
                 survey = self.survey()?;
             }
             for pass in [Pass::BeforePackages, Pass::Packages, Pass::AfterPackages] {
+                self.stop_if_asked()?;
                 self.prepare_resources(pass)?;
             }
             self.run_pre_scripts(&changes)?;
@@ -157,6 +177,7 @@ impl<'s, 'h> Transition<'s, 'h> {
                 &self.goal.due(&self.session.current, &changes),
             );
         }
+        self.stop_if_asked()?;
         if let Some(environment) = self.run_start_load_steps()? {
             return Ok(Outcome::Waiting(environment));
         }
@@ -165,10 +186,11 @@ impl<'s, 'h> Transition<'s, 'h> {
         self.run_fix_scripts(&changes)?;
         let survey = self.refresh(survey)?;
         let unvalidated = self.run_validators(&survey.plan)?;
+        self.stop_if_asked()?;
 
         // 5. Install the roles that come, and stop the services that go.
         let runners = host
-            .script_setting(&self.session.state)
+            .script_setting()
             .runners(&self.goal.generation, &self.target);
         let due = self.goal.due(&self.session.current, &changes);
         let installed = roles::install(&self.session.state, &self.goal, &due, &runners)?;
@@ -181,6 +203,15 @@ impl<'s, 'h> Transition<'s, 'h> {
         let mut state = self.state_after(&survey.plan);
         state.owed.validators.extend(unvalidated);
         state.uninstalled = installed.still_owed;
+        if self.goal.purpose == Purpose::Switch {
+            let Safeguards {
+                needs_mirror,
+                awaits_confirmation,
+                ..
+            } = self.session.safeguards;
+            state.owed.way_back.mirror |= needs_mirror;
+            state.owed.way_back.ssh = awaits_confirmation;
+        }
         survey.plan.warnings.iter().for_each(output::warning);
         self.commit(survey.plan, state)?;
         let Self {
@@ -201,6 +232,7 @@ impl<'s, 'h> Transition<'s, 'h> {
             &mut session.state,
             &session.current,
             &target,
+            session.safeguards,
         )?);
         Ok(Outcome::Arrived(tolerated))
     }
@@ -208,6 +240,17 @@ impl<'s, 'h> Transition<'s, 'h> {
     fn survey(&mut self) -> Result<Survey, Fault> {
         self.goal
             .survey(self.session.host.machine, &mut self.files, &self.target)
+    }
+
+    /// Before its commit a switch can still be given up, unless an irreversible step has started.
+    fn stop_if_asked(&self) -> Result<(), Fault> {
+        if signals::stop_is_requested()
+            && self.goal.purpose == Purpose::Switch
+            && self.goal.pinned.is_empty()
+        {
+            return Err(anyhow::anyhow!("stopped by a signal, before the commit").into());
+        }
+        Ok(())
     }
 
     /// Looks again if a program has run since `survey` was made.
@@ -268,6 +311,7 @@ impl<'s, 'h> Transition<'s, 'h> {
             next.phase.note_early_files();
         }
         next.changed_early.extend(plan.changed_paths());
+        labels::add_owed(host.machine, &plan, &mut next.owed);
         let event = Event::new(EventKind::Early, next.current, "put early files in place");
         changes.extend(self.files.commit(
             state,
@@ -279,6 +323,7 @@ impl<'s, 'h> Transition<'s, 'h> {
                 event,
             },
         )?);
+        labels::apply(host.machine, &mut state.owed)?;
         Ok(true)
     }
 
@@ -287,7 +332,7 @@ impl<'s, 'h> Transition<'s, 'h> {
         for runner in self
             .session
             .host
-            .script_setting(&self.session.state)
+            .script_setting()
             .runners(&self.goal.generation, &self.target)
         {
             for (layer, changed) in due.layers(&runner.scope.environment) {
@@ -313,15 +358,20 @@ impl<'s, 'h> Transition<'s, 'h> {
             remote: &host.remote,
             report_progress: &|state| report::send_progress(host, state, current),
         };
-        for runner in host
-            .script_setting(state)
-            .runners(&self.goal.generation, &self.target)
-        {
+        let generation = self.goal.generation.clone();
+        let standing = if self.goal.purpose == Purpose::Switch {
+            Standing::Offered
+        } else {
+            Standing::Committed
+        };
+        for runner in host.script_setting().runners(&generation, &self.target) {
             let environment = &runner.scope.environment;
             if self.goal.leaves_waiting(&state.phase, environment) {
                 continue;
             }
-            match steps::run(state, &runner, Stage::StartLoad, &fleet) {
+            let result = steps::run(state, &runner, Stage::StartLoad, standing, &fleet);
+            self.goal.pin(state);
+            match result {
                 Ok(Progress::Waiting) if self.goal.advances(environment) => {
                     state
                         .phase
@@ -354,7 +404,7 @@ impl<'s, 'h> Transition<'s, 'h> {
         {
             let changed = |layer: &str| due.paths_of_layer(&stored.scope.environment, layer);
             let running = fix::Running {
-                setting: host.script_setting(state),
+                setting: host.script_setting(),
                 changed: &changed,
             };
             let known = if self.goal.rerun == Rerun::Everything {
@@ -387,13 +437,17 @@ impl<'s, 'h> Transition<'s, 'h> {
     }
 
     /// Returns the environments whose validators can only run after the commit.
-    fn run_validators(&self, plan: &Plan) -> Result<BTreeSet<String>, Fault> {
+    fn run_validators(&mut self, plan: &Plan) -> Result<BTreeSet<String>, Fault> {
         let Session {
             host,
             state,
             current,
+            safeguards,
             ..
         } = &*self.session;
+        if safeguards.skips_checks {
+            return Ok(BTreeSet::new());
+        }
         // What the host has run on before needs no validator, and a broken one must not bar the way back.
         let is_forward = match self.goal.purpose {
             Purpose::Switch => true,
@@ -408,10 +462,20 @@ impl<'s, 'h> Transition<'s, 'h> {
                 && !self.goal.is_taken_back(&it.scope.environment)
         };
         let mut runners = host
-            .script_setting(state)
+            .script_setting()
             .runners(&self.goal.generation, &self.target);
         runners.retain(is_due);
-        validators::before_commit(&host.store, plan, &due, &runners)
+        match validators::before_commit(&host.store, plan, &due, &runners) {
+            // The files have to go in, but nothing is reloaded on them until the validators pass.
+            Err(fault) if self.goal.pinned.iter().any(|name| fault.blames(name)) => {
+                self.tolerated.push(fault);
+                Ok(runners
+                    .iter()
+                    .map(|runner| runner.scope.environment.clone())
+                    .collect())
+            }
+            result => result,
+        }
     }
 
     /// The state with all that `plan` leaves to be done.

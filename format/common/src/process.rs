@@ -25,16 +25,24 @@ pub enum RunError {
     Start(io::Error),
     #[error("timed out after {} s, and was killed", .0.as_secs())]
     TimedOut(Duration),
+    #[error("was interrupted")]
+    Interrupted,
     #[error("cannot be waited for: {0}")]
     Wait(io::Error),
 }
 
 /// Runs `command`, which writes to the files `outputs`, and waits for it but not for anything that
 /// it leaves running. After `limit` it is killed, with its process group if it leads one.
-pub fn run(
+pub fn run(command: Command, outputs: &[&File], limit: Duration) -> Result<ExitStatus, RunError> {
+    run_unless(command, outputs, limit, &|| false)
+}
+
+/// Like [`run`], but it is also killed as soon as `is_interrupted` holds.
+pub fn run_unless(
     mut command: Command,
     outputs: &[&File],
     limit: Duration,
+    is_interrupted: &dyn Fn() -> bool,
 ) -> Result<ExitStatus, RunError> {
     let mut child = command.spawn().map_err(RunError::Start)?;
     // It holds our copies of the child's descriptors, and a pipe among them would never close.
@@ -45,25 +53,43 @@ pub fn run(
     std::thread::Builder::new()
         .spawn(move || sender.send(child.wait()))
         .map_err(RunError::Wait)?;
-    while started.elapsed() < limit {
+    let error = loop {
         if let Ok(status) = exit.recv_timeout(TICK) {
             return status.map_err(RunError::Wait);
         }
-        for output in outputs {
-            if output
-                .metadata()
-                .is_ok_and(|found| found.len() > MAX_OUTPUT_BYTES)
-            {
-                output.set_len(0).map_err(RunError::Wait)?;
-            }
+        if started.elapsed() >= limit {
+            break RunError::TimedOut(limit);
         }
-    }
+        if is_interrupted() {
+            break RunError::Interrupted;
+        }
+        for output in outputs {
+            let _ = drop_old_output(output);
+        }
+    };
     let _ = kill_process_group(pid, Signal::TERM).or_else(|_| kill_process(pid, Signal::TERM));
     let has_exited = exit.recv_timeout(GRACE).is_ok();
     if kill_process_group(pid, Signal::KILL).is_err() && !has_exited {
         let _ = kill_process(pid, Signal::KILL);
     }
-    Err(RunError::TimedOut(limit))
+    Err(error)
+}
+
+/// Frees the blocks of all but the end, which is what says why a program failed.
+fn drop_old_output(output: &File) -> io::Result<()> {
+    let length = output.metadata()?.len();
+    if length <= MAX_OUTPUT_BYTES {
+        return Ok(());
+    }
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::fs::{FallocateFlags, fallocate};
+        let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+        if fallocate(output, hole, 0, length - MAX_OUTPUT_BYTES).is_ok() {
+            return Ok(());
+        }
+    }
+    output.set_len(0)
 }
 
 /// The end of what a program printed.

@@ -6,6 +6,7 @@ mod changes;
 mod services;
 #[cfg(test)]
 mod tests;
+pub mod units;
 
 pub use changes::{ChangedPath, Changes, Claim, PathList};
 pub use services::{ServiceAction, ServiceVerb};
@@ -65,8 +66,9 @@ impl<'a> Due<'a> {
         counterparts(environment, &self.new, &self.old)
     }
 
-    /// The old scope that had `role`, which `environment` has now. `None` means that `install` is due.
-    pub fn former_holder(&self, environment: &str, role: &str) -> Option<&'a Scope> {
+    /// The old scope that had `role`, which `environment` has now, and what it called the role.
+    /// `None` means that `install` is due.
+    pub fn former_holder(&self, environment: &str, role: &str) -> Option<(&'a Scope, &'a str)> {
         holder(environment, role, &self.new, &self.old)
     }
 
@@ -90,13 +92,40 @@ impl<'a> Due<'a> {
         let predecessors = self.predecessors(environment);
         let due = scope.layers.iter().filter_map(|layer| {
             let digest = scripts.get(&*layer.name)?;
-            let has_run = predecessors
-                .iter()
-                .any(|old| old.scripts.get(&*layer.name) == Some(digest));
+            let has_run = predecessors.iter().any(|old| {
+                let is_counterpart = |it: &&Layer| {
+                    it.name == layer.name
+                        || it.role.as_deref().zip(layer.role.as_deref()).is_some_and(
+                            |(former, role)| is_renaming((old.scope, former), (scope, role)),
+                        )
+                };
+                old.scope
+                    .layers
+                    .iter()
+                    .filter(is_counterpart)
+                    .any(|it| old.scripts.get(&*it.name) == Some(digest))
+            });
             let paths = self.paths_of_layer(environment, &layer.name);
             (self.reruns() || !has_run || !paths.is_empty()).then_some((layer, paths))
         });
         due.collect()
+    }
+
+    /// The names under which the host may remember `step` of `environment`, its present one first.
+    pub fn step_names(&self, environment: &str, step: &'a Step) -> Vec<&'a str> {
+        // A rollback meets a renaming from its other side.
+        let old_steps = self
+            .predecessors(environment)
+            .into_iter()
+            .flat_map(|old| &old.scope.steps);
+        let later = old_steps
+            .filter(|old| old.renamed_from.contains(&step.name))
+            .map(|old| &old.name);
+        std::iter::once(&step.name)
+            .chain(&step.renamed_from)
+            .chain(later)
+            .map(String::as_str)
+            .collect()
     }
 
     /// Whether `step` is to run.
@@ -179,21 +208,38 @@ fn counterparts<'a>(environment: &str, own: &[Version], other: &[Version<'a>]) -
         .collect()
 }
 
-/// The scope of `other` that holds the `role` which `environment` holds in `own`.
+/// Whether two roles are one under two names, whichever is the newer.
+fn is_renaming(one: (&Scope, &str), other: (&Scope, &str)) -> bool {
+    one.0.has_renamed(other.1, one.1) || other.0.has_renamed(one.1, other.1)
+}
+
+/// The scope of `other` that holds the `role` which `environment` holds in `own`, and its name there.
 fn holder<'a>(
     environment: &str,
     role: &str,
     own: &[Version],
     other: &[Version<'a>],
-) -> Option<&'a Scope> {
-    let has_role = |scope: &Scope| scope.roles.iter().any(|held| held == role);
-    // A scope that has the role on both sides keeps it, and cannot also have passed it on.
-    let keeps_role =
-        |name: &str| name != environment && find(own, name).is_some_and(|it| has_role(it.scope));
-    let mut scopes = counterparts(environment, own, other)
+) -> Option<(&'a Scope, &'a str)> {
+    let own_scope = find(own, environment)?.scope;
+    // A scope that has a role on both sides keeps it, and cannot also have passed it on.
+    let keeps = |name: &str, held: &str| {
+        find(own, name).is_some_and(|it| it.scope.roles.iter().any(|it| it == held))
+    };
+    let mut held = counterparts(environment, own, other)
         .into_iter()
-        .map(|it| it.scope);
-    scopes.find(|scope| has_role(scope) && !keeps_role(&scope.environment))
+        .flat_map(|it| {
+            it.scope
+                .roles
+                .iter()
+                .map(move |held| (it.scope, held.as_str()))
+        });
+    held.find(|&(scope, held)| {
+        if held == role {
+            scope.environment == environment || !keeps(&scope.environment, held)
+        } else {
+            is_renaming((own_scope, role), (scope, held)) && !keeps(&scope.environment, held)
+        }
+    })
 }
 
 fn roles_only_in<'a>(own: &[Version<'a>], other: &[Version]) -> Vec<(&'a Scope, &'a str)> {

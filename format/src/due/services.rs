@@ -1,6 +1,7 @@
 //! What a change asks of services.
 
-use super::{Due, Version};
+use super::{Due, Version, units};
+use crate::HostPath;
 use crate::action::Service;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -53,13 +54,13 @@ fn services<'a>(side: &[Version<'a>]) -> impl Iterator<Item = &'a Service> {
 
 impl<'a> Due<'a> {
     /// What each service is owed. One that is no longer declared may go on running, so the paths
-    /// that it used to watch count too.
+    /// that it used to watch count too. A change to its own unit is left to [`Self::redefines`].
     pub fn service_actions(&self) -> BTreeMap<&'a str, ServiceAction> {
         let mut actions = BTreeMap::new();
         for service in services(&self.old).chain(services(&self.new)) {
-            let action = if !self.changes.within(&service.restart).is_empty() {
+            let action = if self.is_asked_for(service, &service.restart) {
                 ServiceAction::Restart
-            } else if !self.changes.within(&service.reload).is_empty() {
+            } else if self.is_asked_for(service, &service.reload) {
                 ServiceAction::Reload
             } else if services(&self.old).all(|old| old.name != service.name) {
                 ServiceAction::Start
@@ -70,6 +71,24 @@ impl<'a> Due<'a> {
             *owed = action.max(*owed);
         }
         actions
+    }
+
+    /// Whether the unit file, template, drop-in or init script of `service` changes.
+    pub fn redefines(&self, service: &str) -> bool {
+        self.changes
+            .0
+            .iter()
+            .any(|it| units::defines_service(it.declared.as_str(), service))
+    }
+
+    /// For older fetchers, a bundle lists a service's own unit among the paths that it watches. That
+    /// is not the site asking, except for a service that is unsafe to restart, where no builder adds it.
+    fn is_asked_for(&self, service: &Service, watched: &[HostPath]) -> bool {
+        let counts = |path: &String| {
+            units::is_unsafe_to_restart(&service.name)
+                || !units::defines_service(path, &service.name)
+        };
+        self.changes.within(watched).iter().any(counts)
     }
 
     /// What each service is told on a host that is just as the old scopes declare.
@@ -84,11 +103,15 @@ impl<'a> Due<'a> {
             .chain(services(&self.new))
             .filter_map(|service| {
                 let name = service.name.as_str();
+                let is_restarted = self.redefines(name) && !units::is_unsafe_to_restart(name);
+                let action = is_restarted
+                    .then_some(ServiceAction::Restart)
+                    .or(actions.get(name).copied());
                 let verb = match (runs(&self.old, name), runs(&self.new, name)) {
-                    (before, Some(true)) => ServiceVerb::to_keep_running(
-                        Some(before.unwrap_or_default()),
-                        actions.get(name).copied(),
-                    )?,
+                    _ if units::is_template(name) => return None,
+                    (before, Some(true)) => {
+                        ServiceVerb::to_keep_running(Some(before.unwrap_or_default()), action)?
+                    }
                     (Some(false), _) => return None,
                     (Some(true) | None, _) => ServiceVerb::Stop,
                 };

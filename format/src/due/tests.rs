@@ -90,6 +90,33 @@ fn a_role_is_installed_and_uninstalled_only_when_the_host_gains_or_loses_it() {
 }
 
 #[test]
+fn a_renamed_role_is_the_same_role_in_both_directions() {
+    for (old, new, added, removed) in [
+        ("prod:old", "prod:new", 0, 0),
+        ("prod:old", "prod:old,new", 1, 0),
+        ("prod:other", "prod:new", 1, 1),
+        ("test:old", "prod:new", 0, 0),
+    ] {
+        let before = scopes(old);
+        let mut after = scopes(new);
+        after[0].renamed.insert("new".into(), vec!["old".into()]);
+        let nothing = Changes::default();
+        let forward = due(&before, &after, [&NO_SCRIPTS; 2], &nothing);
+        let back = due(&after, &before, [&NO_SCRIPTS; 2], &nothing);
+        assert_eq!(
+            [forward.added_roles().len(), forward.removed_roles().len()],
+            [added, removed],
+            "{old} -> {new}"
+        );
+        assert_eq!(
+            [back.added_roles().len(), back.removed_roles().len()],
+            [removed, added],
+            "{new} -> {old}"
+        );
+    }
+}
+
+#[test]
 fn a_layer_is_due_when_its_scripts_or_its_own_paths_change() {
     let digests =
         |text: &str| ScriptDigests::from([("web".to_owned(), Digest::of(text.as_bytes()))]);
@@ -193,6 +220,12 @@ fn a_service_is_told_the_strongest_thing_that_is_called_for() {
         (Some(true), Some(true), "/x:/c", None),
         (Some(true), Some(true), "/x:/a/conf", Some(Reload)),
         (Some(true), Some(true), "/x:/a /x:/b", Some(Restart)),
+        (
+            Some(true),
+            Some(true),
+            "/x:/a /x:/etc/systemd/system/app.service.d/a.conf",
+            Some(Restart),
+        ),
         (Some(true), Some(false), "/x:/b", Some(Stop)),
         (Some(true), None, "", Some(Stop)),
     ] {

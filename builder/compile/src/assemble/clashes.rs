@@ -59,6 +59,7 @@ fn differing_resources(ours: &bundle::Scope, theirs: &bundle::Scope) -> Vec<Stri
         // Each environment has its own of these, so they cannot clash.
         environment: _,
         roles: _,
+        renamed: _,
         layers: _,
         validators: _,
         steps: _,

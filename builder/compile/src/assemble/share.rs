@@ -28,6 +28,15 @@ pub(crate) fn extract_common(
         |it| &mut it.roles,
         |role| is_general_role(role),
     );
+    let mut renamed = BTreeMap::new();
+    for scope in &mut scopes {
+        renamed.extend(
+            scope
+                .actions
+                .renamed
+                .extract_if(.., |role, _| roles.contains(role)),
+        );
+    }
     let is_general = |layer: &&bundle::Layer| {
         let per_environment = host
             .scopes
@@ -78,6 +87,7 @@ pub(crate) fn extract_common(
     let actions = bundle::Scope {
         environment: String::new(),
         roles,
+        renamed,
         layers,
         groups,
         users,

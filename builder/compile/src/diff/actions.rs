@@ -160,6 +160,7 @@ fn resources(bundle: &Bundle, shared: bool) -> Resources {
 fn resources_of_scope(scope: &Scope) -> Vec<(Kind, String, Map<String, Value>)> {
     let Scope {
         roles,
+        renamed,
         layers,
         groups,
         users,
@@ -180,11 +181,12 @@ fn resources_of_scope(scope: &Scope) -> Vec<(Kind, String, Map<String, Value>)> 
         waits: _,
     } = scope;
     let mut all = Vec::new();
-    all.extend(
-        roles
-            .iter()
-            .map(|role| (Kind::Role, role.clone(), Map::new())),
-    );
+    for role in roles {
+        let former = renamed
+            .get(role)
+            .map(|names| ("renamed_from".to_owned(), names.join(", ").into()));
+        all.push((Kind::Role, role.clone(), Map::from_iter(former)));
+    }
     all.extend(
         layers
             .iter()

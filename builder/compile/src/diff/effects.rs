@@ -78,12 +78,13 @@ pub(crate) fn predict(
 }
 
 /// What the host remembers of `step`, taking it that the old bundle's steps have all completed.
-fn history(due: &Due, scope: &Scope, step: &Step) -> StepHistory {
+fn history<'a>(due: &Due<'a>, scope: &Scope, step: &'a Step) -> StepHistory {
     let predecessors = due.predecessors(&scope.environment);
+    let names = due.step_names(&scope.environment, step);
     match predecessors
         .iter()
         .flat_map(|it| &it.scope.steps)
-        .find(|it| it.name == step.name)
+        .find(|it| names.contains(&it.name.as_str()))
     {
         None => StepHistory::Never,
         Some(earlier) if earlier.once => StepHistory::CompletedOnce(earlier.digest),

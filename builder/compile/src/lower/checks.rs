@@ -31,6 +31,7 @@ impl Lowering<'_> {
             retries,
             interval,
             timeout,
+            poll,
             absent,
         } = merged.body;
         if absent == Some(true) {
@@ -42,6 +43,7 @@ impl Lowering<'_> {
             name: name.to_owned(),
             layer: merged.layer.name.clone(),
             run: self.command(&run)?,
+            only_after_change: poll == Some(false),
             retries: retries.unwrap_or(0),
             interval: interval.map_or(DEFAULT_INTERVAL_SECONDS, Duration::seconds),
             timeout: timeout.map_or(DEFAULT_TIMEOUT_SECONDS, Duration::seconds),

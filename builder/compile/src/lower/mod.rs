@@ -111,6 +111,7 @@ pub(crate) fn lower(
             .iter()
             .map(|role| role.name.to_string())
             .collect(),
+        renamed: lowering.renamed_roles(),
         layers: classified
             .active_layers()
             .map(|layer| lowering.layer(layer))

@@ -6,19 +6,9 @@ use crate::arguments::{check_name, watched};
 use crate::render::{PathKind, Statement};
 use imprint_data::diagnostic::Diagnostic;
 use imprint_format::action::Service;
+use imprint_format::due::units;
 use imprint_site::declare::{self, SectionOf};
 use imprint_site::declare::{File, ServiceState};
-
-const UNIT_TYPES: [&str; 8] = [
-    "service",
-    "socket",
-    "timer",
-    "path",
-    "mount",
-    "automount",
-    "target",
-    "swap",
-];
 
 impl Lowering<'_> {
     /// Also adds the unit files and init scripts to `statements`.
@@ -46,13 +36,10 @@ fn service(
     let name = &merged.last.name;
     check_name("service name", name, ":@\\", &merged.last.span)?;
     let mut restart = watched(&restart)?;
-    let has_unit_type = name
-        .rsplit_once('.')
-        .is_some_and(|(_, ending)| UNIT_TYPES.contains(&ending));
-    let ending = if has_unit_type { "" } else { ".service" };
+
     let unit = unit.map(|source| {
         (
-            format!("/etc/systemd/system/{name}{ending}"),
+            format!("/etc/systemd/system/{}", units::unit_name(name)),
             PathKind::File(File::from_source(source).into()),
         )
     });
@@ -64,7 +51,10 @@ fn service(
     });
     for (path, subject) in unit.into_iter().chain(init) {
         let statement = Statement::new(&merged.layer, &merged.last, &path, subject)?;
-        restart.push(statement.path.clone());
+        // Version 0.1.0 of `fetch` restarts a service only for the paths that it watches.
+        if !units::is_unsafe_to_restart(name) {
+            restart.push(statement.path.clone());
+        }
         statements.push(statement);
     }
     let running = state != Some(ServiceState::Stopped);

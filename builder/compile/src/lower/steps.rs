@@ -82,6 +82,8 @@ impl Lowering<'_> {
             directory,
             on_change,
             once,
+            irreversible,
+            renamed_from,
             when,
             timeout,
             stage,
@@ -118,11 +120,41 @@ impl Lowering<'_> {
             directory,
             on_change: watched(on_change)?,
             once: *once == Some(true),
+            irreversible: *irreversible == Some(true),
+            renamed_from: self.former_names(&ordered.name, renamed_from),
             when,
             timeout: timeout.map(Duration::seconds),
             after: ordered.after.iter().map(ToString::to_string).collect(),
             waits,
         })
+    }
+
+    /// All that the step `name` may have been called, under each name that its role has had.
+    fn former_names(&self, name: &str, stated: &[String]) -> Vec<String> {
+        let (role, own) = name
+            .rsplit_once('/')
+            .map_or((None, name), |(role, own)| (Some(role), own));
+        let renamed = self.renamed_roles();
+        let former_roles = role
+            .and_then(|role| renamed.get(role))
+            .into_iter()
+            .flatten();
+        let prefixes: Vec<String> = role
+            .into_iter()
+            .chain(former_roles.map(String::as_str))
+            .map(|role| format!("{role}/"))
+            .collect();
+        let mut names = Vec::new();
+        for former in std::iter::once(own).chain(stated.iter().map(String::as_str)) {
+            // A step that has moved from another role names that role. A leading `/` stands for none.
+            if former.contains('/') || prefixes.is_empty() {
+                names.push(former.trim_start_matches('/').to_owned());
+            } else {
+                names.extend(prefixes.iter().map(|prefix| format!("{prefix}{former}")));
+            }
+        }
+        names.retain(|former| former != name);
+        names
     }
 
     fn work(

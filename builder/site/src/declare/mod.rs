@@ -51,6 +51,8 @@ macro_rules! layer_file {
             pub owner: Option<String>,
             /// Assigning this role only offers it; a host opts in with `with`.
             pub optional: bool,
+            /// The names that this role has had. A host that held one runs no `uninstall` or `install` for it.
+            pub renamed_from: Vec<Spanned<String>>,
 
             /// Values for templates and references. Maps merge deeply and lists append.
             pub parameters: Option<Raw>,

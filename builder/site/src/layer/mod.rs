@@ -236,6 +236,12 @@ fn misplaced_keys(declared: &LayerFile, kind: &LayerKind) -> Vec<Diagnostic> {
             hosts_only,
         ),
         (
+            "renamed_from",
+            declared.renamed_from.first().map(|it| &it.span),
+            role,
+            "only a role or a step can have it",
+        ),
+        (
             "with",
             declared.with.first().map(|it| &it.span),
             host,

@@ -12,7 +12,7 @@ use crate::state::generation::Modes;
 use crate::state::history::LoggedChange;
 use crate::state::manifest::Record;
 use crate::state::store::{Content, Origin, Store};
-use anyhow::{Result, bail};
+
 use decide::Decision;
 use imprint_format::checkin::Cause;
 use imprint_format::due::{ChangedPath, Claim};
@@ -50,6 +50,8 @@ pub struct Plan {
     pub exchanges: BTreeSet<HostPath>,
     /// What does not change in those, and so must be carried over.
     pub carried: Vec<Change>,
+    /// Strays that go with an exchange, and whose paths are too long to be among the changes.
+    pub unlisted: Vec<String>,
     /// To be saved before anything changes.
     pub saves: Vec<Content>,
     /// The rows of the manifest that change, or with `None` go.
@@ -148,7 +150,13 @@ pub fn plan(inputs: &Inputs) -> Result<Plan, Fault> {
         }
     }
     spare_full_folders(inputs, &mut decisions, &mut plan.warnings)?;
-    plan.exchanges = exchanges(inputs, &decisions)?;
+    plan.exchanges = exchanges(inputs, &decisions);
+    plan.unlisted = inputs
+        .desired
+        .unlisted
+        .iter()
+        .map(|(_, path)| path.clone())
+        .collect();
     decisions
         .into_iter()
         .for_each(|(live, decision)| plan.add(live, decision));
@@ -171,7 +179,8 @@ fn spare_full_folders(
                 .get(path)
                 .is_some_and(|want| want.reason == Reason::Wiped)
         };
-        let goes = live.node.is_directory() && !decision.after.is_directory();
+        // An atomic directory is exchanged whole, so nothing in it can be in the way.
+        let goes = !live.is_exclusive && live.node.is_directory() && !decision.after.is_directory();
         if goes
             && live.children.unwrap_or(0) > leaving.get(path.as_str()).copied().unwrap_or(0)
             && !path.ancestors().chain([path.as_str()]).any(is_wiped)
@@ -202,29 +211,40 @@ fn spare_full_folders(
     Ok(())
 }
 
-fn exchanges(inputs: &Inputs, decisions: &Decisions) -> Result<BTreeSet<HostPath>> {
-    let mut exchanges = BTreeSet::new();
-    for root in inputs.desired.atomic_folders() {
-        let tree = || {
-            decisions
-                .iter()
-                .filter(|(live, _)| live.path.is_within(root))
-        };
-        let inside = || tree().filter(|(live, _)| live.path != *root);
-        if inside().any(|(live, decision)| decision.after != live.node) {
-            let names: usize = tree().filter_map(|(live, _)| live.children).sum();
-            if names > inside().filter(|(live, _)| !live.node.is_absent()).count() {
-                bail!(
-                    "{root} holds a file whose name is not UTF-8, and which so cannot be saved; remove it"
-                );
-            }
-            exchanges.insert(root.clone());
-        }
-    }
-    Ok(exchanges)
+/// The atomic directories in which something changes.
+fn exchanges(inputs: &Inputs, decisions: &Decisions) -> BTreeSet<HostPath> {
+    let changes = |root: &&HostPath| {
+        let mut inside = decisions
+            .iter()
+            .filter(|(live, _)| live.path != **root && live.path.is_within(root));
+        inside.any(|(live, decision)| decision.after != live.node)
+            || inputs.desired.unlisted.iter().any(|(it, _)| it == *root)
+    };
+    inputs
+        .desired
+        .atomic_folders()
+        .filter(changes)
+        .cloned()
+        .collect()
 }
 
 impl Plan {
+    /// The paths whose present inode is to be replaced or removed.
+    pub fn replaced_paths(&self) -> Vec<&str> {
+        let is_exchanged = |path: &HostPath| self.exchanges.iter().any(|root| path.is_within(root));
+        let is_replaced = |change: &&Change| match change.before.body {
+            Body::File(_) => change.before != change.after,
+            Body::Directory => !change.after.is_directory() || is_exchanged(&change.path),
+            Body::Absent | Body::Symlink(_) | Body::Special => false,
+        };
+        self.changes
+            .iter()
+            .chain(&self.carried)
+            .filter(is_replaced)
+            .map(|change| change.path.as_str())
+            .collect()
+    }
+
     /// Its changes, as the rules of what is due ask about them.
     pub fn changed_paths(&self) -> impl Iterator<Item = ChangedPath> {
         self.changes.iter().map(|change| ChangedPath {

@@ -3,19 +3,21 @@
 //! Paths are absolute within the tree, and `""` is its root. No call here follows a symlink, in any
 //! part of a path: `links` decides which links to follow, before a path gets here.
 
+pub mod names;
 mod probe;
 mod sync;
+mod tree;
 mod write;
 
 use crate::os::io_context::{Doing, require};
 use crate::os::node::{Attrs, Body, Node, Xattrs};
 use crate::os::parallel::locked;
 use crate::os::sys::{self, Obstacles};
-use imprint_format::Digest;
+use imprint_format::{Digest, HostPath};
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags};
 use rustix::io::Errno;
 use std::collections::HashMap;
-use std::ffi::CString;
+use std::ffi::{CString, OsStr};
 use std::fs::File;
 use std::io::Result;
 use std::io::{self, Read};
@@ -138,7 +140,8 @@ impl Disk {
 
     /// How other programs outside the tree name `path`.
     pub fn outside(&self, path: &str) -> PathBuf {
-        self.path.join(path.trim_start_matches('/'))
+        self.path
+            .join(names::from_text(path.trim_start_matches('/')))
     }
 
     pub fn is_privileged(&self) -> bool {
@@ -183,7 +186,7 @@ impl Disk {
     pub fn stat_by_path(&self, path: &str) -> Option<Stat> {
         fs::statat(
             &self.root,
-            path.trim_start_matches('/'),
+            &*names::from_text(path.trim_start_matches('/')),
             AtFlags::SYMLINK_NOFOLLOW,
         )
         .ok()
@@ -257,9 +260,7 @@ impl Disk {
             Ok(fs::readlinkat(folder, name, Vec::new())?)
         });
         let target = target.doing(|| format!("cannot read the link {path}"))?;
-        target.into_string().map_err(|_| {
-            io::Error::other(format!("the link {path} leads to a name that is not UTF-8"))
-        })
+        Ok(names::to_text(target.as_bytes()))
     }
 
     /// The names in a folder, sorted. A folder that is not there has none.
@@ -270,13 +271,14 @@ impl Disk {
             .unwrap_or_default();
         let mut names: Vec<String> = names
             .iter()
-            .map(|name| name.to_string_lossy().into_owned())
+            .map(|name| names::to_text(name.as_bytes()))
             .collect();
         names.sort_unstable();
         Ok(names)
     }
 
-    /// Everything below a folder, parents first. It does not go into other mounts.
+    /// Everything below a folder, parents first. It does not go into other mounts, nor into a folder
+    /// whose path is too long to be managed.
     pub fn walk(&self, path: &str) -> Result<Vec<(String, Stat)>> {
         let mut found = Vec::new();
         let mut folders = vec![path.to_owned()];
@@ -286,7 +288,10 @@ impl Disk {
                 let Some(stat) = self.stat(&path)? else {
                     continue;
                 };
-                if stat.is_directory() && !self.obstacles(&path).mount_point {
+                if stat.is_directory()
+                    && !self.obstacles(&path).mount_point
+                    && path.parse::<HostPath>().is_ok()
+                {
                     folders.push(path.clone());
                 }
                 found.push((path, stat));
@@ -302,9 +307,22 @@ impl Disk {
         read.doing(|| format!("cannot read the attributes of {path}"))
     }
 
+    /// Whether a file can be opened for writing. A program that is running cannot.
+    pub fn is_writable(&self, path: &str) -> bool {
+        self.open_with(path, write::WRITE).is_ok()
+    }
+
     pub fn obstacles(&self, path: &str) -> Obstacles {
         self.at(path, |folder, name| Ok(sys::obstacles(folder, name)))
             .unwrap_or_default()
+    }
+
+    /// Whether a program could be written to `folder`, which need not exist yet, and run from there.
+    pub fn allows_programs(&self, folder: &str) -> bool {
+        match self.folder(folder) {
+            Ok(open) => fs::fstatvfs(open).is_ok_and(|it| !it.f_flag.intersects(sys::NO_PROGRAMS)),
+            Err(_) => !folder.is_empty() && self.allows_programs(split(folder).0),
+        }
     }
 
     pub fn free_bytes(&self, folder: &str) -> Result<u64> {
@@ -318,24 +336,41 @@ impl Disk {
         })
     }
 
-    fn at<T>(&self, path: &str, call: impl FnOnce(&File, &str) -> Result<T>) -> Result<T> {
+    fn at<T>(&self, path: &str, call: impl FnOnce(&File, &OsStr) -> Result<T>) -> Result<T> {
         let (folder, name) = split(path);
-        call(&*self.folder(folder)?, name)
+        call(&*self.folder(folder)?, &names::from_text(name))
     }
 
+    /// Opens a folder one name at a time, from the nearest one above it that is open already.
     fn folder(&self, path: &str) -> Result<Arc<File>> {
-        if path.is_empty() {
-            return Ok(self.root.clone());
+        let mut reached = path;
+        let mut folder = loop {
+            if reached.is_empty() {
+                break self.root.clone();
+            }
+            if let Some(folder) = locked(&self.folders).get(reached) {
+                break folder.clone();
+            }
+            reached = split(reached).0;
+        };
+        let mut end = reached.len();
+        for name in path[end..].split('/').skip(1) {
+            folder = Arc::new(
+                fs::openat(
+                    &folder,
+                    &*names::from_text(name),
+                    READ | OFlags::DIRECTORY,
+                    Mode::empty(),
+                )?
+                .into(),
+            );
+            end += 1 + name.len();
+            let mut folders = locked(&self.folders);
+            if folders.len() >= MAX_OPEN_FOLDERS {
+                folders.clear();
+            }
+            folders.insert(path[..end].to_owned(), folder.clone());
         }
-        if let Some(folder) = locked(&self.folders).get(path) {
-            return Ok(folder.clone());
-        }
-        let folder = Arc::new(self.open_with(path, READ | OFlags::DIRECTORY)?);
-        let mut folders = locked(&self.folders);
-        if folders.len() >= MAX_OPEN_FOLDERS {
-            folders.clear();
-        }
-        folders.insert(path.to_owned(), folder.clone());
         Ok(folder)
     }
 }

@@ -1,6 +1,7 @@
 //! Every write to the host.
 
-use super::{Disk, READ, Stat, if_present, locked, names_in, probe, split};
+use super::tree::Visit;
+use super::{Disk, READ, Stat, if_present, locked, names, probe, split};
 use crate::os::io_context::{Doing, require};
 use crate::os::node::{Attrs, Xattrs};
 use crate::os::sys;
@@ -8,13 +9,13 @@ use imprint_format::path::is_within;
 use rustix::fs::{self, AtFlags, Gid, Mode, OFlags, Uid};
 use rustix::io::Errno;
 use serde_json::json;
-use std::ffi::{CStr, CString};
+use std::ffi::{CStr, OsStr};
 use std::fs::{File, Permissions};
 use std::io::Result;
 use std::io::{self, Seek, Write};
 use std::os::unix::fs::{PermissionsExt, fchown};
 
-const WRITE: OFlags = OFlags::WRONLY
+pub(super) const WRITE: OFlags = OFlags::WRONLY
     .union(OFlags::NOFOLLOW)
     .union(OFlags::NONBLOCK)
     .union(OFlags::CLOEXEC);
@@ -153,7 +154,7 @@ impl Disk {
 
     pub fn symlink(&self, path: &str, target: &str, attrs: Attrs) -> Result<()> {
         let made = self.add(path, |folder, name| {
-            fs::symlinkat(target, folder, name)?;
+            fs::symlinkat(&*names::from_text(target), folder, name)?;
             if self.is_privileged() {
                 let uid = Uid::from_raw(attrs.uid);
                 let gid = Gid::from_raw(attrs.gid);
@@ -215,7 +216,7 @@ impl Disk {
         let exchange = || {
             probe::before()?;
             if !self.at(one, |folder, name| {
-                sys::exchange(folder, name, split(other).1)
+                sys::exchange(folder, name, &names::from_text(split(other).1))
             })? {
                 return Ok(false);
             }
@@ -232,8 +233,8 @@ impl Disk {
         if !self.has(path)? {
             return Ok(());
         }
-        let removed = self.at(path, |folder, name| {
-            self.remove_tree(folder, &CString::new(name)?)
+        let removed = self.traverse(path, |folder, name, visit| {
+            self.remove_one(folder, name, visit)
         });
         removed
             .and_then(|()| self.removed(path))
@@ -242,7 +243,7 @@ impl Disk {
 
     pub fn remove_folder_if_empty(&self, path: &str) -> Result<()> {
         let remove =
-            |folder: &File, name: &str| Ok(fs::unlinkat(folder, name, AtFlags::REMOVEDIR)?);
+            |folder: &File, name: &OsStr| Ok(fs::unlinkat(folder, name, AtFlags::REMOVEDIR)?);
         let removed = if_present(
             probe::before()
                 .and_then(|()| self.at(path, remove))
@@ -254,28 +255,21 @@ impl Disk {
         }
     }
 
-    /// Works on raw names, since a tree may hold some that are not UTF-8.
-    fn remove_tree(&self, folder: &File, name: &CStr) -> Result<()> {
-        probe::before()?;
-        if !Stat::from(fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)?).is_directory() {
-            return Ok(fs::unlinkat(folder, name, AtFlags::empty())?);
+    fn remove_one(&self, folder: &File, name: &CStr, visit: Visit) -> Result<()> {
+        match visit {
+            Visit::Leaf(_) => {
+                probe::before().and_then(|()| Ok(fs::unlinkat(folder, name, AtFlags::empty())?))
+            }
+            Visit::Mount => Err(Errno::BUSY.into()),
+            // Only root can empty a folder that is not writable.
+            Visit::Enter if !self.is_privileged() => {
+                Ok(fs::chmodat(folder, name, Mode::RWXU, AtFlags::empty())?)
+            }
+            Visit::Enter => Ok(()),
+            Visit::Leave => {
+                probe::before().and_then(|()| Ok(fs::unlinkat(folder, name, AtFlags::REMOVEDIR)?))
+            }
         }
-        if sys::obstacles(folder, name).mount_point {
-            return Err(Errno::BUSY.into());
-        }
-        let inner = File::from(fs::openat(
-            folder,
-            name,
-            READ | OFlags::DIRECTORY,
-            Mode::empty(),
-        )?);
-        if !self.is_privileged() {
-            inner.set_permissions(Permissions::from_mode(0o700))?;
-        }
-        names_in(&inner)?
-            .iter()
-            .try_for_each(|name| self.remove_tree(&inner, name))?;
-        Ok(fs::unlinkat(folder, name, AtFlags::REMOVEDIR)?)
     }
 
     fn removed(&self, path: &str) -> Result<()> {
@@ -288,7 +282,7 @@ impl Disk {
         self.wrote(path, None)
     }
 
-    fn add(&self, path: &str, make: impl FnOnce(&File, &str) -> Result<()>) -> Result<()> {
+    fn add(&self, path: &str, make: impl FnOnce(&File, &OsStr) -> Result<()>) -> Result<()> {
         probe::before()?;
         self.at(path, make)?;
         probe::record(|| self.describe("add", path));

@@ -7,9 +7,13 @@ use rustix::fs::{
 };
 use rustix::io::Errno;
 use rustix::time::{ClockId, clock_gettime};
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read};
 
+/// The flags of a filesystem to which no program can be written, or from which none can be run.
+pub const NO_PROGRAMS: fs::StatVfsMountFlags =
+    fs::StatVfsMountFlags::NOEXEC.union(fs::StatVfsMountFlags::RDONLY);
 /// These attributes sign the old bytes, so they must not be copied to a new version.
 const BOUND_TO_CONTENT: [&str; 2] = ["security.ima", "security.evm"];
 
@@ -44,7 +48,7 @@ pub fn can_sync_filesystem(folder: &File) -> bool {
 }
 
 /// Swaps two names at once. Returns false where the filesystem cannot.
-pub fn exchange(folder: &File, one: &str, other: &str) -> io::Result<bool> {
+pub fn exchange(folder: &File, one: &OsStr, other: &OsStr) -> io::Result<bool> {
     match fs::renameat_with(folder, one, folder, other, RenameFlags::EXCHANGE) {
         Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => Ok(false),
         result => Ok(result.map(|()| true)?),

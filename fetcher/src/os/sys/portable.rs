@@ -3,10 +3,13 @@
 use super::{Obstacles, Previewed};
 use crate::os::node::Xattrs;
 use rustix::fs::{self, AtFlags};
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
+
+pub const NO_PROGRAMS: fs::StatVfsMountFlags = fs::StatVfsMountFlags::RDONLY;
 
 pub fn can_sync_filesystem(_: &File) -> bool {
     false
@@ -20,7 +23,7 @@ pub fn sync_filesystem(_: &File) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
-pub fn exchange(_: &File, _: &str, _: &str) -> io::Result<bool> {
+pub fn exchange(_: &File, _: &OsStr, _: &OsStr) -> io::Result<bool> {
     Ok(false)
 }
 

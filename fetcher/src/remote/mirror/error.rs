@@ -9,13 +9,15 @@ use std::{fmt, io};
 pub enum MirrorError {
     /// It may well be gone in a moment, as when the mirror is being synced.
     Transient(String),
+    /// The head is older than one that the host has seen, as when a cache has yet to catch up.
+    Stale(String),
     /// Trying again at once would not help.
     Lasting(String),
 }
 
 impl fmt::Display for MirrorError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Self::Transient(message) | Self::Lasting(message)) = self;
+        let (Self::Transient(message) | Self::Stale(message) | Self::Lasting(message)) = self;
         f.write_str(message)
     }
 }
@@ -40,7 +42,10 @@ impl From<FormatError> for MirrorError {
 
 impl From<Refusal> for MirrorError {
     fn from(error: Refusal) -> Self {
-        Self::Lasting(error.to_string())
+        match error {
+            Refusal::OldSerial { .. } | Refusal::OldKeys { .. } => Self::Stale(error.to_string()),
+            _ => Self::Lasting(error.to_string()),
+        }
     }
 }
 

@@ -19,7 +19,14 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 /// Before each further round of tries.
-const PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_millis(800)];
+const PAUSES: [Duration; 4] = [
+    Duration::from_millis(200),
+    Duration::from_millis(800),
+    Duration::from_secs(2),
+    Duration::from_secs(4),
+];
+/// Only a stale head gets all of them, since a cache may take seconds to catch up.
+const SHORT_PAUSES: usize = 2;
 
 /// One place from which releases can be read.
 pub enum Mirror {
@@ -125,6 +132,7 @@ impl Mirrors {
     ) -> Result<T, MirrorError> {
         let mut failures = Vec::new();
         let mut is_transient = false;
+        let mut is_stale = false;
         let order = self
             .all
             .iter()
@@ -139,6 +147,7 @@ impl Mirrors {
                     return Ok(answer);
                 }
                 Err(error) => {
+                    is_stale |= matches!((&error, mirror), (MirrorError::Stale(_), Mirror::Web(_)));
                     is_transient |= matches!(
                         (&error, mirror),
                         (MirrorError::Transient(_), Mirror::Web(_))
@@ -149,6 +158,7 @@ impl Mirrors {
         }
         Err(match failures.join("; ") {
             all if all.is_empty() => MirrorError::Lasting("the token names no mirror".to_owned()),
+            all if is_stale => MirrorError::Stale(all),
             all if is_transient => MirrorError::Transient(all),
             all => MirrorError::Lasting(all),
         })
@@ -159,9 +169,10 @@ impl Mirrors {
         &self,
         mut attempt: impl FnMut() -> Result<T, MirrorError>,
     ) -> Result<T, MirrorError> {
-        for pause in PAUSES {
+        for (round, pause) in PAUSES.into_iter().enumerate() {
             match attempt() {
-                Err(MirrorError::Transient(_)) => std::thread::sleep(pause),
+                Err(MirrorError::Stale(_)) => std::thread::sleep(pause),
+                Err(MirrorError::Transient(_)) if round < SHORT_PAUSES => std::thread::sleep(pause),
                 result => return result,
             }
             self.client.bypass_caches();

@@ -4,13 +4,13 @@ mod declared;
 mod keys;
 mod tools;
 
-use super::{Activation, Context, Pass, Preview, Resource};
+use super::{Activation, Context, Moment, Pass, Preview, Resource};
 use crate::files::target::Item;
 use crate::os::accounts::ACCOUNT_FILES;
 use crate::os::machine::Machine;
-use crate::state::Owed;
 use crate::state::fault::Fault;
 use crate::state::generation::Generation;
+use crate::state::{Owed, State};
 use imprint_format::due::Due;
 use std::sync::Arc;
 use tools::MissingGroups;
@@ -40,9 +40,9 @@ impl Resource for Accounts {
         tools::apply(context.machine, context.generation, missing_groups)
     }
 
-    fn add_owed(&self, _: &Due, _: &mut Owed) {}
+    fn add_owed(&self, _: &Due, _: &mut State) {}
 
-    fn activate(&self, _: &mut Context, _: &mut Activation) -> Result<(), Fault> {
+    fn activate(&self, _: Moment, _: &mut Context, _: &mut Activation) -> Result<(), Fault> {
         Ok(())
     }
 
@@ -50,6 +50,7 @@ impl Resource for Accounts {
         &self,
         machine: &Machine,
         generation: &Generation,
+        _: &Due,
         _: &Owed,
     ) -> Result<Preview, Fault> {
         Ok(Preview {

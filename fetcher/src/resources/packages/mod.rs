@@ -4,7 +4,7 @@ mod apt;
 mod dnf;
 mod installed;
 
-use super::{Activation, Context, Pass, Preview, Resource};
+use super::{Activation, Context, Moment, Pass, Preview, Resource};
 use crate::files::target::Item;
 use crate::os::machine::{Machine, Mode};
 use crate::os::output;
@@ -12,7 +12,7 @@ use crate::os::process::{Program, ProgramFailure};
 use crate::os::release::Os;
 use crate::state::fault::{Blame, Fault};
 use crate::state::generation::Generation;
-use crate::state::{Owed, StateFile};
+use crate::state::{Owed, State, StateFile};
 use imprint_format::action::Package;
 use imprint_format::checkin::Cause;
 use imprint_format::due::Due;
@@ -91,9 +91,9 @@ impl Resource for Packages {
         }
     }
 
-    fn add_owed(&self, _: &Due, _: &mut Owed) {}
+    fn add_owed(&self, _: &Due, _: &mut State) {}
 
-    fn activate(&self, _: &mut Context, _: &mut Activation) -> Result<(), Fault> {
+    fn activate(&self, _: Moment, _: &mut Context, _: &mut Activation) -> Result<(), Fault> {
         Ok(())
     }
 
@@ -101,6 +101,7 @@ impl Resource for Packages {
         &self,
         machine: &Machine,
         generation: &Generation,
+        _: &Due,
         _: &Owed,
     ) -> Result<Preview, Fault> {
         let packages = declared(generation);

@@ -49,7 +49,7 @@ pub fn apply(
         let fix = match (known.iter().find(|fix| fix.input == input), running) {
             (Some(fix), _) => fix.clone(),
             (None, Some(running)) => {
-                let runner = running.setting.runner(&stored.scope, files);
+                let runner = running.setting.runner(stored, files);
                 let edits = run(&runner, layer, &items, &(running.changed)(layer));
                 runner.clear()?;
                 Fix {

@@ -23,6 +23,8 @@ use std::ffi::OsString;
 const WORK_FOLDER: &str = "cache/run";
 /// Linux takes no variable above 128 KB, and other systems less.
 const MAX_CHANGED_BYTES: usize = 32 << 10;
+/// The site's default, for a generation that version 0.1.0 stored without its limit.
+const USUAL_TIMEOUT: u64 = 30 * 60;
 const STAGE_VARIABLE: &str = "IMPRINT_STAGE";
 /// A script that stops `fetch` each time, as by rebooting, would otherwise be run for ever.
 const MAX_INTERRUPTIONS: u64 = 2;
@@ -32,8 +34,6 @@ const MAX_INTERRUPTIONS: u64 = 2;
 pub struct Setting<'a> {
     pub store: &'a Store<'a>,
     pub host_name: &'a str,
-    /// In seconds, for a program that has no limit of its own.
-    pub timeout: u64,
 }
 
 /// Runs what belongs to one scope.
@@ -41,23 +41,21 @@ pub struct Setting<'a> {
 pub struct Runner<'a> {
     store: &'a Store<'a>,
     host_name: &'a str,
+    /// In seconds, for a program that has no limit of its own.
     timeout: u64,
     pub scope: &'a Scope,
     pub files: &'a ScopeFiles,
 }
 
 impl<'a> Setting<'a> {
-    pub fn runner(self, scope: &'a Scope, files: &'a ScopeFiles) -> Runner<'a> {
-        let Self {
-            store,
-            host_name,
-            timeout,
-        } = self;
+    /// Scripts get the time limit of the release that they came with.
+    pub fn runner(self, stored: &'a StoredScope, files: &'a ScopeFiles) -> Runner<'a> {
+        let timeout = stored.script_timeout.unwrap_or(USUAL_TIMEOUT);
         Runner {
-            store,
-            host_name,
+            store: self.store,
+            host_name: self.host_name,
             timeout,
-            scope,
+            scope: &stored.scope,
             files,
         }
     }
@@ -65,9 +63,10 @@ impl<'a> Setting<'a> {
     /// One for each scope of `generation`, whose packs list `target`.
     pub fn runners(self, generation: &'a Generation, target: &'a Target) -> Vec<Runner<'a>> {
         generation
-            .declarations()
+            .scopes
+            .iter()
             .zip(&target.scopes)
-            .map(|(scope, files)| self.runner(scope, files))
+            .map(|(stored, files)| self.runner(stored, files))
             .collect()
     }
 }
@@ -92,6 +91,7 @@ fn has_programs(stored: &StoredScope) -> bool {
         // These only describe the rest.
         environment: _,
         roles: _,
+        renamed: _,
         layers: _,
         secrets: _,
         content: _,
@@ -145,7 +145,7 @@ impl<'a> Runner<'a> {
         let program = Program::script(
             self.store.machine,
             title.to_owned(),
-            self.visible(&self.work_path(&format!("scripts/{name}"))),
+            self.visible(&format!("{}/{name}", self.scripts_folder())),
         );
         self.with_variables(program, layer, changed, wants_stage)
     }
@@ -238,11 +238,16 @@ impl<'a> Runner<'a> {
     }
 
     fn clear(&self) -> Result<()> {
+        self.store.machine.disk.remove(&self.scripts_folder())?;
         Ok(self
             .store
             .machine
             .disk
             .remove(&self.store.machine.state_path(WORK_FOLDER))?)
+    }
+
+    fn scripts_folder(&self) -> String {
+        self.store.machine.program_path("cache/scripts")
     }
 
     fn work_path(&self, name: &str) -> String {
@@ -256,10 +261,11 @@ impl<'a> Runner<'a> {
         let disk = &self.store.machine.disk;
         let store = self.store;
         self.clear()?;
-        disk.make_folders(&self.work_path("scripts"), 0o755)?;
+        disk.make_folders(&self.store.machine.state_path(WORK_FOLDER), 0o700)?;
+        disk.make_folders(&self.scripts_folder(), 0o700)?;
         let mut wants_stage = false;
         for (name, (script, content)) in self.files.scripts.get(layer).into_iter().flatten() {
-            let path = self.work_path(&format!("scripts/{name}"));
+            let path = format!("{}/{name}", self.scripts_folder());
             disk.make_folders(disk::split(&path).0, 0o755)?;
             disk.create(&path, disk.own(0o700), &Xattrs::new(), |file| {
                 store.write(content, file)
@@ -291,9 +297,10 @@ impl<'a> Runner<'a> {
         let declared = self.scope.layers.iter().find(|it| *it.name == *layer);
         let uses = declared.into_iter().flat_map(|layer| &layer.uses);
         let program = uses
-            .fold(program.timeout(self.timeout), |program, (name, value)| {
-                program.env(name, value)
-            })
+            .fold(
+                program.timeout(self.timeout).interruptible(),
+                |program, (name, value)| program.env(name, value),
+            )
             .env(
                 "IMPRINT_ROOT",
                 if machine.mode == Mode::Outside {
@@ -311,7 +318,7 @@ impl<'a> Runner<'a> {
                     .unwrap_or_default(),
             )
             .env("IMPRINT_LAYER", layer)
-            .env("IMPRINT_SCRIPTS", self.visible(&self.work_path("scripts")))
+            .env("IMPRINT_SCRIPTS", self.visible(&self.scripts_folder()))
             .env(STAGE_VARIABLE, self.visible(&self.stage()))
             .env(
                 "IMPRINT_CHANGED_FILE",

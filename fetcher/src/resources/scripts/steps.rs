@@ -37,11 +37,16 @@ pub enum Standing {
 }
 
 /// Gives each step of one scope and stage a record that says whether it is due.
-pub fn schedule(state: &mut State, due: &Due, scope: &Scope, stage: Stage) {
+pub fn schedule<'a>(state: &mut State, due: &Due<'a>, scope: &'a Scope, stage: Stage) {
     let predecessors = due.predecessors(&scope.environment);
     for step in scope.steps.iter().filter(|step| step.stage == stage) {
         let mut holders = std::iter::once(scope).chain(predecessors.iter().map(|it| it.scope));
-        let earlier = holders.find_map(|holder| find(state, &holder.environment, &step.name));
+        let names = due.step_names(&scope.environment, step);
+        let earlier = holders.find_map(|holder| {
+            names
+                .iter()
+                .find_map(|name| find(state, &holder.environment, name))
+        });
         let record = next_record(step, earlier, due);
         state
             .steps
@@ -103,9 +108,11 @@ pub fn run(
     state: &mut StateFile,
     runner: &Runner,
     stage: Stage,
+    standing: Standing,
     fleet: &Fleet,
 ) -> Result<Progress, Fault> {
     let environment = &runner.scope.environment;
+    let generation = (standing == Standing::Committed).then_some(state.current);
     let mut progress = Progress::Completed;
     for step in runner.scope.steps.iter().filter(|step| step.stage == stage) {
         let Some(mut record) = unfinished(state, environment, &step.name).cloned() else {
@@ -140,10 +147,13 @@ pub fn run(
         }
         record.state = StepState::Processing;
         record.waiting_since = None;
+
         save(state, &record)?;
         (fleet.report_progress)(state);
 
-        if let Some(fault) = Fault::catch(perform(state, runner, step, &record.changed))? {
+        if let Some(fault) =
+            Fault::catch(perform(state, runner, step, &record.changed, generation))?
+        {
             record.state = StepState::Failed;
             save(state, &record)?;
             return Err(fault);
@@ -156,11 +166,13 @@ pub fn run(
     Ok(progress)
 }
 
+/// `generation` is the one that the step runs for, if that has been committed.
 fn perform(
     state: &mut StateFile,
     runner: &Runner,
     step: &Step,
     changed: &PathList,
+    generation: Option<u64>,
 ) -> Result<(), Fault> {
     if let Some(when) = &step.when {
         let title = runner.title(&format!("the condition of the step {}", step.name));
@@ -172,6 +184,10 @@ fn perform(
             // It gave no answer, which is not the same as no.
             None => return runner.show_and_judge(finished),
         }
+    }
+    if step.irreversible {
+        state.irreversible.add(runner.scope, &step.name, generation);
+        state.save()?;
     }
     let title = runner.title(&format!("the step {}", step.name));
     let program = match &step.work {
@@ -199,6 +215,21 @@ fn for_step<'a>(runner: &Runner, step: &Step, program: Program<'a>) -> Program<'
         Some(directory) => program.directory(runner.visible(directory.as_str())),
         None => program,
     }
+}
+
+/// Whether no step of `scope` is due, waiting or failed.
+pub fn have_completed(state: &State, scope: &Scope) -> bool {
+    scope
+        .steps
+        .iter()
+        .all(|step| unfinished(state, &scope.environment, &step.name).is_none())
+}
+
+/// Whether an irreversible step of `scope` has yet to run.
+pub fn has_irreversible_due(state: &State, scope: &Scope) -> bool {
+    scope.steps.iter().any(|step| {
+        step.irreversible && unfinished(state, &scope.environment, &step.name).is_some()
+    })
 }
 
 fn find<'a>(state: &'a State, environment: &str, name: &str) -> Option<&'a StepRecord> {

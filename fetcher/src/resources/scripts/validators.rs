@@ -3,7 +3,7 @@
 use super::Runner;
 use crate::files::journal::Action;
 use crate::files::plan::Plan;
-use crate::files::stage::{Placement, Staging};
+use crate::files::stage::{InPlace, Staging};
 use crate::os::output;
 use crate::os::sys::{self, Previewed};
 use crate::state::fault::Fault;
@@ -29,7 +29,7 @@ pub fn before_commit(
     }
     let machine = store.machine;
     let disk = &store.machine.disk;
-    let staging = Staging::lay_out(store, plan, &[], Placement::Beside)?;
+    let staging = Staging::lay_out(store, plan, &[], InPlace::Only(&[]))?;
     staging.write(store)?;
     let previewed = staging.journal.operations.iter().filter_map(|operation| {
         let staged = match operation.action {
@@ -83,10 +83,10 @@ pub fn before_commit(
     deferred
 }
 
-/// Runs those that [`before_commit`] could not.
+/// Runs the validators on the files in their places, for a scope that has not passed them all yet.
 pub fn after_commit(runner: &Runner) -> Result<(), Fault> {
     run(runner, &PathList::new(), |validator| {
-        (!names_file(validator)).then(|| validator.path.to_string())
+        Some(validator.path.to_string())
     })
 }
 

@@ -1,24 +1,23 @@
-//! Keeping services as declared, and letting go of those that no longer are.
+//! Services: kept as declared, and believed to run only once they have been seen to stay up.
 
+mod converge;
 mod init;
+mod retire;
+mod service;
+mod settle;
 pub(super) mod systemd;
 mod sysv;
 
-use super::{Activation, Context, Pass, Preview, Resource};
-use crate::files::plan::Plan;
+use super::{Activation, Context, Moment, Pass, Preview, Resource};
 use crate::files::target::Item;
-use crate::os::disk::split;
 use crate::os::machine::Machine;
 use crate::os::output;
-use crate::state::fault::{Blame, Fault};
+use crate::state::fault::Fault;
 use crate::state::generation::Generation;
-use crate::state::{Owed, ServiceState};
-use imprint_format::checkin::Cause;
-use imprint_format::due::{Due, ServiceAction, ServiceVerb};
-use init::{AtBoot, InitSystem, Status};
-use std::collections::{BTreeMap, BTreeSet};
+use crate::state::{Owed, ServiceState, State};
+use imprint_format::due::{Due, ServiceAction, ServiceVerb, units};
+use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Instant;
 
 pub struct Services;
 
@@ -37,37 +36,90 @@ impl Resource for Services {
 
     fn prepare(&self, pass: Pass, context: &mut Context) -> Result<(), Fault> {
         match pass {
-            Pass::Start => record_how_found(context),
-            Pass::BeforeCommit(plan) => retire(context, plan),
+            Pass::Start => retire::record_how_found(context),
+            Pass::BeforeCommit(plan) => retire::retire(context, plan),
             Pass::BeforePackages | Pass::Packages | Pass::AfterPackages => Ok(()),
         }
     }
 
-    fn add_owed(&self, due: &Due, owed: &mut Owed) {
+    fn add_owed(&self, due: &Due, state: &mut State) {
+        let owed = &mut state.owed;
         for (name, action) in due.service_actions() {
             owed.add_service_action(name, action);
         }
-        let defines_service =
-            |path: &str| path.contains("/systemd/system/") || path.contains("/init.d/");
-        owed.daemon_reload |= due
-            .changes
-            .0
-            .iter()
-            .any(|change| defines_service(change.declared.as_str()));
+        // Only the init system knows a service's aliases, so these are matched after the commit.
+        let paths = due.changes.0.iter().map(|change| change.declared.as_str());
+        for path in paths.filter(|path| units::needs_daemon_reload(path)) {
+            owed.daemon_reload = true;
+            owed.unit_files.insert(path.to_owned());
+        }
+        // One that is let go may run on, and then gets its own definition back.
+        for service in due.old.iter().flat_map(|it| &it.scope.services) {
+            let stays = due
+                .new
+                .iter()
+                .flat_map(|it| &it.scope.services)
+                .any(|it| it.name == service.name);
+            if !stays && due.redefines(&service.name) && !units::is_unsafe_to_restart(&service.name)
+            {
+                owed.add_service_action(&service.name, ServiceAction::Restart);
+            }
+        }
+        for (name, verb) in due.service_verbs() {
+            // A change that touches a failing service has to make it work.
+            state.failing.services.remove(name);
+            if verb == ServiceVerb::Stop
+                && due
+                    .new
+                    .iter()
+                    .flat_map(|it| &it.scope.services)
+                    .any(|it| it.name == name)
+            {
+                owed.stops.insert(name.to_owned());
+            }
+        }
+        // A `post` script or a step can bring a service down as well as its own files can.
+        owed.settling |= due.new.iter().any(|it| !it.scope.services.is_empty());
     }
 
-    fn activate(&self, context: &mut Context, activation: &mut Activation) -> Result<(), Fault> {
-        activate(context, activation)
+    fn activate(
+        &self,
+        moment: Moment,
+        context: &mut Context,
+        activation: &mut Activation,
+    ) -> Result<(), Fault> {
+        match moment {
+            Moment::Committed => converge::reload_definitions(context),
+            Moment::AfterPost => converge::converge(context, activation),
+            Moment::AfterChecks => converge::observe(context, activation),
+        }
     }
 
-    fn preview(&self, _: &Machine, _: &Generation, owed: &Owed) -> Result<Preview, Fault> {
-        let actions = owed
+    fn preview(
+        &self,
+        _: &Machine,
+        _: &Generation,
+        due: &Due,
+        owed: &Owed,
+    ) -> Result<Preview, Fault> {
+        let mut verbs: BTreeMap<&str, String> = owed
             .services
             .iter()
-            .map(|(name, action)| format!("{} the service {name}", output::word(action)));
+            .map(|(name, action)| (&**name, output::word(action)))
+            .collect();
+        verbs.retain(|name, _| !units::is_template(name));
+        verbs.extend(
+            due.service_verbs()
+                .into_iter()
+                .map(|(name, verb)| (name, verb.to_string())),
+        );
+        let after_commit = verbs
+            .iter()
+            .map(|(name, verb)| format!("{verb} the service {name}"))
+            .collect();
         Ok(Preview {
             before_commit: Vec::new(),
-            after_commit: actions.collect(),
+            after_commit,
         })
     }
 }
@@ -87,226 +139,6 @@ fn declared(generation: &Generation) -> BTreeMap<&str, (&str, ServiceState)> {
     all
 }
 
-/// Records how each service was before imprint first managed it.
-fn record_how_found(context: &mut Context) -> Result<(), Fault> {
-    let mut names: Vec<&str> = declared(context.generation).into_keys().collect();
-    names.retain(|name| !context.state.services.contains_key(*name));
-    let Some(init) = (!names.is_empty())
-        .then(|| init::find(context.machine))
-        .flatten()
-    else {
-        return Ok(());
-    };
-    for (name, status) in names.iter().zip(init.statuses(&names)?) {
-        let found = ServiceState {
-            running: status.running == Some(true),
-            enabled: status.enabled == Some(true),
-        };
-        context.state.services.insert((*name).to_owned(), found);
-    }
-    Ok(context.state.save()?)
-}
-
-/// Stops and disables what is no longer declared, while its files are still in place. What was
-/// there before imprint came goes back to how it was found, unless its very unit goes.
-fn retire(context: &mut Context, plan: &Plan) -> Result<(), Fault> {
-    let Context {
-        machine,
-        generation,
-        state,
-    } = context;
-    let declared = declared(generation);
-    let removed = plan
-        .changes
-        .iter()
-        .filter(|it| it.after.is_absent() && it.before.digest().is_some());
-    let removed: Vec<(&str, &str)> = removed.map(|change| split(change.path.as_str())).collect();
-    let scripts: BTreeSet<&str> = removed
-        .iter()
-        .filter(|(folder, _)| folder.ends_with("/init.d"))
-        .map(|(_, name)| *name)
-        .collect();
-    let leaving = state
-        .services
-        .keys()
-        .map(String::as_str)
-        .chain(scripts.iter().copied());
-    let leaving: BTreeSet<String> = leaving
-        .filter(|name| !declared.contains_key(*name))
-        .map(str::to_owned)
-        .collect();
-    let Some(init) = (!leaving.is_empty()).then(|| init::find(machine)).flatten() else {
-        return Ok(());
-    };
-
-    let names: Vec<&str> = leaving.iter().map(String::as_str).collect();
-    for (name, status) in names.iter().copied().zip(init.statuses(&names)?) {
-        let is_its_unit = |(folder, file): &(&str, &str)| {
-            folder.ends_with("/systemd/system")
-                && (*file == name || file.strip_suffix(".service") == Some(name))
-        };
-        let loses_unit = scripts.contains(name) || removed.iter().any(is_its_unit);
-        let found = state
-            .services
-            .remove(name)
-            .filter(|_| !loses_unit)
-            .unwrap_or_default();
-        if status.exists {
-            // An init script that cannot say whether it runs is told to stop all the same.
-            let status = Status {
-                running: status.running.or(init.can_start().then_some(true)),
-                ..status
-            };
-            let service = Service {
-                machine,
-                init: &*init,
-                name,
-                status,
-                blame: Blame::AnyScope,
-            };
-            output::warn_if_failed(service.bring_to(found, None));
-        }
-        if scripts.contains(name) {
-            sysv::unlink_script(machine, name)?;
-        }
-        if !found.running {
-            state.owed.services.remove(name);
-        }
-    }
-    Ok(())
-}
-
-/// Brings each declared service to its state, and does what is owed.
-fn activate(context: &mut Context, activation: &mut Activation) -> Result<(), Fault> {
-    let Context {
-        machine,
-        generation,
-        state,
-    } = context;
-    let declared = declared(generation);
-    let has_work =
-        !declared.is_empty() || !state.owed.services.is_empty() || state.owed.daemon_reload;
-    let Some(init) = has_work.then(|| init::find(machine)).flatten() else {
-        state.owed.daemon_reload = false;
-        state.owed.services.clear();
-        return Ok(());
-    };
-    if state.owed.daemon_reload {
-        init.reload_definitions()?;
-        state.owed.daemon_reload = false;
-    }
-    let owed = state.owed.services.clone();
-    let names: BTreeSet<&str> = declared
-        .keys()
-        .copied()
-        .chain(owed.keys().map(String::as_str))
-        .collect();
-    let names = Vec::from_iter(names);
-    let mut faults = Vec::new();
-    for (name, status) in names.iter().copied().zip(init.statuses(&names)?) {
-        let action = owed.get(name).copied();
-        let service = |blame| Service {
-            machine,
-            init: &*init,
-            name,
-            status,
-            blame,
-        };
-        let told = match declared.get(name) {
-            Some((environment, _)) if activation.has_failed(environment) => continue,
-            Some((environment, wanted)) => {
-                match service(Blame::Scope((*environment).to_owned())).bring_to(*wanted, action) {
-                    Ok(told) => told,
-                    Err(fault) => {
-                        faults.extend(Fault::catch(Err(fault))?);
-                        state.owed.add_service_action(name, ServiceAction::Start);
-                        continue;
-                    }
-                }
-            }
-            // Nobody declares it: a package brought it, or it was here before imprint.
-            None if status.exists && activation.faults.is_empty() => {
-                let enabled = status.enabled == Some(true);
-                let running =
-                    status.running == Some(true) || action == Some(ServiceAction::Start) && enabled;
-                output::warn_if_failed(
-                    service(Blame::AnyScope).bring_to(ServiceState { running, enabled }, action),
-                )
-                .flatten()
-            }
-            None if status.exists => continue,
-            None => None,
-        };
-        if told.is_some() {
-            activation.last_start = Some(Instant::now());
-        }
-        state.owed.services.remove(name);
-        state.save()?;
-    }
-    activation.faults.extend(faults);
-    Ok(())
-}
-
-/// One service, as it stands.
-struct Service<'a> {
-    machine: &'a Machine,
-    init: &'a dyn InitSystem,
-    name: &'a str,
-    status: Status,
-    blame: Blame,
-}
-
-impl Service<'_> {
-    /// Returns what the service was told.
-    fn bring_to(
-        &self,
-        wanted: ServiceState,
-        owed: Option<ServiceAction>,
-    ) -> Result<Option<ServiceVerb>, Fault> {
-        let Self {
-            machine,
-            init,
-            name,
-            status,
-            ..
-        } = *self;
-        let fault = |failure| Fault::of_program(self.blame.clone(), Cause::Service, failure);
-        if !status.exists {
-            if wanted.running && init.can_start() {
-                let why = format!("there is no unit or init script for the service {name}");
-                return Err(Fault::new(self.blame.clone(), Cause::Service, why));
-            }
-            return Ok(None);
-        }
-        if status
-            .enabled
-            .is_some_and(|enabled| enabled != wanted.enabled)
-        {
-            let at_boot = if wanted.enabled {
-                AtBoot::Enable
-            } else {
-                AtBoot::Disable
-            };
-            output::progress(format!(
-                "telling the init system to {} {name}",
-                at_boot.verb()
-            ));
-            match init.set_at_boot(name, at_boot)?.checked() {
-                // An old init script without an LSB header cannot be enabled, but can well be run.
-                Err(failure) if sysv::has_script(machine, name) => output::warning(failure.message),
-                result => drop(result.map_err(fault)?),
-            }
-        }
-        let verb = if wanted.running {
-            ServiceVerb::to_keep_running(status.running, owed)
-        } else {
-            (status.running == Some(true)).then_some(ServiceVerb::Stop)
-        };
-        let Some(verb) = verb.filter(|_| init.can_start()) else {
-            return Ok(None);
-        };
-        output::progress(format!("telling the service {name} to {verb}"));
-        init.tell(verb, name)?.checked().map_err(fault)?;
-        Ok(Some(verb))
-    }
+fn down_message(name: &str, why: &str) -> String {
+    format!("the service {name} does not stay up: {why}")
 }

@@ -1,23 +1,34 @@
 //! System V init scripts, which systemd can run too.
 
-use super::init::{AtBoot, InitSystem, Status};
+use super::init::{Activity, AtBoot, InitSystem, SETTLING_AFTER_START, Status};
 use crate::os::links;
 use crate::os::machine::{Machine, Mode};
 use crate::os::process::{Finished, Program};
 use crate::state::fault::Fault;
 use imprint_format::due::ServiceVerb;
+use std::cell::Cell;
 use std::io;
+use std::time::{Duration, Instant};
 
 /// The exit status with which an init script says that its daemon is not running.
 const LSB_STOPPED: i32 = 3;
+/// A script that knows no `status` exits so too, so this needs the pid file to be believed.
+const LSB_DEAD_WITH_PID_FILE: i32 = 1;
 const STATUS_TIMEOUT: u64 = 60;
 
 struct SysV<'m> {
     machine: &'m Machine,
+    /// When a script was last told anything. An init script cannot say how long its daemon has run.
+    last_told: Cell<Option<Instant>>,
 }
 
 pub fn detect(machine: &Machine) -> Option<Box<dyn InitSystem + '_>> {
-    (machine.mode == Mode::Live).then(|| Box::new(SysV { machine }) as _)
+    (machine.mode == Mode::Live).then(|| {
+        Box::new(SysV {
+            machine,
+            last_told: Cell::new(None),
+        }) as _
+    })
 }
 
 impl InitSystem for SysV<'_> {
@@ -33,16 +44,23 @@ impl InitSystem for SysV<'_> {
         Ok(())
     }
 
-    fn tell(&self, verb: ServiceVerb, name: &str) -> io::Result<Finished> {
+    fn tell(&self, verb: ServiceVerb, service: &Status) -> io::Result<Finished> {
+        let name = &service.name;
         let finished = Program::tool(self.machine, &script(name), &[&verb.to_string()]).run()?;
+        self.last_told.set(Some(Instant::now()));
         // Not every init script can reload.
         if verb == ServiceVerb::Reload && !finished.succeeded() {
-            return self.tell(ServiceVerb::Restart, name);
+            return self.tell(ServiceVerb::Restart, service);
         }
         Ok(finished)
     }
 
     fn set_at_boot(&self, name: &str, at_boot: AtBoot) -> io::Result<Finished> {
+        let at_boot = if at_boot == AtBoot::Reenable {
+            AtBoot::Enable
+        } else {
+            at_boot
+        };
         let run = |program, args: &[&str]| Program::tool(self.machine, program, args).run();
         if self.machine.has_program("update-rc.d") {
             run("update-rc.d", &[name, "defaults"])?;
@@ -62,6 +80,9 @@ impl InitSystem for SysV<'_> {
             )
         }
     }
+    fn recent_log(&self, _: &str) -> String {
+        String::new()
+    }
 }
 
 impl SysV<'_> {
@@ -69,15 +90,23 @@ impl SysV<'_> {
         let answer = Program::tool(self.machine, &script(name), &["status"])
             .timeout(STATUS_TIMEOUT)
             .query()?;
-        let running = match answer.code() {
-            Some(0) => Some(true),
-            Some(LSB_STOPPED) | None => Some(false),
-            Some(_) => None,
+        let activity = match answer.code() {
+            Some(0) => Activity::Running,
+            Some(LSB_DEAD_WITH_PID_FILE) if self.machine.has(&format!("/run/{name}.pid")) => {
+                Activity::Failed("it has died, and left its pid file".to_owned())
+            }
+            Some(LSB_STOPPED) | None => Activity::Stopped,
+            Some(_) => Activity::Unknown,
         };
         Ok(Status {
+            name: name.to_owned(),
             exists: has_script(self.machine, name),
-            running,
+            activity,
             enabled: Some(has_start_link(self.machine, name)),
+            settles_in: self.last_told.get().map_or(Duration::ZERO, |told| {
+                SETTLING_AFTER_START.saturating_sub(told.elapsed())
+            }),
+            ..Status::default()
         })
     }
 }

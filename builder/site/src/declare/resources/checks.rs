@@ -16,6 +16,8 @@ resource! {
         interval: Option<Duration>,
         /// The limit on each try. The default is 1m.
         timeout: Option<Duration>,
+        /// `false` for a costly check, which then runs only after a change.
+        poll: Option<bool>,
         absent: Option<bool>,
     }
 }

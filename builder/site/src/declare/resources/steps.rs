@@ -32,6 +32,10 @@ resource! {
         on_change: Vec<Spanned<String>>,
         /// Never again after it has completed on a host.
         once: Option<bool>,
+        /// Once it has started, a host does not switch back, and a rollback across it takes `--force`.
+        irreversible: Option<bool>,
+        /// The names that it has had: `NAME` in this role, `ROLE/NAME`, or `/NAME` outside roles. It keeps their history.
+        renamed_from: Vec<String>,
         /// `true` or `false`, or a shell command that must succeed for the step to run.
         when: Option<Shell>,
         /// The limit on running, and on waiting for other hosts before an alert.

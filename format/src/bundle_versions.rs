@@ -1,0 +1,115 @@
+//! How a bundle's content is written in formats 1 and 2.
+//!
+//! A reader of format 1 ignores fields that it does not know. So a bundle that has one which must
+//! not be ignored keeps its scopes under `format2`, and has in their usual place something that
+//! such a reader can only refuse. Every other bundle stays in format 1, which any `fetch` can read.
+
+use crate::bundle::{Bundle, Deliveries, Scope, Settings};
+use crate::encoding::{from_json, to_json};
+use crate::{FormatError, PackId};
+use serde::Deserialize;
+use serde_json::json;
+use serde_json::value::RawValue;
+
+/// No pack has this id, so a reader that tries to get it fails before it has changed anything.
+const IMPOSSIBLE_PACK: PackId = PackId([0; 32]);
+
+#[derive(Deserialize)]
+struct Content<'a> {
+    fleet: String,
+    host: String,
+    #[serde(default)]
+    os: Option<String>,
+    settings: Settings,
+    #[serde(borrow)]
+    scopes: &'a RawValue,
+    #[serde(default, borrow)]
+    format2: Option<Format2<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Format2<'a> {
+    #[serde(default)]
+    os: Option<String>,
+    #[serde(borrow)]
+    scopes: &'a RawValue,
+}
+
+/// Whether a reader of format 1 would do harm by ignoring a part of `scope`.
+fn needs_format_2(scope: &Scope) -> bool {
+    !scope.renamed.is_empty()
+        || scope
+            .steps
+            .iter()
+            .any(|step| step.irreversible || !step.renamed_from.is_empty())
+}
+
+/// The first line of a bundle. If the second result is a pack, [`add_impossible_pack`] needs it.
+pub(crate) fn encode(bundle: &Bundle) -> (String, Option<PackId>) {
+    if !bundle.scopes.iter().any(needs_format_2) {
+        return (to_json(bundle), None);
+    }
+    let Bundle {
+        fleet,
+        host,
+        os,
+        settings,
+        scopes,
+    } = bundle;
+    let piece_of_fetcher = settings.fetchers.values().flatten().next().copied();
+    // An old reader must be able to parse the bundle if that offers it an upgrade. If not, it is
+    // better that it cannot, since its error then quotes the text.
+    let old_scopes = match piece_of_fetcher {
+        Some(_) => json!([{"packs": [IMPOSSIBLE_PACK]}]),
+        None => json!("this fetch needs an upgrade to read format 2"),
+    };
+    let content = format!(
+        r#"{{"fleet":{},"host":{},"os":"a newer fetch (this one needs an upgrade)","settings":{},"scopes":{old_scopes},"format2":{{"os":{},"scopes":{}}}}}"#,
+        to_json(fleet),
+        to_json(host),
+        to_json(settings),
+        to_json(os),
+        to_json(scopes),
+    );
+    (content, piece_of_fetcher)
+}
+
+/// An old reader refuses a bundle that has no delivery for a pack, before it looks for an upgrade.
+pub(crate) fn add_impossible_pack(deliveries: &Deliveries, like: PackId) -> Deliveries {
+    let mut all = deliveries.clone();
+    all.extend(
+        deliveries
+            .get(&like)
+            .map(|delivery| (IMPOSSIBLE_PACK, delivery.clone())),
+    );
+    all
+}
+
+#[inline]
+pub(crate) fn decode(
+    content: &[u8],
+    deliveries: &[u8],
+) -> Result<(Bundle, Deliveries), FormatError> {
+    let Content {
+        fleet,
+        host,
+        settings,
+        os,
+        scopes,
+        format2,
+    } = from_json("bundle", content)?;
+    let Format2 { os, scopes } = format2.unwrap_or(Format2 { os, scopes });
+    let scopes = from_json("bundle", scopes.get().as_bytes())?;
+    let mut deliveries: Deliveries = from_json("bundle", deliveries)?;
+    deliveries.remove(&IMPOSSIBLE_PACK);
+    Ok((
+        Bundle {
+            fleet,
+            host,
+            os,
+            settings,
+            scopes,
+        },
+        deliveries,
+    ))
+}
