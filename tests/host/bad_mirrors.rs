@@ -232,13 +232,14 @@ fn a_passing_failure_is_retried_within_the_run() {
     server.intercept(Some(twice));
     server.take_requests();
     host.switch();
+    // Three tries, and then the look at the way back.
     assert_eq!(
         server
             .take_requests()
             .iter()
             .filter(|request| *request == "GET /head")
             .count(),
-        3
+        4
     );
 }
 

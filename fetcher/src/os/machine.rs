@@ -36,6 +36,8 @@ pub struct Machine {
     pub mode: Mode,
     pub state_folder: String,
     pub settings_folder: String,
+    /// When this run began, since 1970.
+    pub started: std::time::Duration,
     program_folder: OnceLock<String>,
 }
 
@@ -61,6 +63,7 @@ impl Machine {
             mode,
             state_folder,
             settings_folder,
+            started: super::clock::since_epoch(),
             program_folder: OnceLock::new(),
         })
     }

@@ -129,7 +129,7 @@ fn parts(machine: &Machine, state: &State) -> Vec<(String, Part)> {
     let folder = packaged.unwrap_or(OWN_UNITS);
     let links = ENABLED.map(|(target, name)| {
         (
-            format!("{OWN_UNITS}/{target}.desired/{name}"),
+            format!("{OWN_UNITS}/{target}.wants/{name}"),
             Part::Link(format!("{folder}/{name}")),
         )
     });

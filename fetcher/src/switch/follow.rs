@@ -140,7 +140,6 @@ fn take(
                 host,
                 &mut session.state,
                 &session.current,
-                &choice.wanted(),
             ));
         }
         attempt::attempt(session, choice, deliveries, rerun)?;

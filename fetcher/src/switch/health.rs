@@ -65,24 +65,14 @@ pub(super) fn run_checks(
     Ok(faults)
 }
 
-/// Finds out which checks fail just before a switch to `next`, so that it is not blamed for them.
+/// Finds out which checks fail just before a switch, so that neither it nor the switch back is
+/// blamed for them.
 pub(super) fn take_baseline(
     host: &Host,
     state: &mut StateFile,
     current: &Generation,
-    next: &Generation,
 ) -> Result<(), Fault> {
-    // A check that is new or has changed counts in any case.
-    let stays = |stored: &StoredScope, check: &Check| {
-        let next = next.scope(&stored.scope.environment);
-        next.is_some_and(|next| {
-            next.scope
-                .checks
-                .iter()
-                .any(|it| it.name == check.name && it.run == check.run)
-        })
-    };
-    run_checks(host, state, current, Occasion::Poll, stays)?;
+    run_checks(host, state, current, Occasion::Poll, |_, _| true)?;
     Ok(state.save()?)
 }
 

@@ -273,6 +273,13 @@ impl<'a> Runner<'a> {
             wants_stage |= script.pieces.is_empty()
                 && String::from_utf8_lossy(&store.read(content)?).contains(STAGE_VARIABLE);
         }
+        // Outside the cache a file stays open for writing until its sync, and cannot be executed.
+        if !self
+            .scripts_folder()
+            .starts_with(&store.machine.state_folder)
+        {
+            disk.sync()?;
+        }
         Ok(wants_stage)
     }
 

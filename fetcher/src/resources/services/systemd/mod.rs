@@ -118,7 +118,15 @@ impl InitSystem for Systemd<'_> {
     }
 
     fn recent_log(&self, name: &str) -> String {
-        let args = ["--no-pager", "-ocat", "-n10", &format!("--unit={name}")];
+        // Older lines may be about another failure.
+        let since = format!("--since=@{:.3}", self.machine.started.as_secs_f64());
+        let args = [
+            "--no-pager",
+            "-ocat",
+            "-n10",
+            &since,
+            &format!("--unit={name}"),
+        ];
         Program::tool(self.machine, "journalctl", &args)
             .query()
             .map(|it| it.output)
