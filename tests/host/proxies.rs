@@ -183,6 +183,15 @@ fn of_the_sites_programs_only_the_check_in_command_gets_the_proxy() {
     );
 }
 
+#[test]
+fn a_proxy_with_a_password_is_blanked_in_what_a_program_prints() {
+    let settings = "name: test\ncheckin: {command: 'echo no way to $https_proxy; false'}";
+    let (_fleet, host) = site(&[("imprint.yml", settings)]);
+    fetch_with(&host, &[("https_proxy", "me:hunter2@p.test")])
+        .says("no way to")
+        .never_says("hunter2");
+}
+
 /// A real proxy on loopback.
 struct Daemon(Child);
 

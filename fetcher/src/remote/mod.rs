@@ -11,9 +11,11 @@ mod probe;
 pub mod upgrade;
 
 use crate::os::machine::Machine;
+use crate::os::output;
 use anyhow::Result;
 use environment::EnvironmentFile;
 use imprint_format::token::Token;
+use imprint_http::PROXY_VARIABLES;
 use mirror::Mirrors;
 use mirror::http::Client;
 use std::path::Path;
@@ -31,6 +33,7 @@ impl Remote {
     /// A server may be silent for `timeout`. An `exported` file stands in for the token's mirrors.
     pub fn open(machine: &Machine, timeout: Duration, exported: Option<&Path>) -> Result<Self> {
         let token = machine.token()?;
+        hide_proxy_passwords();
         let client = Client::new(timeout);
         let mirrors = match exported {
             Some(file) => Mirrors::from_archive(file, client.clone())?,
@@ -42,5 +45,14 @@ impl Remote {
             client,
             environment_at_start: EnvironmentFile::read(machine),
         })
+    }
+}
+
+/// A program that gets the proxy may print it, as curl does one that it cannot parse.
+fn hide_proxy_passwords() {
+    for value in PROXY_VARIABLES.map(std::env::var).into_iter().flatten() {
+        if value.contains('@') {
+            output::hide(&value);
+        }
     }
 }
