@@ -5,6 +5,7 @@
 #
 # SOURCE is the URL of a fetch binary, or the path of one that is already on this machine.
 # The download is tried until it matches SHA256, or IMPRINT_BOOTSTRAP_TRIES times if that is set.
+# With IMPRINT_BOOTSTRAP_CONFIRM set, the switch waits for `fetch confirm` from a new connection.
 set -eu
 PATH=$PATH:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 
@@ -62,4 +63,8 @@ mv -f "$download" "$program"
 "$program" enroll
 # The schedule comes first, so that a switch that fails now is tried again.
 "$program" install
+# Only this switch gets the variable. A scheduled one has nobody to confirm it.
+if [ -n "${IMPRINT_BOOTSTRAP_CONFIRM:-}" ]; then
+    export IMPRINT_CONFIRM=1
+fi
 "$program" switch

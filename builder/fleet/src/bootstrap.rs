@@ -10,8 +10,7 @@ use std::path::PathBuf;
 
 const SCRIPT: &str = include_str!("bootstrap.sh");
 const UPLOAD: &str = r#"file=$(mktemp) && cat >"$file" && echo "$file""#;
-const RUN_ONCE: &str =
-    r#"IMPRINT_BOOTSTRAP_TRIES=1 sh -c "$1" bootstrap "$2" "$3"; code=$?; rm -f "$2"; exit $code"#;
+const RUN_ONCE: &str = r#"IMPRINT_BOOTSTRAP_TRIES=1 IMPRINT_BOOTSTRAP_CONFIRM=1 sh -c "$1" bootstrap "$2" "$3"; code=$?; rm -f "$2"; exit $code"#;
 
 /// Where the binary for a machine comes from.
 pub enum Fetchers {
@@ -20,9 +19,10 @@ pub enum Fetchers {
     ByPlatform(BTreeMap<String, PathBuf>),
 }
 
+/// Uploads and installs `fetch`, enrols the machine with `token`, and switches it.
 pub fn bootstrap(ssh: &Ssh, address: &str, fetchers: &Fetchers, token: &Token) -> Result<Finished> {
     let answer = |script: &str, input: Vec<u8>| {
-        let finished = ssh.run(address, script, &[], input)?;
+        let finished = ssh.run(address, script, input)?;
         ensure!(finished.status.success(), finished.failure_message());
         Ok(last_line(&finished.stdout).unwrap_or_default().to_owned())
     };
@@ -42,7 +42,7 @@ pub fn bootstrap(ssh: &Ssh, address: &str, fetchers: &Fetchers, token: &Token) -
     let binary = std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
     let hash = hex::encode(Sha256::digest(&binary));
     let uploaded = answer(UPLOAD, binary)?;
-    ssh.run_as_root(
+    ssh.run_and_confirm(
         address,
         RUN_ONCE,
         &[SCRIPT, &uploaded, &hash],

@@ -3,7 +3,8 @@
 use anyhow::{Context, Result, bail};
 use imprint_common::process::{self, RunError};
 use imprint_publish::keys::KeySource;
-use std::io::Write;
+use std::fs::File;
+use std::io::{self, Write};
 use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
@@ -25,16 +26,47 @@ impl Finished {
     }
 }
 
+/// The temporary files that a program prints to.
+pub(crate) struct Output {
+    stdout: File,
+    stderr: File,
+}
+
+impl Output {
+    pub(crate) fn new() -> io::Result<Self> {
+        Ok(Self {
+            stdout: tempfile::tempfile()?,
+            stderr: tempfile::tempfile()?,
+        })
+    }
+
+    /// The end of both streams so far. With a terminal, ssh merges one into the other.
+    pub(crate) fn tails(&self) -> impl Iterator<Item = String> {
+        [&self.stdout, &self.stderr]
+            .into_iter()
+            .filter_map(|file| Some(process::tail(file, MAX_KEPT_OUTPUT).ok()?.text))
+    }
+}
+
 pub(crate) fn last_line(text: &str) -> Option<&str> {
     text.lines().map(str::trim).rfind(|line| !line.is_empty())
 }
 
 /// Runs `command` for at most `limit`. The input may be a token, so it goes through a pipe and
 /// never to a disk.
-pub(crate) fn run(mut command: Command, input: Vec<u8>, limit: Duration) -> Result<Finished> {
-    let stdout = tempfile::tempfile()?;
-    let stderr = tempfile::tempfile()?;
-    let (reader, mut writer) = std::io::pipe()?;
+pub(crate) fn run(command: Command, input: Vec<u8>, limit: Duration) -> Result<Finished> {
+    run_into(command, input, limit, &Output::new()?)
+}
+
+/// Like [`run`], but `output` can be read meanwhile.
+pub(crate) fn run_into(
+    mut command: Command,
+    input: Vec<u8>,
+    limit: Duration,
+    output: &Output,
+) -> Result<Finished> {
+    let Output { stdout, stderr } = output;
+    let (reader, mut writer) = io::pipe()?;
     command
         .env_remove(KeySource::VARIABLE)
         .stdin(reader)
@@ -42,7 +74,7 @@ pub(crate) fn run(mut command: Command, input: Vec<u8>, limit: Duration) -> Resu
         .stderr(stderr.try_clone()?);
     std::thread::spawn(move || writer.write_all(&input));
     let program = command.get_program().to_owned();
-    let status = match process::run(command, &[&stdout, &stderr], limit) {
+    let status = match process::run(command, &[stdout, stderr], limit) {
         Ok(status) => status,
         Err(RunError::TimedOut(_) | RunError::Interrupted) => bail!(
             "it did not finish within {}",
@@ -54,7 +86,7 @@ pub(crate) fn run(mut command: Command, input: Vec<u8>, limit: Duration) -> Resu
     };
     Ok(Finished {
         status,
-        stdout: process::tail(&stdout, MAX_KEPT_OUTPUT)?.text,
-        stderr: process::tail(&stderr, MAX_KEPT_OUTPUT)?.text,
+        stdout: process::tail(stdout, MAX_KEPT_OUTPUT)?.text,
+        stderr: process::tail(stderr, MAX_KEPT_OUTPUT)?.text,
     })
 }
