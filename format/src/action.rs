@@ -176,6 +176,9 @@ pub struct Wait {
     /// How many of `peers` are enough.
     pub min: usize,
     pub peers: Vec<Peer>,
+    /// The age at which a report no longer counts, if not [`crate::checkin::DEFAULT_OVERDUE`].
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub overdue: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -184,4 +187,7 @@ pub struct Peer {
     pub checkin: CheckinReader,
     /// The [`crate::bundle::Scope::content`] that this release gives the peer.
     pub content: Digest,
+    /// The awaited step's place in a scope of more than [`crate::checkin::MANY_STEPS`].
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub position: Option<usize>,
 }

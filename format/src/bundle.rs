@@ -37,6 +37,9 @@ pub struct Settings {
     /// Where to report, unless the token says.
     #[serde(default, skip_serializing_if = "is_default")]
     pub checkin: Option<crate::checkin::Address>,
+    /// Reports are to carry the output of a failed script.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub checkin_output: bool,
     /// The pieces of the `fetch` binary to run, by platform such as `x86_64-linux`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub fetchers: BTreeMap<String, Vec<PackId>>,

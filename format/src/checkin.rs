@@ -2,14 +2,19 @@
 //!
 //! It is signed as well as sealed, so that those who may read a host's reports cannot write them.
 
-use crate::encoding::{from_json, is_default, to_json};
+use crate::encoding::{base64_bytes, from_json, is_default, to_json};
 use crate::keys::PublicKey;
 use crate::seal::{HostKey, Key, Kind};
 use crate::{BundleId, Digest, FormatError, Locator, Object};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
+/// The limit on a sealed report.
 pub const MAX_REPORT_BYTES: u64 = 64 << 10;
+/// How long a host may go without reporting, in seconds, unless the site says.
+pub const DEFAULT_OVERDUE: u64 = 2 * 3600;
+/// A report that is too large gives a scope with more steps than this as a [`StepSummary`].
+pub const MANY_STEPS: usize = 100;
 const WHAT: &str = "check-in";
 
 /// Where a host leaves its reports. At least one of the two is set.
@@ -24,7 +29,7 @@ pub struct Address {
     pub command: Option<String>,
 }
 
-/// Times are seconds since 1970.
+/// How a host stands after a run. Times are seconds since 1970.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Report {
@@ -61,8 +66,16 @@ pub struct Report {
     #[serde(skip_serializing_if = "is_default")]
     pub facts: BTreeMap<String, serde_json::Value>,
     pub scopes: Vec<ScopeReport>,
+    /// The run polled one of the host's own mirrors. If it made the host healthy on a new bundle, a
+    /// mirror gave a valid head after that too. Version 0.1.0 does not say.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reached_mirror: Option<bool>,
+    /// The end of what the failed script printed, if the site asks for it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub output: Option<SealedOutput>,
 }
 
+/// How a host, or one scope of it, stands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
@@ -110,6 +123,7 @@ pub enum Cause {
     Other,
 }
 
+/// How one environment's share of the host stands.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ScopeReport {
@@ -119,8 +133,91 @@ pub struct ScopeReport {
     pub outcome: Outcome,
     #[serde(skip_serializing_if = "is_default")]
     pub steps: Vec<StepReport>,
+    /// Set if `steps` has only some of them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub summary: Option<StepSummary>,
 }
 
+/// Which of a scope's steps have completed, in one bit each.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StepSummary {
+    count: usize,
+    /// In the order of the scope's steps, from the lowest bit of the first byte.
+    #[serde(with = "base64_bytes")]
+    completed: Vec<u8>,
+}
+
+impl ScopeReport {
+    /// Replaces the list of steps by a summary, and the `listed` unfinished ones that say most.
+    pub fn summarize(&mut self, listed: usize) {
+        let is_completed = |step: &StepReport| step.state == StepState::Completed;
+        let byte = |steps: &[StepReport]| {
+            steps
+                .iter()
+                .rfold(0, |byte, step| byte << 1 | u8::from(is_completed(step)))
+        };
+        self.summary.get_or_insert_with(|| StepSummary {
+            count: self.steps.len(),
+            completed: self.steps.chunks(8).map(byte).collect(),
+        });
+        self.steps.retain(|step| !is_completed(step));
+        // First those that failed or run, then the waits in the order in which they become overdue.
+        self.steps.sort_by_key(|step| {
+            (
+                step.state == StepState::New,
+                step.overdue_at.unwrap_or(u64::MAX),
+                step.waiting_for.is_none(),
+            )
+        });
+        self.steps.truncate(listed);
+    }
+
+    /// How many steps `steps` leaves out.
+    pub fn unlisted_steps(&self) -> usize {
+        self.summary
+            .as_ref()
+            .map_or(0, |summary| summary.count.saturating_sub(self.steps.len()))
+    }
+
+    /// Whether the step `name` has completed. `position` is its place among the scope's steps.
+    pub fn has_completed(&self, name: &str, position: Option<usize>) -> bool {
+        match (&self.summary, position) {
+            (None, _) => self
+                .steps
+                .iter()
+                .any(|step| step.name == name && step.state == StepState::Completed),
+            (Some(summary), Some(position)) => summary
+                .completed
+                .get(position / 8)
+                .is_some_and(|byte| byte >> (position % 8) & 1 == 1),
+            // A healthy scope has completed all of its steps.
+            (Some(_), None) => self.outcome == Outcome::Healthy,
+        }
+    }
+}
+
+/// Script output. It has a key of its own, which hosts that wait for this one are not given.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SealedOutput(#[serde(with = "base64_bytes")] Vec<u8>);
+
+impl SealedOutput {
+    /// Seals `text` with the host's output key.
+    pub fn seal(text: &str, fleet: &str, key: &HostKey) -> Self {
+        Self(
+            key.output_key()
+                .seal(Kind::Output, fleet, text.into())
+                .into_bytes(),
+        )
+    }
+
+    /// Opens it with the key that the roster has.
+    pub fn open(&self, fleet: &str, output_key: &Key) -> Result<String, FormatError> {
+        let plain = output_key.open(Kind::Output, fleet, Object::new(self.0.clone()))?;
+        Ok(String::from_utf8_lossy(&plain).into_owned())
+    }
+}
+
+/// How far one step has come.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StepReport {
     pub name: String,
@@ -133,6 +230,7 @@ pub struct StepReport {
     pub overdue_at: Option<u64>,
 }
 
+/// The state of a step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum StepState {
@@ -143,6 +241,7 @@ pub enum StepState {
 }
 
 impl Report {
+    /// Signs and seals the report. It fails if the result is over [`MAX_REPORT_BYTES`].
     #[inline]
     pub fn seal(&self, fleet: &str, key: &HostKey) -> Result<Vec<u8>, FormatError> {
         let json = to_json(self);
@@ -163,6 +262,7 @@ pub struct CheckinReader {
 }
 
 impl CheckinReader {
+    /// The reader for a host's reports.
     pub fn of(host: &HostKey) -> Self {
         Self {
             name: host.checkin_name(),
@@ -171,9 +271,10 @@ impl CheckinReader {
         }
     }
 
+    /// Opens a report, and checks its signature.
     #[inline]
     pub fn open(&self, fleet: &str, sealed: Vec<u8>) -> Result<Report, FormatError> {
-        self.unseal(fleet, sealed)?.read(false)
+        self.unseal(fleet, sealed)?.verify()
     }
 
     /// The same as [`Self::open`] on each, in about half the time for a few hundred.
@@ -190,7 +291,13 @@ impl CheckinReader {
         let all_signed = crate::keys::all_signed(claims);
         unsealed
             .into_iter()
-            .map(|it| it?.read(all_signed))
+            .map(|it| {
+                if all_signed {
+                    it?.parse()
+                } else {
+                    it?.verify()
+                }
+            })
             .collect()
     }
 
@@ -213,10 +320,14 @@ struct Unsealed {
 }
 
 impl Unsealed {
-    fn read(self, already_verified: bool) -> Result<Report, FormatError> {
-        if !already_verified && !self.signer.signed(&self.json, &self.signature) {
+    fn verify(self) -> Result<Report, FormatError> {
+        if !self.signer.signed(&self.json, &self.signature) {
             return Err(bad_signature());
         }
+        self.parse()
+    }
+
+    fn parse(self) -> Result<Report, FormatError> {
         from_json(WHAT, &self.json)
     }
 }
@@ -233,4 +344,42 @@ fn check_size(sealed: &[u8]) -> Result<(), FormatError> {
         });
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_summary_says_of_each_step_what_the_list_did() {
+        for completed in 0..1_u32 << 10 {
+            let step = |position: usize| StepReport {
+                name: position.to_string(),
+                state: if completed >> position & 1 == 1 {
+                    StepState::Completed
+                } else {
+                    StepState::New
+                },
+                waiting_for: None,
+                overdue_at: None,
+            };
+            let full = ScopeReport {
+                outcome: Outcome::Pending,
+                steps: (0..10).map(step).collect(),
+                ..ScopeReport::default()
+            };
+            let mut short = full.clone();
+            short.summarize(5);
+            short.summarize(1);
+            assert_eq!(short.steps.len() + short.unlisted_steps(), 10);
+            for position in 0..20 {
+                let name = position.to_string();
+                assert_eq!(
+                    short.has_completed(&name, Some(position)),
+                    full.has_completed(&name, None)
+                );
+                assert!(!short.has_completed(&name, None));
+            }
+        }
+    }
 }

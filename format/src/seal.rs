@@ -17,6 +17,8 @@ pub enum Kind {
     Ledger,
     Roster,
     Checkin,
+    /// Script output within a check-in.
+    Output,
 }
 
 impl Kind {
@@ -28,6 +30,7 @@ impl Kind {
             Self::Ledger => "ledger",
             Self::Roster => "roster",
             Self::Checkin => "check-in",
+            Self::Output => "output",
         }
     }
 
@@ -202,6 +205,11 @@ impl HostKey {
 
     pub(crate) fn checkin_key(&self) -> Key {
         self.0.derive("check-in", &[])
+    }
+
+    /// Seals the script output in the host's reports.
+    pub fn output_key(&self) -> Key {
+        self.0.derive("check-in output", &[])
     }
 
     pub(crate) fn checkin_signer(&self) -> SigningKey {

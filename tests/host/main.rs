@@ -1,6 +1,7 @@
 //! `fetch` on scratch roots, as any user. `IMPRINT_THOROUGH=1` tries every fault, not a sample.
 
 mod bad_mirrors;
+mod checkins;
 mod checks;
 mod drift;
 mod environments;

@@ -80,3 +80,20 @@ fn serve_alerts_once_even_across_a_restart() {
         .collect();
     assert_eq!(events, ["problem", "recover"]);
 }
+
+#[test]
+fn a_failure_after_an_irreversible_step_alerts_even_if_the_host_was_failing_before() {
+    let (fleet, reporters) = alerting_fleet(1);
+    for (sequence, irreversible, alerts) in
+        [(1, false, 1), (2, false, 1), (3, true, 2), (4, true, 2)]
+    {
+        reporters[0].leave(&fleet, |report| {
+            failing("broken", sequence)(report);
+            report.irreversible = irreversible;
+        });
+        fleet
+            .on_mirror(&["status", "--checkins", "checkins", "--notify"])
+            .ok();
+        assert_eq!(fleet.scratch.read("alerts").lines().count(), alerts);
+    }
+}

@@ -14,3 +14,4 @@ mod rollout;
 mod secrets;
 mod server;
 mod support;
+mod waves;

@@ -1,21 +1,23 @@
 use crate::server::{Background, Reporter, Server, failing};
 use crate::support::{MOTD, Scenario, fleet_of, states, wait_until};
+use imprint_format::checkin::Cause;
 use imprint_tests::{Fleet, Host, Run};
 use std::fs::File;
 
 const HEALTH: &str =
     r#"checks: {motd: {run: '! grep -q bad "$IMPRINT_ROOT/etc/motd"', retries: 0}}"#;
 
-struct RunningFleet {
+/// Hosts that check in with a running `imprint serve`.
+pub struct RunningFleet {
     /// First, so that it stops before its folder is removed.
-    server: Server,
-    fleet: Fleet,
-    hosts: Vec<Host>,
+    pub server: Server,
+    pub fleet: Fleet,
+    pub hosts: Vec<Host>,
 }
 
 impl RunningFleet {
     /// The first `staging` hosts are in that environment. All have switched to the first release.
-    fn new(hosts: usize, staging: usize, rollout: &str) -> Self {
+    pub fn new(hosts: usize, staging: usize, rollout: &str) -> Self {
         let fleet = fleet_of(hosts);
         let server = Server::start(&fleet);
         let mirror = server.url("");
@@ -47,20 +49,20 @@ impl RunningFleet {
         running
     }
 
-    fn poll(&self) {
+    pub fn poll(&self) {
         self.hosts
             .iter()
             .for_each(|host| drop(host.fetch(&["switch"])));
     }
 
-    fn hosts_with_motd(&self, text: &str) -> usize {
+    pub fn hosts_with_motd(&self, text: &str) -> usize {
         self.hosts
             .iter()
             .filter(|host| host.root.read("etc/motd").trim() == text)
             .count()
     }
 
-    fn start(&self) -> Background {
+    pub fn start(&self) -> Background {
         let log = File::create(self.fleet.scratch.join("rollout")).unwrap();
         Background::start(
             self.fleet
@@ -70,12 +72,12 @@ impl RunningFleet {
         )
     }
 
-    fn wait_for(&self, text: &str) {
+    pub fn wait_for(&self, text: &str) {
         wait_until(text, || self.fleet.scratch.read("rollout").contains(text));
     }
 
     /// Lets the hosts poll until the rollout ends.
-    fn roll_out(&self) -> Run {
+    pub fn roll_out(&self) -> Run {
         let mut rollout = self.start();
         wait_until("the rollout ends", || {
             self.poll();
@@ -229,6 +231,11 @@ fn a_host_that_fails_while_the_wave_soaks_stops_it() {
         .imprint(&["rollout", "--checkins", "mistyped"])
         .fails()
         .says("mistyped");
+    fleet
+        .imprint(&["rollout", "--dry-run", "--checkins", "mistyped"])
+        .ok()
+        .says("warning")
+        .says("wave 2 of 2");
     assert_eq!(fleet.releases().len(), 1);
 
     let mut rollout = running.start();
@@ -237,6 +244,7 @@ fn a_host_that_fails_while_the_wave_soaks_stops_it() {
     running.wait_for("1 healthy");
     let canary = &Reporter::all(fleet)[0];
     let relapse = canary.seal(|report| {
+        report.cause = Some(Cause::Check);
         report.bundle = None;
         failing("it fell over", 1)(report);
     });

@@ -151,6 +151,7 @@ impl Reporter {
                 bundle: id,
                 offered: id,
                 outcome: Outcome::Healthy,
+                reached_mirror: Some(true),
                 ..Report::default()
             };
             let key = sealer.host_key(name, 0);

@@ -2,7 +2,7 @@
 
 use imprint_format::bundle::OpenBundle;
 use imprint_format::checkin::CheckinReader;
-use imprint_format::seal::Sealer;
+use imprint_format::seal::{Key, Sealer};
 use imprint_format::{BundleId, Digest, Link, Object};
 use imprint_site::select::ScopeRecord;
 use serde::{Deserialize, Serialize};
@@ -19,6 +19,12 @@ pub struct HostRecord {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub secrets: Vec<String>,
     pub checkin: CheckinReader,
+    /// Opens the script output in its reports, if the site has it send any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output_key: Option<Key>,
+    /// Its bundle has an irreversible step.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub irreversible: bool,
     /// Without it, the host is always compiled.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inputs: Option<Inputs>,

@@ -22,6 +22,9 @@ const COMMAND_LIMIT: Duration = Duration::from_secs(60);
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct OpenAlerts {
     hosts: BTreeSet<String>,
+    /// Those of them that were announced as having failed after an irreversible step.
+    #[serde(default)]
+    irreversible: BTreeSet<String>,
     head_expiring: bool,
 }
 
@@ -58,25 +61,35 @@ pub fn notify(status: &FleetStatus<'_>, command: &str, site: &Path, folder: &Pat
 
 impl Alerter<'_> {
     fn send_changes(&self, status: &FleetStatus<'_>, open: &mut OpenAlerts) -> Result<()> {
-        let (known, others): (Vec<_>, Vec<_>) = status
+        // Hosts that were silenced or removed get no recovery alert.
+        let is_open = |host: &&HostStatus<'_>| {
+            open.hosts.contains(host.name) && host.state != State::Silenced
+        };
+        let known: Vec<_> = status.hosts.iter().filter(is_open).collect();
+        open.hosts = known.iter().map(|host| host.name.to_owned()).collect();
+        open.irreversible.retain(|name| open.hosts.contains(name));
+
+        // A failure after an irreversible step needs a person, even if the host was failing before.
+        let is_irreversible =
+            |host: &HostStatus<'_>| host.report.is_some_and(|report| report.irreversible);
+        let is_news = |host: &&HostStatus<'_>| {
+            !open.hosts.contains(host.name)
+                || is_irreversible(host) && !open.irreversible.contains(host.name)
+        };
+        let problems: Vec<_> = status
             .hosts
             .iter()
-            .partition(|host| open.hosts.contains(host.name));
-        // Hosts that were silenced or removed get no recovery alert.
-        let known: Vec<_> = known
-            .into_iter()
-            .filter(|host| host.state != State::Silenced)
-            .collect();
-        open.hosts = known.iter().map(|host| host.name.to_owned()).collect();
-
-        let problems: Vec<_> = others
-            .into_iter()
             .filter(|host| host.state.is_problem())
+            .filter(is_news)
             .collect();
         let states: BTreeSet<String> = problems.iter().map(|host| host.state.to_string()).collect();
         self.send_about("problem", &Vec::from_iter(states).join(" or "), &problems)?;
-        open.hosts
-            .extend(problems.iter().map(|host| host.name.to_owned()));
+        for host in problems {
+            open.hosts.insert(host.name.to_owned());
+            if is_irreversible(host) {
+                open.irreversible.insert(host.name.to_owned());
+            }
+        }
 
         let recovered: Vec<_> = known
             .into_iter()
@@ -85,6 +98,7 @@ impl Alerter<'_> {
         self.send_about("recovery", "recovered", &recovered)?;
         for host in recovered {
             open.hosts.remove(host.name);
+            open.irreversible.remove(host.name);
         }
 
         match (&status.warning, open.head_expiring) {

@@ -8,12 +8,13 @@ use imprint_format::Locator;
 use imprint_format::checkin::MAX_REPORT_BYTES;
 use imprint_format::seal::Key;
 use imprint_publish::clock;
-use imprint_publish::mirror::{Location, Mirror, Web};
+use imprint_publish::mirror::{Location, Lookup, Mirror, Web};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File};
 use std::io::{self, BufReader, ErrorKind, Read};
 use std::path::Path;
+use std::sync::Once;
 
 /// Where `imprint serve` keeps count of the reports that it turned away.
 pub(crate) const IGNORED_FILE: &str = ".ignored.json";
@@ -46,6 +47,7 @@ pub(crate) fn listing_credential(status_key: &Key) -> String {
 pub struct Checkins {
     place: Mirror,
     credential: String,
+    warned: Once,
 }
 
 impl Checkins {
@@ -54,6 +56,7 @@ impl Checkins {
         Ok(Self {
             place: Mirror::open(location)?,
             credential: listing_credential(status_key),
+            warned: Once::new(),
         })
     }
 
@@ -106,19 +109,28 @@ impl Checkins {
     }
 
     fn read_each(&self, wanted: &CheckinIndex<'_>) -> Result<Listing> {
-        let reports = self
-            .place
-            .map_parallel(&Vec::from_iter(wanted.keys().copied()), |name| {
-                let stored = self.place.read(&name.to_string(), MAX_REPORT_BYTES)?;
-                Ok(stored.map(|stored| SealedReport {
-                    name: *name,
-                    received: None,
-                    sealed: stored.bytes,
-                }))
-            })?;
+        let names = Vec::from_iter(wanted.keys().copied());
+        let lookups = self.place.map_parallel(&names, |name| {
+            self.place.look_up(&name.to_string(), MAX_REPORT_BYTES)
+        })?;
+        let is_forbidden = |lookup: &Lookup| matches!(lookup, Lookup::Forbidden(_));
+        if !lookups.is_empty() && lookups.iter().all(is_forbidden) {
+            self.warned.call_once(|| anstream::eprintln!("warning: {} answers 403 for every check-in that was asked for; they are missing, or may not be read", self.location()));
+        }
+        let reports = names
+            .into_iter()
+            .zip(lookups)
+            .filter_map(|(name, lookup)| match lookup {
+                Lookup::Found(file) => Some(SealedReport {
+                    name,
+                    received: file.modified,
+                    sealed: file.bytes,
+                }),
+                Lookup::Missing | Lookup::Forbidden(_) => None,
+            });
         Ok(Listing {
             ignored: Ignored::default(),
-            reports: reports.into_iter().flatten().collect(),
+            reports: reports.collect(),
         })
     }
 }

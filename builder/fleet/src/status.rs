@@ -74,6 +74,9 @@ pub struct HostStatus<'a> {
     /// Why it is in that state, in one line that is safe to print.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
+    /// The end of what its failed script printed, if the site has hosts send that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output: Option<String>,
     pub environments: Vec<&'a str>,
     pub roles: Vec<&'a str>,
     /// The bundle that the release has for it.
@@ -104,7 +107,13 @@ impl<'a> FleetStatus<'a> {
         settings: &CheckinSettings,
     ) -> Self {
         let now = clock::now();
-        let status = |member: &'a Member| HostStatus::new(member, inbox, settings, now);
+        let status = |member: &'a Member| {
+            let host = HostStatus::new(member, inbox, settings, now);
+            let output = host
+                .report
+                .and_then(|report| open_output(fleet, member, report));
+            HostStatus { output, ..host }
+        };
         let hosts: Vec<HostStatus<'a>> = roster.members.iter().map(status).collect();
         let states = <State as clap::ValueEnum>::value_variants().iter();
         Self {
@@ -188,6 +197,7 @@ impl<'a> HostStatus<'a> {
                 .filter(|it| !it.is_empty())
                 .collect(),
             roles,
+            output: None,
             wanted: member.id,
             last_seen: deciding.map(Verified::time),
             report: deciding.map(|verified| &verified.report),
@@ -248,6 +258,15 @@ fn state_while_waiting(report: &Report, now: u64) -> (State, Option<String>) {
         },
         note,
     )
+}
+
+fn open_output(fleet: &str, member: &Member, report: &Report) -> Option<String> {
+    let text = report
+        .output
+        .as_ref()?
+        .open(fleet, member.output_key.as_ref()?)
+        .ok()?;
+    Some(Vec::from_iter(text.lines().map(printable)).join("\n"))
 }
 
 fn group_failures<'a>(hosts: &[HostStatus<'a>]) -> Vec<Failure<'a>> {

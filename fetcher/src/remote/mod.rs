@@ -19,6 +19,7 @@ use imprint_http::PROXY_VARIABLES;
 use mirror::Mirrors;
 use mirror::http::Client;
 use std::path::Path;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 /// The host's identity, and its ways to reach the fleet's servers.
@@ -27,6 +28,8 @@ pub struct Remote {
     pub mirrors: Mirrors,
     pub client: Client,
     environment_at_start: EnvironmentFile,
+    /// One of the token's mirrors has given this run a valid head.
+    has_polled: AtomicBool,
 }
 
 impl Remote {
@@ -44,6 +47,7 @@ impl Remote {
             mirrors,
             client,
             environment_at_start: EnvironmentFile::read(machine),
+            has_polled: AtomicBool::new(false),
         })
     }
 }

@@ -2,12 +2,12 @@
 
 use super::Remote;
 use super::mirror::MirrorError;
-use super::mirror::http::CONNECTIONS;
-use crate::os::{output, parallel};
+use super::mirror::http::{CONNECTIONS, StoredCheckin};
+use crate::os::{clock, output, parallel};
 use imprint_format::action::{Peer, Step, Wait};
 use imprint_format::bundle::Scope;
-use imprint_format::checkin::{Address, MAX_REPORT_BYTES, Outcome, Report, StepState};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use imprint_format::checkin::{Address, DEFAULT_OVERDUE, MAX_REPORT_BYTES, Outcome, Report};
+use std::sync::{Mutex, PoisonError};
 
 /// Why not every peer was asked about.
 enum Stop {
@@ -31,26 +31,47 @@ pub fn waiting_for(
                 "{name}, but there is no check-in URL to read it from"
             ));
         };
-        let ready = count_ready(remote, url, wait);
-        (ready < wait.min).then(|| {
-            format!(
-                "{name} ({ready} of {} ready)",
-                output::count(wait.min, "host")
-            )
-        })
+        let Readiness { ready, overdue } = read_peers(remote, url, wait);
+        let overdue = match overdue.iter().min() {
+            None => String::new(),
+            Some(host) if overdue.len() == 1 => format!("; {host} overdue"),
+            Some(host) => format!("; {host} and {} more overdue", overdue.len() - 1),
+        };
+        let needed = output::count(wait.min, "host");
+        (ready < wait.min).then(|| format!("{name} ({ready} of {needed} ready{overdue})"))
     })
 }
 
-fn count_ready(remote: &Remote, url: &str, wait: &Wait) -> usize {
-    let ready = AtomicUsize::new(0);
-    let stopped = parallel::try_each(&wait.peers, CONNECTIONS, |peer| {
-        let sealed = remote
+/// The peers whose reports show the progress that is waited for.
+#[derive(Default)]
+struct Readiness<'a> {
+    ready: usize,
+    /// They would be ready, but their reports are too old to count.
+    overdue: Vec<&'a str>,
+}
+
+fn read_peers<'a>(remote: &Remote, url: &str, wait: &'a Wait) -> Readiness<'a> {
+    let readiness = Mutex::new(Readiness::default());
+    let stopped = parallel::try_each(&Vec::from_iter(&wait.peers), CONNECTIONS, |peer| {
+        let name = peer.checkin.name.to_string();
+        let stored = remote
             .client
-            .get(url, &peer.checkin.name.to_string(), MAX_REPORT_BYTES)
+            .get_checkin(url, &name, MAX_REPORT_BYTES)
             .map_err(Stop::Unreachable)?;
-        let report = sealed.and_then(|sealed| peer.checkin.open(remote.token.fleet(), sealed).ok());
-        let is_ready = report.is_some_and(|report| shows_ready(&report, peer, wait));
-        if is_ready && ready.fetch_add(1, Ordering::Relaxed) + 1 >= wait.min {
+        let Some(StoredCheckin { sealed, age }) = stored else {
+            return Ok(());
+        };
+        let report = peer.checkin.open(remote.token.fleet(), sealed).ok();
+        let Some(report) = report.filter(|report| shows_ready(report, peer, wait)) else {
+            return Ok(());
+        };
+        let mut readiness = parallel::locked(&readiness);
+        if report_age(report.time, clock::now(), age) > wait.overdue.unwrap_or(DEFAULT_OVERDUE) {
+            readiness.overdue.push(&peer.host);
+        } else {
+            readiness.ready += 1;
+        }
+        if readiness.ready >= wait.min {
             return Err(Stop::EnoughAreReady);
         }
         Ok(())
@@ -58,7 +79,18 @@ fn count_ready(remote: &Remote, url: &str, wait: &Wait) -> usize {
     if let Err(Stop::Unreachable(error)) = stopped {
         output::warning(format!("cannot read check-ins: {error}"));
     }
-    ready.into_inner()
+    readiness
+        .into_inner()
+        .unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The age of a report made at `time`, by the clock or by the collector, whichever makes it older.
+/// If the collector does not say, a time far in the future is as doubtful as one long past.
+fn report_age(time: u64, now: u64, stored_for: Option<u64>) -> u64 {
+    match stored_for {
+        Some(stored_for) => stored_for.max(now.saturating_sub(time)),
+        None => now.abs_diff(time),
+    }
 }
 
 fn shows_ready(report: &Report, peer: &Peer, wait: &Wait) -> bool {
@@ -69,10 +101,7 @@ fn shows_ready(report: &Report, peer: &Peer, wait: &Wait) -> bool {
         .any(|scope| match &wait.step {
             // What was switched back no longer holds.
             _ if matches!(scope.outcome, Outcome::Failed | Outcome::Degraded) => false,
-            Some(name) => scope
-                .steps
-                .iter()
-                .any(|step| step.name == *name && step.state == StepState::Completed),
+            Some(name) => scope.has_completed(name, peer.position),
             None => scope.outcome == Outcome::Healthy,
         })
 }

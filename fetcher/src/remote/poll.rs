@@ -13,6 +13,7 @@ use imprint_format::release::Release;
 use imprint_format::token::Token;
 use imprint_format::{Link, Object, Refusal, Trust, TrustedHead};
 use serde::{Deserialize, Serialize};
+use std::sync::atomic::Ordering;
 
 const OFFER_FILE: &str = "cache/offer";
 /// A head is announced as expiring in the last quarter of its life, and at most this long before.
@@ -37,6 +38,9 @@ pub fn poll(machine: &Machine, remote: &Remote) -> Result<Offer, MirrorError> {
     let Remote { token, mirrors, .. } = remote;
     let stored = StoredTrust::load(machine, token)?;
     let head = read_head(mirrors, &stored.trust)?;
+    remote
+        .has_polled
+        .store(!mirrors.is_export(), Ordering::Relaxed);
     let newer = StoredTrust {
         trust: head.trust().clone(),
         expires: Some(head.expires()),

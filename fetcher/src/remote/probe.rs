@@ -2,14 +2,18 @@
 
 use super::Remote;
 use super::environment::EnvironmentFile;
-use super::mirror::Mirror;
 use super::mirror::http::Client;
+use super::mirror::{Mirror, Mirrors};
+use super::poll::read_head;
 use crate::os::machine::Machine;
+use crate::state::trust::StoredTrust;
 use imprint_format::head::HEAD_PATH;
 use imprint_http::Proxies;
 use imprint_http::ureq::tls::{PemItem, RootCerts, parse_pem};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
+
+const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 
 impl Remote {
     /// Asks all of the token's mirrors for `head` at once, and says whether one answers within
@@ -22,6 +26,14 @@ impl Remote {
             &client,
             limit.saturating_sub(started.elapsed()),
         )
+    }
+
+    /// Whether the next run would get a valid head, which is more than getting an answer.
+    pub(super) fn reads_head_afresh(&self, machine: &Machine) -> bool {
+        let client = client_of_next_run(machine, &self.environment_at_start, HEAD_TIMEOUT);
+        let mirrors = Mirrors::new(&self.token.mirrors, client);
+        StoredTrust::load(machine, &self.token)
+            .is_ok_and(|stored| read_head(&mirrors, &stored.trust).is_ok())
     }
 }
 

@@ -159,6 +159,8 @@ pub fn make(
         sequence: 0,
         drift: Vec::new(),
         facts: Default::default(),
+        reached_mirror: None,
+        output: None,
     })
 }
 
@@ -171,6 +173,7 @@ fn scope_reports(state: &State, choice: &Choice) -> Vec<ScopeReport> {
             content: declined.content,
             outcome: Outcome::Failed,
             steps,
+            summary: None,
         })
     });
     let waiting = choice
@@ -223,6 +226,7 @@ fn scope_report(state: &State, scope: &Scope, standing: Standing) -> ScopeReport
         content: Some(scope.content_digest()),
         outcome,
         steps,
+        summary: None,
     }
 }
 
@@ -290,6 +294,16 @@ pub fn finish_run(
             .log(machine);
         }
     }
+    if state
+        .settings
+        .as_ref()
+        .is_some_and(|settings| settings.checkin_output)
+    {
+        let printed = fault
+            .map(|fault| fault.output.as_str())
+            .filter(|text| !text.is_empty());
+        report.output = checkin::sealed_output(machine, &host.remote.token, &report, printed);
+    }
     keep_and_send(host, state, &mut report);
     output::warn_if_failed(metrics::write_textfile(
         machine,
@@ -305,8 +319,11 @@ pub fn finish_run(
 
 /// Neither can fail a run.
 fn keep_and_send(host: &Host, state: &State, report: &mut Report) {
+    let address = checkin::address(&host.remote, state);
+    report.reached_mirror =
+        address.map(|_| checkin::reached_mirror(host.machine, &host.remote, report));
     checkin::keep(host.machine, report);
-    if let Some(address) = checkin::address(&host.remote, state) {
+    if let Some(address) = address {
         let sent = checkin::send(host.machine, &host.remote, address, report.clone())
             .context("cannot check in");
         host.collector_is_down

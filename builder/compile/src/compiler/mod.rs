@@ -17,7 +17,7 @@ use imprint_data::diagnostic::{Diagnostic, Diagnostics};
 use imprint_data::memo::Memo;
 use imprint_format::action::{Peer, Wait};
 use imprint_format::bundle::{self, Bundle, Deliveries, Delivery, OpenBundle};
-use imprint_format::checkin::CheckinReader;
+use imprint_format::checkin::{CheckinReader, MANY_STEPS};
 use imprint_format::pack::Pack;
 use imprint_format::seal::{HostKey, Sealer};
 use imprint_format::{Link, Object, PackId};
@@ -239,6 +239,12 @@ impl Compiler<'_> {
             epoch: self.job.epoch(name),
             id: encoded.id,
             bundle: link,
+            output_key: bundle.settings.checkin_output.then(|| key.output_key()),
+            irreversible: bundle
+                .scopes
+                .iter()
+                .flat_map(|scope| &scope.steps)
+                .any(|step| step.irreversible),
             scopes: bundle
                 .scopes
                 .into_iter()
@@ -285,10 +291,16 @@ impl Compiler<'_> {
                 .iter()
                 .rev()
                 .filter(|it| environment_of(it).is_none_or(|name| name == environment));
+            let scope = scopes.find(|it| has_step(it))?;
+            let position = scope
+                .steps
+                .iter()
+                .position(|it| Some(&it.name) == wait.step.as_ref());
             Some(Peer {
                 host: host.to_string(),
                 checkin: view.checkin.clone(),
-                content: scopes.find(|it| has_step(it))?.content?,
+                content: scope.content?,
+                position: position.filter(|_| scope.steps.len() > MANY_STEPS),
             })
         };
         let unknown = |host: &Arc<str>| {
@@ -303,6 +315,13 @@ impl Compiler<'_> {
             step: wait.step.clone(),
             min: wait.min,
             peers,
+            overdue: self
+                .assembler
+                .site()
+                .settings
+                .checkin
+                .overdue
+                .map(|it| it.seconds()),
         })
     }
 

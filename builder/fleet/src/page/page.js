@@ -4,8 +4,8 @@
 /**
  * @typedef {{name: string, state: string, waiting_for?: string}} Step
  * @typedef {{generation: number, serial: number, bundle: ?string, fetcher: string, error?: string, hold?: string,
- *   drift?: string[], facts?: Record<string, unknown>, scopes: {steps?: Step[]}[]}} Report
- * @typedef {{name: string, state: string, note?: string, environments: string[], roles: string[], wanted: string,
+ *   cause?: string, drift?: string[], facts?: Record<string, unknown>, scopes: {steps?: Step[]}[]}} Report
+ * @typedef {{name: string, state: string, note?: string, output?: string, environments: string[], roles: string[], wanted: string,
  *   last_seen: ?number, report: ?Report, instances?: {instance: string, state: string, last_seen: number}[]}} Host
  * @typedef {{serial: number, time: number, action: string, to?: number, host?: string, wave?: number, sizes?: number[],
  *   hosts_changed: number, source: ?{commit: string, subject: string}}} Release
@@ -187,6 +187,8 @@ function drawDetail() {
   const fields = {
     State: stateLabel(host.state),
     Note: host.note,
+    Cause: report?.cause?.replaceAll("_", " "),
+    Output: host.output,
     Seen: ago(host.last_seen),
     Environments: host.environments.join(", "),
     Roles: host.roles.join(", "),

@@ -1,42 +1,20 @@
-//! Waiting for the hosts of a wave to report on their new bundles.
+//! Watching a wave: its hosts switch, soak, and then show that they are still healthy.
 
+use super::evidence::{Evidence, Standing};
+use super::tally::{Criteria, FailedHost, Tally, Verdict};
 use crate::checkins::Checkins;
 use crate::inbox::{Inbox, checkin_index};
 use anyhow::Result;
-use imprint_data::text::printable;
-use imprint_format::checkin::{Outcome, Report};
 use imprint_publish::clock;
 use imprint_publish::release::roster::Member;
 use imprint_site::settings::{CheckinSettings, RolloutSettings};
-use serde::Serialize;
-use std::fmt;
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
-#[derive(Clone, Default, PartialEq, Serialize)]
-pub struct Tally {
-    pub(crate) healthy: usize,
-    /// Held or silenced, and so not waited for.
-    pub(crate) excused: usize,
-    pub waiting: Vec<String>,
-    pub failed: Vec<FailedHost>,
-}
-
-#[derive(Clone, PartialEq, Serialize)]
-pub struct FailedHost {
-    pub name: String,
-    pub error: String,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Verdict {
-    Passed,
-    Failed,
-    TimedOut,
-}
-
+/// Where a rollout reads check-ins, and the settings by which it judges them.
 pub struct Watcher<'a> {
     pub fleet: &'a str,
     pub checkins: &'a Checkins,
@@ -44,133 +22,172 @@ pub struct Watcher<'a> {
     pub rollout: &'a RolloutSettings,
 }
 
+/// How far a wave has come.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum WavePhase {
+    /// Its hosts are to report healthy on their new bundles.
+    Switching,
+    Soaking,
+    /// The soak is over, and they are to report healthy once more.
+    Confirming,
+}
+
+/// A wave that has been published.
+pub(super) struct LiveWave<'a> {
+    pub members: &'a [Member],
+    /// The release that published it.
+    pub serial: u64,
+    /// The hosts that had never checked in when the command started.
+    pub never_seen: &'a BTreeSet<String>,
+    pub criteria: Criteria,
+}
+
 impl Watcher<'_> {
-    /// Only reports that have seen the release `serial` count. `on_look` runs after each look at
-    /// them.
-    pub(crate) fn watch(
-        &self,
-        members: &[Member],
-        serial: u64,
-        mut on_look: impl FnMut(&Tally) -> Result<()>,
-    ) -> Result<(Verdict, Tally)> {
-        let wanted = checkin_index(members);
-        let started = Instant::now();
+    /// Reads and verifies the reports that `members` have now.
+    pub(super) fn read(&self, members: &[Member]) -> Result<Inbox> {
         let mut inbox = Inbox::default();
-        let mut healthy_since = None;
-        let mut trouble = None;
+        self.read_into(&mut inbox, members)?;
+        Ok(inbox)
+    }
+
+    fn read_into(&self, inbox: &mut Inbox, members: &[Member]) -> Result<()> {
+        let wanted = checkin_index(members);
+        let listing = self.checkins.read(&wanted)?;
+        inbox.verify_and_add(self.fleet, &wanted, listing.reports);
+        Ok(())
+    }
+
+    /// Reads the wave's reports until there is a verdict. `on_tally` is called after each reading.
+    pub(super) fn watch(
+        &self,
+        wave: &LiveWave<'_>,
+        mut on_tally: impl FnMut(WavePhase, &Tally) -> Result<()>,
+    ) -> Result<(Verdict, Tally)> {
+        let timeout = self.rollout.timeout();
+        let soak = self.rollout.soak();
+        let mut watch = Watch::new(self, wave);
+        let mut phase = WavePhase::Switching;
+        let mut phase_started = Instant::now();
+        // Hosts that have used up the timeout once, within `max_failed`, do not get it again.
+        let mut given_up = BTreeSet::new();
         loop {
-            // A collector that is down for a while says nothing about the hosts.
-            let read = self
-                .checkins
-                .read(&wanted)
-                .map(|listing| inbox.verify_and_add(self.fleet, &wanted, listing.reports));
-            let read_failed = read.is_err();
-            if let Err(why) = read
-                && trouble.replace(why.to_string()).is_none()
-            {
+            // Taken before the reading, so that no report from within the soak is left unread.
+            let elapsed = phase_started.elapsed();
+            let is_current = watch.read();
+            if phase == WavePhase::Soaking && elapsed >= soak && is_current {
+                watch
+                    .evidence
+                    .iter_mut()
+                    .for_each(Evidence::require_new_reports);
+                phase = WavePhase::Confirming;
+                phase_started = Instant::now();
+                continue;
+            }
+            let tally = watch.tally();
+            on_tally(phase, &tally)?;
+            if let Some(kind) = tally.failure(wave.criteria) {
+                return Ok((Verdict::Failed(kind), tally));
+            }
+            let timed_out = match phase {
+                WavePhase::Soaking => elapsed >= soak.saturating_add(timeout),
+                WavePhase::Switching | WavePhase::Confirming => elapsed >= timeout,
+            };
+            let is_complete = timed_out || tally.waiting.iter().all(|host| given_up.contains(host));
+            let passes = is_current && is_complete && tally.suffices(wave.criteria);
+            match phase {
+                WavePhase::Switching if passes && !soak.is_zero() && tally.healthy > 0 => {
+                    given_up.extend(tally.waiting);
+                    phase = WavePhase::Soaking;
+                    phase_started = Instant::now();
+                    continue;
+                }
+                WavePhase::Switching | WavePhase::Confirming if passes => {
+                    return Ok((Verdict::Passed, tally));
+                }
+                _ if timed_out => return Ok((Verdict::TimedOut, tally)),
+                _ => std::thread::sleep((elapsed / 10).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)),
+            }
+        }
+    }
+}
+
+/// What has been read about one wave.
+struct Watch<'a> {
+    watcher: &'a Watcher<'a>,
+    wave: &'a LiveWave<'a>,
+    inbox: Inbox,
+    /// In the order of the wave's members.
+    evidence: Vec<Evidence>,
+    has_read: bool,
+    has_warned: bool,
+}
+
+impl<'a> Watch<'a> {
+    fn new(watcher: &'a Watcher<'a>, wave: &'a LiveWave<'a>) -> Self {
+        let evidence = wave
+            .members
+            .iter()
+            .map(|member| Evidence::new(member.id, wave.serial));
+        Self {
+            watcher,
+            wave,
+            inbox: Inbox::default(),
+            evidence: evidence.collect(),
+            has_read: false,
+            has_warned: false,
+        }
+    }
+
+    /// Says whether the reports could be read. A collector that is down for a while is no error.
+    fn read(&mut self) -> bool {
+        if let Err(why) = self.watcher.read_into(&mut self.inbox, self.wave.members) {
+            if !self.has_warned {
                 anstream::eprintln!("warning: {why:#}");
             }
-            let tally = self.tally(members, &inbox, serial);
-            on_look(&tally)?;
-            let timed_out = started.elapsed() >= self.rollout.timeout();
-            match self.judge(members, &tally, timed_out) {
-                Some(Verdict::Passed) => {
-                    let soaked = healthy_since.get_or_insert_with(Instant::now).elapsed()
-                        >= self.rollout.soak();
-                    if soaked && !read_failed {
-                        return Ok((Verdict::Passed, tally));
-                    }
-                    if soaked && timed_out {
-                        return Ok((Verdict::TimedOut, tally));
-                    }
-                }
-                Some(verdict) => return Ok((verdict, tally)),
-                None => {}
-            }
-            std::thread::sleep((started.elapsed() / 10).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
+            self.has_warned = true;
+            return false;
         }
-    }
-
-    /// `None` while there is reason to wait.
-    fn judge(&self, members: &[Member], tally: &Tally, timed_out: bool) -> Option<Verdict> {
-        let failed = tally.failed.len();
-        let waiting = tally.waiting.len();
-        let allowed = self.rollout.max_failed;
-        // However many may fail, a wave has proved nothing until one of its hosts is healthy.
-        let proved = tally.healthy > 0
-            || members
-                .iter()
-                .all(|it| self.checkin.is_silenced(&it.name, clock::now()));
-        if failed > allowed || failed > 0 && waiting == 0 && !proved {
-            Some(Verdict::Failed)
-        } else if proved && (waiting == 0 || timed_out && failed + waiting <= allowed) {
-            Some(Verdict::Passed)
-        } else {
-            timed_out.then_some(Verdict::TimedOut)
-        }
-    }
-
-    fn tally(&self, members: &[Member], inbox: &Inbox, serial: u64) -> Tally {
-        let mut tally = Tally::default();
         let now = clock::now();
-        for member in members {
-            let is_fresh =
-                |report: &Report| report.serial >= serial && report.offered == Some(member.id);
-            let machines = inbox.reports(&member.checkin.name).iter();
-            let active = machines
-                .filter(|it| is_fresh(&it.report) || !self.checkin.is_overdue(it.time(), now));
-            let reports: Vec<&Report> = active.map(|it| &it.report).collect();
-            let is_healthy = |it: &Report| {
-                is_fresh(it) && it.outcome == Outcome::Healthy && it.bundle == Some(member.id)
-            };
-            let taking: Vec<&Report> = reports
-                .iter()
-                .copied()
-                .filter(|it| it.outcome != Outcome::Held)
-                .collect();
-            if self.checkin.is_silenced(&member.name, now)
-                || taking.is_empty() && !reports.is_empty()
-            {
-                tally.excused += 1;
-            } else if let Some(report) = taking
-                .iter()
-                .find(|report| is_fresh(report) && blames_bundle(report))
-            {
-                let error = printable(report.error.as_deref().unwrap_or("it failed"));
-                tally.failed.push(FailedHost {
-                    name: member.name.clone(),
-                    error,
-                });
-            } else if !taking.is_empty() && taking.into_iter().all(is_healthy) {
-                tally.healthy += 1;
-            } else {
-                tally.waiting.push(member.name.clone());
+        for (member, evidence) in self.wave.members.iter().zip(&mut self.evidence) {
+            for verified in self.inbox.reports(&member.checkin.name) {
+                let arrived = if self.has_read {
+                    now
+                } else {
+                    verified.time().min(now)
+                };
+                evidence.observe(&verified.report, arrived);
+            }
+        }
+        self.has_read = true;
+        true
+    }
+
+    fn tally(&self) -> Tally {
+        let settings = self.watcher.checkin;
+        let now = clock::now();
+        let mut tally = Tally::default();
+        for (member, evidence) in self.wave.members.iter().zip(&self.evidence) {
+            let name = member.name.clone();
+            match evidence.standing(|arrived| settings.is_overdue(arrived, now)) {
+                _ if settings.is_silenced(&name, now) => tally.excused += 1,
+                Standing::Healthy => tally.healthy += 1,
+                Standing::Held => {
+                    tally.excused += 1;
+                    tally.held += 1;
+                }
+                Standing::Failed(failure) => tally.failed.push(FailedHost { name, failure }),
+                Standing::Missing if self.wave.never_seen.contains(&name) => {
+                    tally.never_seen.push(name)
+                }
+                Standing::Missing => tally.waiting.push(name),
+                Standing::Awaited(obstacle) => {
+                    tally
+                        .obstacles
+                        .extend(obstacle.map(|text| (name.clone(), text)));
+                    tally.waiting.push(name);
+                }
             }
         }
         tally
-    }
-}
-
-/// A host that has the bundle, with every scope healthy, and then misses a poll has not failed by
-/// it.
-fn blames_bundle(report: &Report) -> bool {
-    let is_bad = |outcome: Outcome| matches!(outcome, Outcome::Failed | Outcome::Degraded);
-    let scope_failed = report.scopes.iter().any(|scope| is_bad(scope.outcome));
-    report.outcome == Outcome::Degraded
-        || is_bad(report.outcome) && (scope_failed || report.bundle != report.offered)
-}
-
-impl fmt::Display for Tally {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} healthy", self.healthy)?;
-        let others = [
-            (self.failed.len(), "failed"),
-            (self.waiting.len(), "awaited"),
-            (self.excused, "held or silenced"),
-        ];
-        others
-            .iter()
-            .filter(|(count, _)| *count > 0)
-            .try_for_each(|(count, what)| write!(f, ", {count} {what}"))
     }
 }

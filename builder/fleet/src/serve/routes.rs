@@ -20,6 +20,7 @@ use imprint_format::id::MAX_OBJECT_BYTES;
 use imprint_format::{Digest, Link, Locator};
 use imprint_publish::mirror::{CACHE_BRIEFLY, CACHE_FOREVER};
 use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
 
 const BINARY: &str = "application/octet-stream";
 const NO_CACHE: &str = "no-store";
@@ -79,7 +80,14 @@ async fn newest_report(State(server): Shared, Path(name): Path<String>) -> Respo
         .ok()
         .and_then(|name| server.collector.newest(&name));
     report.map_or_else(not_found, |report| {
-        found(BINARY, NO_CACHE, report.envelope.sealed.clone())
+        // A waiting peer tells the report's age from this, whatever its host's clock says.
+        let stored = UNIX_EPOCH + Duration::from_secs(report.time());
+        let modified = [(header::LAST_MODIFIED, httpdate::fmt_http_date(stored))];
+        (
+            modified,
+            found(BINARY, NO_CACHE, report.envelope.sealed.clone()),
+        )
+            .into_response()
     })
 }
 

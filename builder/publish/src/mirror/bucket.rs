@@ -1,9 +1,11 @@
 //! A mirror in an S3, Google Cloud Storage or Azure bucket.
 
 use super::bucket_proxy::ProxyConnector;
+
 use super::lease::Lease;
 use super::{
-    Lock, LockKind, OBJECTS_FOLDER, ObjectFile, ObjectTotals, Reader, Spool, StoredFile, Writer,
+    Lock, LockKind, Lookup, OBJECTS_FOLDER, ObjectFile, ObjectTotals, Reader, Spool, StoredFile,
+    Writer,
 };
 use super::{choose_tls_provider, each_request};
 use anyhow::Result;
@@ -123,11 +125,19 @@ impl Bucket {
 }
 
 impl Reader for Bucket {
-    fn read(&self, path: &str, limit: u64) -> Result<Option<StoredFile>> {
+    fn read(&self, path: &str, limit: u64) -> Result<Lookup> {
         self.runtime.block_on(async {
-            let Some(file) = found(self.store.get(&path.into()).await)? else {
-                return Ok(None);
+            let file = match self.store.get(&path.into()).await {
+                Err(Error::NotFound { .. }) => return Ok(Lookup::Missing),
+                Err(why @ Error::PermissionDenied { .. }) => {
+                    return Ok(Lookup::Forbidden(why.into()));
+                }
+                file => file?,
             };
+            // The library gives 1970 for a server that does not say.
+            let modified = u64::try_from(file.meta.last_modified.timestamp())
+                .ok()
+                .filter(|time| *time > 0);
             let version = Some(UpdateVersion {
                 e_tag: file.meta.e_tag.clone(),
                 version: file.meta.version.clone(),
@@ -140,7 +150,11 @@ impl Reader for Bucket {
                 bytes.extend_from_slice(&chunk);
             }
             bytes.truncate(usize::try_from(limit + 1)?);
-            Ok(Some(StoredFile { bytes, version }))
+            Ok(Lookup::Found(StoredFile {
+                bytes,
+                version,
+                modified,
+            }))
         })
     }
 
@@ -181,6 +195,7 @@ impl Writer for Bucket {
             // If the answer to a write is lost, its retry fails although the file is ours.
             Err(Error::AlreadyExists { .. } | Error::Precondition { .. }) => Ok(self
                 .read(path, bytes.len() as u64)?
+                .into_file()?
                 .is_some_and(|stored| stored.bytes == bytes)),
             Err(why) => Err(why.into()),
         }

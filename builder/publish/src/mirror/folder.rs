@@ -1,7 +1,8 @@
 //! A mirror in a folder. Its locks are `flock`s on folders, so they end with their process.
 
 use super::{
-    Lock, LockKind, OBJECTS_FOLDER, ObjectFile, ObjectTotals, Reader, Spool, StoredFile, Writer,
+    Lock, LockKind, Lookup, OBJECTS_FOLDER, ObjectFile, ObjectTotals, Reader, Spool, StoredFile,
+    Writer,
 };
 use anyhow::{Context, Result};
 use imprint_data::files::{read_bounded, remove_staged, replace_durably};
@@ -60,13 +61,15 @@ impl Folder {
 }
 
 impl Reader for Folder {
-    fn read(&self, path: &str, limit: u64) -> Result<Option<StoredFile>> {
-        Ok(
-            read_bounded(&self.root.join(path), limit)?.map(|bytes| StoredFile {
+    fn read(&self, path: &str, limit: u64) -> Result<Lookup> {
+        Ok(match read_bounded(&self.root.join(path), limit)? {
+            Some(bytes) => Lookup::Found(StoredFile {
                 bytes,
                 version: None,
+                modified: None,
             }),
-        )
+            None => Lookup::Missing,
+        })
     }
 
     fn writer(&self) -> Option<&dyn Writer> {

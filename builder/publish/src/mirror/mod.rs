@@ -29,6 +29,27 @@ pub struct StoredFile {
     pub bytes: Vec<u8>,
     /// The bucket's version of the file, for a conditional write.
     version: Option<object_store::UpdateVersion>,
+    /// When a server says that it was written.
+    pub modified: Option<u64>,
+}
+
+/// What came of asking for a file.
+pub enum Lookup {
+    Found(StoredFile),
+    Missing,
+    /// The server answered 403. A bucket that may not be listed does so for a missing file too.
+    Forbidden(anyhow::Error),
+}
+
+impl Lookup {
+    /// For a caller to whom a refusal is an error.
+    fn into_file(self) -> Result<Option<StoredFile>> {
+        match self {
+            Self::Found(file) => Ok(Some(file)),
+            Self::Missing => Ok(None),
+            Self::Forbidden(why) => Err(why),
+        }
+    }
 }
 
 /// A file below `objects/`.
@@ -69,7 +90,7 @@ pub trait Lock: Sync {
 
 trait Reader: Send + Sync {
     /// Reads at most one byte more than `limit`, so that the caller can tell.
-    fn read(&self, path: &str, limit: u64) -> Result<Option<StoredFile>>;
+    fn read(&self, path: &str, limit: u64) -> Result<Lookup>;
 
     fn writer(&self) -> Option<&dyn Writer>;
 }
@@ -121,9 +142,19 @@ impl Mirror {
 
     /// Reads a file, or one byte more than `limit` of it. `None` if it is missing.
     pub fn read(&self, path: &str, limit: u64) -> Result<Option<StoredFile>> {
+        let file = self.reader.read(path, limit).and_then(Lookup::into_file);
+        file.with_context(|| self.cannot_read(path))
+    }
+
+    /// Like [`Self::read`], but a refusal is not an error.
+    pub fn look_up(&self, path: &str, limit: u64) -> Result<Lookup> {
         self.reader
             .read(path, limit)
-            .with_context(|| format!("cannot read {path} from {}", self.location))
+            .with_context(|| self.cannot_read(path))
+    }
+
+    fn cannot_read(&self, path: &str) -> String {
+        format!("cannot read {path} from {}", self.location)
     }
 
     /// Reads an object and verifies its hash.

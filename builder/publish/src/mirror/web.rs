@@ -1,7 +1,7 @@
 //! Reading from a web server.
 
-use super::{REQUESTS_AT_ONCE, Reader, StoredFile, Writer};
-use anyhow::{Result, bail};
+use super::{Lookup, REQUESTS_AT_ONCE, Reader, StoredFile, Writer};
+use anyhow::{Result, anyhow, bail};
 use imprint_http::ureq::Body;
 use imprint_http::ureq::http::{Response, StatusCode, header};
 use imprint_http::{Client, Get, Proxies, Settings, describe_status};
@@ -53,7 +53,7 @@ impl Web {
 }
 
 impl Reader for Web {
-    fn read(&self, path: &str, limit: u64) -> Result<Option<StoredFile>> {
+    fn read(&self, path: &str, limit: u64) -> Result<Lookup> {
         let changing = !path.starts_with(super::OBJECTS_FOLDER);
         let response = self.get(
             path,
@@ -63,6 +63,10 @@ impl Reader for Web {
         )?;
         let status = response.status();
         let description = describe_status(&response);
+        let modified = response
+            .headers()
+            .get(header::LAST_MODIFIED)
+            .and_then(|date| httpdate::parse_http_date(date.to_str().ok()?).ok());
         // Reading an error page too keeps the connection for the next request.
         let mut bytes = Vec::new();
         response
@@ -71,11 +75,14 @@ impl Reader for Web {
             .take(limit + 1)
             .read_to_end(&mut bytes)?;
         match status {
-            StatusCode::OK => Ok(Some(StoredFile {
+            StatusCode::OK => Ok(Lookup::Found(StoredFile {
                 bytes,
                 version: None,
+                modified: modified.map(crate::clock::seconds),
             })),
-            StatusCode::NOT_FOUND => Ok(None),
+
+            StatusCode::NOT_FOUND => Ok(Lookup::Missing),
+            StatusCode::FORBIDDEN => Ok(Lookup::Forbidden(anyhow!(description))),
             _ => bail!(description),
         }
     }

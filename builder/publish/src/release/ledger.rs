@@ -11,7 +11,7 @@ use imprint_format::release::{Release, shard_of};
 use imprint_format::seal::Sealer;
 use imprint_format::{Digest, Link};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// How many consecutive reverts later builds are checked against.
 const MAX_REVERTED: usize = 10;
@@ -45,6 +45,9 @@ pub struct RolloutState {
     /// Counts from 1.
     pub wave: usize,
     pub waves: usize,
+    /// The hosts that had never checked in when the waves were planned.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub never_seen: BTreeSet<String>,
 }
 
 #[derive(Serialize, Deserialize)]

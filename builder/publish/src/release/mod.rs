@@ -8,6 +8,7 @@ pub mod export;
 pub mod gc;
 mod head;
 pub mod history;
+pub mod irreversible;
 mod ledger;
 pub mod proposal;
 mod publish;

@@ -10,14 +10,16 @@ use crate::clock;
 use crate::keys::{KEYS_FILE, Keyring, Part};
 use crate::mirror::{Lock, LockKind, Mirror, ObjectTotals, Spool};
 use anyhow::{Context, Result, ensure};
-use imprint_compile::Objects;
 use imprint_compile::record::HostRecord;
+use imprint_compile::{Objects, open_pack};
 use imprint_data::text::MAX_NAMES;
+use imprint_format::bundle::{Delivery, OpenBundle};
 use imprint_format::envelope::Signed;
 use imprint_format::head::{Head, HeadFile};
+use imprint_format::pack::Pack;
 use imprint_format::release::{Release, shard_count, shard_of};
 use imprint_format::seal::Sealer;
-use imprint_format::{FORMAT, Link, Object};
+use imprint_format::{FORMAT, Link, Object, PackId};
 use rayon::prelude::*;
 use serde::Serialize;
 use std::collections::HashSet;
@@ -167,6 +169,15 @@ impl<'a> Publisher<'a> {
     /// The hosts of any release that the mirror still has.
     pub fn records_of(&self, release: Link) -> Result<Records> {
         Ledger::read(self.mirror, &self.sealer, release)?.records(self.mirror, &self.sealer)
+    }
+
+    /// Opens a host's bundle, whether it is on the mirror or has just been compiled.
+    pub fn open_bundle(&self, record: &HostRecord) -> Result<OpenBundle> {
+        record.open(&self.sealer, self.read(&record.bundle)?)
+    }
+
+    pub(super) fn open_pack(&self, id: PackId, delivery: &Delivery) -> Result<Pack> {
+        open_pack(&|link| self.read(link), self.keys.fleet(), id, delivery)
     }
 
     /// Where `imprint revert` leads from the current release.

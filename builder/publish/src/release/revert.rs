@@ -2,13 +2,25 @@
 
 use super::history::Action;
 use super::reverted::Reverted;
-use super::{Draft, Ledger, Published, Publisher};
+use super::{Draft, Ledger, Published, Publisher, changed_hosts, irreversible};
 use crate::mirror::LockKind;
 use anyhow::{Context, Result, ensure};
+use imprint_data::text::name_some;
+
+/// Whether a revert may go back across an irreversible step.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Crossing {
+    Refused,
+    Forced,
+}
 
 /// Publishes the release `serial` again. The default is the one before the last change, so each
 /// further call goes further back.
-pub fn publish(publisher: &Publisher, serial: Option<u64>) -> Result<Published> {
+pub fn publish(
+    publisher: &Publisher,
+    serial: Option<u64>,
+    crossing: Crossing,
+) -> Result<Published> {
     let (current, bad) = publisher.current()?;
     let serial = serial
         .or(publisher.undo())
@@ -24,6 +36,17 @@ pub fn publish(publisher: &Publisher, serial: Option<u64>) -> Result<Published> 
         .and_then(read)
         .with_context(|| format!("`imprint gc` has removed release {serial}"))??;
 
+    let records = target.records(publisher.mirror, &publisher.sealer)?;
+    if crossing == Crossing::Refused {
+        let changed = changed_hosts(&records, &publisher.records);
+        let steps = irreversible::steps_between(publisher, &records, &publisher.records, &changed)?;
+        ensure!(
+            steps.is_empty(),
+            "since release {serial}, hosts may have run an irreversible step ({}); publish a fix, or pass --force",
+            name_some(&steps, steps.len())
+        );
+    }
+
     let mut journal = publisher.journal.clone();
     journal.record_revert(Reverted {
         serial: current,
@@ -31,7 +54,7 @@ pub fn publish(publisher: &Publisher, serial: Option<u64>) -> Result<Published> 
         good: target.link,
     });
     publisher.publish(Draft {
-        records: target.records(publisher.mirror, &publisher.sealer)?,
+        records,
         journal,
         action: Action::Revert { to: serial },
         source: entry.source.clone(),

@@ -3,7 +3,7 @@
 use super::{Publisher, Records, changed_hosts};
 use anyhow::{Result, bail};
 use imprint_compile::record::HostRecord;
-use imprint_compile::{Objects, open_pack};
+
 use imprint_data::text::name_some;
 use imprint_format::bundle::OpenBundle;
 use imprint_format::{Digest, Link, PackId};
@@ -61,8 +61,7 @@ impl Reverted {
 
 /// Whether `next` has all that `bad` added to `good`, and none of what it removed.
 fn repeats_change(publisher: &Publisher, versions: [&HostRecord; 3]) -> Result<bool> {
-    let open =
-        |record: &&HostRecord| record.open(&publisher.sealer, publisher.read(&record.bundle)?);
+    let open = |record: &&HostRecord| publisher.open_bundle(record);
     let bundles = versions.iter().map(open).collect::<Result<Vec<_>>>()?;
     let in_all = |pack: &PackId| {
         bundles
@@ -109,12 +108,7 @@ fn items(
             .iter()
             .filter(|(id, _)| scope.packs.contains(id) && !skip(id))
         {
-            let pack = open_pack(
-                &|link| publisher.read(link),
-                publisher.keys.fleet(),
-                *id,
-                delivery,
-            )?;
+            let pack = publisher.open_pack(*id, delivery)?;
             let contents = pack.contents()?;
             items.extend(
                 contents

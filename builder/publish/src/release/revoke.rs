@@ -60,7 +60,7 @@ pub(super) fn reseal_revoked(publisher: &Publisher, draft: &mut Draft) -> Result
         else {
             continue;
         };
-        let open = record.open(&publisher.sealer, publisher.read(&record.bundle)?)?;
+        let open = publisher.open_bundle(record)?;
         let key = publisher.sealer.host_key(host, epoch);
         let encoded = open.bundle.encode(&key);
         let sealed = encoded.seal(publisher.keys.fleet(), &key, &open.deliveries)?;
@@ -68,6 +68,7 @@ pub(super) fn reseal_revoked(publisher: &Publisher, draft: &mut Draft) -> Result
         record.id = encoded.id;
         record.bundle = sealed.link();
         record.checkin = CheckinReader::of(&key);
+        record.output_key = record.output_key.as_ref().map(|_| key.output_key());
         record.inputs = None;
         publisher.write(sealed)?;
     }

@@ -9,6 +9,7 @@ use anyhow::Result;
 use imprint_compile::record::HostRecord;
 use imprint_format::checkin::CheckinReader;
 use imprint_format::release::Release;
+use imprint_format::seal::Key;
 use imprint_format::{BundleId, Link};
 use imprint_site::select::ScopeRecord;
 use serde::{Deserialize, Serialize};
@@ -22,6 +23,9 @@ pub struct Member {
     pub id: BundleId,
     pub scopes: Vec<ScopeRecord>,
     pub checkin: CheckinReader,
+    /// Opens the script output in its reports, if the site has it send any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output_key: Option<Key>,
 }
 
 impl From<&HostRecord> for Member {
@@ -31,6 +35,7 @@ impl From<&HostRecord> for Member {
             id: record.id,
             scopes: record.scopes.clone(),
             checkin: record.checkin.clone(),
+            output_key: record.output_key.clone(),
         }
     }
 }

@@ -12,6 +12,7 @@ pub(crate) use section::Section;
 pub use variable::Variable;
 pub(crate) use variable::Variables;
 
+use crate::settings::HostLimit;
 use imprint_data::diagnostic::Diagnostics;
 use imprint_data::typed::{Raw, Spanned};
 use schemars::JsonSchema;
@@ -53,6 +54,8 @@ macro_rules! layer_file {
             pub optional: bool,
             /// The names that this role has had. A host that held one runs no `uninstall` or `install` for it.
             pub renamed_from: Vec<Spanned<String>>,
+            /// How many of a role's hosts in one environment a wave of a rollout may change.
+            pub max_unavailable: Option<Spanned<HostLimit>>,
 
             /// Values for templates and references. Maps merge deeply and lists append.
             pub parameters: Option<Raw>,

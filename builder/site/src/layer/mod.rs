@@ -265,6 +265,12 @@ fn misplaced_keys(declared: &LayerFile, kind: &LayerKind) -> Vec<Diagnostic> {
             role || *kind == LayerKind::Os,
             "give roles with `roles`",
         ),
+        (
+            "max_unavailable",
+            declared.max_unavailable.as_ref().map(|it| &it.span),
+            role,
+            "only a role can have it",
+        ),
     ];
     let misplaced = keys
         .into_iter()

@@ -3,13 +3,11 @@
 use crate::classify::short_name;
 use crate::select::Selector;
 use imprint_data::typed::Duration;
-use imprint_format::checkin::Address;
+use imprint_format::checkin::{Address, DEFAULT_OVERDUE};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
-
-const DEFAULT_OVERDUE: u64 = 2 * 3600;
 
 /// Where hosts report, and when that raises an alert.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -20,7 +18,9 @@ pub struct CheckinSettings {
     /// Run on the host in place of the PUT, with the report on standard input.
     pub command: Option<String>,
     /// How long a host may go without reporting. The default is 2h.
-    pub(crate) overdue: Option<Duration>,
+    pub overdue: Option<Duration>,
+    /// Whether reports carry the end of a failed script's output, for `imprint status`.
+    pub output: bool,
     /// Run with an alert on standard input when hosts go overdue, fail or recover.
     pub notify: Option<String>,
     /// Hosts that raise no alert, each until the end of a day (UTC) or `forever`.
@@ -134,7 +134,7 @@ impl RolloutSettings {
 /// An environment, role or host pattern, a share such as `10%`, a number of hosts, or `rest`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
-#[schemars(with = "WaveAsWritten", !try_from)]
+#[schemars(with = "TextOrCount", !try_from)]
 pub enum Wave {
     Hosts(Selector),
     Percent(NonZeroUsize),
@@ -145,7 +145,7 @@ pub enum Wave {
 #[derive(JsonSchema)]
 #[serde(untagged)]
 #[expect(dead_code, reason = "only its schema is used")]
-enum WaveAsWritten {
+enum TextOrCount {
     Text(String),
     Count(NonZeroUsize),
 }
@@ -154,15 +154,8 @@ impl TryFrom<String> for Wave {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        if let Some(digits) = text.strip_suffix('%') {
-            let percent = digits
-                .trim()
-                .parse()
-                .ok()
-                .filter(|percent: &NonZeroUsize| percent.get() <= 100);
-            return percent
-                .map(Self::Percent)
-                .ok_or_else(|| format!("`{text}` is not a whole share from 1% to 100%"));
+        if let Some(percent) = parse_percent(&text) {
+            return percent.map(Self::Percent);
         }
         match text.parse::<usize>() {
             Ok(count) => NonZeroUsize::new(count)
@@ -172,4 +165,43 @@ impl TryFrom<String> for Wave {
             Err(_) => text.parse().map(Self::Hosts),
         }
     }
+}
+
+/// A number of hosts, or a share such as `25%`.
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(with = "TextOrCount", !try_from)]
+pub enum HostLimit {
+    Count(NonZeroUsize),
+    Percent(NonZeroUsize),
+}
+
+impl HostLimit {
+    /// How many that is of `hosts`. A share is rounded down, but never to none.
+    pub fn of(self, hosts: usize) -> usize {
+        match self {
+            Self::Count(count) => count.get(),
+            Self::Percent(percent) => (hosts * percent.get() / 100).max(1),
+        }
+    }
+}
+
+impl TryFrom<String> for HostLimit {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        match parse_percent(&text) {
+            Some(percent) => percent.map(Self::Percent),
+            None => text.parse().map(Self::Count).map_err(|_| {
+                format!("`{text}` is neither a number from 1 up nor a share such as 25%")
+            }),
+        }
+    }
+}
+
+/// `None` if `text` does not end in `%`.
+fn parse_percent(text: &str) -> Option<Result<NonZeroUsize, String>> {
+    let percent = text.strip_suffix('%')?.trim().parse::<NonZeroUsize>().ok();
+    let percent = percent.filter(|percent| percent.get() <= 100);
+    Some(percent.ok_or_else(|| format!("`{text}` is not a whole share from 1% to 100%")))
 }

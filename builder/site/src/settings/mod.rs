@@ -2,7 +2,7 @@
 
 mod fleet;
 
-pub use fleet::{CheckinSettings, CheckinUrl, RolloutSettings, Wave, checkin_address};
+pub use fleet::{CheckinSettings, CheckinUrl, HostLimit, RolloutSettings, Wave, checkin_address};
 
 use crate::layout::LayoutKind;
 use imprint_data::diagnostic::{Diagnostic, Diagnostics};
@@ -76,6 +76,7 @@ impl Settings {
             rerun_every: self.poll.rerun.map(Duration::seconds),
             script_timeout: self.script_timeout.map_or(30 * 60, Duration::seconds),
             checkin: self.checkin.address(),
+            checkin_output: self.checkin.output,
             fetchers: BTreeMap::new(),
         }
     }

@@ -7,7 +7,9 @@ use anyhow::Result;
 use imprint_publish::mirror::Mirror;
 use imprint_publish::release::Publisher;
 use imprint_publish::release::build::{self, Build};
+use imprint_site::Site;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 /// The options that `build` and `rollout` share.
 #[derive(clap::Args)]
@@ -54,12 +56,8 @@ impl CompileOptions {
 }
 
 /// Compiles the site, and prints its warnings.
-pub fn compile(
-    operator: &Operator,
-    publisher: &Publisher,
-    options: build::Options,
-) -> Result<Build> {
-    let build = Build::compile(publisher, &operator.site()?, options)?;
+pub fn compile(site: &Arc<Site>, publisher: &Publisher, options: build::Options) -> Result<Build> {
+    let build = Build::compile(publisher, site, options)?;
     output::problems(&build.problems);
     Ok(build)
 }
@@ -99,7 +97,7 @@ impl Args {
             repair: self.repair,
             ..self.compile_options.options()
         };
-        let build = compile(operator, &publisher, options)?;
+        let build = compile(&operator.site()?, &publisher, options)?;
         let partial = build.problems.has_errors();
         let code = self.format.print_published(&build.publish(&publisher)?)?;
         Ok(if partial { ExitCode::FAILURE } else { code })

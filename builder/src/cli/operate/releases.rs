@@ -7,6 +7,7 @@ use imprint_data::text::count;
 use imprint_data::typed::Duration;
 use imprint_publish::clock;
 use imprint_publish::release::gc::{Retention, collect};
+use imprint_publish::release::revert::Crossing;
 use imprint_publish::release::{LiveHead, Publisher, export, revert};
 use indicatif::HumanBytes;
 use serde_json::json;
@@ -19,6 +20,9 @@ use std::process::ExitCode;
 pub struct Revert {
     /// The release to go back to [default: the one before the last change]
     serial: Option<u64>,
+    /// Go back even across an irreversible step
+    #[arg(long)]
+    force: bool,
     #[command(flatten)]
     mirror: MirrorOption,
     #[command(flatten)]
@@ -30,8 +34,13 @@ impl Revert {
         let mirror = operator.mirror(&self.mirror)?;
         let keys = operator.keyring()?;
         let publisher = Publisher::open(&mirror, &keys, operator.lifetime())?;
+        let crossing = if self.force {
+            Crossing::Forced
+        } else {
+            Crossing::Refused
+        };
         self.format
-            .print_published(&revert::publish(&publisher, self.serial)?)
+            .print_published(&revert::publish(&publisher, self.serial, crossing)?)
     }
 }
 

@@ -2,13 +2,15 @@
 
 use super::build::{CompileOptions, compile};
 use super::operator::Operator;
-use super::print::{AWAITS_SIGNATURES, Format};
+use super::print::{AWAITS_SIGNATURES, Format, warn};
 use super::status::CheckinsOption;
 use anstream::eprintln;
 use anyhow::{Result, ensure};
 use imprint_data::text::{count, name_some};
 use imprint_data::typed::Duration;
-use imprint_fleet::rollout::{Rollout, RolloutOutcome, RolloutSummary, Watcher};
+use imprint_fleet::rollout::{
+    Rollout, RolloutOutcome, RolloutSummary, Tally, Watcher, WavePhase, WavePlan,
+};
 use imprint_publish::release::Publisher;
 use imprint_site::settings::Wave;
 use serde_json::json;
@@ -48,44 +50,41 @@ impl Args {
         );
         let mirror = self.compile_options.mirror(operator)?;
         let keys = operator.keyring()?;
+
         let publisher = Publisher::open(&mirror, &keys, operator.lifetime())?;
-        let rollout = Rollout::new(
-            &publisher,
-            compile(operator, &publisher, self.compile_options.options())?,
-            waves,
-        )?;
-        let waves = &rollout.plan.waves;
-        let describe = |wave: usize, hosts: &[String]| {
-            format!(
-                "wave {wave} of {}, {} ({})",
-                waves.len(),
-                count(hosts.len(), "host"),
-                name_some(hosts, hosts.len())
-            )
+        let site = operator.site()?;
+        let build = compile(&site, &publisher, self.compile_options.options())?;
+        // A dry run, and a build that changes no host, can do without check-ins.
+        let checkins = self.checkins.open(operator, &keys);
+        let watcher = |checkins| Watcher {
+            fleet: keys.fleet(),
+            checkins,
+            checkin: &operator.settings.checkin,
+            rollout: &settings,
         };
-        if self.dry_run {
-            let lines: Vec<String> = (1..)
-                .zip(waves)
-                .map(|(wave, hosts)| describe(wave, hosts))
-                .collect();
-            let text = || {
-                if lines.is_empty() {
-                    "no host would change".into()
-                } else {
-                    lines.join("\n")
-                }
-            };
-            return self
-                .format
-                .print(&json!({"waves": waves}), text)
-                .map(|()| ExitCode::SUCCESS);
+        let mut rollout = Rollout::new(
+            &publisher,
+            &site,
+            build,
+            waves,
+            checkins.as_ref().ok().map(watcher).as_ref(),
+        )?;
+        match rollout.checkins_error.take() {
+            Some(why) if self.dry_run => warn(format_args!(
+                "{why:#}; the waves may differ for hosts that never checked in"
+            )),
+            // No wave goes out that could not be watched.
+            Some(why) => return Err(why),
+            None => {}
         }
-        if waves.is_empty() {
+        if self.dry_run {
+            return self.print_plan(&rollout.plan);
+        }
+        if rollout.plan.waves.is_empty() {
             return self
                 .format
                 .print_published(&rollout.into_build().publish(&publisher)?);
         }
-        let checkins = self.checkins.open(operator, &keys)?;
         match rollout.resumes_at() {
             Some(wave) => eprintln!("resuming the rollout at wave {wave}"),
             None if publisher.journal.rollout.is_some() => {
@@ -93,46 +92,102 @@ impl Args {
             }
             None => {}
         }
-        let watcher = Watcher {
-            fleet: keys.fleet(),
-            checkins: &checkins,
-            checkin: &operator.settings.checkin,
-            rollout: &settings,
+        let summary = match checkins {
+            Ok(ref checkins) => rollout.run(&watcher(checkins), |wave, phase, tally| {
+                print_progress(&rollout.plan, wave, phase, tally)
+            })?,
+            Err(why) => return Err(why),
         };
-        let progress = rollout.run(&watcher, |wave, hosts, tally| {
-            eprintln!("{}: {tally}", describe(wave, hosts))
-        })?;
-        self.format.print(&progress, || summarize(&progress))?;
-        Ok(match progress.outcome {
+        self.format.print(&summary, || describe_summary(&summary))?;
+        Ok(match summary.outcome {
             RolloutOutcome::Done => ExitCode::SUCCESS,
             RolloutOutcome::Proposed => AWAITS_SIGNATURES.into(),
-            RolloutOutcome::Reverted | RolloutOutcome::TimedOut => ExitCode::FAILURE,
+            RolloutOutcome::Reverted
+            | RolloutOutcome::Stopped { .. }
+            | RolloutOutcome::TimedOut => ExitCode::FAILURE,
         })
+    }
+
+    fn print_plan(&self, plan: &WavePlan) -> Result<ExitCode> {
+        let lines = Vec::from_iter((1..=plan.waves.len()).map(|wave| describe_wave(plan, wave)));
+        let text = || {
+            if lines.is_empty() {
+                "no host would change".into()
+            } else {
+                lines.join("\n")
+            }
+        };
+        self.format.print(&json!({"waves": plan.waves}), text)?;
+        Ok(ExitCode::SUCCESS)
     }
 }
 
-fn summarize(progress: &RolloutSummary) -> String {
+fn print_progress(plan: &WavePlan, wave: usize, phase: WavePhase, tally: &Tally) {
+    let phase = match phase {
+        WavePhase::Switching => "",
+        WavePhase::Soaking => "; soaking",
+        WavePhase::Confirming => " after the soak",
+    };
+    let obstacle = tally.first_obstacle().map(|text| format!("; {text}"));
+    eprintln!(
+        "{}: {tally}{phase}{}",
+        describe_wave(plan, wave),
+        obstacle.unwrap_or_default()
+    );
+}
+
+/// `wave` counts from 1.
+fn describe_wave(plan: &WavePlan, wave: usize) -> String {
+    let hosts = &plan.waves[wave - 1];
+    format!(
+        "wave {wave} of {}, {} ({})",
+        plan.waves.len(),
+        count(hosts.len(), "host"),
+        name_some(hosts, hosts.len())
+    )
+}
+
+fn describe_summary(summary: &RolloutSummary) -> String {
     let RolloutSummary {
         wave, waves, tally, ..
-    } = progress;
-    let conclusion = match progress.outcome {
+    } = summary;
+    let conclusion = match &summary.outcome {
         RolloutOutcome::Done => format!("rolled out in {}", count(*waves, "wave")),
         RolloutOutcome::Reverted => format!("wave {wave} of {waves} failed, and was reverted"),
+        RolloutOutcome::Stopped { reason } => {
+            format!("stopped at wave {wave} of {waves}: {reason}")
+        }
         RolloutOutcome::Proposed => {
             "the next release waits for others to run `imprint sign`; then run this again".into()
         }
-        RolloutOutcome::TimedOut if tally.waiting.is_empty() => {
-            format!("wave {wave} of {waves} timed out: its hosts are held, or cannot be watched")
-        }
         RolloutOutcome::TimedOut => format!(
-            "wave {wave} of {waves} timed out waiting for {}; run this again to go on, or `imprint revert` to go back",
-            name_some(&tally.waiting, tally.waiting.len())
+            "wave {wave} of {waves} timed out{}",
+            describe_timeout(tally)
         ),
     };
-    tally
+    let failures = tally
         .failed
         .iter()
-        .map(|host| format!("{}: {}\n", host.name, host.error))
-        .chain([conclusion])
-        .collect()
+        .map(|host| (&host.name, &host.failure.error));
+    let lines = failures
+        .chain(&tally.obstacles)
+        .map(|(name, text)| format!("{name}: {text}\n"));
+    lines.chain([conclusion]).collect()
+}
+
+fn describe_timeout(tally: &Tally) -> String {
+    let names = |hosts: &[String]| name_some(hosts, hosts.len());
+    if !tally.waiting.is_empty() {
+        format!(
+            " waiting for {}; run this again to go on, or `imprint revert` to go back",
+            names(&tally.waiting)
+        )
+    } else if !tally.never_seen.is_empty() && tally.healthy + tally.held == 0 {
+        format!(
+            " with no evidence, since there has never been a check-in from {}",
+            names(&tally.never_seen)
+        )
+    } else {
+        ": its hosts are held, or cannot be watched".to_owned()
+    }
 }

@@ -4,11 +4,11 @@ use super::{MirrorError, read_bounded};
 use crate::os::names;
 use anyhow::{Result, ensure};
 use imprint_http::ureq::config::Config;
-use imprint_http::ureq::http::Uri;
+use imprint_http::ureq::http::{Response, StatusCode, Uri, header};
 use imprint_http::ureq::tls::RootCerts;
 use imprint_http::ureq::unversioned::resolver::{ResolvedSocketAddrs, Resolver};
 use imprint_http::ureq::unversioned::transport::{DefaultConnector, NextTimeout};
-use imprint_http::ureq::{self, Agent};
+use imprint_http::ureq::{self, Agent, Body};
 use imprint_http::{Error, Get, Proxies, Settings, describe_status, tls_config};
 use std::io;
 use std::net::SocketAddr;
@@ -71,30 +71,37 @@ impl Client {
 
     /// Returns `None` if the server does not have it.
     pub fn get(&self, base: &str, name: &str, limit: u64) -> Result<Option<Vec<u8>>, MirrorError> {
+        read_body(name, self.request(base, name, limit)?, limit)
+    }
+
+    /// Like [`Self::get`], for a report that may well not be there, so that a 403 means just that.
+    pub fn get_checkin(
+        &self,
+        base: &str,
+        name: &str,
+        limit: u64,
+    ) -> Result<Option<StoredCheckin>, MirrorError> {
+        let response = self.request(base, name, limit)?;
+        if response.status() == StatusCode::FORBIDDEN {
+            return Ok(None);
+        }
+        let date =
+            |name| httpdate::parse_http_date(response.headers().get(name)?.to_str().ok()?).ok();
+        let age = date(header::DATE)
+            .zip(date(header::LAST_MODIFIED))
+            .map(|(now, stored)| now.duration_since(stored).unwrap_or_default().as_secs());
+        Ok(read_body(name, response, limit)?.map(|sealed| StoredCheckin { sealed, age }))
+    }
+
+    fn request(&self, base: &str, name: &str, limit: u64) -> Result<Response<Body>, MirrorError> {
         let bypass_caches = self.0.bypass_caches.load(Ordering::Relaxed);
         let no_cache = bypass_caches.then_some(("Cache-Control", "no-cache"));
         let options = Get {
             headers: no_cache.as_slice(),
             body_timeout: Some(self.0.timeout + Duration::from_secs(limit / SLOWEST)),
         };
-        let message = |why: String| format!("cannot get {name}: {why}");
-        let failed = |error: Error| match message(error.to_string()) {
-            message if error.is_cut_off() => MirrorError::Transient(message),
-            message => MirrorError::Lasting(message),
-        };
         let response = self.0.http.get(&join(base, name), options);
-        let response = response.map_err(failed)?;
-        match response.status().as_u16() {
-            200..300 => read_bounded(response.into_body().into_reader(), limit)
-                .map(Some)
-                .map_err(|error| failed(error.into())),
-            404 | 410 => Ok(None),
-            // A bucket that may not be listed answers 403 for what it lacks.
-            403 | 408 | 429 | 500.. => {
-                Err(MirrorError::Transient(message(describe_status(&response))))
-            }
-            _ => Err(MirrorError::Lasting(message(describe_status(&response)))),
-        }
+        response.map_err(|error| failed_to_get(name, error))
     }
 
     /// Whether the server gives any answer at all.
@@ -106,6 +113,39 @@ impl Client {
         let response = self.0.http.put(&join(base, name), body)?;
         ensure!(response.status().is_success(), describe_status(&response));
         Ok(())
+    }
+}
+
+/// A peer's report, not yet verified.
+pub struct StoredCheckin {
+    pub sealed: Vec<u8>,
+    /// How many seconds the server has had it, by its own clock, if it says.
+    pub age: Option<u64>,
+}
+
+fn read_body(
+    name: &str,
+    response: Response<Body>,
+    limit: u64,
+) -> Result<Option<Vec<u8>>, MirrorError> {
+    let message = || format!("cannot get {name}: {}", describe_status(&response));
+    match response.status().as_u16() {
+        200..300 => read_bounded(response.into_body().into_reader(), limit)
+            .map(Some)
+            .map_err(|error| failed_to_get(name, error.into())),
+        404 | 410 => Ok(None),
+        // A bucket that may not be listed answers 403 for what it lacks.
+        403 | 408 | 429 | 500.. => Err(MirrorError::Transient(message())),
+        _ => Err(MirrorError::Lasting(message())),
+    }
+}
+
+fn failed_to_get(name: &str, error: Error) -> MirrorError {
+    let message = format!("cannot get {name}: {error}");
+    if error.is_cut_off() {
+        MirrorError::Transient(message)
+    } else {
+        MirrorError::Lasting(message)
     }
 }
 

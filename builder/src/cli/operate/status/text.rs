@@ -2,7 +2,7 @@
 
 use imprint_data::text::{count, name_some, printable, table, word};
 use imprint_fleet::status::{FleetStatus, HostStatus};
-use imprint_format::checkin::Report;
+use imprint_format::checkin::{Report, ScopeReport};
 use imprint_publish::clock;
 use imprint_publish::release::history::Action;
 
@@ -87,6 +87,8 @@ pub fn host(host: &HostStatus<'_>, now: u64) -> String {
             ),
         )
     }));
+    let output = host.output.iter().flat_map(|text| text.lines());
+    fields.extend(output.map(|line| ("output", line.to_owned())));
     let rows = fields.into_iter().filter(|(_, value)| !value.is_empty());
     table(&Vec::from_iter(
         rows.map(|(name, value)| [name.to_owned(), printable(&value)]),
@@ -102,6 +104,7 @@ fn report_fields(report: &Report) -> Vec<(&'static str, String)> {
         ("generation", report.generation.to_string()),
         ("release", report.serial.to_string()),
         ("fetcher", report.fetcher.clone()),
+        ("cause", report.cause.map(word).unwrap_or_default()),
         ("hold", report.hold.clone().unwrap_or_default()),
     ];
     fields.extend(report.drift.iter().map(|path| ("drift", path.clone())));
@@ -114,6 +117,13 @@ fn report_fields(report: &Report) -> Vec<(&'static str, String)> {
         fields.push((
             "step",
             format!("{}: {}{waiting}", step.name, word(step.state)),
+        ));
+    }
+    let unlisted: usize = report.scopes.iter().map(ScopeReport::unlisted_steps).sum();
+    if unlisted > 0 {
+        fields.push((
+            "step",
+            format!("{unlisted} more; `fetch status` on the host lists them"),
         ));
     }
     fields.extend(
