@@ -4,7 +4,7 @@
 //! switch` that is started here waits for a second connection, and goes back if none comes.
 
 use super::process::{self, Finished, Output, last_line};
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail};
 use imprint_data::text::single_quoted;
 use rayon::prelude::*;
 use serde::Serialize;
@@ -22,6 +22,8 @@ const CONFIRM_PROMPT: &str = "waiting for a new connection: fetch confirm ";
 /// How long it then waits.
 const CONFIRM_WITHIN: Duration = Duration::from_secs(30);
 const CONFIRM_RETRY_AFTER: Duration = Duration::from_secs(1);
+/// The exit status of ssh when it could not log in.
+const SSH_FAILED: i32 = 255;
 const READ_OUTPUT_EVERY: Duration = Duration::from_millis(100);
 
 /// How to log in to hosts.
@@ -65,7 +67,8 @@ impl Ssh {
         self.run_and_confirm(address, SWITCH, &[], Vec::new())
     }
 
-    /// Runs as root a `script` that calls `fetch switch`, and confirms each switch that asks for it.
+    /// Runs as root a `script` that calls `fetch switch`, and confirms each switch that asks for
+    /// it.
     pub(crate) fn run_and_confirm(
         &self,
         address: &str,
@@ -91,7 +94,8 @@ impl Ssh {
         }
     }
 
-    /// Answers the prompts in `output` until `ended` closes. The result is that of the last try.
+    /// Answers the prompts in `output` until `ended` closes. An error says why the last could not
+    /// be.
     fn confirm_each(&self, address: &str, output: &Output, ended: &Receiver<()>) -> Result<()> {
         let runs_after = |pause| ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout);
         let mut answered = Vec::new();
@@ -106,11 +110,17 @@ impl Ssh {
             // The switch may have restarted sshd, which then refuses connections for a moment.
             let started = Instant::now();
             loop {
-                result = self.confirm(address, &nonce);
-                if result.is_ok()
-                    || started.elapsed() >= CONFIRM_WITHIN
-                    || !runs_after(CONFIRM_RETRY_AFTER)
-                {
+                match self.confirm(address, &nonce) {
+                    Ok(done) if done.status.success() => {
+                        result = Ok(());
+                        break;
+                    }
+                    // A login that works only after the host has gone back must not hide why the others failed.
+                    Ok(failed) if result.is_err() && failed.status.code() != Some(SSH_FAILED) => {}
+                    Ok(failed) => result = Err(anyhow!(failed.failure_message())),
+                    Err(why) => result = Err(why),
+                }
+                if started.elapsed() >= CONFIRM_WITHIN || !runs_after(CONFIRM_RETRY_AFTER) {
                     break;
                 }
             }
@@ -119,11 +129,9 @@ impl Ssh {
         result
     }
 
-    fn confirm(&self, address: &str, nonce: &str) -> Result<()> {
+    fn confirm(&self, address: &str, nonce: &str) -> Result<Finished> {
         let command = self.root_command(address, Connection::New, CONFIRM, &[nonce]);
-        let finished = process::run(command, Vec::new(), CONFIRM_WITHIN)?;
-        ensure!(finished.status.success(), finished.failure_message());
-        Ok(())
+        process::run(command, Vec::new(), CONFIRM_WITHIN)
     }
 
     /// Uses sudo unless the login is root's.
@@ -168,8 +176,8 @@ impl Ssh {
         command
     }
 
-    /// Does `work` for each host, and calls `on_update` as each one finishes. The results are in the
-    /// order of `hosts`.
+    /// Does `work` for each host, and calls `on_update` as each one finishes. The results are in
+    /// the order of `hosts`.
     pub fn each<T: Sync>(
         &self,
         hosts: &[(String, T)],
