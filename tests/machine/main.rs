@@ -8,6 +8,7 @@ mod life_cycle;
 mod network;
 mod packaged;
 mod packages;
+mod rollouts;
 mod services;
 mod tuttle;
 mod units;
