@@ -159,8 +159,8 @@ fn from_a_commit_through_a_bucket_to_a_host() {
     assert_eq!(motd_after_switch(&host), "one");
 
     fleet.imprint(&["keys", "rotate"]).ok();
-    fleet.site.write("hosts/web1/root/etc/motd", "mended\n");
-    fleet.commit("Mend it under a new key");
+    fleet.site.write("hosts/web1/root/etc/motd", "fixed\n");
+    fleet.commit("Fix it under a new key");
     s3.run(&fleet, &["build"]).ok();
     s3.run(&fleet, &["refresh"]).ok();
     s3.run(&fleet, &["gc", "--keep", "1"]).ok();
@@ -175,7 +175,7 @@ fn from_a_commit_through_a_bucket_to_a_host() {
         .0,
         404
     );
-    assert_eq!(motd_after_switch(&host), "mended");
+    assert_eq!(motd_after_switch(&host), "fixed");
     assert_eq!(
         motd_after_switch(&fleet.enroll_with("web600", &["--mirror", &s3.public_url()])),
         "one"

@@ -78,12 +78,12 @@ fn a_build_does_not_quietly_undo_a_revert() {
         .write("common/root/etc/issue", "an unrelated change\n");
     fleet.on_mirror(&["build"]).fails().says("--allow-reverted");
     assert_eq!(motd_after_switch(&host), "one");
-    fleet.publish_motd("mended");
-    assert_eq!(motd_after_switch(&host), "mended");
+    fleet.publish_motd("fixed");
+    assert_eq!(motd_after_switch(&host), "fixed");
 
     fleet.on_mirror(&["revert"]).ok();
     fleet.on_mirror(&["build", "--allow-reverted"]).ok();
-    assert_eq!(motd_after_switch(&host), "mended");
+    assert_eq!(motd_after_switch(&host), "fixed");
 }
 
 #[test]

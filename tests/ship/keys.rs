@@ -87,7 +87,7 @@ fn another_fleets_sealing_secret_publishes_nothing() {
     fleet
         .imprint(&["build", "--to", other.mirror.as_str()])
         .fails()
-        .says("does not vouch");
+        .says("cannot verify the head");
 }
 
 #[test]

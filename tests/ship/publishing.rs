@@ -109,7 +109,7 @@ fn a_folder_in_imprint_yml_is_below_the_site() {
 }
 
 #[test]
-fn repair_mends_any_damaged_object() {
+fn repair_restores_any_damaged_object() {
     let fleet = fleet_of(1);
     let host = fleet.enroll("web1");
     fleet.build();

@@ -229,7 +229,7 @@ fn the_memory_of_status_still_tells_a_replay() {
 }
 
 /// Brings the stored host `failed` to the live release, and has it report so.
-fn mend_failed_host(fleet: &Fleet, server: &Server) {
+fn repair_failed_host(fleet: &Fleet, server: &Server) {
     let host = fleet.blank_host();
     host.root.copy_from(&fleet.scratch.join("hosts/failed"));
     let token = host.root.read("etc/imprint/token");
@@ -253,7 +253,7 @@ fn what_was_alerted_is_not_alerted_again_but_its_recovery_is() {
     assert!(!fleet.scratch.has("alerts"));
 
     let server = Server::start(&fleet);
-    mend_failed_host(&fleet, &server);
+    repair_failed_host(&fleet, &server);
     wait_until("the server alerts", || {
         fleet.scratch.has("alerts") && fleet.scratch.read("alerts").ends_with('\n')
     });

@@ -1,4 +1,4 @@
-use super::operate::operator::Operator;
+use super::operate::config::SiteConfig;
 use super::{Context, output};
 use anyhow::{Context as _, Result};
 use imprint_format::HostPath;
@@ -53,7 +53,7 @@ impl Args {
             )?;
         }
         let recipients = match adoption.copies.iter().find(|copy| copy.encrypted) {
-            Some(copy) => Operator::new(context)?
+            Some(copy) => SiteConfig::new(context)?
                 .public_keys()
                 .and_then(|keys| keys.recipients())
                 .with_context(|| {

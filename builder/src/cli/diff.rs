@@ -1,4 +1,4 @@
-use super::operate::operator::{MirrorOption, Operator};
+use super::operate::config::{MirrorOption, SiteConfig};
 use super::{Context, output};
 use anyhow::Result;
 use imprint_compile::assemble::Assembler;
@@ -96,11 +96,11 @@ fn with_release(
     mirror: &str,
     only: &[Arc<str>],
 ) -> Result<(FleetDiff, Diagnostics)> {
-    let operator = Operator::new(context)?;
-    let mirror = operator.mirror(&MirrorOption {
+    let config = SiteConfig::new(context)?;
+    let mirror = config.mirror(&MirrorOption {
         mirror: Some(mirror.into()),
     })?;
-    let keys = operator.keyring()?;
+    let keys = config.keyring()?;
     let sealer = keys.sealer()?;
     let records = Ledger::read(
         &mirror,

@@ -44,7 +44,7 @@ impl LiveHead {
         };
         verify().map(Some).with_context(|| {
             format!(
-                "{KEYS_FILE} does not vouch for the head of {}",
+                "{KEYS_FILE} cannot verify the head of {}",
                 mirror.location()
             )
         })

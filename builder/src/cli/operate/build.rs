@@ -1,6 +1,6 @@
 //! `imprint build`.
 
-use super::operator::{Operator, missing_option};
+use super::config::{SiteConfig, missing_option};
 use super::print::{Format, warn};
 use crate::cli::output;
 use anyhow::Result;
@@ -30,9 +30,9 @@ pub struct CompileOptions {
 
 impl CompileOptions {
     /// Opens the mirror to publish to.
-    pub fn mirror(&self, operator: &Operator) -> Result<Mirror> {
+    pub fn mirror(&self, config: &SiteConfig) -> Result<Mirror> {
         Mirror::open(
-            operator
+            config
                 .location(self.to.as_deref())?
                 .ok_or_else(|| missing_option("--to", "mirror"))?,
         )
@@ -80,14 +80,14 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self, operator: &Operator) -> Result<ExitCode> {
-        let mirror = self.compile_options.mirror(operator)?;
-        let keys = operator.keyring()?;
+    pub fn run(self, config: &SiteConfig) -> Result<ExitCode> {
+        let mirror = self.compile_options.mirror(config)?;
+        let keys = config.keyring()?;
         let publisher = match self.repair {
-            true => Publisher::for_repair(&mirror, &keys, operator.lifetime(), |why| {
+            true => Publisher::for_repair(&mirror, &keys, config.lifetime(), |why| {
                 warn(format_args!("{why:#}"))
             })?,
-            false => Publisher::open(&mirror, &keys, operator.lifetime())?,
+            false => Publisher::open(&mirror, &keys, config.lifetime())?,
         };
         if !self.override_rollout {
             build::check_no_rollout(&publisher.journal)?;
@@ -97,7 +97,7 @@ impl Args {
             repair: self.repair,
             ..self.compile_options.options()
         };
-        let build = compile(&operator.site()?, &publisher, options)?;
+        let build = compile(&config.site()?, &publisher, options)?;
         let partial = build.problems.has_errors();
         let code = self.format.print_published(&build.publish(&publisher)?)?;
         Ok(if partial { ExitCode::FAILURE } else { code })

@@ -1,6 +1,6 @@
 //! `imprint enroll`.
 
-use super::operator::{Operator, missing_option};
+use super::config::{SiteConfig, missing_option};
 use super::print::{Format, warn};
 use anyhow::Result;
 use imprint_publish::mirror::Location;
@@ -26,18 +26,18 @@ pub struct TokenOptions {
 
 impl TokenOptions {
     /// Prepares to make tokens with these options.
-    pub fn issuer(self, operator: &Operator) -> Result<TokenIssuer> {
+    pub fn issuer(self, config: &SiteConfig) -> Result<TokenIssuer> {
         let stated = self.mirror.iter().map(|text| Location::from_argument(text));
         let mut mirrors: Vec<Location> = stated.collect::<Result<_>>()?;
         if mirrors.is_empty() {
             mirrors.push(
-                operator
+                config
                     .location(None)?
                     .ok_or_else(|| missing_option("--mirror", "mirror"))?,
             );
         }
         let checkin = checkin_address(self.checkin, self.checkin_command);
-        TokenIssuer::new(operator.keyring()?, &mirrors, checkin, |why| {
+        TokenIssuer::new(config.keyring()?, &mirrors, checkin, |why| {
             warn(format_args!("{why:#}; the token rests on keys.yml alone"));
         })
     }
@@ -54,10 +54,10 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self, operator: &Operator) -> Result<ExitCode> {
-        let site = operator.site()?;
+    pub fn run(self, config: &SiteConfig) -> Result<ExitCode> {
+        let site = config.site()?;
         let host = site.find_host(&self.host)?;
-        let token = self.token.issuer(operator)?.token(host).encode();
+        let token = self.token.issuer(config)?.token(host).encode();
         self.format
             .print(&json!({"host": host, "token": token}), || &token)?;
         Ok(ExitCode::SUCCESS)

@@ -1,6 +1,6 @@
 //! `imprint keys`.
 
-use super::operator::Operator;
+use super::config::SiteConfig;
 use super::print::{AWAITS_SIGNATURES, Format, warn};
 use anstream::{print, println};
 use anyhow::{Context, Result, bail, ensure};
@@ -82,32 +82,32 @@ pub enum Keys {
 }
 
 impl Keys {
-    pub fn run(self, operator: &Operator) -> Result<ExitCode> {
+    pub fn run(self, config: &SiteConfig) -> Result<ExitCode> {
         match self {
-            Self::New => new(operator),
-            Self::List(format) => list(operator, &format),
-            Self::Export { parts, to } => export(operator, &parts, to),
+            Self::New => new(config),
+            Self::List(format) => list(config, &format),
+            Self::Export { parts, to } => export(config, &parts, to),
             Self::Add {
                 kind,
                 name,
                 to,
                 public,
-            } => add(operator, kind, &name, to, public),
+            } => add(config, kind, &name, to, public),
             Self::Remove { kind, name } => {
-                change(operator, kind, |public| public.remove(kind, &name))
+                change(config, kind, |public| public.remove(kind, &name))
             }
-            Self::Rotate { kind, name } => rotate(operator, kind, name),
-            Self::Threshold { signers } => change(operator, Part::Signer, |public| {
+            Self::Rotate { kind, name } => rotate(config, kind, name),
+            Self::Threshold { signers } => change(config, Part::Signer, |public| {
                 public.threshold = signers;
                 Ok(())
             }),
-            Self::Sign => sign(operator),
+            Self::Sign => sign(config),
         }
     }
 }
 
-fn new(operator: &Operator) -> Result<ExitCode> {
-    let root = &operator.root;
+fn new(config: &SiteConfig) -> Result<ExitCode> {
+    let root = &config.root;
     ensure!(
         root.join(KEYS_FILE).symlink_metadata().is_err(),
         "{KEYS_FILE} exists, and new keys would lock out every host; `imprint keys rotate` replaces one safely"
@@ -117,13 +117,13 @@ fn new(operator: &Operator) -> Result<ExitCode> {
             .and_then(|name| name.to_str())
             .map(str::to_owned)
     };
-    let fleet = operator
+    let fleet = config
         .settings
         .name
         .clone()
         .or_else(folder_name)
         .context("give the site a `name` in imprint.yml")?;
-    let path = operator
+    let path = config
         .key_file
         .clone()
         .map_or_else(|| KeySource::default_file(&fleet), Ok)?;
@@ -135,10 +135,10 @@ fn new(operator: &Operator) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn list(operator: &Operator, format: &Format) -> Result<ExitCode> {
-    let public = operator.public_keys()?;
+fn list(config: &SiteConfig, format: &Format) -> Result<ExitCode> {
+    let public = config.public_keys()?;
     let chain = public.chain()?;
-    let private = operator.private_keys_if_any(&public)?;
+    let private = config.private_keys_if_any(&public)?;
     let keys = Part::value_variants()
         .iter()
         .flat_map(|&kind| public.named(kind).into_iter().map(move |key| (kind, key)));
@@ -184,8 +184,8 @@ fn list(operator: &Operator, format: &Format) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn export(operator: &Operator, parts: &[Part], to: Option<PathBuf>) -> Result<ExitCode> {
-    let keys = operator.keyring()?;
+fn export(config: &SiteConfig, parts: &[Part], to: Option<PathBuf>) -> Result<ExitCode> {
+    let keys = config.keyring()?;
     let mut chosen = PrivateKeys::default();
     for &part in parts {
         let held = keys.held(part);
@@ -196,21 +196,21 @@ fn export(operator: &Operator, parts: &[Part], to: Option<PathBuf>) -> Result<Ex
             .for_each(|(_, private_key)| chosen.merge(private_key));
     }
     match to {
-        Some(path) => chosen.create(&path, &operator.root, keys.fleet())?,
+        Some(path) => chosen.create(&path, &config.root, keys.fleet())?,
         None => print!("{}", chosen.expose()),
     }
     Ok(ExitCode::SUCCESS)
 }
 
 fn add(
-    operator: &Operator,
+    config: &SiteConfig,
     kind: Part,
     name: &str,
     to: Option<PathBuf>,
     given: Option<String>,
 ) -> Result<ExitCode> {
-    let mut public = operator.public_keys()?;
-    let mut private = operator.private_keys_if_any(&public)?;
+    let mut public = config.public_keys()?;
+    let mut private = config.private_keys_if_any(&public)?;
     ensure!(
         !public.named(kind).contains_key(name),
         "{KEYS_FILE} has a `{kind}` key named `{name}` already"
@@ -222,18 +222,18 @@ fn add(
     public.insert(kind, name, &key)?;
     private.merge(made.clone());
     let chain = public.sign(&private)?;
-    to.map(|path| made.create(&path, &operator.root, &public.fleet))
+    to.map(|path| made.create(&path, &config.root, &public.fleet))
         .transpose()?;
-    save(operator, &public, &chain, kind)
+    save(config, &public, &chain, kind)
 }
 
-fn rotate(operator: &Operator, kind: Part, name: Option<String>) -> Result<ExitCode> {
+fn rotate(config: &SiteConfig, kind: Part, name: Option<String>) -> Result<ExitCode> {
     ensure!(
         kind != Part::Status,
         "the status key comes from the sealing secret, and changes only with it"
     );
-    let public = operator.public_keys()?;
-    let source = operator.key_source(&public)?;
+    let public = config.public_keys()?;
+    let source = config.key_source(&public)?;
     let KeySource::File(path) = &source else {
         bail!("the new key is added to the key file, so name that with --key")
     };
@@ -261,17 +261,17 @@ fn rotate(operator: &Operator, kind: Part, name: Option<String>) -> Result<ExitC
     }
     private.merge(made.clone());
     let chain = public.sign(&private)?;
-    made.append(path, &operator.root)?;
+    made.append(path, &config.root)?;
     println!(
         "added the new key to {}; export it to wherever the old one was used",
         path.display()
     );
-    save(operator, &public, &chain, kind)
+    save(config, &public, &chain, kind)
 }
 
-fn sign(operator: &Operator) -> Result<ExitCode> {
-    let mut public = operator.public_keys()?;
-    let private = operator.key_source(&public)?.read()?;
+fn sign(config: &SiteConfig) -> Result<ExitCode> {
+    let mut public = config.public_keys()?;
+    let private = config.key_source(&public)?.read()?;
     let before = public.chain()?.to_texts();
     let chain = public.sign(&private)?;
     if chain.to_texts() == before && chain.pending().is_none() {
@@ -282,22 +282,22 @@ fn sign(operator: &Operator) -> Result<ExitCode> {
         chain.to_texts() != before,
         "this key has no signature to add; the change waits for other signers"
     );
-    save(operator, &public, &chain, Part::Signer)
+    save(config, &public, &chain, Part::Signer)
 }
 
 fn change(
-    operator: &Operator,
+    config: &SiteConfig,
     kind: Part,
     edit: impl FnOnce(&mut PublicKeys) -> Result<()>,
 ) -> Result<ExitCode> {
-    let mut public = operator.public_keys()?;
+    let mut public = config.public_keys()?;
     edit(&mut public)?;
-    let chain = public.sign(&operator.private_keys_if_any(&public)?)?;
-    save(operator, &public, &chain, kind)
+    let chain = public.sign(&config.private_keys_if_any(&public)?)?;
+    save(config, &public, &chain, kind)
 }
 
-fn save(operator: &Operator, public: &PublicKeys, chain: &Chain, kind: Part) -> Result<ExitCode> {
-    public.save(&operator.root)?;
+fn save(config: &SiteConfig, public: &PublicKeys, chain: &Chain, kind: Part) -> Result<ExitCode> {
+    public.save(&config.root)?;
     if kind == Part::Secrets {
         println!("wrote {KEYS_FILE}; run `imprint secret rekey`, then commit");
         return Ok(ExitCode::SUCCESS);

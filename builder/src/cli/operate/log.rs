@@ -1,6 +1,6 @@
 //! `imprint log`.
 
-use super::operator::{MirrorOption, Operator};
+use super::config::{MirrorOption, SiteConfig};
 use super::print::{Format, warn_of_expiry};
 use anyhow::{Context, Result};
 use imprint_data::text::{count, printable, table};
@@ -27,9 +27,9 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self, operator: &Operator) -> Result<ExitCode> {
-        let mirror = operator.mirror(&self.mirror)?;
-        let keys = operator.keyring()?;
+    pub fn run(self, config: &SiteConfig) -> Result<ExitCode> {
+        let mirror = config.mirror(&self.mirror)?;
+        let keys = config.keyring()?;
         let head = LiveHead::require(&mirror, &keys)?;
         warn_of_expiry(&head);
         if let Some(serial) = self.serial {

@@ -1,10 +1,10 @@
 //! The commands that use keys, mirrors or hosts.
 
 mod build;
+pub(super) mod config;
 mod enroll;
 mod keys;
 mod log;
-pub(super) mod operator;
 mod print;
 mod releases;
 mod remote;
@@ -17,7 +17,7 @@ mod status;
 
 use super::Context;
 use anyhow::Result;
-use operator::Operator;
+use config::SiteConfig;
 use std::process::ExitCode;
 
 #[derive(clap::Subcommand)]
@@ -93,24 +93,24 @@ pub enum Command {
 
 impl Command {
     pub fn run(self, context: &Context) -> Result<ExitCode> {
-        let operator = Operator::new(context);
+        let config = SiteConfig::new(context);
         match self {
-            Self::Keys(command) => command.run(&operator?),
-            Self::Secret(command) => command.run(&operator?),
-            Self::Build(command) => command.run(&operator?),
-            Self::Enroll(command) => command.run(&operator?),
-            Self::Log(command) => command.run(&operator?),
-            Self::Revert(command) => command.run(&operator?),
-            Self::Refresh(command) => command.run(&operator?),
-            Self::Sign(command) => command.run(&operator?),
-            Self::Rollout(command) => command.run(&operator?),
-            Self::Revoke(command) => command.run(&operator?),
-            Self::Gc(command) => command.run(&operator?),
-            Self::Export(command) => command.run(&operator?),
-            Self::Status(command) => command.run(operator),
-            Self::Serve(command) => command.run(&operator?),
-            Self::Poke(command) => command.run(&operator?),
-            Self::Bootstrap(command) => command.run(&operator?),
+            Self::Keys(command) => command.run(&config?),
+            Self::Secret(command) => command.run(&config?),
+            Self::Build(command) => command.run(&config?),
+            Self::Enroll(command) => command.run(&config?),
+            Self::Log(command) => command.run(&config?),
+            Self::Revert(command) => command.run(&config?),
+            Self::Refresh(command) => command.run(&config?),
+            Self::Sign(command) => command.run(&config?),
+            Self::Rollout(command) => command.run(&config?),
+            Self::Revoke(command) => command.run(&config?),
+            Self::Gc(command) => command.run(&config?),
+            Self::Export(command) => command.run(&config?),
+            Self::Status(command) => command.run(config),
+            Self::Serve(command) => command.run(&config?),
+            Self::Poke(command) => command.run(&config?),
+            Self::Bootstrap(command) => command.run(&config?),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! `imprint revert`, `refresh`, `gc` and `export`.
 
-use super::operator::{MirrorOption, Operator};
+use super::config::{MirrorOption, SiteConfig};
 use super::print::{Format, warn_of_expiry};
 use anyhow::{Context, Result};
 use imprint_data::text::count;
@@ -30,10 +30,10 @@ pub struct Revert {
 }
 
 impl Revert {
-    pub fn run(self, operator: &Operator) -> Result<ExitCode> {
-        let mirror = operator.mirror(&self.mirror)?;
-        let keys = operator.keyring()?;
-        let publisher = Publisher::open(&mirror, &keys, operator.lifetime())?;
+    pub fn run(self, config: &SiteConfig) -> Result<ExitCode> {
+        let mirror = config.mirror(&self.mirror)?;
+        let keys = config.keyring()?;
+        let publisher = Publisher::open(&mirror, &keys, config.lifetime())?;
         let crossing = if self.force {
             Crossing::Forced
         } else {
@@ -56,14 +56,14 @@ pub struct Refresh {
 }
 
 impl Refresh {
-    pub fn run(self, operator: &Operator) -> Result<ExitCode> {
-        let mirror = operator.mirror(&self.mirror)?;
-        let keys = operator.keyring()?;
+    pub fn run(self, config: &SiteConfig) -> Result<ExitCode> {
+        let mirror = config.mirror(&self.mirror)?;
+        let keys = config.keyring()?;
         let head = LiveHead::require(&mirror, &keys)?;
         let expires = head.renew(
             &mirror,
             &keys,
-            self.expires.map_or(operator.lifetime(), Duration::seconds),
+            self.expires.map_or(config.lifetime(), Duration::seconds),
             None,
         )?;
         let serial = head.head().serial;
@@ -97,7 +97,7 @@ pub struct Gc {
 }
 
 impl Gc {
-    pub fn run(self, operator: &Operator) -> Result<ExitCode> {
+    pub fn run(self, config: &SiteConfig) -> Result<ExitCode> {
         let retention = Retention {
             releases: self.keep.get(),
             seconds: self
@@ -106,8 +106,8 @@ impl Gc {
                 .filter(|seconds| *seconds > 0),
         };
         let summary = collect(
-            &operator.mirror(&self.mirror)?,
-            &operator.keyring()?,
+            &config.mirror(&self.mirror)?,
+            &config.keyring()?,
             &retention,
             self.dry_run,
         )?;
@@ -147,10 +147,10 @@ pub struct Export {
 }
 
 impl Export {
-    pub fn run(self, operator: &Operator) -> Result<ExitCode> {
-        let mirror = operator.mirror(&self.mirror)?;
-        let keys = operator.keyring()?;
-        let site = operator.site()?;
+    pub fn run(self, config: &SiteConfig) -> Result<ExitCode> {
+        let mirror = config.mirror(&self.mirror)?;
+        let keys = config.keyring()?;
+        let site = config.site()?;
         let host = site.find_host(&self.host)?;
         let head = LiveHead::require(&mirror, &keys)?;
         warn_of_expiry(&head);

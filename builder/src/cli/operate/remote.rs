@@ -1,7 +1,7 @@
 //! `imprint poke` and `imprint bootstrap`.
 
+use super::config::SiteConfig;
 use super::enroll::TokenOptions;
-use super::operator::Operator;
 use super::print::Format;
 use anstream::println;
 use anyhow::{Context, Result};
@@ -94,8 +94,8 @@ pub struct Poke {
 }
 
 impl Poke {
-    pub fn run(self, operator: &Operator) -> Result<ExitCode> {
-        let site = operator.site()?;
+    pub fn run(self, config: &SiteConfig) -> Result<ExitCode> {
+        let site = config.site()?;
         let known = site.census().hosts().iter().map(|host| {
             (
                 &*host.identity.name,
@@ -156,9 +156,9 @@ pub struct Bootstrap {
 }
 
 impl Bootstrap {
-    pub fn run(self, operator: &Operator) -> Result<ExitCode> {
-        let site = operator.site()?;
-        let issuer = self.token.issuer(operator)?;
+    pub fn run(self, config: &SiteConfig) -> Result<ExitCode> {
+        let site = config.site()?;
+        let issuer = self.token.issuer(config)?;
         let mut hosts = Vec::new();
         for text in &self.hosts {
             let (typed, address) = text
@@ -170,10 +170,9 @@ impl Bootstrap {
                 (address.unwrap_or(name), issuer.token(name)),
             ));
         }
-        let fetchers = self.fetch.map_or_else(
-            || default_fetchers(operator),
-            |file| Ok(Fetchers::One(file)),
-        )?;
+        let fetchers = self
+            .fetch
+            .map_or_else(|| default_fetchers(config), |file| Ok(Fetchers::One(file)))?;
         let ssh = self.ssh_options.ssh();
         let results = ssh.each(
             &hosts,
@@ -184,18 +183,18 @@ impl Bootstrap {
     }
 }
 
-fn default_fetchers(operator: &Operator) -> Result<Fetchers> {
+fn default_fetchers(config: &SiteConfig) -> Result<Fetchers> {
     let beside = std::env::current_exe()
         .context("name the fetch binary with --fetch")?
         .with_file_name("fetch");
     let own = [beside, "/usr/sbin/fetch".into()]
         .into_iter()
         .find(|file| file.is_file());
-    let named = operator
+    let named = config
         .settings
         .fetchers
         .iter()
-        .map(|(platform, file)| (platform.clone(), operator.root.join(&**file)));
+        .map(|(platform, file)| (platform.clone(), config.root.join(&**file)));
     Ok(Fetchers::ByPlatform(
         own.map(|file| (format!("{ARCH}-{OS}"), file))
             .into_iter()

@@ -1,6 +1,6 @@
 //! `imprint revoke`.
 
-use super::operator::{MirrorOption, Operator};
+use super::config::{MirrorOption, SiteConfig};
 use super::print::{Format, describe, exit_code};
 use anyhow::{Context, Result};
 use imprint_publish::keys::{KEYS_FILE, Keyring};
@@ -29,17 +29,17 @@ struct Revoked {
 }
 
 impl Args {
-    pub fn run(self, operator: &Operator) -> Result<ExitCode> {
-        let keys = operator.keyring()?;
-        let mirror = operator
+    pub fn run(self, config: &SiteConfig) -> Result<ExitCode> {
+        let keys = config.keyring()?;
+        let mirror = config
             .location(self.mirror.mirror.as_deref())?
             .map(Mirror::open)
             .transpose()?;
         let publisher = mirror
             .as_ref()
-            .map(|mirror| Publisher::open(mirror, &keys, operator.lifetime()))
+            .map(|mirror| Publisher::open(mirror, &keys, config.lifetime()))
             .transpose()?;
-        let (host, secrets) = self.find(operator, &keys, publisher.as_ref())?;
+        let (host, secrets) = self.find(config, &keys, publisher.as_ref())?;
 
         let epochs = publisher
             .as_ref()
@@ -50,7 +50,7 @@ impl Args {
             .context("the epochs are used up")?;
         let mut public = keys.public.clone();
         public.revoked.insert(host.clone(), epoch);
-        public.save(&operator.root)?;
+        public.save(&config.root)?;
 
         let live = publisher
             .as_ref()
@@ -73,7 +73,7 @@ impl Args {
     /// The host's full name and its secrets. It may have left the site, or have reached no release yet.
     fn find(
         &self,
-        operator: &Operator,
+        config: &SiteConfig,
         keys: &Keyring,
         publisher: Option<&Publisher>,
     ) -> Result<(String, BTreeSet<String>)> {
@@ -85,7 +85,7 @@ impl Args {
         if let Some(secrets) = published(&self.host)? {
             return Ok((self.host.clone(), secrets));
         }
-        let site = operator.site()?;
+        let site = config.site()?;
         let host = site.find_host(&self.host)?.to_string();
         if let Some(secrets) = published(&host)? {
             return Ok((host, secrets));

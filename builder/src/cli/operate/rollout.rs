@@ -1,7 +1,7 @@
 //! `imprint rollout`.
 
 use super::build::{CompileOptions, compile};
-use super::operator::Operator;
+use super::config::SiteConfig;
 use super::print::{AWAITS_SIGNATURES, Format, warn};
 use super::status::CheckinsOption;
 use anstream::eprintln;
@@ -36,8 +36,8 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self, operator: &Operator) -> Result<ExitCode> {
-        let mut settings = operator.settings.rollout.clone();
+    pub fn run(self, config: &SiteConfig) -> Result<ExitCode> {
+        let mut settings = config.settings.rollout.clone();
         settings.timeout = self.timeout.or(settings.timeout);
         let waves = if self.wave.is_empty() {
             &settings.waves
@@ -48,18 +48,18 @@ impl Args {
             !waves.is_empty(),
             "there are no waves; add `rollout: {{waves: [staging, 10%, rest]}}` to imprint.yml"
         );
-        let mirror = self.compile_options.mirror(operator)?;
-        let keys = operator.keyring()?;
+        let mirror = self.compile_options.mirror(config)?;
+        let keys = config.keyring()?;
 
-        let publisher = Publisher::open(&mirror, &keys, operator.lifetime())?;
-        let site = operator.site()?;
+        let publisher = Publisher::open(&mirror, &keys, config.lifetime())?;
+        let site = config.site()?;
         let build = compile(&site, &publisher, self.compile_options.options())?;
         // A dry run, and a build that changes no host, can do without check-ins.
-        let checkins = self.checkins.open(operator, &keys);
+        let checkins = self.checkins.open(config, &keys);
         let watcher = |checkins| Watcher {
             fleet: keys.fleet(),
             checkins,
-            checkin: &operator.settings.checkin,
+            checkin: &config.settings.checkin,
             rollout: &settings,
         };
         let mut rollout = Rollout::new(

@@ -1,6 +1,6 @@
 //! `imprint secret`.
 
-use super::operator::Operator;
+use super::config::SiteConfig;
 use super::print::{Format, warn};
 use anstream::{eprintln, println};
 use anyhow::{Context, Result, ensure};
@@ -51,19 +51,15 @@ pub struct Target {
 }
 
 impl Secret {
-    pub fn run(self, operator: &Operator) -> Result<ExitCode> {
+    pub fn run(self, config: &SiteConfig) -> Result<ExitCode> {
         match self {
-            Self::Encrypt { file, to } => encrypt_input(operator, file.as_deref(), to.as_deref())?,
+            Self::Encrypt { file, to } => encrypt_input(config, file.as_deref(), to.as_deref())?,
             Self::Decrypt(target) => {
-                io::stdout().write_all(
-                    &target
-                        .open()?
-                        .decrypt(&operator.keyring()?.vault())?
-                        .concat(),
-                )?;
+                io::stdout()
+                    .write_all(&target.open()?.decrypt(&config.keyring()?.vault())?.concat())?;
             }
-            Self::Edit(target) => edit(operator, &target)?,
-            Self::Rekey(format) => rekey(operator, &format)?,
+            Self::Edit(target) => edit(config, &target)?,
+            Self::Rekey(format) => rekey(config, &format)?,
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -86,14 +82,14 @@ impl Target {
     }
 }
 
-fn encrypt_input(operator: &Operator, file: Option<&Path>, to: Option<&Path>) -> Result<()> {
-    let recipients = operator.public_keys()?.recipients()?;
+fn encrypt_input(config: &SiteConfig, file: Option<&Path>, to: Option<&Path>) -> Result<()> {
+    let recipients = config.public_keys()?.recipients()?;
     let mut plain = Vec::new();
     if let Some(file) = file {
         plain = fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
         if file
             .canonicalize()
-            .is_ok_and(|path| path.starts_with(&operator.root))
+            .is_ok_and(|path| path.starts_with(&config.root))
         {
             warn(format_args!(
                 "the plaintext {} is inside the site; remove it before you commit",
@@ -153,8 +149,8 @@ fn without_final_break(plain: &[u8]) -> &[u8] {
     line.filter(|line| !line.contains(&b'\n')).unwrap_or(plain)
 }
 
-fn edit(operator: &Operator, target: &Target) -> Result<()> {
-    let recipients = operator.public_keys()?.recipients()?;
+fn edit(config: &SiteConfig, target: &Target) -> Result<()> {
+    let recipients = config.public_keys()?.recipients()?;
     if is_age_file(&target.file) && !target.file.exists() {
         let plain = run_editor(&target.file, &[])?;
         ensure!(
@@ -164,7 +160,7 @@ fn edit(operator: &Operator, target: &Target) -> Result<()> {
         return write_age_file(&target.file, &encrypt(&plain, &recipients, Form::Armor)?);
     }
     let file = target.open()?;
-    let before = file.decrypt(&operator.keyring()?.vault())?.concat();
+    let before = file.decrypt(&config.keyring()?.vault())?.concat();
     let edited = run_editor(&target.file, &before)?;
     let after = if is_age_file(&target.file) || before.ends_with(b"\n") {
         &edited
@@ -211,11 +207,11 @@ fn run_editor(named_like: &Path, text: &[u8]) -> Result<Vec<u8>> {
     Ok(fs::read(path)?)
 }
 
-fn rekey(operator: &Operator, format: &Format) -> Result<()> {
-    let keys = operator.keyring()?;
+fn rekey(config: &SiteConfig, format: &Format) -> Result<()> {
+    let keys = config.keyring()?;
     let recipients = keys.public.recipients()?;
     let vault = keys.vault();
-    let files = stored::find_all(&operator.root)?;
+    let files = stored::find_all(&config.root)?;
     // Everything is decrypted first, so that an unreadable secret leaves all files unchanged.
     let plaintexts = files
         .iter()
@@ -228,7 +224,7 @@ fn rekey(operator: &Operator, format: &Format) -> Result<()> {
     let secrets = files.iter().map(SecretFile::count).sum();
     let paths = files.iter().map(|file| {
         file.path
-            .strip_prefix(&operator.root)
+            .strip_prefix(&config.root)
             .unwrap_or(&file.path)
             .to_string_lossy()
     });

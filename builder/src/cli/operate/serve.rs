@@ -1,6 +1,6 @@
 //! `imprint serve`.
 
-use super::operator::{MirrorOption, Operator};
+use super::config::{MirrorOption, SiteConfig};
 use super::print::warn;
 use anstream::println;
 use anyhow::{Context, Result};
@@ -25,9 +25,9 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self, operator: &Operator) -> Result<ExitCode> {
-        let mirror = operator.mirror(&self.mirror)?;
-        let keys = operator.keyring()?;
+    pub fn run(self, config: &SiteConfig) -> Result<ExitCode> {
+        let mirror = config.mirror(&self.mirror)?;
+        let keys = config.keyring()?;
         let password = self
             .password_file
             .as_deref()
@@ -41,9 +41,9 @@ impl Args {
                 "the status page is closed, since this address is not loopback and there is no --password-file",
             );
         }
-        let settings = operator.settings.checkin.clone();
+        let settings = config.settings.checkin.clone();
         let options = Options {
-            site: operator.root.clone(),
+            site: config.root.clone(),
             settings,
             checkins: self.checkins,
             password,

@@ -1,6 +1,6 @@
 //! `imprint sign`.
 
-use super::operator::{MirrorOption, Operator};
+use super::config::{MirrorOption, SiteConfig};
 use super::print::{Format, exit_code};
 use anyhow::{Context, Result, ensure};
 use imprint_publish::release::Outcome;
@@ -22,9 +22,9 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self, operator: &Operator) -> Result<ExitCode> {
-        let mirror = operator.mirror(&self.mirror)?;
-        let keys = operator.keyring()?;
+    pub fn run(self, config: &SiteConfig) -> Result<ExitCode> {
+        let mirror = config.mirror(&self.mirror)?;
+        let keys = config.keyring()?;
         let proposal =
             Proposal::read(&mirror, &keys)?.context("no release waits for signatures")?;
         let serial = proposal.head().serial;
@@ -33,7 +33,7 @@ impl Args {
             "the proposal has the serial {serial}"
         );
         if self.check {
-            proposal.check_against(&operator.site()?, &mirror, &keys)?;
+            proposal.check_against(&config.site()?, &mirror, &keys)?;
         }
         let outcome = proposal.sign(&mirror, &keys)?;
         self.format.print(

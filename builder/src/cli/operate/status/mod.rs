@@ -2,7 +2,7 @@
 
 mod text;
 
-use super::operator::{MirrorOption, Operator, missing_option};
+use super::config::{MirrorOption, SiteConfig, missing_option};
 use super::print::warn;
 use crate::cli::output;
 use anstream::{print, println};
@@ -36,8 +36,8 @@ pub struct CheckinsOption {
 
 impl CheckinsOption {
     /// Opens the place that the option or `imprint.yml` names.
-    pub fn open(&self, operator: &Operator, keys: &Keyring) -> Result<Checkins> {
-        let text = self.checkins.as_deref().or(operator
+    pub fn open(&self, config: &SiteConfig, keys: &Keyring) -> Result<Checkins> {
+        let text = self.checkins.as_deref().or(config
             .settings
             .checkin
             .url
@@ -83,8 +83,8 @@ pub struct Args {
 
 impl Args {
     /// Takes the error of opening the site too, since Nagios has an exit code for that.
-    pub fn run(self, operator: Result<Operator>) -> Result<ExitCode> {
-        match operator.and_then(|operator| self.report(&operator)) {
+    pub fn run(self, config: Result<SiteConfig>) -> Result<ExitCode> {
+        match config.and_then(|config| self.report(&config)) {
             Err(why) if self.nagios => {
                 println!(
                     "IMPRINT UNKNOWN - {}",
@@ -96,10 +96,10 @@ impl Args {
         }
     }
 
-    fn report(&self, operator: &Operator) -> Result<ExitCode> {
-        let mirror = operator.mirror(&self.mirror)?;
-        let keys = operator.keyring()?;
-        let checkins = self.checkins.open(operator, &keys)?;
+    fn report(&self, config: &SiteConfig) -> Result<ExitCode> {
+        let mirror = config.mirror(&self.mirror)?;
+        let keys = config.keyring()?;
+        let checkins = self.checkins.open(config, &keys)?;
         let head = LiveHead::require(&mirror, &keys)?;
         let folder = self.memory_folder(&keys, &checkins);
         // The memory is loaded before the reports are read. Otherwise newer ones that another run
@@ -140,7 +140,7 @@ impl Args {
                 Some(&head),
                 &roster,
                 &inbox,
-                &operator.settings.checkin,
+                &config.settings.checkin,
             )
         };
         let (saved, mut status) = rayon::join(remember, summarise);
@@ -150,7 +150,7 @@ impl Args {
             ));
         }
         let alerted = self.notify.then(|| {
-            let command = operator
+            let command = config
                 .settings
                 .checkin
                 .notify
@@ -159,7 +159,7 @@ impl Args {
             alerts::notify(
                 &status,
                 command,
-                &operator.root,
+                &config.root,
                 &folder.context("name a folder with --memory")?,
             )
         });

@@ -14,7 +14,7 @@ use std::sync::Arc;
 const DEFAULT_LIFETIME: u64 = 30 * 86_400;
 
 /// A site's settings and keys. Most of these commands need no more of it.
-pub struct Operator {
+pub struct SiteConfig {
     pub root: PathBuf,
     pub settings: Settings,
     pub key_file: Option<PathBuf>,
@@ -28,7 +28,7 @@ pub struct MirrorOption {
     pub mirror: Option<String>,
 }
 
-impl Operator {
+impl SiteConfig {
     /// Finds the site and reads `imprint.yml`.
     pub fn new(context: &cli::Context) -> Result<Self> {
         let root = &context.site;
