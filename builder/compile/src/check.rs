@@ -1,6 +1,7 @@
 //! Finds every problem of a site in one run.
 
 use crate::assemble::Assembler;
+use crate::lower::check_role_renames;
 use crate::progress::each_host;
 use imprint_data::diagnostic::Diagnostics;
 use imprint_site::layer::FileContent;
@@ -24,7 +25,12 @@ pub(crate) fn check_shared(assembler: &Assembler) -> Diagnostics {
         problems.extend(templates.filter_map(|it| assembler.check_template(&it.file).err()));
         problems
     };
-    let found: Vec<_> = site.shared_layers().par_iter().map(check_layer).collect();
+    let layers = site.shared_layers();
+    let roles = site.roles();
+    problems.extend(check_role_renames(&layers, |name| {
+        roles.iter().any(|role| &**role == name)
+    }));
+    let found: Vec<_> = layers.par_iter().map(check_layer).collect();
     found.into_iter().for_each(|found| problems.append(found));
     problems
 }

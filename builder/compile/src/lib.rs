@@ -11,6 +11,7 @@ pub mod assemble;
 pub mod check;
 mod compiler;
 pub mod diff;
+mod logins;
 mod lower;
 mod memory_limit;
 mod pack;

@@ -1,5 +1,6 @@
 //! What a release remembers of each host, so that the next build need not compile it again.
 
+use crate::logins::KeyFiles;
 use imprint_format::bundle::OpenBundle;
 use imprint_format::checkin::CheckinReader;
 use imprint_format::seal::{Key, Sealer};
@@ -18,6 +19,9 @@ pub struct HostRecord {
     /// Where in the site the secrets are that the host can read.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub secrets: Vec<String>,
+    /// Whether the site gives the host a login. Version 0.1.0 did not record it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub login: Option<bool>,
     pub checkin: CheckinReader,
     /// Opens the script output in its reports, if the site has it send any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -31,6 +35,14 @@ pub struct HostRecord {
 }
 
 impl HostRecord {
+    /// Whether the site gave the host a login. If the record does not say, the users of the bundle
+    /// from `open` do.
+    pub fn has_login(&self, open: impl FnOnce() -> Option<OpenBundle>) -> bool {
+        self.login.unwrap_or_else(|| {
+            open().is_some_and(|it| KeyFiles::default().give_login(&it.bundle.scopes))
+        })
+    }
+
     /// Decrypts the host's bundle, given the object that `bundle` links to.
     pub fn open(&self, sealer: &Sealer, object: Object) -> anyhow::Result<OpenBundle> {
         Ok(OpenBundle::open(

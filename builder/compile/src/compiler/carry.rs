@@ -2,19 +2,21 @@
 
 use super::Job;
 use crate::assemble::{Host, environment_of};
+use crate::logins::KeyFiles;
 use imprint_format::Digest;
 use imprint_format::bundle::{Bundle, Deliveries, OpenBundle};
 use imprint_format::entry::{Entry, EntryKind};
 use std::collections::HashMap;
 
-/// Adds the broken environments' old scopes to `bundle`. Returns `None` if their files cannot be
-/// read, or conflict with the new ones.
+/// Adds the broken environments' old scopes to `bundle`, and their files to `key_files`. Returns
+/// `None` if those cannot be read, or conflict with the new ones.
 pub(crate) fn carry_over(
     job: &Job<'_>,
     host: &Host,
     previous: &OpenBundle,
     bundle: &mut Bundle,
     deliveries: &mut Deliveries,
+    key_files: &mut KeyFiles,
 ) -> Option<()> {
     let items = host.scopes.iter().flat_map(|scope| scope.files.iter());
     let new: HashMap<_, _> = items
@@ -29,6 +31,7 @@ pub(crate) fn carry_over(
         for id in &scope.packs {
             let pack = job.old_pack(*id, previous.deliveries.get(id)?)?;
             for (old, bytes) in pack.contents().ok()?.entries {
+                key_files.add(&old, bytes);
                 let Some((item, entry)) = new
                     .get(&old.path)
                     .and_then(|item| Some((item, item.entry()?)))

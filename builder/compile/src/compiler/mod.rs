@@ -8,6 +8,7 @@ pub use deliver::open_pack;
 
 use crate::assemble::{Assembler, Host, PeerWait, environment_of};
 use crate::check::check_shared;
+use crate::logins::KeyFiles;
 use crate::progress::each_host;
 use crate::record::HostRecord;
 use crate::render::{Dependencies, SecretMode};
@@ -215,10 +216,18 @@ impl Compiler<'_> {
                 .map(|(name, wait)| Ok((name.clone(), self.wait(wait, &scope.environment)?)));
             scope.waits = waits.collect::<Result<_, Diagnostic>>()?;
         }
+        let mut key_files = KeyFiles::of(host);
         if previous.is_some() && !host.broken.is_empty() {
-            let carried = opened
-                .as_ref()
-                .and_then(|it| carry::carry_over(self.job, host, it, &mut bundle, &mut deliveries));
+            let carried = opened.as_ref().and_then(|it| {
+                carry::carry_over(
+                    self.job,
+                    host,
+                    it,
+                    &mut bundle,
+                    &mut deliveries,
+                    &mut key_files,
+                )
+            });
             let Some(()) = carried else { return Ok(None) };
         }
         let encoded = bundle.encode(&key);
@@ -238,6 +247,7 @@ impl Compiler<'_> {
             name: name.to_string(),
             epoch: self.job.epoch(name),
             id: encoded.id,
+            login: Some(key_files.give_login(&bundle.scopes)),
             bundle: link,
             output_key: bundle.settings.checkin_output.then(|| key.output_key()),
             irreversible: bundle

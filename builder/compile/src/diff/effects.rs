@@ -1,7 +1,7 @@
 //! The scripts, reloads and steps that a host will run, if it is just as the old bundle has it.
 
 use super::view::View;
-use super::{Action, Change, Kind};
+use super::{Action, Change, Kind, renames};
 use imprint_data::diagnostic::Diagnostic;
 use imprint_format::Digest;
 use imprint_format::action::Step;
@@ -35,6 +35,8 @@ pub(crate) fn predict(
         changes: paths,
         rerun: Rerun::OnlyChanged,
     };
+
+    renames::point_out(old, new, &due, changes)?;
 
     let mut runs = BTreeSet::new();
     for (scope, role) in due.removed_roles() {

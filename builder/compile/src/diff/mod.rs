@@ -1,9 +1,11 @@
 //! What would change on which hosts. Both sides are bundles and packs, exactly as a host would get
 //! them.
 
+mod accounts;
 mod actions;
 mod effects;
 mod files;
+mod renames;
 pub mod report;
 pub mod revision;
 mod view;
@@ -11,6 +13,7 @@ mod view;
 use crate::assemble::{Assembler, Host};
 use crate::check::check_shared;
 use crate::compiler::ReadObject;
+use crate::logins::has_login;
 use crate::progress::each_host;
 use crate::record::HostRecord;
 use crate::reuse::Fingerprinter;
@@ -228,6 +231,7 @@ impl Comparison<'_> {
         let new_inputs = inputs(&self.new_fingerprinter, &new.classified)
             .filter(|_| !new.scopes.iter().any(|it| it.depends_on_fleet));
         let is_same = |old_inputs| new_inputs.is_some() && new_inputs == old_inputs;
+        let mut had_login = false;
         let old = match self.before {
             Before::Site(old) if old.site().hosts().binary_search(name).is_ok() => {
                 let classified = old.site().classify(name);
@@ -247,6 +251,7 @@ impl Comparison<'_> {
                         ..Change::new(Kind::Host, "host", Action::Changed)
                     }]);
                 }
+                had_login = has_login(&host);
                 Some(View::of_site(old, &host, &self.packs)?)
             }
             Before::Release {
@@ -255,12 +260,16 @@ impl Comparison<'_> {
                 sealer,
             } => match records.get(&**name) {
                 Some(record) if is_same(record.inputs.clone()) => return Ok(Vec::new()),
-                record => record
-                    .map(|record| View::of_release(record, *read, sealer, &self.packs))
-                    .transpose()?,
+                Some(record) => {
+                    had_login =
+                        record.has_login(|| record.open(sealer, read(&record.bundle).ok()?).ok());
+                    Some(View::of_release(record, *read, sealer, &self.packs)?)
+                }
+                None => None,
             },
             _ => None,
         };
+        let locks_out = had_login && !has_login(new);
         let new = View::of_site(self.after, new, &self.packs)?;
         let mut changes: Vec<Change> = old
             .is_none()
@@ -270,6 +279,8 @@ impl Comparison<'_> {
         let old = old.unwrap_or_else(|| new.emptied());
         let touched = files::compare(&old, &new, &mut changes)?;
         actions::compare(&old.bundle, &new.bundle, &mut changes);
+        accounts::explain(&old.bundle, &new.bundle, &mut changes);
+        changes.extend(locks_out.then(accounts::lockout));
         effects::predict(&old, &new, &touched, &mut changes)?;
         Ok(changes)
     }

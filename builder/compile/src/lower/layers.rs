@@ -24,22 +24,6 @@ const RESERVED_VARIABLES: &[&str] = &[
 ];
 
 impl Lowering<'_> {
-    /// The former names of the scope's roles.
-    pub(super) fn renamed_roles(&self) -> BTreeMap<String, Vec<String>> {
-        let mut renamed: BTreeMap<String, Vec<String>> = BTreeMap::new();
-        for layer in self.context.scope().active_layers() {
-            for former in &layer.declared.renamed_from {
-                if let Some(role) = layer.role() {
-                    renamed
-                        .entry(role.to_string())
-                        .or_default()
-                        .push(former.value.clone());
-                }
-            }
-        }
-        renamed
-    }
-
     pub(super) fn layer(&mut self, layer: &Layer) -> bundle::Layer {
         let mut uses = BTreeMap::new();
         for key in &layer.declared.uses {

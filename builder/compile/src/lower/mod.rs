@@ -7,12 +7,14 @@ mod files;
 mod layers;
 mod order;
 mod packages;
+mod renames;
 mod services;
 mod shell;
 mod steps;
 
 pub(crate) use files::declared_paths;
 pub(crate) use order::{OrderedStep, ordered_steps, topological_sort};
+pub(crate) use renames::check_role_renames;
 
 use crate::render::{Context, Dependencies, Item, Renderer, Statement};
 use imprint_data::diagnostic::{Diagnostic, Diagnostics};
@@ -104,6 +106,8 @@ pub(crate) fn lower(
     } = RESOURCE_KINDS;
     let mut statements = lowering.paths(dirs, files);
     statements.extend(lowering.crontabs(crontabs));
+    lowering.check_renamed_roles();
+    let renamed = lowering.renamed_roles();
     let scope = bundle::Scope {
         environment: classified.environment_name().to_owned(),
         roles: classified
@@ -111,7 +115,7 @@ pub(crate) fn lower(
             .iter()
             .map(|role| role.name.to_string())
             .collect(),
-        renamed: lowering.renamed_roles(),
+
         layers: classified
             .active_layers()
             .map(|layer| lowering.layer(layer))
@@ -121,8 +125,9 @@ pub(crate) fn lower(
         packages: lowering.packages(packages),
         services: lowering.services(services, &mut statements),
         validators: lowering.validators(&statements),
-        steps: lowering.steps(steps, needs),
+        steps: lowering.steps(steps, needs, &renamed),
         checks: lowering.checks(checks),
+        renamed,
         sweep: classified.sweep.clone(),
         // Later stages fill these in.
         packs: Vec::new(),

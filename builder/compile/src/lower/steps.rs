@@ -2,6 +2,7 @@
 
 use super::order::{OrderedStep, known_at_build, ordered_steps};
 use super::packages::package;
+use super::renames::former_step_names;
 use super::{Lowering, Merged, WaitTarget, within_role};
 use crate::arguments::{host_path, watched};
 use crate::render::{Body, Chunk, FileUse, Item, ItemHeader, Listing, sources};
@@ -12,16 +13,19 @@ use imprint_format::action::{self, Step, TYPES_LAYER, Work};
 use imprint_format::entry::Script;
 use imprint_site::declare::{self, SectionOf, Stage};
 use imprint_site::layer::Suffixes;
+use std::collections::BTreeMap;
 
 impl Lowering<'_> {
     pub(super) fn steps(
         &mut self,
         section: SectionOf<declare::Step>,
         needs: SectionOf<declare::Need>,
+        renamed_roles: &BTreeMap<String, Vec<String>>,
     ) -> Vec<Step> {
         let context = self.context;
         let needs = self.needs(needs);
         let ordered = ordered_steps(section, context.scope(), &context.values, self.problems);
+        let places = Self::places(&ordered);
         let lower = |ordered: OrderedStep| {
             let role = ordered.name.rsplit_once('/').map(|(role, _)| role);
             let mut waits: Vec<String> = needs
@@ -42,10 +46,12 @@ impl Lowering<'_> {
                 });
                 waits.push(target.value.clone());
             }
-            let step = self.step(ordered, waits);
+            let step = self.step(ordered, waits, renamed_roles);
             self.problems.ok_or_report(step)
         };
-        ordered.into_iter().filter_map(lower).collect()
+        let steps: Vec<Step> = ordered.into_iter().filter_map(lower).collect();
+        self.check_renamed_steps(&steps, &places);
+        steps
     }
 
     /// For each need, the role that has it and the name of its wait.
@@ -77,7 +83,12 @@ impl Lowering<'_> {
         found
     }
 
-    fn step(&mut self, ordered: OrderedStep, waits: Vec<String>) -> Result<Step, Diagnostic> {
+    fn step(
+        &mut self,
+        ordered: OrderedStep,
+        waits: Vec<String>,
+        renamed_roles: &BTreeMap<String, Vec<String>>,
+    ) -> Result<Step, Diagnostic> {
         let declare::Step {
             directory,
             on_change,
@@ -121,40 +132,12 @@ impl Lowering<'_> {
             on_change: watched(on_change)?,
             once: *once == Some(true),
             irreversible: *irreversible == Some(true),
-            renamed_from: self.former_names(&ordered.name, renamed_from),
+            renamed_from: former_step_names(&ordered.name, renamed_from, renamed_roles),
             when,
             timeout: timeout.map(Duration::seconds),
             after: ordered.after.iter().map(ToString::to_string).collect(),
             waits,
         })
-    }
-
-    /// All that the step `name` may have been called, under each name that its role has had.
-    fn former_names(&self, name: &str, stated: &[String]) -> Vec<String> {
-        let (role, own) = name
-            .rsplit_once('/')
-            .map_or((None, name), |(role, own)| (Some(role), own));
-        let renamed = self.renamed_roles();
-        let former_roles = role
-            .and_then(|role| renamed.get(role))
-            .into_iter()
-            .flatten();
-        let prefixes: Vec<String> = role
-            .into_iter()
-            .chain(former_roles.map(String::as_str))
-            .map(|role| format!("{role}/"))
-            .collect();
-        let mut names = Vec::new();
-        for former in std::iter::once(own).chain(stated.iter().map(String::as_str)) {
-            // A step that has moved from another role names that role. A leading `/` stands for none.
-            if former.contains('/') || prefixes.is_empty() {
-                names.push(former.trim_start_matches('/').to_owned());
-            } else {
-                names.extend(prefixes.iter().map(|prefix| format!("{prefix}{former}")));
-            }
-        }
-        names.retain(|former| former != name);
-        names
     }
 
     fn work(

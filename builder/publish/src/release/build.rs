@@ -3,7 +3,7 @@
 use super::commit::{self, CommitPosition, SourceCommit};
 use super::history::Action;
 use super::ledger::by_name;
-use super::{Draft, Journal, Outcome, Published, Publisher, Records, changed_hosts};
+use super::{Draft, Journal, Outcome, Published, Publisher, Records, changed_hosts, lockout};
 use crate::clock;
 use crate::keys::Keyring;
 use crate::mirror::ObjectTotals;
@@ -25,6 +25,7 @@ pub struct Options {
     pub repair: bool,
     pub allow_older: bool,
     pub allow_reverted: bool,
+    pub allow_lockout: bool,
 }
 
 /// A compiled site that may be published.
@@ -37,8 +38,8 @@ pub struct Build {
 }
 
 impl Build {
-    /// Compiles the site, and refuses an older commit or a reverted change unless `options` allow
-    /// it.
+    /// Compiles the site, and refuses an older commit, a reverted change or the loss of a host's
+    /// last login unless `options` allow it.
     pub fn compile(publisher: &Publisher, site: &Arc<Site>, options: Options) -> Result<Self> {
         let nothing = Records::new();
         let job = Job {
@@ -79,6 +80,9 @@ impl Build {
             problems.push(Diagnostic::warning(text));
         }
         let records = by_name(compiled.records);
+        if !options.allow_lockout {
+            lockout::check(publisher, &records)?;
+        }
         if !options.allow_reverted {
             publisher
                 .journal

@@ -10,6 +10,7 @@ mod head;
 pub mod history;
 pub mod irreversible;
 mod ledger;
+mod lockout;
 pub mod proposal;
 mod publish;
 pub mod revert;

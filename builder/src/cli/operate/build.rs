@@ -26,6 +26,9 @@ pub struct CompileOptions {
     /// Publish a change that was reverted
     #[arg(long)]
     allow_reverted: bool,
+    /// Take away the last login that the site gives a host
+    #[arg(long)]
+    allow_lockout: bool,
 }
 
 impl CompileOptions {
@@ -44,12 +47,14 @@ impl CompileOptions {
             full,
             allow_older,
             allow_reverted,
+            allow_lockout,
             ..
         } = *self;
         build::Options {
             full,
             allow_older,
             allow_reverted,
+            allow_lockout,
             ..build::Options::default()
         }
     }
