@@ -6,8 +6,10 @@ use imprint_tests::{Fleet, Run, Tree, free_port};
 use serde_json::json;
 use std::fs::File;
 use std::io::{Read, Write};
-use std::net::TcpStream;
+use std::net::{Shutdown, TcpListener, TcpStream};
 use std::process::{Command, Stdio};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 const MIRROR: &str = "s3://fleet/some/prefix";
 
@@ -230,4 +232,50 @@ fn builds_and_gc_take_turns_in_a_bucket() {
     let mut gc = start("gc", &["gc"]);
     lease("DELETE", "publish-1");
     assert!(gc.0.wait().unwrap().success());
+}
+
+/// Relays to `server`, with one uplink of this speed for all connections. Returns its address.
+fn slow_line(server: &str, bytes_per_second: u32) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    let server = server.to_owned();
+    let uplink = Arc::new(Mutex::new(()));
+    let relay = move |mut near: TcpStream| {
+        let mut far = TcpStream::connect(&server).unwrap();
+        let mut answers = far.try_clone().unwrap();
+        let mut back = near.try_clone().unwrap();
+        std::thread::spawn(move || drop(std::io::copy(&mut answers, &mut back)));
+        let uplink = uplink.clone();
+        std::thread::spawn(move || {
+            let mut buffer = [0; 16 << 10];
+            while let Ok(length @ 1..) = near.read(&mut buffer) {
+                let turn = uplink.lock().unwrap();
+                std::thread::sleep(Duration::from_secs(length as u64) / bytes_per_second);
+                drop(turn);
+                if far.write_all(&buffer[..length]).is_err() {
+                    break;
+                }
+                // The lock is not fair, so the others need a moment to take it.
+                std::thread::sleep(Duration::from_micros(200));
+            }
+            drop(far.shutdown(Shutdown::Both));
+        });
+    };
+    std::thread::spawn(move || listener.incoming().flatten().for_each(relay));
+    address
+}
+
+#[test]
+#[ignore = "needs seaweedfs and curl"]
+fn an_object_may_take_longer_to_upload_than_any_other_request() {
+    let s3 = S3::start();
+    let fleet = fleet_of(1);
+    let noise = Vec::from_iter((0..4 << 20).map(|_| fastrand::u8(..)));
+    fleet.site.write("common/root/opt/big", &noise);
+    // The one piece takes 35 seconds, and other requests are given up after 30.
+    let line = format!("http://{}", slow_line(&s3.address, 120_000));
+    Run::of(s3.command(&fleet, &["build"]).env("AWS_ENDPOINT_URL", line)).ok();
+    let host = fleet.enroll_with("web1", &["--mirror", &s3.public_url()]);
+    host.switch();
+    assert!(std::fs::read(host.root.join("opt/big")).unwrap() == noise);
 }

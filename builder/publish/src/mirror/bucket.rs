@@ -3,6 +3,7 @@
 use super::bucket_proxy::ProxyConnector;
 
 use super::lease::Lease;
+use super::pace::Pace;
 use super::{
     Lock, LockKind, Lookup, OBJECTS_FOLDER, ObjectFile, ObjectTotals, Reader, Spool, StoredFile,
     Writer,
@@ -11,16 +12,16 @@ use super::{choose_tls_provider, each_request};
 use anyhow::Result;
 use futures_util::TryStreamExt;
 use imprint_format::Link;
-use object_store::aws::AmazonS3Builder;
-use object_store::azure::MicrosoftAzureBuilder;
-use object_store::gcp::GoogleCloudStorageBuilder;
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
+use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
+use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey};
 use object_store::path::Path;
 use object_store::prefix::PrefixStore;
 use object_store::{Attribute, Attributes, Error, ObjectMeta, ObjectStore, ObjectStoreExt};
-use object_store::{PutMode, PutOptions, RetryConfig, UpdateVersion};
+use object_store::{ClientConfigKey, PutMode, PutOptions, RetryConfig, UpdateVersion};
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use tokio::runtime::Runtime;
 use url::Url;
 
@@ -31,10 +32,16 @@ pub const CACHE_BRIEFLY: &str = "public, max-age=10";
 
 /// For more objects than this, listing the 256 folders is cheaper than a request for each.
 const MAX_HEAD_REQUESTS: usize = 512;
+/// The library allows a request 30 seconds, sending included. This lets a piece of a file through
+/// at 64 kbit/s.
+const UPLOAD_TIMEOUT: Duration = Duration::from_secs(600);
+const RETRY_FOR: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub(super) struct Bucket {
     store: Arc<dyn ObjectStore>,
+    /// The same bucket, with time enough for a large body.
+    uploads: Arc<dyn ObjectStore>,
     runtime: Arc<Runtime>,
 }
 
@@ -42,37 +49,9 @@ impl Bucket {
     /// Credentials come from the provider's usual environment variables.
     pub(super) fn open(url: &Url) -> Result<Self> {
         choose_tls_provider();
-        let retry = RetryConfig {
-            max_retries: 6,
-            retry_timeout: Duration::from_secs(60),
-            ..RetryConfig::default()
-        };
-        let store: Box<dyn ObjectStore> = match url.scheme() {
-            "gs" => Box::new(
-                GoogleCloudStorageBuilder::from_env()
-                    .with_url(url.as_str())
-                    .with_retry(retry)
-                    .with_http_connector(ProxyConnector)
-                    .build()?,
-            ),
-            "az" => Box::new(
-                MicrosoftAzureBuilder::from_env()
-                    .with_url(url.as_str())
-                    .with_retry(retry)
-                    .with_http_connector(ProxyConnector)
-                    .build()?,
-            ),
-            _ => Box::new(
-                AmazonS3Builder::from_env()
-                    .with_url(url.as_str())
-                    .with_retry(retry)
-                    .with_http_connector(ProxyConnector)
-                    .build()?,
-            ),
-        };
-        let store = Arc::new(PrefixStore::new(store, Path::from_url_path(url.path())?));
         Ok(Self {
-            store,
+            store: connect(url, None)?,
+            uploads: connect(url, Some(UPLOAD_TIMEOUT))?,
             runtime: Arc::new(Runtime::new()?),
         })
     }
@@ -93,8 +72,13 @@ impl Bucket {
             attributes: Attributes::from_iter(attributes),
             ..PutOptions::default()
         };
+        let store = if path.starts_with(OBJECTS_FOLDER) {
+            &self.uploads
+        } else {
+            &self.store
+        };
         self.runtime
-            .block_on(self.store.put_opts(&path.into(), bytes.into(), options))
+            .block_on(store.put_opts(&path.into(), bytes.into(), options))
             .map(drop)
     }
 
@@ -169,16 +153,20 @@ impl Writer for Bucket {
     }
 
     fn add(&self, spool: &Spool) -> Result<ObjectTotals> {
-        let sizes = each_request(&self.missing(spool.links())?, |link| {
-            self.put(
-                &link.path(),
-                spool.read(link)?,
-                PutMode::Overwrite,
-                CACHE_FOREVER,
-            )?;
-            Ok(link.size)
-        })?;
-        Ok(sizes.into_iter().collect())
+        let missing = self.missing(spool.links())?;
+        let mut pace = Pace::default();
+        let mut rest = &missing[..];
+        while !rest.is_empty() {
+            let (batch, after) = rest.split_at(pace.batch_length(rest.iter().map(|it| it.size)));
+            let started = Instant::now();
+            each_request(batch, |link| {
+                let bytes = spool.read(link)?;
+                Ok(self.put(&link.path(), bytes, PutMode::Overwrite, CACHE_FOREVER)?)
+            })?;
+            pace.record(batch.iter().map(|it| it.size).sum(), started.elapsed());
+            rest = after;
+        }
+        Ok(missing.iter().map(|link| link.size).collect())
     }
 
     fn compare_and_swap(
@@ -219,6 +207,36 @@ impl Writer for Bucket {
     fn remove(&self, path: &str) -> Result<()> {
         found(self.runtime.block_on(self.store.delete(&path.into()))).map(drop)
     }
+}
+
+/// `timeout` replaces the library's limit on the time for one request.
+fn connect(url: &Url, timeout: Option<Duration>) -> Result<Arc<dyn ObjectStore>> {
+    let retry = RetryConfig {
+        max_retries: 6,
+        retry_timeout: timeout.unwrap_or(RETRY_FOR),
+        ..RetryConfig::default()
+    };
+    // The three builders have the same methods, but no trait in common.
+    macro_rules! build {
+        ($builder:ident, $key:ident) => {{
+            let mut builder = $builder::from_env()
+                .with_url(url.as_str())
+                .with_retry(retry)
+                .with_http_connector(ProxyConnector);
+            if let Some(timeout) = timeout {
+                let key = $key::Client(ClientConfigKey::Timeout);
+                builder = builder.with_config(key, format!("{}s", timeout.as_secs()));
+            }
+            Box::new(builder.build()?)
+        }};
+    }
+    let store: Box<dyn ObjectStore> = match url.scheme() {
+        "gs" => build!(GoogleCloudStorageBuilder, GoogleConfigKey),
+        "az" => build!(MicrosoftAzureBuilder, AzureConfigKey),
+        _ => build!(AmazonS3Builder, AmazonS3ConfigKey),
+    };
+    let prefix = Path::from_url_path(url.path())?;
+    Ok(Arc::new(PrefixStore::new(store, prefix)))
 }
 
 fn found<T>(result: Result<T, Error>) -> Result<Option<T>> {

@@ -5,6 +5,7 @@ mod bucket_proxy;
 mod folder;
 mod lease;
 mod location;
+mod pace;
 mod spool;
 mod web;
 
