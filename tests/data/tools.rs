@@ -231,3 +231,41 @@ fn opentofu_reads_a_host_by_the_documented_recipe() {
         json!(["8080", ["sda", "sdb"]])
     );
 }
+
+/// A native site whose host `web1` has a secret, and a plain parameter beside it.
+fn site_with_secret() -> Fleet {
+    let fleet = Fleet::new(&[]);
+    let secret = Run::with_input(&mut fleet.command(&["secret", "encrypt"]), "hunter2").ok();
+    let parameters = "parameters:\n  db:\n    port: 5432\n    password:";
+    let host = format!("{parameters} {}", secret.stdout);
+    fleet.site.write("hosts/web1.yml", host);
+    fleet
+}
+
+#[test]
+fn a_warning_never_joins_an_answer() {
+    let fleet = site_with_secret();
+    let pillar = wrapper(&fleet, "salt-pillar");
+    let run = |text: &str| Run::of(Command::new("sh").args(["-c", text, &pillar]));
+    run(r#""$0" web1"#).ok().says("`db:password` is secret");
+    let joined = run(r#""$0" web1 2>&1"#).ok().json();
+    assert_eq!(joined, json!({"db": {"port": 5432}}));
+    run(r#""$0" web9 2>&1"#).fails().says("web9");
+}
+
+#[test]
+#[ignore = "needs salt-call"]
+fn salt_reads_the_pillar_of_a_host_with_a_secret_by_the_documented_recipe() {
+    let fleet = site_with_secret();
+    let page = std::fs::read_to_string(repository().join("docs/other-tools.md")).unwrap();
+    let (_, recipe) = page.split_once("# /etc/salt/master\n").unwrap();
+    let (recipe, _) = recipe.split_once("```").unwrap();
+    let command = format!("{} -C {}", binary("imprint").display(), fleet.site.as_str());
+    let recipe = recipe.replace("imprint -C /srv/site", &command);
+    let root = fleet.scratch.join("salt");
+    let settings = format!("id: web1\nroot_dir: {}\n{recipe}", root.display());
+    fleet.scratch.write("salt/minion", settings);
+    let call = ["salt-call", "--local", "-c", "salt", "--out", "json"];
+    let answer = Run::of(isolated(&fleet, &call).args(["pillar.get", "db", "unmask=True"]));
+    assert_eq!(answer.ok().json()["local"], json!({"port": 5432}));
+}

@@ -5,6 +5,10 @@ mod puppet;
 mod salt;
 mod terraform;
 
+use std::fs::File;
+use std::io::{IsTerminal, stderr, stdout};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::MetadataExt;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -90,14 +94,26 @@ impl Feed<'_> {
             environment: self.environment.map(str::to_owned),
         };
         let (site, host) = selection.open_host(self.context, name)?;
-        let mut warnings = Diagnostics::new();
-        let view = without_secrets(
-            HostView::reported(&site, &host, self.environment)?,
-            &mut warnings,
-        );
-        view::report(&host, warnings)?;
-        Ok(view)
+        let mut problems = Diagnostics::new();
+        let view = HostView::of(&site, &host, self.environment, &mut problems)
+            .map(|view| without_secrets(view, &mut problems));
+        if problems.has_errors() || !warnings_would_join_answer() {
+            view::report(&host, problems)?;
+        }
+        Ok(view.ok_or_else(Diagnostics::new)?)
     }
+}
+
+/// Whether a program reads standard output and standard error as one. Salt does, and takes a
+/// warning for broken JSON.
+fn warnings_would_join_answer() -> bool {
+    let identity = |stream: BorrowedFd<'_>| {
+        let metadata = File::from(stream.try_clone_to_owned().ok()?)
+            .metadata()
+            .ok()?;
+        Some((metadata.dev(), metadata.ino()))
+    };
+    !stdout().is_terminal() && identity(stdout().as_fd()) == identity(stderr().as_fd())
 }
 
 /// Another tool would take a placeholder for the password itself, so secrets are left out.
