@@ -1,7 +1,7 @@
 //! A host's bundle: what it is to hold and do, and how to get its packs.
 
 use crate::action::{Check, Group, Package, Service, Step, User, Validator, Wait};
-use crate::compress::{compress, decompress};
+use crate::compress::{Framing, decompress};
 use crate::encoding::{base64_bytes, is_default, to_json};
 use crate::seal::{HostKey, Kind, Sealed};
 use crate::{BundleId, Digest, FormatError, HostPath, Link, Object, PackId, bundle_versions};
@@ -209,6 +209,7 @@ impl EncodedBundle {
         fleet: &str,
         key: &HostKey,
         deliveries: &Deliveries,
+        framing: Framing,
     ) -> Result<Object, FormatError> {
         let deliveries = match self.upgrade {
             Some(piece) => to_json(&bundle_versions::add_impossible_pack(deliveries, piece)),
@@ -223,7 +224,7 @@ impl EncodedBundle {
         }
         Ok(key
             .bundle_key()
-            .seal(Kind::Bundle, fleet, compress(lines.as_bytes())))
+            .seal(Kind::Bundle, fleet, framing.frame(lines.as_bytes())))
     }
 }
 

@@ -15,6 +15,49 @@ thread_local! {
     static DECOMPRESSOR: RefCell<DCtx<'static>> = RefCell::new(DCtx::create());
 }
 
+/// How bytes go into a zstd frame. Readers need not tell the two apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Framing {
+    Compressed,
+    /// For bytes with a secret among them: the frame's size follows from their number alone, and so
+    /// does not show whether other text in it repeats the secret.
+    Stored,
+}
+
+impl Framing {
+    pub fn frame(self, plain: &[u8]) -> Vec<u8> {
+        match self {
+            Self::Compressed => compress(plain),
+            Self::Stored => store(plain),
+        }
+    }
+}
+
+/// A frame of raw blocks (RFC 8878, section 3.1.1). The library has no level that never compresses.
+fn store(plain: &[u8]) -> Vec<u8> {
+    const MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
+    /// One segment, whose size follows in 8 bytes.
+    const DESCRIPTOR: u8 = 0b1110_0000;
+    const MAX_BLOCK_BYTES: usize = 128 << 10;
+
+    let mut frame = Vec::with_capacity(zstd_safe::compress_bound(plain.len()));
+    frame.extend(MAGIC);
+    frame.push(DESCRIPTOR);
+    frame.extend((plain.len() as u64).to_le_bytes());
+    let mut rest = plain;
+    loop {
+        let (block, after) = rest.split_at(rest.len().min(MAX_BLOCK_BYTES));
+        // The lowest bit marks the last block, and the next two are 0 for a raw one.
+        let header = (block.len() << 3) | usize::from(after.is_empty());
+        frame.extend_from_slice(&header.to_le_bytes()[..3]);
+        frame.extend_from_slice(block);
+        if after.is_empty() {
+            return frame;
+        }
+        rest = after;
+    }
+}
+
 pub fn compress(plain: &[u8]) -> Vec<u8> {
     let mut frame = Vec::with_capacity(zstd_safe::compress_bound(plain.len()));
     COMPRESSOR

@@ -41,9 +41,13 @@ pub enum Refusal {
     },
     #[error("the mirror's serial {found} is older than {seen}, which was already seen")]
     OldSerial { seen: u64, found: u64 },
+    #[error(
+        "the mirror's release was made from serial {found} without {seen}, which was already seen; the mirror may have put back an old head, so publish with `imprint build`"
+    )]
+    MadeFromOld { seen: u64, found: u64 },
     #[error("serial {0} was already seen with other content")]
     SerialReused(u64),
-    #[error("the mirror's head expired {} hour(s) ago; publish or refresh it, or check this machine's clock", .now.saturating_sub(*.expires).div_ceil(3600))]
+    #[error("the mirror's head expired {} hour(s) ago; publish again, or check this machine's clock", .now.saturating_sub(*.expires).div_ceil(3600))]
     Expired { expires: u64, now: u64 },
     #[error("the mirror's key set {found} is older than the trusted key set {trusted}")]
     OldKeys { trusted: u32, found: u32 },

@@ -8,6 +8,8 @@ use std::collections::BTreeMap;
 
 pub const HEAD_PATH: &str = "head";
 pub const MAX_HEAD_BYTES: u64 = 64 << 10;
+/// Keeps `head` small, however many releases go by without a whole build.
+const MAX_LINEAGE: usize = 100;
 
 /// Times are seconds since 1970.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,6 +22,33 @@ pub struct Head {
     pub keys: Link,
     /// One release per format version, so that an old fetcher can still find its upgrade.
     pub releases: BTreeMap<u32, Link>,
+    /// If it carries content over: the heads that the content came through, oldest first. The
+    /// builder read them from the mirror, so only a host can tell that they were stale.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub made_from: Vec<HeadPosition>,
+}
+
+/// Where a head stands among all of its fleet's. Later ones compare as greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct HeadPosition {
+    pub keys_version: u32,
+    pub serial: u64,
+}
+
+impl Head {
+    pub fn position(&self) -> HeadPosition {
+        HeadPosition {
+            keys_version: self.keys_version,
+            serial: self.serial,
+        }
+    }
+
+    /// The `made_from` of a head that carries this one's content over.
+    pub fn lineage(&self) -> Vec<HeadPosition> {
+        let dropped = (self.made_from.len() + 1).saturating_sub(MAX_LINEAGE);
+        let kept = self.made_from.iter().skip(dropped).copied();
+        kept.chain([self.position()]).collect()
+    }
 }
 
 impl Statement for Head {

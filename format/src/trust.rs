@@ -2,7 +2,7 @@
 //! The numbers are those of "Verifying a head" in `SPEC.md`.
 
 use crate::envelope::Signed;
-use crate::head::{Head, HeadFile};
+use crate::head::{Head, HeadFile, HeadPosition};
 use crate::keys::KeySet;
 use crate::{Digest, FORMAT, Link, Object, Refusal};
 use serde::{Deserialize, Serialize};
@@ -42,7 +42,7 @@ impl Trust {
     }
 
     /// Verifies `file`, calling `download` for each key set that is newer than the trusted one.
-    /// A host goes on to call [`TrustedHead::check_fresh`]; a builder may build on an expired head.
+    /// A host goes on to call [`TrustedHead::check_fresh`]; a builder may read an expired head.
     pub fn accept<E: From<Refusal>>(
         &self,
         file: &HeadFile,
@@ -66,6 +66,7 @@ impl Trust {
         if keys.version == self.keys.version {
             self.check_serial(head.serial, digest)?;
         }
+        self.check_lineage(head)?;
         // 5. The expiry.
         let renewers = [&keys.signers[..], &keys.refreshers[..]].concat();
         let renewal = file.renewal.as_ref();
@@ -116,6 +117,29 @@ impl Trust {
             keys = next.unverified();
         }
         Ok(keys.clone())
+    }
+
+    /// The newest head that was seen. Its serial is 0 if there was none.
+    pub fn position(&self) -> HeadPosition {
+        HeadPosition {
+            keys_version: self.keys.version,
+            serial: self.serial,
+        }
+    }
+
+    /// Refuses content that was carried over past the head that was seen last.
+    fn check_lineage(&self, head: &Head) -> Result<(), Refusal> {
+        let seen = self.position();
+        let Some(first) = head.made_from.first().filter(|_| self.serial != 0) else {
+            return Ok(());
+        };
+        if seen <= *first || seen == head.position() || head.made_from.contains(&seen) {
+            return Ok(());
+        }
+        Err(Refusal::MadeFromOld {
+            seen: self.serial,
+            found: first.serial,
+        })
     }
 
     fn check_serial(&self, serial: u64, digest: Digest) -> Result<(), Refusal> {

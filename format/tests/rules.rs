@@ -1,7 +1,7 @@
 //! The rules that the stored test vectors do not reach.
 
 use imprint_format::checkin::{CheckinReader, Report};
-use imprint_format::compress::{compress, decompress};
+use imprint_format::compress::{Framing, compress, decompress};
 use imprint_format::envelope::{Signed, Statement};
 use imprint_format::head::{Head, HeadFile, Renewal};
 use imprint_format::keys::{KeySet, SigningKey};
@@ -48,6 +48,7 @@ fn head(keys: &Signed<KeySet>, serial: u64, expires: u64, by: &[u8]) -> HeadFile
         keys_version,
         keys,
         releases: [(1, keys)].into(),
+        made_from: Vec::new(),
     };
     HeadFile {
         head: signed(head, by),
@@ -226,4 +227,63 @@ fn a_path_stays_below_its_root() {
         path("/etc/a/..b").is_within(&path("/etc/a"))
             && !path("/etc/ab").is_within(&path("/etc/a"))
     );
+}
+
+/// A head that carries over the content of `base`.
+fn carried(keys: &Signed<KeySet>, serial: u64, base: &HeadFile) -> HeadFile {
+    let next = Head {
+        made_from: base.head.unverified().lineage(),
+        ..head(keys, serial, 9, &[]).head.unverified().clone()
+    };
+    HeadFile {
+        head: signed(next, &[1, 2]),
+        renewal: None,
+    }
+}
+
+#[test]
+fn carried_content_is_taken_only_if_it_passed_through_what_was_seen() {
+    let keys = key_set(None, [1, 2, 3], &[1, 2]);
+    let built = |serial| head(&keys, serial, 9, &[1, 2]);
+    let once = carried(&keys, 30, &built(20));
+    let twice = carried(&keys, 40, &once);
+    for serial in 0..40 {
+        let taken = accept(&Trust::new(&keys, serial), &twice, &[]);
+        assert_eq!(taken.is_ok(), serial <= 20 || serial == 30, "{serial}");
+    }
+    let seen = accept(&Trust::new(&keys, 20), &twice, &[]).unwrap();
+    assert!(accept(seen.trust(), &twice, &[]).is_ok());
+    assert!(accept(seen.trust(), &built(41), &[]).is_ok());
+
+    let long = (41..400).fold(twice, |base, serial| carried(&keys, serial, &base));
+    assert!(long.to_bytes().len() < 8000);
+    assert!(accept(&Trust::new(&keys, 30), &long, &[]).is_ok());
+}
+
+#[test]
+fn new_keys_do_not_excuse_carried_content_but_a_build_under_them_does() {
+    let old = key_set(None, [1, 2, 3], &[1, 2]);
+    let new = key_set(Some(&old), [1, 2, 4], &[1, 2]);
+    let stale = carried(&new, 30, &head(&old, 10, 9, &[1, 2]));
+    assert_eq!(
+        accept(&Trust::new(&old, 20), &stale, &[&new]).unwrap_err(),
+        Refusal::MadeFromOld {
+            seen: 20,
+            found: 10
+        }
+    );
+    assert!(accept(&Trust::new(&new, 0), &stale, &[]).is_ok());
+    let fresh = carried(&new, 30, &head(&new, 10, 9, &[1, 2]));
+    assert!(accept(&Trust::new(&old, u64::MAX), &fresh, &[&new]).is_ok());
+}
+
+#[test]
+fn a_stored_frame_opens_and_its_size_ignores_its_content() {
+    const BLOCK: usize = 128 << 10;
+    for size in [0, 1, 255, 256, BLOCK - 1, BLOCK, BLOCK + 1, 3 * BLOCK] {
+        let varied: Vec<u8> = (0..size).map(|at| (at * at / 7) as u8).collect();
+        let frame = Framing::Stored.frame(&varied);
+        assert_eq!(decompress("pack", &frame, 1 << 20).unwrap(), varied);
+        assert_eq!(frame.len(), Framing::Stored.frame(&vec![0; size]).len());
+    }
 }

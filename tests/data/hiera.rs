@@ -219,3 +219,52 @@ fn neither_a_fact_nor_a_link_leads_out_of_the_site() {
         .says("leads out of the site")
         .never_says("stolen");
 }
+
+#[test]
+fn a_sensitive_value_is_a_secret_wherever_it_goes() {
+    let options = "lookup_options: {'^secret_': {convert_to: Sensitive, merge: first}}";
+    let data = format!(
+        "{options}\nsecret_word: canary-overridden\nsecret_pin: 987654\n\
+         secret_map: {{keys: [canary-key], locked: false}}\nsame: \"%{{alias('secret_word')}}\"\n"
+    );
+    let template = "{{ same }} {{ secret_pin }} {{ secret_map['keys'][0] }}\
+                    {% if secret_map.locked %} locked{% endif %}";
+    let levels = "{version: 5, hierarchy: [{name: a, paths: [own.yaml, common.yaml]}]}";
+    let fleet = imprint_tests::Fleet::new(&[
+        ("hiera.yaml", levels),
+        ("facts/h.json", r#"{"kernel": "Linux"}"#),
+        ("data/common.yaml", &data),
+        ("data/own.yaml", "{port: 80, secret_word: canary-word}"),
+        ("common/root/etc/conf.j2", template),
+    ]);
+    fleet.build();
+    let host = fleet.enroll("h");
+    host.switch();
+    assert_eq!(host.root.read("etc/conf"), "canary-word 987654 canary-key");
+    assert_eq!(host.root.mode("etc/conf"), 0o600);
+
+    let own = "{port: 80, secret_word: canary-next}";
+    fleet.site.write("data/own.yaml", own);
+    let commands: [&[&str]; 9] = [
+        &["show", "h"],
+        &["show", "h", "--json"],
+        &["explain", "h", "secret_word"],
+        &["explain", "h", "secret_map", "--json"],
+        &["explain", "h", "same"],
+        &["explain", "h", "port"],
+        &["inventory", "puppet", "h"],
+        &["diff", "--mirror", "mirror"],
+        &["render", "h", "rendered"],
+    ];
+    for args in commands {
+        let run = fleet.imprint(args).ok();
+        run.never_says("canary").never_says("987654");
+    }
+    assert!(!fleet.scratch.read("rendered/etc/conf").contains("canary"));
+    fleet.build().says("1 changed");
+
+    let broken = "secret_word: canary-%{nosuch('x')}";
+    fleet.site.write("data/own.yaml", broken);
+    let check = fleet.imprint(&["check"]).fails();
+    check.says("data/own.yaml").never_says("canary");
+}

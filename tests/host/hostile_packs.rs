@@ -2,7 +2,7 @@
 
 use crate::support::snapshot;
 use imprint_format::bundle::{Bundle, Delivery, Scope, Settings};
-use imprint_format::compress::compress;
+use imprint_format::compress::{Framing, compress};
 use imprint_format::entry::{Entry, EntryKind, Script};
 use imprint_format::envelope::Signed;
 use imprint_format::head::{Head, HeadFile};
@@ -50,6 +50,7 @@ fn is_refused(tar: &[u8], bundle_host: &str, cause: &str) {
                 },
             )]
             .into(),
+            Framing::Compressed,
         )
         .unwrap();
     let release = Release::new(
@@ -74,6 +75,7 @@ fn is_refused(tar: &[u8], bundle_host: &str, cause: &str) {
         keys_version: 1,
         keys,
         releases,
+        made_from: Vec::new(),
     });
     head.sign(&signer);
     fleet.mirror.write(

@@ -223,6 +223,14 @@ def verify_head(mirror: Path, data: bytes, trust: Json, now: int) -> Json:
             "serial",
             "an older head, or another with the same serial",
         )
+    lineage = [(each["keys_version"], each["serial"]) for each in head.get("made_from", [])]
+    seen = (trust["keys"]["version"], trust["serial"])
+    if lineage and trust["serial"]:
+        require(
+            seen <= lineage[0] or seen in [*lineage, (head["keys_version"], head["serial"])],
+            "serial",
+            "made from an older head",
+        )
     expires = head["expires"]
     for renewal in statements[1:]:
         if renewal.fields["head"] == digest and renewal.count(

@@ -1,9 +1,4 @@
-use crate::server::private_key;
-use crate::support::{MOTD, Scenario, fleet_of, motd_after_switch};
-use imprint_format::envelope::Signed;
-use imprint_format::head::HeadFile;
-use imprint_format::keys::SigningKey;
-use imprint_tests::Fleet;
+use crate::support::{MOTD, Scenario, age_head, fleet_of, motd_after_switch};
 use serde_json::json;
 
 #[test]
@@ -118,20 +113,6 @@ fn gc_keeps_retained_releases_whole_and_foreign_files_alone() {
     assert!(!fleet.scratch.has("mistyped"));
 }
 
-/// Signs the head again as if it had been made so many days earlier.
-fn age_head(fleet: &Fleet, days: u64) {
-    let mut head = HeadFile::parse(fleet.mirror.read("head").as_bytes())
-        .unwrap()
-        .head
-        .unverified()
-        .clone();
-    head.created -= days * 86_400;
-    head.expires -= days * 86_400;
-    let mut head = Signed::new(head);
-    head.sign(&SigningKey::from_seed(&private_key(fleet, "signer")));
-    fleet.mirror.write("head", head.to_string());
-}
-
 #[test]
 fn an_expiring_head_is_announced_and_leaves_hosts_as_they_are() {
     let fleet = fleet_of(1);
@@ -170,13 +151,11 @@ fn an_expiring_head_is_announced_and_leaves_hosts_as_they_are() {
             .fails()
             .says("this needs a key");
     }
-    fleet
-        .with_key(
-            "refresh.key",
-            &["refresh", "--mirror", "mirror", "--expires", "1h"],
-        )
-        .ok();
-    assert_eq!(motd_after_switch(&host), "two");
+    let refresh = || fleet.with_key("refresh.key", &["refresh", "--mirror", "mirror"]);
+    refresh().fails().says("imprint build");
+    fleet.build();
+    refresh().ok();
+    assert_eq!(motd_after_switch(&host), "three");
 }
 
 #[test]

@@ -108,7 +108,8 @@ fn the_refresher_and_recovery_keys_still_do_their_jobs() {
     assert_eq!(renewed, stored_json(&fleet, "log.json")["expires"]);
     let refresh = ["refresh", "--mirror", "mirror", "--expires", "50000d"];
     fleet.with_key("refresher.key", &refresh).ok();
-    assert!(expires() > renewed);
+    // A renewal now lasts a year at most, but shortens none that was made before.
+    assert_eq!(expires(), renewed);
 
     let without_signer = fleet
         .imprint(&["keys", "export", "sealing", "secrets"])
@@ -174,6 +175,7 @@ fn a_proposal_outlasts_gc_and_is_published_by_its_second_signer() {
     fleet.on_mirror(&["gc", "--keep", "1"]).ok();
     fleet.on_mirror(&["sign"]).exits(3);
     assert_eq!(motd_after_switch(&host), "four");
+    crate::support::let_check(&fleet, "second.key");
     fleet
         .with_key("second.key", &["sign", "--mirror", "mirror"])
         .ok();

@@ -263,6 +263,7 @@ fn each_wave_waits_for_a_second_signer() {
         .ok();
     fleet.imprint(&["keys", "threshold", "2"]).exits(3);
     fleet.with_key("second.key", &["keys", "sign"]).ok();
+    crate::support::let_check(fleet, "second.key");
     fleet.site.write(MOTD, "two\n");
     for reached in [1, 2, 2] {
         fleet.imprint(&["rollout"]).exits(3);

@@ -1,5 +1,9 @@
 //! What these scenarios share.
 
+use crate::server::private_key;
+use imprint_format::envelope::Signed;
+use imprint_format::head::HeadFile;
+use imprint_format::keys::SigningKey;
 use imprint_tests::{Fleet, Host, Run};
 use serde_json::Value;
 use std::collections::BTreeMap;
@@ -122,4 +126,25 @@ pub fn contains(bytes: &[u8], text: &str) -> bool {
     bytes
         .windows(text.len())
         .any(|window| window == text.as_bytes())
+}
+
+/// Signs the head again as if it had been made so many days earlier.
+pub fn age_head(fleet: &Fleet, days: u64) {
+    let mut head = HeadFile::parse(fleet.mirror.read("head").as_bytes())
+        .unwrap()
+        .head
+        .unverified()
+        .clone();
+    head.created -= days * 86_400;
+    head.expires -= days * 86_400;
+    let mut head = Signed::new(head);
+    head.sign(&SigningKey::from_seed(&private_key(fleet, "signer")));
+    fleet.mirror.write("head", head.to_string());
+}
+
+/// Gives the signer whose key file is `name` what it takes to check a proposal.
+pub fn let_check(fleet: &Fleet, name: &str) {
+    let parts = fleet.imprint(&["keys", "export", "sealing", "secrets"]);
+    let key = fleet.scratch.read(name) + &parts.ok().stdout;
+    fleet.scratch.write(name, key);
 }

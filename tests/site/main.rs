@@ -15,6 +15,7 @@ mod ordinary;
 mod renames;
 mod roles;
 mod sealing;
+mod secrets;
 mod sharing;
 mod templates;
 mod tutorial;

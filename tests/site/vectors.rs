@@ -69,7 +69,9 @@ fn each_case_has_its_outcome() {
             Err(Refusal::OtherFleet { .. }) => "fleet".into(),
             Err(Refusal::OldKeys { .. } | Refusal::ForeignKeys) => "keys".into(),
             Err(Refusal::TooFewSigners { .. }) => "signature".into(),
-            Err(Refusal::OldSerial { .. } | Refusal::SerialReused(_)) => "serial".into(),
+            Err(
+                Refusal::OldSerial { .. } | Refusal::SerialReused(_) | Refusal::MadeFromOld { .. },
+            ) => "serial".into(),
             Err(Refusal::Expired { .. }) => "expired".into(),
             Err(Refusal::Format(_) | Refusal::UnknownFormat) => "format".into(),
         };

@@ -8,6 +8,7 @@ use crate::render::{Body, Chunk, Files, Item, ItemHeader, Listing};
 use imprint_data::diagnostic::Diagnostic;
 use imprint_data::fingerprint::Fingerprint;
 use imprint_data::memo::Memo;
+use imprint_format::compress::Framing;
 use imprint_format::pack::Pack;
 use imprint_format::{Digest, PackId};
 use imprint_site::layer::SiteFile;
@@ -33,6 +34,7 @@ pub struct PendingPack {
     pub(crate) slot: u32,
     /// Equal identities give equal packs. What is particular to one host has none.
     pub identity: Option<Digest>,
+    pub(crate) framing: Framing,
     content: PackContent,
 }
 
@@ -90,7 +92,7 @@ impl Packer {
         let mut packed = Packed::default();
         let mut big = Vec::new();
         for item in fixed.big.iter().chain(&varying.big) {
-            let pieces = pack_pieces(&item.body, sink)?;
+            let pieces = pack_pieces(&item.body, framing_of([item]), sink)?;
             packed.pieces.extend(&pieces);
             big.push(with_pieces(item, pieces));
         }
@@ -114,11 +116,28 @@ pub(crate) fn pack_file(
             chunks: vec![Chunk::File(file.clone())],
             ..Body::default()
         },
+        Framing::Compressed,
         sink,
     )
 }
 
-fn pack_pieces(body: &Body, sink: &dyn PackSink) -> Result<Vec<PackId>, Diagnostic> {
+fn framing_of<'a>(items: impl IntoIterator<Item = &'a Item>) -> Framing {
+    let is_secret = |item: &Item| match &item.header.listing {
+        Listing::Entry(entry) => entry.secret,
+        Listing::Script(script) => script.secret,
+    };
+    if items.into_iter().any(is_secret) {
+        Framing::Stored
+    } else {
+        Framing::Compressed
+    }
+}
+
+fn pack_pieces(
+    body: &Body,
+    framing: Framing,
+    sink: &dyn PackSink,
+) -> Result<Vec<PackId>, Diagnostic> {
     let size = match (body.plain_file(), &body.chunks[..]) {
         (Some(_), _) | (_, [Chunk::Bytes(_)])
             if body.purpose != crate::render::FileUse::Crontab =>
@@ -129,7 +148,7 @@ fn pack_pieces(body: &Body, sink: &dyn PackSink) -> Result<Vec<PackId>, Diagnost
     };
     let piece = |number: u64| {
         let mut fingerprint = Fingerprint::new();
-        body.hash_into(fingerprint.number(number));
+        body.hash_into(fingerprint.tag(framing as u8).number(number));
         let content = PackContent::Piece {
             body: body.clone(),
             offset: number * PIECE_BYTES,
@@ -137,6 +156,7 @@ fn pack_pieces(body: &Body, sink: &dyn PackSink) -> Result<Vec<PackId>, Diagnost
         sink.add(&Arc::new(PendingPack {
             slot: 0,
             identity: Some(fingerprint.finish()),
+            framing,
             content,
         }))
     };
@@ -229,6 +249,7 @@ fn split(
     pending.push(Arc::new(PendingPack {
         slot,
         identity,
+        framing: framing_of(&items),
         content: PackContent::Items(items),
     }));
 }

@@ -3,6 +3,7 @@
 use crate::logins::KeyFiles;
 use imprint_format::bundle::OpenBundle;
 use imprint_format::checkin::CheckinReader;
+use imprint_format::compress::Framing;
 use imprint_format::seal::{Key, Sealer};
 use imprint_format::{BundleId, Digest, Link, Object};
 use imprint_site::select::ScopeRecord;
@@ -16,12 +17,15 @@ pub struct HostRecord {
     pub id: BundleId,
     pub bundle: Link,
     pub scopes: Vec<ScopeRecord>,
-    /// Where in the site the secrets are that the host can read.
+    /// Where in the site the secrets are that the host can read, sorted.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub secrets: Vec<String>,
     /// Whether the site gives the host a login. Version 0.1.0 did not record it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub login: Option<bool>,
+    /// Those that only earlier releases gave it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub former_secrets: Vec<String>,
     pub checkin: CheckinReader,
     /// Opens the script output in its reports, if the site has it send any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -51,6 +55,16 @@ impl HostRecord {
             &self.name,
             &sealer.host_key(&self.name, self.epoch),
         )?)
+    }
+}
+
+/// How to frame the bundle of a host that has these secrets. Even one that is only in a file counts,
+/// since the bundle has the key and the hash of its pack.
+pub fn framing_for(secrets: &[String]) -> Framing {
+    if secrets.is_empty() {
+        Framing::Compressed
+    } else {
+        Framing::Stored
     }
 }
 

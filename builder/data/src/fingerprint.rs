@@ -73,6 +73,7 @@ impl Fingerprint {
                 |print, part| match part {
                     SecretPart::Plain(text) => print.tag(0).text(text),
                     SecretPart::Encrypted { armor, .. } => print.tag(1).text(armor),
+                    SecretPart::Sensitive { value, .. } => print.tag(2).value(value),
                 },
             ),
         }

@@ -6,7 +6,7 @@ use crate::pack::{PackSink, PendingPack};
 use imprint_data::diagnostic::Diagnostic;
 use imprint_data::memo::Memo;
 use imprint_format::bundle::{Deliveries, Delivery, OpenBundle, Patch, PatchBody};
-use imprint_format::compress::{compress, make_patch};
+use imprint_format::compress::{Framing, make_patch};
 use imprint_format::pack::Pack;
 use imprint_format::seal::{Kind, Sealed};
 use imprint_format::{Digest, Link, Object, PackId};
@@ -88,7 +88,7 @@ impl HostPacks<'_> {
         self.deliveries.into_inner()
     }
 
-    fn store(&self, pack: &Pack) -> (PackId, Sealed) {
+    fn store(&self, pack: &Pack, framing: Framing) -> (PackId, Sealed) {
         // A full build writes everything, so that it can repair a mirror.
         let published = self
             .previous
@@ -97,7 +97,7 @@ impl HostPacks<'_> {
         (
             pack.id(),
             published.map_or_else(
-                || self.writer.seal(Kind::Pack, compress(pack.tar())),
+                || self.writer.seal(Kind::Pack, framing.frame(pack.tar())),
                 |it| it.whole.clone(),
             ),
         )
@@ -114,6 +114,7 @@ impl HostPacks<'_> {
     ) -> Option<Patch> {
         let earlier = &self
             .previous
+            .filter(|_| pack.framing == Framing::Compressed)
             .filter(|_| pack.slot != 0 && whole.link.size >= MIN_PATCHED_BYTES)?
             .deliveries;
         let (&from, delivery) = earlier
@@ -122,7 +123,7 @@ impl HostPacks<'_> {
             .filter(|_| !earlier.contains_key(&id))?;
         let PackWriter { job, patches, .. } = self.writer;
         let make = || {
-            let old = job.old_pack(from, delivery)?;
+            let old = job.old_pack(from, delivery).filter(has_no_secret)?;
             let frame = make_patch(old.tar(), made.or_else(|| pack.make().ok())?.tar());
             let body = match frame.len() {
                 size if size as u64 > whole.link.size / 2 => return None,
@@ -139,10 +140,18 @@ impl HostPacks<'_> {
     }
 }
 
+/// A patch is compressed against the old pack, so its size would tell of a secret in that too.
+fn has_no_secret(pack: &Pack) -> bool {
+    pack.contents().is_ok_and(|contents| {
+        !contents.entries.iter().any(|(entry, _)| entry.secret)
+            && !contents.scripts.iter().any(|(script, _)| script.secret)
+    })
+}
+
 impl PackSink for HostPacks<'_> {
     fn add(&self, pack: &Arc<PendingPack>) -> Result<PackId, Diagnostic> {
         let mut made = None;
-        let mut make = || Ok(self.store(made.insert(pack.make()?)));
+        let mut make = || Ok(self.store(made.insert(pack.make()?), pack.framing));
         let (id, whole) = match &pack.identity {
             Some(identity) => self.writer.packs.get_or_make(identity, make)?,
             None => make()?,

@@ -10,7 +10,7 @@ use crate::assemble::{Assembler, Host, PeerWait, environment_of};
 use crate::check::check_shared;
 use crate::logins::KeyFiles;
 use crate::progress::each_host;
-use crate::record::HostRecord;
+use crate::record::{HostRecord, framing_for};
 use crate::render::{Dependencies, SecretMode};
 use crate::reuse::Fingerprinter;
 use deliver::PackWriter;
@@ -25,7 +25,7 @@ use imprint_format::{Link, Object, PackId};
 use imprint_site::Site;
 use imprint_site::secret::Vault;
 use imprint_site::select::ScopeRecord;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 /// Reads the objects of the release before, and takes those of the new one.
@@ -185,12 +185,6 @@ impl Compiler<'_> {
         if host.broken.is_empty() && !host.scopes.iter().any(|scope| scope.depends_on_fleet) {
             record.inputs = inputs(dependencies.role_queries.into_iter().collect());
         }
-        let carried = previous
-            .filter(|_| !host.broken.is_empty())
-            .into_iter()
-            .flat_map(|it| it.secrets.iter().cloned());
-        dependencies.secrets.places.extend(carried);
-        record.secrets = dependencies.secrets.places.into_iter().collect();
         (Some(record), problems)
     }
 
@@ -230,13 +224,14 @@ impl Compiler<'_> {
             });
             let Some(()) = carried else { return Ok(None) };
         }
+        let secrets = secret_places(host, previous);
         let encoded = bundle.encode(&key);
         let link =
             match previous.filter(|it| it.id == encoded.id && opened.is_some() && !self.job.full) {
                 Some(unchanged) => unchanged.bundle,
                 None => {
                     let object = encoded
-                        .seal(fleet, &key, &deliveries)
+                        .seal(fleet, &key, &deliveries, framing_for(&secrets))
                         .map_err(|why| Diagnostic::error(why.to_string()))?;
                     let link = object.link();
                     self.writer.write(object);
@@ -263,7 +258,8 @@ impl Compiler<'_> {
                     roles: it.roles,
                 })
                 .collect(),
-            secrets: Vec::new(),
+            secrets,
+            former_secrets: Vec::new(),
             checkin: previous
                 .map_or_else(|| CheckinReader::of(&key), |record| record.checkin.clone()),
             inputs: None,
@@ -354,4 +350,15 @@ impl Compiler<'_> {
             })
         })
     }
+}
+
+/// Where the secrets are that the host gets, counting those of environments that are carried over.
+fn secret_places(host: &Host, previous: Option<&HostRecord>) -> Vec<String> {
+    let scopes = host.scopes.iter();
+    let compiled = scopes.flat_map(|scope| &scope.dependencies.secrets.places);
+    let carried = previous.filter(|_| !host.broken.is_empty());
+    let places: BTreeSet<&String> = compiled
+        .chain(carried.into_iter().flat_map(|record| &record.secrets))
+        .collect();
+    places.into_iter().cloned().collect()
 }

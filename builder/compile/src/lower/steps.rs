@@ -271,7 +271,8 @@ impl Lowering<'_> {
         };
         let text = String::from_utf8(body.read()?.into_owned())
             .map_err(|_| Diagnostic::error("a step's data must be text").in_file(&*file.name))?;
-        if suffixes.encrypted {
+        // A template may have put a secret into a form in which nothing else would recognise it.
+        if made.secret {
             self.dependencies.secrets.values.insert(text.clone());
         }
         Ok(text)

@@ -11,7 +11,7 @@ use imprint_format::entry::{Entry, EntryKind};
 use imprint_site::classify::HostScope;
 use imprint_site::declare::{Dir, File};
 use imprint_site::layer::Naming;
-use imprint_site::layer::{FileContent, Layer, PlacedFile, Suffixes};
+use imprint_site::layer::{FileContent, Layer, PlacedFile, SiteFile, Suffixes};
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
@@ -159,6 +159,10 @@ impl Composer<'_> {
             statement: Some(position),
             role: layer.role().cloned(),
         };
+        // The layer that states the mode has not seen a template that a later one puts in its place.
+        let is_unforeseen = source
+            .as_ref()
+            .is_some_and(|source| !suffixes.encrypted && self.comes_after(source, layer));
         let draft = self.fresh_draft(statement);
         match link {
             _ if absent => draft.replace(EntryKind::Absent, None, by(Effect::Absent)),
@@ -174,6 +178,8 @@ impl Composer<'_> {
             None if suffixes.part => draft.append(part, by(Effect::Part))?,
             None => draft.replace(EntryKind::File, Some(part), by(Effect::Whole)),
         }
+        let foreseen = draft.parts.len().saturating_sub(is_unforeseen.into());
+        draft.note_mode(mode, span, foreseen);
         draft.is_crontab |= is_crontab;
         draft.entry.executable |= matches!(statement.subject, PathKind::Program(_));
         Attributes::new(mode, owner, group, early, keep)
@@ -202,6 +208,7 @@ impl Composer<'_> {
         let draft = self.fresh_draft(statement);
         draft.replace(EntryKind::Directory, None, folder());
         attributes.apply(&mut draft.entry);
+        draft.note_mode(mode, span, 0);
         if let Some(atomic) = atomic {
             draft.entry.kind = if atomic {
                 EntryKind::AtomicDirectory
@@ -221,16 +228,15 @@ impl Composer<'_> {
         };
         for placed in tree.place(source, Some(path), naming, self.problems) {
             self.place(layer, &placed, Some((position, span)));
-            let entry = &mut self.draft(&placed.path).entry;
-            Attributes {
-                mode: if entry.kind.is_directory() {
-                    mode
-                } else {
-                    file_mode
-                },
-                ..attributes
-            }
-            .apply(entry);
+            let draft = self.draft(&placed.path);
+            let mode = if draft.entry.kind.is_directory() {
+                mode
+            } else {
+                file_mode
+            };
+            Attributes { mode, ..attributes }.apply(&mut draft.entry);
+            // It is stated for the folder's files at large, and for no secret among them.
+            draft.note_mode(mode, span, 0);
             let between = std::iter::successors(placed.path.parent(), HostPath::parent);
             folders.extend(between.take_while(|above| above != path));
         }
@@ -240,9 +246,22 @@ impl Composer<'_> {
             if !draft.entry.kind.is_directory() {
                 draft.replace(EntryKind::Directory, None, folder());
                 attributes.apply(&mut draft.entry);
+                draft.note_mode(mode, span, 0);
             }
         }
         Ok(())
+    }
+
+    /// Whether `file` lies in a layer that is more specific than `layer`.
+    fn comes_after(&self, file: &Arc<SiteFile>, layer: &Arc<Layer>) -> bool {
+        let layers = self.scope.layers.iter();
+        let mut later = layers.skip_while(|it| !Arc::ptr_eq(it, layer)).skip(1);
+        later.any(|it| {
+            let within = file.name.strip_prefix(&*it.name);
+            within
+                .and_then(|name| it.contents().tree.files.get(name.strip_prefix('/')?))
+                .is_some_and(|own| Arc::ptr_eq(own, file))
+        })
     }
 
     /// `~PATH` forgets the owner, mode and flags that earlier layers gave.
@@ -261,6 +280,7 @@ impl Composer<'_> {
                 executable,
                 ..Entry::new(path, kind)
             };
+            draft.open_mode = None;
         }
         draft
     }

@@ -1,6 +1,7 @@
 //! What the layers declare about one path, built up from the most general to the most specific.
 
 use imprint_data::diagnostic::{Diagnostic, Span};
+use imprint_data::typed::Mode;
 use imprint_format::HostPath;
 use imprint_format::entry::{Entry, EntryKind};
 use imprint_site::classify::HostScope;
@@ -15,6 +16,16 @@ pub struct PathDraft {
     /// Every layer's contribution, in order.
     pub history: Vec<Contribution>,
     pub is_crontab: bool,
+    /// Where the entry's mode is stated, if that lets everyone read.
+    pub open_mode: Option<OpenMode>,
+}
+
+/// A stated mode that lets everyone read.
+#[derive(Clone)]
+pub struct OpenMode {
+    pub span: Span,
+    /// How many of the file's parts it was stated for. A later one may not be a secret.
+    pub parts: usize,
 }
 
 /// One piece of a file's content.
@@ -111,6 +122,17 @@ impl PathDraft {
             parts: Vec::new(),
             history: Vec::new(),
             is_crontab: false,
+            open_mode: None,
+        }
+    }
+
+    /// Notes that the declaration at `span` gives `mode`, for the first so many `parts`.
+    pub(crate) fn note_mode(&mut self, mode: Option<Mode>, span: &Span, parts: usize) {
+        if let Some(mode) = mode {
+            self.open_mode = (mode.0 & 0o004 != 0).then(|| OpenMode {
+                span: span.clone(),
+                parts,
+            });
         }
     }
 
@@ -137,6 +159,9 @@ impl PathDraft {
             .any(|file| file.executable);
         self.entry.kind = kind;
         self.parts = part.into_iter().collect();
+        if let Some(mode) = &mut self.open_mode {
+            mode.parts = 0;
+        }
         self.record(contribution);
     }
 

@@ -75,7 +75,7 @@ impl Dependencies {
 /// A chunk, and what it was made from.
 pub(crate) struct RenderedChunk {
     pub chunk: Chunk,
-    secret: bool,
+    pub secret: bool,
     /// It read something that is particular to its host.
     host_specific: bool,
 }
@@ -222,12 +222,35 @@ impl Renderer {
     }
 }
 
+/// Fails if everyone could read a secret, by a mode that was not stated for it.
+fn check_mode(pending: &PendingItem, made: &[RenderedChunk]) -> Result<(), Diagnostic> {
+    let Some((mode, entry)) = pending.open_mode.as_ref().zip(pending.item.entry()) else {
+        return Ok(());
+    };
+    let mut unforeseen = pending.parts.iter().zip(made).skip(mode.parts);
+    let Some((part, _)) = unforeseen.find(|(_, made)| made.secret) else {
+        return Ok(());
+    };
+    let path = &entry.path;
+    let file = part.file.as_ref().map(|file| &*file.name);
+    let origin = file.or(pending.place.as_deref()).unwrap_or_default();
+    Err(Diagnostic::error(format!(
+        "everyone could read the secret in {path}, by a mode that was stated for other content"
+    ))
+    .at(&mode.span)
+    .note(format!("the secret comes by {origin}"))
+    .help(format!(
+        "state the mode in that layer too, such as `files: {{{path}: {{mode: 0600}}}}`"
+    )))
+}
+
 fn finish(pending: &PendingItem, made: Vec<RenderedChunk>) -> Result<Item, Diagnostic> {
     let mut item = pending.item.clone();
     item.layer = item
         .layer
         .filter(|_| !made.iter().any(|it| it.host_specific));
     if made.iter().any(|it| it.secret) {
+        check_mode(pending, &made)?;
         let mut listing = item.header.listing.clone();
         match &mut listing {
             Listing::Entry(entry) if entry.kind == EntryKind::Append && entry.mode.is_none() => {

@@ -3,7 +3,7 @@
 
 use super::Statement;
 use super::compose::compose;
-use super::draft::{Part, PathDraft};
+use super::draft::{OpenMode, Part, PathDraft};
 use super::item::{Body, Chunk, FileUse, Item, ItemHeader, Listing, check_size};
 use super::validate::validate;
 use imprint_data::diagnostic::Diagnostics;
@@ -26,6 +26,7 @@ pub(crate) struct FilePlan {
 pub(crate) struct PendingItem {
     /// Its body is still empty.
     pub item: Item,
+    pub open_mode: Option<OpenMode>,
     pub parts: Vec<Part>,
     /// Where its errors point. An item with nothing to render has none.
     pub place: Option<String>,
@@ -139,6 +140,7 @@ fn pending_file(draft: PathDraft) -> Option<PendingItem> {
         layer,
     };
     Some(PendingItem {
+        open_mode: draft.open_mode,
         item,
         parts: draft.parts,
         place,
@@ -163,6 +165,7 @@ fn pending_scripts(layer: &Arc<Layer>) -> impl Iterator<Item = PendingItem> {
             ..Suffixes::default()
         };
         PendingItem {
+            open_mode: None,
             item: Item {
                 header: ItemHeader::new(Listing::Script(listing)),
                 body: Body {

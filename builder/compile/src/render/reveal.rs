@@ -6,7 +6,8 @@ use imprint_format::Digest;
 use imprint_site::layer::SiteFile;
 use imprint_site::secret::{Vault, check_ciphertext};
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::{Arc, LazyLock};
 
 /// How the placeholder for a secret begins.
 pub(crate) const PLACEHOLDER: &str = "<secret ";
@@ -67,6 +68,16 @@ impl SecretMode {
                     used.values.extend(self.has_key().then(|| plain.to_owned()));
                     text.push_str(plain);
                 }
+                SecretPart::Sensitive { value, span } => {
+                    let plain = value.to_string();
+                    used.places.insert(span.place());
+                    if self.has_key() {
+                        text.push_str(&plain);
+                        used.values.insert(plain);
+                    } else {
+                        text.push_str(&unguessable_placeholder(&plain));
+                    }
+                }
             }
         }
         Ok(text)
@@ -79,7 +90,11 @@ impl SecretMode {
 
     fn value(&self, value: &Value, used: &mut UsedSecrets) -> Result<Value, Diagnostic> {
         match value {
-            Value::Secret(secret) => self.secret(secret, used).map(Value::from),
+            Value::Secret(secret) => {
+                let text = self.secret(secret, used)?;
+                let number = secret.number().filter(|_| self.has_key());
+                Ok(number.map_or_else(|| text.into(), Value::clone))
+            }
             Value::List(items) if value.contains_secret() => {
                 items.iter().map(|item| self.value(item, used)).collect()
             }
@@ -115,4 +130,11 @@ impl SecretMode {
             }
         }
     }
+}
+
+/// The placeholder for a secret that has no ciphertext. A plain hash would confirm a guess, so this
+/// one is keyed, and holds for one run only.
+fn unguessable_placeholder(plain: &str) -> String {
+    static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+    format!("{PLACEHOLDER}{:012x}>", KEY.hash_one(plain) >> 16)
 }

@@ -51,7 +51,7 @@ fn snippet<'a>(
     let (before, rest) = span.source().text().split_at(span.range().start);
     let line_start = before.rfind('\n').map_or(0, |newline| newline + 1);
     let on_line = rest.lines().next().unwrap_or_default().len();
-    let line = &span.source().text()[line_start..before.len() + on_line];
+    let line = span.source().quote(line_start..before.len() + on_line);
     let start = before.len() - line_start;
     Snippet::source(line)
         .path(span.path())

@@ -1,11 +1,14 @@
 //! Files of the site, and places in them.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
 
 use super::Diagnostic;
 
@@ -17,6 +20,8 @@ pub struct SourceFile {
     path: String,
     text: String,
     line_ends: OnceLock<Vec<usize>>,
+    /// The starts and ends of secrets that are written in plain text.
+    concealed: Mutex<BTreeSet<(usize, usize)>>,
 }
 
 impl SourceFile {
@@ -26,6 +31,7 @@ impl SourceFile {
             path: path.into(),
             text: text.into(),
             line_ends: OnceLock::new(),
+            concealed: Mutex::default(),
         })
     }
 
@@ -54,6 +60,17 @@ impl SourceFile {
     /// The whole text.
     pub fn text(&self) -> &str {
         &self.text
+    }
+
+    /// The text of `range` as it may be shown, with a star for each byte of a secret.
+    pub fn quote(&self, range: Range<usize>) -> String {
+        let text = self.text.get(range.clone()).unwrap_or_default();
+        let mut bytes = text.as_bytes().to_vec();
+        for &(start, end) in self.concealed.lock().iter() {
+            let within = |at: usize| at.saturating_sub(range.start).min(text.len());
+            bytes[within(start)..within(end)].fill(b'*');
+        }
+        String::from_utf8_lossy(&bytes).into_owned()
     }
 
     /// The span of `range`, clamped to the text and widened to whole characters.
@@ -114,6 +131,12 @@ impl Span {
     /// The text that it covers.
     pub fn text(&self) -> &str {
         self.source.text.get(self.range()).unwrap_or_default()
+    }
+
+    /// Marks it as a secret, for [`SourceFile::quote`].
+    pub(crate) fn conceal(&self) {
+        let Range { start, end } = self.range();
+        self.source.concealed.lock().insert((start, end));
     }
 
     /// Counts from 1.

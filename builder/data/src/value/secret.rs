@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{REDACTED, Value};
 use crate::diagnostic::Span;
 
-/// Text of which at least one part is encrypted.
+/// Text of which at least one part is encrypted or sensitive.
 #[derive(Clone, PartialEq)]
 pub struct Secret(Arc<[SecretPart]>);
 
@@ -19,11 +19,44 @@ pub enum SecretPart {
         armor: Arc<str>,
         span: Span,
     },
+    /// Text or a number that lies in the site unencrypted, and that Hiera marks `Sensitive`.
+    Sensitive {
+        value: Value,
+        span: Span,
+    },
 }
 
 impl Secret {
     pub(crate) fn encrypted(armor: Arc<str>, span: Span) -> Self {
         Self(Arc::new([SecretPart::Encrypted { armor, span }]))
+    }
+
+    /// `value`, with each text and number in it made a secret. Keys, booleans and nulls stay.
+    pub(crate) fn make_sensitive(value: &Value, span: &Span) -> Value {
+        match value {
+            Value::Null | Value::Bool(_) | Value::Secret(_) => value.clone(),
+            Value::List(items) => {
+                let items = items.iter();
+                items.map(|item| Self::make_sensitive(item, span)).collect()
+            }
+            Value::Map(map) => {
+                let entries = map.iter();
+                let hidden = entries.map(|(key, it)| (key.clone(), Self::make_sensitive(it, span)));
+                Value::Map(hidden.collect())
+            }
+            _ => Value::Secret(Self(Arc::new([SecretPart::Sensitive {
+                value: value.clone(),
+                span: span.clone(),
+            }]))),
+        }
+    }
+
+    /// The number, if this is a sensitive one.
+    pub fn number(&self) -> Option<&Value> {
+        match self.parts() {
+            [SecretPart::Sensitive { value, .. }] if value.as_str().is_none() => Some(value),
+            _ => None,
+        }
     }
 
     /// The parts, in order.
@@ -36,6 +69,7 @@ impl Secret {
             SecretPart::Plain(text) | SecretPart::Encrypted { armor: text, .. } => {
                 size_of::<SecretPart>() + text.len()
             }
+            SecretPart::Sensitive { value, .. } => size_of::<SecretPart>() + value.expanded_size(),
         };
         self.0.iter().map(length).sum()
     }

@@ -3,6 +3,7 @@
 use super::commit::{self, CommitPosition, SourceCommit};
 use super::history::Action;
 use super::ledger::by_name;
+use super::past;
 use super::{Draft, Journal, Outcome, Published, Publisher, Records, changed_hosts, lockout};
 use crate::clock;
 use crate::keys::Keyring;
@@ -12,12 +13,13 @@ use imprint_compile::{Job, Objects, compile_fleet};
 use imprint_data::diagnostic::{Diagnostic, Diagnostics};
 use imprint_format::{Link, Object};
 use imprint_site::Site;
-use std::collections::BTreeMap;
+use imprint_site::classify::HostScope;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
 /// The options of `imprint build`.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub struct Options {
     pub keep_going: bool,
     pub full: bool,
@@ -26,6 +28,8 @@ pub struct Options {
     pub allow_older: bool,
     pub allow_reverted: bool,
     pub allow_lockout: bool,
+    /// Hosts that have left the fleet before, and may go on with their old tokens.
+    pub same_machines: Vec<String>,
 }
 
 /// A compiled site that may be published.
@@ -35,6 +39,8 @@ pub struct Build {
     pub problems: Diagnostics,
     pub source: Option<SourceCommit>,
     position: Option<CommitPosition>,
+    /// Hosts that have a record only to be emptied or wiped.
+    unlisted: BTreeSet<String>,
 }
 
 impl Build {
@@ -83,6 +89,28 @@ impl Build {
         if !options.allow_lockout {
             lockout::check(publisher, &records)?;
         }
+        let same_machines = options.same_machines.iter();
+        let same_machines = same_machines
+            .map(|name| site.find_host(name))
+            .collect::<Result<Vec<_>, _>>()?;
+        let is_listed = |host: &str| site.hosts().binary_search_by(|it| (**it).cmp(host)).is_ok();
+        // Wiping a host that has left gives it nothing, and does not bring it back.
+        let is_only_wiped = |host: &str| {
+            publisher.journal.departed.contains_key(host)
+                && site
+                    .classify(&host.into())
+                    .scopes
+                    .iter()
+                    .all(HostScope::is_wiped)
+        };
+        let unlisted: BTreeSet<String> = records
+            .keys()
+            .filter(|host| !is_listed(host) || is_only_wiped(host))
+            .cloned()
+            .collect();
+        past::check_returning(publisher, &records, |host| {
+            unlisted.contains(host) || same_machines.iter().any(|name| ***name == *host)
+        })?;
         if !options.allow_reverted {
             publisher
                 .journal
@@ -95,6 +123,7 @@ impl Build {
             problems,
             source,
             position,
+            unlisted,
         })
     }
 
@@ -103,6 +132,16 @@ impl Build {
         let mut journal = publisher.journal.clone();
         journal.position = self.position.clone().or(journal.position);
         journal.rollout = None;
+        journal
+            .departed
+            .retain(|host, _| self.unlisted.contains(host) || !self.records.contains_key(host));
+        // An error in the site may be why a host is not listed.
+        if !self.problems.has_errors() {
+            let emptied = self.unlisted.iter().filter_map(|it| self.records.get(it));
+            journal
+                .departed
+                .extend(emptied.map(|record| (record.name.clone(), record.epoch)));
+        }
         // A host that was carried over has not shown that it is free of what was reverted.
         if !self.problems.has_errors()
             && !changed_hosts(&publisher.records, &self.records).is_empty()
@@ -150,6 +189,9 @@ impl Build {
         if changes_hosts || !same_keys || !same_epochs || ledger.journal.rollout.is_some() {
             return Ok(None);
         }
+        if head.has_expired() {
+            return Ok(None);
+        }
         let moved = self
             .position
             .as_ref()
@@ -163,6 +205,7 @@ impl Build {
         Ok(Some(Published {
             outcome: Outcome::Unchanged,
             serial,
+            proposal: None,
             expires,
             hosts,
             changed: Vec::new(),
@@ -176,6 +219,7 @@ pub fn compile_only(
     site: &Arc<Site>,
     keys: &Keyring,
     epochs: &BTreeMap<String, u32>,
+    previous: &Records,
 ) -> Result<Records> {
     struct Nowhere;
     impl Objects for Nowhere {
@@ -189,7 +233,6 @@ pub fn compile_only(
     }
     let sealer = &keys.sealer()?;
     let vault = keys.vault().into();
-    let previous = &Records::new();
     let job = Job {
         sealer,
         vault,

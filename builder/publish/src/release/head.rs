@@ -12,6 +12,8 @@ use imprint_format::{Link, Object, Trust, TrustedHead};
 
 /// How many times to try writing a head that only a concurrent refresh has got in the way of.
 const MAX_SWAPS: usize = 5;
+/// The most that one renewal adds to a head's life, in seconds from now.
+pub const MAX_RENEWAL: u64 = 365 * 86_400;
 
 /// A mirror's head, verified against `keys.yml`. It may have expired.
 #[derive(Clone)]
@@ -81,6 +83,23 @@ impl LiveHead {
         self.head().keys_version >= keys.public.sealing.since
     }
 
+    /// Whether hosts refuse it for its age.
+    pub fn has_expired(&self) -> bool {
+        self.trusted.check_fresh(clock::now()).is_err()
+    }
+
+    /// Fails for an expired head. A mirror can put back any old head, and expiry is the one sign of
+    /// that which needs no memory.
+    pub(super) fn check_may_extend(&self) -> Result<()> {
+        ensure!(
+            !self.has_expired(),
+            "the mirror's head expired at {}, so it is neither renewed nor carried over; \
+             publish the whole site with `imprint build`",
+            clock::timestamp(self.trusted.expires())
+        );
+        Ok(())
+    }
+
     /// A warning, in the last third of the head's life and after it.
     pub fn expiry_warning(&self, now: u64) -> Option<String> {
         let lifetime = self.head().expires.saturating_sub(self.head().created);
@@ -92,7 +111,7 @@ impl LiveHead {
                 clock::roughly(left)
             )),
             None => Some(format!(
-                "the head expired {} ago, so hosts stay as they are; run `imprint refresh`",
+                "the head expired {} ago, so hosts stay as they are; run `imprint build`",
                 clock::roughly(now - expires)
             )),
         }
@@ -127,6 +146,7 @@ impl LiveHead {
         lifetime: u64,
         position: Option<&CommitPosition>,
     ) -> Result<u64> {
+        self.check_may_extend()?;
         let source = match position {
             Some(position) => {
                 let plain = serde_json::to_vec(&(self.head().serial, position))?;
@@ -138,7 +158,7 @@ impl LiveHead {
             None => self.renewal_source().to_vec(),
         };
         let expires = clock::now()
-            .saturating_add(lifetime)
+            .saturating_add(lifetime.min(MAX_RENEWAL))
             .max(self.trusted.expires());
         let mut renewal = Signed::new(Renewal {
             head: self.file.head.digest(),

@@ -51,6 +51,13 @@ pub enum Action {
     RolloutDone,
 }
 
+impl Action {
+    /// Whether a host may get what the mirror had for it, and not what the site gives it.
+    pub(super) fn carries_content(&self) -> bool {
+        !matches!(self, Self::Build | Self::RolloutDone)
+    }
+}
+
 impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

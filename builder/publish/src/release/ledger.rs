@@ -7,7 +7,7 @@ use super::sealed::DocumentCipher;
 use crate::mirror::Mirror;
 use anyhow::{Context, Result};
 use imprint_compile::record::HostRecord;
-use imprint_format::release::{Release, shard_of};
+use imprint_format::release::Release;
 use imprint_format::seal::Sealer;
 use imprint_format::{Digest, Link};
 use serde::{Deserialize, Serialize};
@@ -30,6 +30,15 @@ pub struct Journal {
     pub position: Option<CommitPosition>,
     pub reverted: Vec<Reverted>,
     pub rollout: Option<RolloutState>,
+    /// The hosts that have left, each with the last epoch that it had a bundle under.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) departed: BTreeMap<String, u32>,
+    /// The secrets that were sent to hosts which now have no record.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) departed_secrets: BTreeMap<String, BTreeSet<String>>,
+    /// Those two and the records cover the earlier releases. Version 0.1.0 kept no such account.
+    #[serde(default)]
+    pub(super) covers_past: bool,
 }
 
 /// A rollout that has published some of its waves.
@@ -105,25 +114,6 @@ impl Ledger {
     pub fn records(&self, mirror: &Mirror, sealer: &Sealer) -> Result<Records> {
         let shards = mirror.map_parallel(&self.shards, |shard| shard.read(mirror, sealer))?;
         Ok(by_name(shards.into_iter().flatten()))
-    }
-
-    /// Reads only the shard that has the host.
-    pub(crate) fn record(
-        &self,
-        mirror: &Mirror,
-        sealer: &Sealer,
-        host: &str,
-    ) -> Result<Option<HostRecord>> {
-        let name = sealer
-            .host_key(host, self.journal.epoch(host))
-            .checkin_name();
-        let Some(shard) = self.shards.get(shard_of(&name, self.shards.len())) else {
-            return Ok(None);
-        };
-        Ok(shard
-            .read(mirror, sealer)?
-            .into_iter()
-            .find(|record| record.name == host))
     }
 }
 

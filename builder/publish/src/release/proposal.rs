@@ -2,17 +2,13 @@
 //!
 //! Its first line names the head that it would replace.
 
-use super::{Ledger, LiveHead, Outcome, build, changed_hosts};
+use super::{LiveHead, Outcome};
 use crate::keys::Keyring;
 use crate::mirror::{LockKind, Mirror, StoredFile};
 use anyhow::{Context, Result, ensure};
-use imprint_compile::record::HostRecord;
-use imprint_data::text::name_some;
 use imprint_format::envelope::Signed;
 use imprint_format::head::{Head, HeadFile, MAX_HEAD_BYTES};
-use imprint_format::{FORMAT, Link};
-use imprint_site::Site;
-use std::sync::Arc;
+use imprint_format::{Digest, FORMAT, Link};
 
 const PATH: &str = "proposal";
 
@@ -102,38 +98,14 @@ impl Proposal {
             .context("the proposal is in a newer format")
     }
 
-    /// Fails unless hosts would get from the proposal just what `site` compiles to.
-    pub fn check_against(&self, site: &Arc<Site>, mirror: &Mirror, keys: &Keyring) -> Result<()> {
-        let sealer = keys.sealer()?;
-        let mut ledger = Ledger::read(mirror, &sealer, self.release()?)?;
-        ledger.journal.raise_epochs(&keys.public.revoked);
-        let own = build::compile_only(site, keys, &ledger.journal.epochs)?;
-        let claimed = ledger.records(mirror, &sealer)?;
-        let differing = changed_hosts(&own, &claimed);
-        ensure!(
-            differing.is_empty(),
-            "this checkout does not give the same for {}",
-            name_some(&differing, differing.len())
-        );
-        // Hosts follow the index and not the ledger, so the two must agree.
-        let check = |record: &&HostRecord| {
-            let locator = sealer.host_key(&record.name, record.epoch).locator();
-            let bundle = ledger
-                .release
-                .find(&locator, |shard| mirror.object(shard))?;
-            let open = bundle
-                .map(|link| record.open(&sealer, mirror.object(&link)?))
-                .transpose()?;
-            ensure!(
-                open.is_some_and(|open| open.id == record.id),
-                "the proposal misstates what {} gets",
-                record.name
-            );
-            Ok(())
-        };
-        mirror
-            .map_parallel(&Vec::from_iter(own.values()), check)
-            .map(drop)
+    /// What names the proposal. It covers all that hosts would get.
+    pub fn digest(&self) -> Digest {
+        self.head.digest()
+    }
+
+    /// The head that it would replace.
+    pub(super) fn base(&self) -> Option<&LiveHead> {
+        self.base.as_ref()
     }
 
     /// Adds the caller's signatures, and publishes if they are the last ones needed.

@@ -5,7 +5,7 @@ use super::history::{self, Action, Entry};
 use super::ledger::{self, Journal, Ledger, Records, Shard, changed_hosts};
 use super::roster::{self, Member};
 use super::sealed::DocumentCipher;
-use super::{LiveHead, proposal, revoke};
+use super::{LiveHead, past, proposal, revoke};
 use crate::clock;
 use crate::keys::{KEYS_FILE, Keyring, Part};
 use crate::mirror::{Lock, LockKind, Mirror, ObjectTotals, Spool};
@@ -19,7 +19,7 @@ use imprint_format::head::{Head, HeadFile};
 use imprint_format::pack::Pack;
 use imprint_format::release::{Release, shard_count, shard_of};
 use imprint_format::seal::Sealer;
-use imprint_format::{FORMAT, Link, Object, PackId};
+use imprint_format::{Digest, FORMAT, Link, Object, PackId};
 use rayon::prelude::*;
 use serde::Serialize;
 use std::collections::HashSet;
@@ -53,6 +53,9 @@ pub enum Outcome {
 pub struct Published {
     pub outcome: Outcome,
     pub serial: u64,
+    /// What names a proposal to `imprint sign`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proposal: Option<Digest>,
     pub expires: u64,
     pub hosts: usize,
     pub changed: Vec<String>,
@@ -188,6 +191,12 @@ impl<'a> Publisher<'a> {
     /// Signs and writes a release. Objects go first and `head` last, so an interruption leaves the
     /// mirror consistent.
     pub fn publish(&self, mut draft: Draft) -> Result<Published> {
+        let base = self
+            .head
+            .as_ref()
+            .filter(|_| draft.action.carries_content());
+        base.map(LiveHead::check_may_extend).transpose()?;
+        past::remember(self, &mut draft);
         revoke::reseal_revoked(self, &mut draft)?;
         let now = clock::now();
         let serial = self.serial;
@@ -227,8 +236,11 @@ impl<'a> Publisher<'a> {
             keys_version: set.version,
             keys: self.write_key_sets()?,
             releases: [(FORMAT, self.write_release(&records, journal)?)].into(),
+            made_from: base.map(|it| it.head().lineage()).unwrap_or_default(),
         });
         self.keys.sign(&mut head, &set.signers)?;
+
+        let digest = head.digest();
 
         let (lock, written) = self.upload()?;
         lock.confirm()?;
@@ -250,6 +262,7 @@ impl<'a> Publisher<'a> {
         Ok(Published {
             outcome,
             serial,
+            proposal: (outcome == Outcome::Proposed).then_some(digest),
             expires,
             hosts: records.len(),
             changed,

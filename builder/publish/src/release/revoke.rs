@@ -1,10 +1,10 @@
 //! Taking a host's key out of use.
 
 use super::history::Action;
-use super::{Draft, Ledger, Published, Publisher};
+use super::{Draft, Published, Publisher, past};
 use anyhow::Result;
 use imprint_compile::Objects;
-use imprint_format::Link;
+use imprint_compile::record::framing_for;
 use imprint_format::checkin::CheckinReader;
 use std::collections::BTreeSet;
 
@@ -23,30 +23,9 @@ pub fn publish(publisher: &Publisher, host: &str, epoch: u32) -> Result<Publishe
     })
 }
 
-/// The secrets that any release still on the mirror gave the host. `None` if none of them has it.
-pub fn exposed_secrets(publisher: &Publisher, host: &str) -> Result<Option<BTreeSet<String>>> {
-    let mirror = publisher.mirror;
-    let sealer = &publisher.sealer;
-    let releases: Vec<Link> = publisher
-        .journal
-        .history
-        .iter()
-        .filter_map(|entry| entry.release)
-        .collect();
-    let records = mirror.map_parallel(&releases, |link| {
-        match Ledger::read_if_kept(mirror, sealer, *link)? {
-            Some(ledger) => ledger.record(mirror, sealer, host),
-            None => Ok(None),
-        }
-    })?;
-    let known = records.iter().any(Option::is_some);
-    Ok(known.then(|| {
-        records
-            .into_iter()
-            .flatten()
-            .flat_map(|record| record.secrets)
-            .collect()
-    }))
+/// The secrets that the host was ever sent. `None` if no release had the host.
+pub fn exposed_secrets(publisher: &Publisher, host: &str) -> Option<BTreeSet<String>> {
+    past::secrets_of(publisher, host)
 }
 
 /// Seals the bundles of revoked hosts with their new keys. Every draft passes through here, so no
@@ -63,7 +42,8 @@ pub(super) fn reseal_revoked(publisher: &Publisher, draft: &mut Draft) -> Result
         let open = publisher.open_bundle(record)?;
         let key = publisher.sealer.host_key(host, epoch);
         let encoded = open.bundle.encode(&key);
-        let sealed = encoded.seal(publisher.keys.fleet(), &key, &open.deliveries)?;
+        let framing = framing_for(&record.secrets);
+        let sealed = encoded.seal(publisher.keys.fleet(), &key, &open.deliveries, framing)?;
         record.epoch = epoch;
         record.id = encoded.id;
         record.bundle = sealed.link();

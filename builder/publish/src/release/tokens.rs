@@ -9,7 +9,7 @@ use imprint_format::checkin::Address;
 use imprint_format::seal::Sealer;
 use imprint_format::token::Token;
 use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// It is short, because the hosts' mirrors often cannot be reached from where tokens are made.
 const TIMEOUT: Duration = Duration::from_secs(3);
@@ -24,11 +24,12 @@ pub struct TokenIssuer {
 }
 
 impl TokenIssuer {
-    /// Takes the lowest serial and the epochs from the first mirror that answers. If none does, it
-    /// calls `on_unreachable` and uses `keys.yml` alone.
+    /// Takes the lowest serial and the epochs from the newest release among the hosts' `mirrors` and
+    /// the site's `own`. Calls `on_unreachable` if one that does not answer may have had a newer one.
     pub fn new(
         keys: Keyring,
         mirrors: &[Location],
+        own: Option<Location>,
         checkin: Option<Address>,
         on_unreachable: impl FnOnce(anyhow::Error),
     ) -> Result<Self> {
@@ -38,22 +39,35 @@ impl TokenIssuer {
             .collect::<Result<_>>()?;
         let sealer = keys.sealer()?;
         let keys = Arc::new(keys);
-        let mut found = None;
-        let mut first_error = None;
-        for location in mirrors {
-            match read_with_timeout(location, &keys) {
-                Ok(None) => {}
-                Ok(answer) => {
-                    found = answer;
-                    first_error = None;
-                    break;
+        let is_own = |location: &Location| {
+            own.as_ref()
+                .is_some_and(|own| own.to_string() == location.to_string())
+        };
+        let copies = mirrors.iter().filter(|location| !is_own(location));
+        let locations: Vec<&Location> = own.iter().chain(copies).collect();
+
+        let mut trust = Trust::new(keys.chain.current(), 0);
+        let mut journal = Journal::default();
+        let mut unreachable = None;
+        for (location, answer) in locations.iter().zip(read_all(&locations, &keys)) {
+            match answer {
+                Ok(Some((found, its_journal))) => {
+                    journal.raise_epochs(&its_journal.epochs);
+                    if trust.serial == 0 || found.position() > trust.position() {
+                        trust = found;
+                    }
                 }
-                Err(why) => first_error = first_error.or(Some(why)),
+                Ok(None) => {}
+                Err(why) => unreachable = unreachable.or(Some((location, why))),
             }
         }
-        first_error.map(on_unreachable);
-        let (trust, mut journal) =
-            found.unwrap_or_else(|| (Trust::new(keys.chain.current(), 0), Journal::default()));
+        if let Some((location, why)) = unreachable {
+            if trust.serial == 0 {
+                on_unreachable(anyhow!("{why:#}; the token rests on keys.yml alone"));
+            } else if is_own(location) {
+                on_unreachable(anyhow!("{why:#}; the token rests on a copy of it"));
+            }
+        }
         journal.raise_epochs(&keys.public.revoked);
         Ok(Self {
             sealer,
@@ -76,14 +90,31 @@ impl TokenIssuer {
     }
 }
 
-fn read_with_timeout(location: &Location, keys: &Arc<Keyring>) -> Result<Option<(Trust, Journal)>> {
-    let (sender, receiver) = mpsc::channel();
-    let mirror = Mirror::open(location.clone())?;
-    let keys = keys.clone();
-    std::thread::spawn(move || drop(sender.send(read_trust(&mirror, &keys))));
-    receiver
-        .recv_timeout(TIMEOUT)
-        .map_err(|_| anyhow!("{location} does not answer"))?
+/// Asks all at once, so that those which do not answer cost one timeout together.
+fn read_all(locations: &[&Location], keys: &Arc<Keyring>) -> Vec<Result<Option<(Trust, Journal)>>> {
+    let deadline = Instant::now() + TIMEOUT;
+    let ask = |location: &&Location| {
+        let (sender, receiver) = mpsc::channel();
+        let location = Location::clone(location);
+        let keys = keys.clone();
+        std::thread::spawn(move || {
+            let answer = Mirror::open(location).and_then(|mirror| read_trust(&mirror, &keys));
+            drop(sender.send(answer));
+        });
+        receiver
+    };
+    let receivers: Vec<_> = locations.iter().map(ask).collect();
+    let answers = locations.iter().zip(receivers).map(|(location, receiver)| {
+        // A folder cannot be out of reach, so it is waited for.
+        let answer = match location {
+            Location::Folder(_) => receiver.recv().ok(),
+            _ => receiver
+                .recv_timeout(deadline.saturating_duration_since(Instant::now()))
+                .ok(),
+        };
+        answer.ok_or_else(|| anyhow!("{location} does not answer"))?
+    });
+    answers.collect()
 }
 
 fn read_trust(mirror: &Mirror, keys: &Keyring) -> Result<Option<(Trust, Journal)>> {

@@ -22,13 +22,15 @@ pub struct Adoption<'a> {
     folder: String,
     yaml_file: String,
     yaml: String,
+    /// The private folders that were declared for the sake of a file in them.
+    declared_folders: Vec<HostPath>,
     pub copies: Vec<Copy>,
 }
 
 /// Which of the adopted files are stored encrypted.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Encrypt {
-    /// Those that not everyone may read.
+    /// Those that not everyone may read, by their own mode or that of a folder above.
     PrivateFiles,
     Nothing,
 }
@@ -65,6 +67,7 @@ impl<'a> Adoption<'a> {
             yaml_file: stated.unwrap_or_else(|| format!("{folder}/init.yml")),
             folder,
             yaml,
+            declared_folders: Vec::new(),
             copies: Vec::new(),
         })
     }
@@ -76,7 +79,9 @@ impl<'a> Adoption<'a> {
             .symlink_metadata()
             .with_context(|| format!("cannot read {}", source.display()))?;
         if metadata.is_dir() {
-            self.declare("dirs", path, &metadata)?;
+            if !self.declared_folders.contains(path) {
+                self.declare("dirs", path, &metadata, metadata.mode())?;
+            }
             let mut names = fs::read_dir(&source)?
                 .map(|entry| Ok(entry?.file_name()))
                 .collect::<Result<Vec<_>>>()?;
@@ -92,9 +97,15 @@ impl<'a> Adoption<'a> {
             metadata.is_file() || metadata.is_symlink(),
             "{path} is neither a file, a folder nor a symlink"
         );
-        let encrypted = metadata.is_file()
-            && metadata.mode() & 0o004 == 0
-            && encryption == Encrypt::PrivateFiles;
+        let may_encrypt = metadata.is_file() && encryption == Encrypt::PrivateFiles;
+        let mut encrypted = may_encrypt && metadata.mode() & 0o004 == 0;
+        let mut mode = metadata.mode();
+        if may_encrypt && !encrypted && self.is_behind_private_folder(&source)? {
+            encrypted = true;
+            if !self.declare_private_folder(path)? {
+                mode &= !0o007;
+            }
+        }
         let name = path.file_name();
         let is_special = Suffixes::of(name).0 != name
             || is_junk_file(name)
@@ -110,7 +121,7 @@ impl<'a> Adoption<'a> {
             );
         }
         if metadata.is_file() {
-            self.declare("files", path, &metadata)?;
+            self.declare("files", path, &metadata, mode)?;
         }
         let file = format!(
             "{stem}{}{}",
@@ -168,14 +179,55 @@ impl<'a> Adoption<'a> {
         self.machine.join(path.relative())
     }
 
+    /// Whether others cannot reach `source`. The top of a copied tree is not the machine's own, so
+    /// its mode does not count.
+    fn is_behind_private_folder(&self, source: &Path) -> Result<bool> {
+        let top = self.machine.canonicalize()?;
+        let real = source.canonicalize()?;
+        let folders = real.ancestors().skip(1);
+        for folder in folders.take_while(|folder| *folder != top) {
+            if is_private(&folder.metadata()?) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Declares the nearest private folder above `path`, or a new host would make it with a mode
+    /// that lets everyone in. Returns whether the layer now keeps the path private.
+    fn declare_private_folder(&mut self, path: &HostPath) -> Result<bool> {
+        for folder in std::iter::successors(path.parent(), HostPath::parent) {
+            let metadata = self.source(&folder).symlink_metadata()?;
+            if !metadata.is_dir() || !is_private(&metadata) {
+                continue;
+            }
+            let text = self.yaml.trim_start_matches('\u{feff}');
+            let document = yaml::parse(&SourceFile::new(&*self.yaml_file, text), Dialect::Native)?;
+            if let Some(stated) = document.get("dirs").and_then(|it| it.get(folder.as_str())) {
+                let mode = stated.get("mode").and_then(YamlNode::as_scalar);
+                return Ok(mode.is_some_and(|mode| mode.text.ends_with(['0', '2', '4', '6'])));
+            }
+            self.declare("dirs", &folder, &metadata, metadata.mode())?;
+            self.declared_folders.push(folder);
+            return Ok(true);
+        }
+        Ok(false)
+    }
+
     /// Inserts text, so that the author's comments and layout stay.
-    fn declare(&mut self, section: &str, path: &HostPath, metadata: &Metadata) -> Result<()> {
+    fn declare(
+        &mut self,
+        section: &str,
+        path: &HostPath,
+        metadata: &Metadata,
+        mode: u32,
+    ) -> Result<()> {
         let owner = self.name_of("passwd", metadata.uid());
         let group = self.name_of("group", metadata.gid());
         let key = yaml_text(path.as_str());
         let entry = format!(
             "{key}: {{owner: {owner}, group: {group}, mode: {:04o}}}",
-            metadata.mode() & 0o7777
+            mode & 0o7777
         );
         let parse =
             |text: &str| yaml::parse(&SourceFile::new(&*self.yaml_file, text), Dialect::Native);
@@ -226,6 +278,11 @@ impl<'a> Adoption<'a> {
         name.or((id == "0").then_some("root"))
             .map_or(id.clone(), yaml_text)
     }
+}
+
+/// Whether others may not enter the folder.
+fn is_private(folder: &Metadata) -> bool {
+    folder.mode() & 0o001 == 0
 }
 
 /// Where in `text` to insert what, to make `entry` the first of its section.

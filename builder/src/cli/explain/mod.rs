@@ -152,10 +152,11 @@ struct Place {
 impl Place {
     fn of(span: &Span) -> Self {
         let line = span.line();
+        let source = span.source();
         Self {
             file: span.path().to_owned(),
             line,
-            quoted: shortened(span.source().line_span(line).text().trim()),
+            quoted: shortened(source.quote(source.line_span(line).range()).trim()),
         }
     }
 

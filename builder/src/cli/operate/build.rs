@@ -29,6 +29,9 @@ pub struct CompileOptions {
     /// Take away the last login that the site gives a host
     #[arg(long)]
     allow_lockout: bool,
+    /// A host whose name returns to the fleet is the machine that left, and keeps its token
+    #[arg(long, value_name = "HOST", value_delimiter = ',')]
+    same_machine: Vec<String>,
 }
 
 impl CompileOptions {
@@ -55,6 +58,7 @@ impl CompileOptions {
             allow_older,
             allow_reverted,
             allow_lockout,
+            same_machines: self.same_machine.clone(),
             ..build::Options::default()
         }
     }

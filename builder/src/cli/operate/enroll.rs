@@ -28,17 +28,17 @@ impl TokenOptions {
     /// Prepares to make tokens with these options.
     pub fn issuer(self, config: &SiteConfig) -> Result<TokenIssuer> {
         let stated = self.mirror.iter().map(|text| Location::from_argument(text));
+        let own = config.location(None)?;
         let mut mirrors: Vec<Location> = stated.collect::<Result<_>>()?;
         if mirrors.is_empty() {
             mirrors.push(
-                config
-                    .location(None)?
+                own.clone()
                     .ok_or_else(|| missing_option("--mirror", "mirror"))?,
             );
         }
         let checkin = checkin_address(self.checkin, self.checkin_command);
-        TokenIssuer::new(config.keyring()?, &mirrors, checkin, |why| {
-            warn(format_args!("{why:#}; the token rests on keys.yml alone"));
+        TokenIssuer::new(config.keyring()?, &mirrors, own, checkin, |why| {
+            warn(format_args!("{why:#}"));
         })
     }
 }

@@ -84,8 +84,14 @@ pub fn describe(published: &Published) -> String {
     match published.outcome {
         Outcome::Unchanged => format!("nothing changed: release {serial} stays, with {hosts}"),
         Outcome::Published => format!("published release {serial}: {details}"),
-        Outcome::Proposed => format!(
-            "proposed release {serial}: {details}\nit waits for others to run `imprint sign`"
-        ),
+        Outcome::Proposed => {
+            let digest = published
+                .proposal
+                .map(|it| it.to_string())
+                .unwrap_or_default();
+            format!(
+                "proposed release {serial}: {details}\nit waits for others to run `imprint sign {digest}`"
+            )
+        }
     }
 }

@@ -1,14 +1,14 @@
 //! `imprint revert`, `refresh`, `gc` and `export`.
 
 use super::config::{MirrorOption, SiteConfig};
-use super::print::{Format, warn_of_expiry};
+use super::print::{Format, warn, warn_of_expiry};
 use anyhow::{Context, Result};
 use imprint_data::text::count;
 use imprint_data::typed::Duration;
 use imprint_publish::clock;
 use imprint_publish::release::gc::{Retention, collect};
 use imprint_publish::release::revert::Crossing;
-use imprint_publish::release::{LiveHead, Publisher, export, revert};
+use imprint_publish::release::{LiveHead, MAX_RENEWAL, Publisher, export, revert};
 use indicatif::HumanBytes;
 use serde_json::json;
 use std::io::BufWriter;
@@ -46,7 +46,7 @@ impl Revert {
 
 #[derive(clap::Args)]
 pub struct Refresh {
-    /// For how long from now [default: `expires` in imprint.yml, else 30d]
+    /// For how long from now, up to a year [default: `expires` in imprint.yml, else 30d]
     #[arg(long, value_name = "DURATION")]
     expires: Option<Duration>,
     #[command(flatten)]
@@ -60,12 +60,11 @@ impl Refresh {
         let mirror = config.mirror(&self.mirror)?;
         let keys = config.keyring()?;
         let head = LiveHead::require(&mirror, &keys)?;
-        let expires = head.renew(
-            &mirror,
-            &keys,
-            self.expires.map_or(config.lifetime(), Duration::seconds),
-            None,
-        )?;
+        let lifetime = self.expires.map_or(config.lifetime(), Duration::seconds);
+        if lifetime > MAX_RENEWAL {
+            warn("a renewal lasts a year at most");
+        }
+        let expires = head.renew(&mirror, &keys, lifetime, None)?;
         let serial = head.head().serial;
         let text = || {
             format!(

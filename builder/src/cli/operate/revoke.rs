@@ -5,7 +5,7 @@ use super::print::{Format, describe, exit_code};
 use anyhow::{Context, Result};
 use imprint_publish::keys::{KEYS_FILE, Keyring};
 use imprint_publish::mirror::Mirror;
-use imprint_publish::release::{Published, Publisher, build, revoke};
+use imprint_publish::release::{Published, Publisher, Records, build, revoke};
 use serde::Serialize;
 use std::collections::BTreeSet;
 use std::process::ExitCode;
@@ -52,9 +52,11 @@ impl Args {
         public.revoked.insert(host.clone(), epoch);
         public.save(&config.root)?;
 
-        let live = publisher
-            .as_ref()
-            .filter(|publisher| publisher.ledger.is_some());
+        // An expired release is not signed again, so the next build is the one that revokes.
+        let live = publisher.as_ref().filter(|publisher| {
+            publisher.ledger.is_some()
+                && publisher.head.as_ref().is_some_and(|it| !it.has_expired())
+        });
         let release = live
             .map(|publisher| revoke::publish(publisher, &host, epoch))
             .transpose()?;
@@ -77,20 +79,17 @@ impl Args {
         keys: &Keyring,
         publisher: Option<&Publisher>,
     ) -> Result<(String, BTreeSet<String>)> {
-        let published = |host: &str| {
-            publisher.map_or(Ok(None), |publisher| {
-                revoke::exposed_secrets(publisher, host)
-            })
-        };
-        if let Some(secrets) = published(&self.host)? {
+        let published = |host: &str| revoke::exposed_secrets(publisher?, host);
+        if let Some(secrets) = published(&self.host) {
             return Ok((self.host.clone(), secrets));
         }
         let site = config.site()?;
         let host = site.find_host(&self.host)?.to_string();
-        if let Some(secrets) = published(&host)? {
+        if let Some(secrets) = published(&host) {
             return Ok((host, secrets));
         }
-        let record = build::compile_only(&site, keys, &keys.public.revoked)?.remove(&host);
+        let record =
+            build::compile_only(&site, keys, &keys.public.revoked, &Records::new())?.remove(&host);
         Ok((
             host,
             record

@@ -71,6 +71,18 @@ impl DataFile {
 }
 
 impl DataEntry {
+    /// Keeps the value out of every line that is quoted from its file.
+    pub(super) fn conceal(&self) {
+        let mut unvisited = vec![&self.node];
+        while let Some(node) = unvisited.pop() {
+            match &node.kind {
+                Kind::Scalar(_) => node.span.conceal(),
+                Kind::List(items) => unvisited.extend(items.iter()),
+                Kind::Map(entries) => unvisited.extend(entries.iter().map(|entry| &entry.value)),
+            }
+        }
+    }
+
     /// Where `text` is written, as this value or as an item of it.
     pub fn locate_item(&self, text: &str) -> Option<&Span> {
         self.node

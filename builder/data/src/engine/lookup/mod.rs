@@ -15,7 +15,7 @@ use foldhash::HashMap;
 
 use crate::diagnostic::{Diagnostic, Diagnostics, Span};
 use crate::engine::{Action, MAX_REFERENCE_DEPTH, Setting, Trace, too_deep, within_limits};
-use crate::value::{Keys, Map, Value};
+use crate::value::{Keys, Map, Secret, Value};
 use merge::{Found, Strategy};
 use options::{KeyOptions, Options};
 
@@ -194,12 +194,21 @@ impl<'a> Lookup<'a> {
                 strategy,
                 conversion,
             } = options.of(key)?.unwrap_or(&KeyOptions::DEFAULT);
+            if conversion.is_sensitive() {
+                let files = this.levels.iter().flatten().flatten();
+                files
+                    .filter_map(|file| file.get(key))
+                    .for_each(DataEntry::conceal);
+            }
             let Some(Found { value, span }) = this.search(key, strategy)? else {
                 return Ok(None);
             };
             let value =
                 within_limits(strategy.finish(value)).and_then(|value| conversion.apply(value));
-            let value = value.map_err(|problem| problem.at(span))?;
+            let mut value = value.map_err(|problem| problem.at(span))?;
+            if conversion.is_sensitive() {
+                value = Secret::make_sensitive(&value, span);
+            }
             Ok(Some(Answer {
                 value,
                 sensitive: conversion.is_sensitive(),

@@ -43,6 +43,7 @@ fn inspect(value: &Value, order: KeyOrder) -> String {
                 SecretPart::Plain(text) | SecretPart::Encrypted { armor: text, .. } => {
                     format!("<{}>", quoted(text))
                 }
+                SecretPart::Sensitive { value, .. } => format!("<{}>", inspect(value, order)),
             };
             secret.parts().iter().map(stored).collect()
         }

@@ -1,0 +1,183 @@
+//! Who can learn a secret from a file's mode or an object's size.
+
+use crate::inspect::{bundle, secret};
+use imprint_tests::{Fleet, Run, Tree};
+
+fn encrypt_file(fleet: &Fleet, path: &str, plain: impl AsRef<[u8]>) {
+    let mut command = fleet.command(&["secret", "encrypt", "--to", &format!("site/{path}")]);
+    Run::with_input(&mut command, plain).ok();
+}
+
+/// Text that no compressor can shorten by itself, beyond its alphabet.
+fn noise(length: usize) -> String {
+    (0..length).map(|_| fastrand::alphabetic()).collect()
+}
+
+/// The host `h` has the secret parameter `password`, and a secret in each file named `.age`.
+fn site_with(files: &[(&str, &str)]) -> Fleet {
+    let fleet = Fleet::new(&[]);
+    let host = format!("parameters:\n  password: {}\n", secret(&fleet, "hunter2"));
+    fleet.site.write("hosts/h.yml", &host);
+    for (path, text) in files {
+        match *path {
+            "hosts/h.yml" => drop(fleet.site.write(path, format!("{host}{text}"))),
+            _ if path.ends_with(".age") => encrypt_file(&fleet, path, text),
+            _ => drop(fleet.site.write(path, text)),
+        }
+    }
+    fleet
+}
+
+#[test]
+fn a_mode_for_other_content_never_opens_a_secret() {
+    let plain = ("common/root/etc/app/conf", "plain");
+    let open = ("common/init.yml", "files: {/etc/app/conf: {mode: 0644}}");
+    let folder = "dirs: {/etc/app: {source: app/, file_mode: 0444}}";
+    let folder = ("common/init.yml", folder);
+    let source = "files: {/etc/app/conf: {source: conf.j2, mode: 0644}}";
+    let appended = "files: {/etc/app/conf: {content: x, append: true, mode: 0644}}";
+    let content = "files: {/etc/app/conf: {content: '${password}'}}";
+    let template = "{{ password }}";
+    let sites: [&[(&str, &str)]; 8] = [
+        &[plain, open, ("hosts/h/root/etc/app/conf.age", "x")],
+        &[plain, open, ("hosts/h/root/etc/app/conf.part.age", "x")],
+        &[plain, open, ("hosts/h/root/etc/app/conf.j2", template)],
+        &[plain, open, ("hosts/h.yml", content)],
+        &[folder, ("common/app/a", ""), ("hosts/h/app/conf.age", "x")],
+        &[folder, ("common/app/a", ""), ("common/app/conf.age", "x")],
+        &[
+            ("common/init.yml", source),
+            ("common/conf.j2", "plain"),
+            ("hosts/h/conf.j2", template),
+        ],
+        &[
+            ("common/init.yml", appended),
+            ("hosts/h/root/etc/app/conf.part.j2", template),
+        ],
+    ];
+    for files in sites {
+        let fleet = site_with(files);
+        for args in [&["check"][..], &["build", "--to", "mirror"]] {
+            let run = fleet.imprint(args).fails();
+            run.says("stated for other content").says("common/init.yml");
+        }
+    }
+}
+
+#[test]
+fn a_mode_that_is_stated_for_a_secret_or_keeps_others_out_holds() {
+    let stated = |mode: &str| format!("files: {{/etc/conf: {{mode: {mode}}}}}");
+    for (general, own, mode) in [
+        (stated("0644"), stated("0600"), 0o600),
+        (stated("0644"), stated("0644"), 0o644),
+        (stated("0640"), String::new(), 0o640),
+    ] {
+        let fleet = site_with(&[
+            ("common/root/etc/conf", "plain"),
+            ("common/init.yml", &general),
+            ("hosts/h/root/etc/conf.age", "x"),
+            ("hosts/h.yml", &own),
+        ]);
+        fleet.build();
+        let host = fleet.enroll("h");
+        host.switch();
+        assert_eq!(host.root.mode("etc/conf"), mode);
+    }
+}
+
+#[test]
+fn adopt_encrypts_what_a_folder_keeps_private_and_keeps_it_private() {
+    for (paths, mode) in [
+        (&["/etc/certs"][..], 0o644),
+        (&["/etc/certs/private/shop/key"], 0o644),
+        (&["/etc/certs/private/shop/key", "/etc/certs/readme"], 0o644),
+        (&["/etc/door/key"], 0o640),
+    ] {
+        let fleet = Fleet::new(&[("hosts/h.yml", "")]);
+        let machine = Tree::new(fleet.scratch.join("machine"));
+        machine
+            .write("etc/certs/private/shop/key", "canary")
+            .write("etc/certs/readme", "public")
+            .symlink("etc/door", "certs/private/shop");
+        for folder in ["etc", "etc/certs", "etc/certs/private/shop"] {
+            machine.chmod(folder, 0o755);
+        }
+        machine
+            .chmod("etc/certs/private/shop/key", 0o644)
+            .chmod("etc/certs/readme", 0o644)
+            .chmod("etc/certs/private", 0o750)
+            .chmod("", 0o700);
+        let options = ["--to", "common", "--root", "machine", "--json"];
+        let adopt = fleet.imprint(&[&["adopt"], paths, &options].concat());
+        for copy in adopt.ok().json().as_array().unwrap() {
+            let is_key = copy["path"].as_str().unwrap().ends_with("key");
+            assert_eq!(copy["encrypted"], is_key, "{copy}");
+        }
+        fleet.build();
+        let declared = fleet.site.read("common/init.yml");
+        let has = |name: &str, mode: u32| {
+            let mut lines = declared.lines();
+            lines.any(|line| line.contains(name) && line.ends_with(&format!("{mode:04o}}}")))
+        };
+        assert!(has("/key", mode), "{declared}");
+        assert_eq!(has("/private", 0o750), mode == 0o644, "{declared}");
+    }
+}
+
+/// The sizes of the host's bundle, and of all its packs and patches.
+fn sizes(fleet: &Fleet) -> (usize, Vec<u64>) {
+    let token = crate::inspect::token(fleet, "h");
+    let sealed = crate::inspect::sealed_bundle(&fleet.mirror, &token);
+    let mut linked: Vec<u64> = bundle(fleet, "h").links().map(|link| link.size).collect();
+    linked.sort_unstable();
+    (sealed.bytes().len(), linked)
+}
+
+#[test]
+fn no_size_tells_a_right_guess_from_a_wrong_one() {
+    let password = noise(300);
+    let big = format!("{{{{ guess }}}}{{{{ password }}}}{}", "x".repeat(1 << 20));
+    let places: [&[(&str, &str)]; 5] = [
+        &[("common/root/etc/a.j2", "{{ guess }} {{ password }}")],
+        &[
+            ("common/root/etc/a.j2", "{{ guess }}"),
+            ("common/root/etc/b.j2", "{{ password }}"),
+        ],
+        &[("common/root/etc/a.j2", &big)],
+        &[("common/init.yml", "uses: [guess, password]")],
+        &[(
+            "common/init.yml",
+            "checks: {a: {run: 'echo ${guess} ${password}'}}",
+        )],
+    ];
+    for files in places {
+        let fleet = Fleet::new(files);
+        let sealed = secret(&fleet, &password);
+        let [wrong, right] = [&noise(300), &password].map(|guess| {
+            let host = format!("parameters:\n  guess: {guess}\n  password: {sealed}\n");
+            fleet.site.write("hosts/h.yml", host);
+            fleet.build();
+            let built = sizes(&fleet);
+            fleet.imprint(&["revoke", "h", "--mirror", "mirror"]).ok();
+            let resealed = sizes(&fleet);
+            fleet.scratch.remove("mirror");
+            [built, resealed]
+        });
+        assert_eq!(wrong, right, "{}", files[0].0);
+    }
+}
+
+#[test]
+fn no_patch_leads_to_or_from_a_pack_with_a_secret() {
+    let filler = noise(20_000);
+    let fleet = site_with(&[]);
+    let publish = |text: &str| {
+        let text = format!("{{{{ host.name }}}}{filler}{text}");
+        fleet.site.write("common/root/etc/a.j2", text);
+        fleet.build();
+        let deliveries = bundle(&fleet, "h").deliveries;
+        deliveries.values().any(|delivery| delivery.patch.is_some())
+    };
+    let texts = ["1", "2", "{{ password }}", "{{ password }}3", "4", "5"];
+    assert_eq!(texts.map(publish), [false, true, false, false, false, true]);
+}
