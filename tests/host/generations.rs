@@ -35,12 +35,12 @@ fn every_generation_can_be_gone_back_to_offline() {
 
 #[test]
 fn the_very_first_switch_can_be_rolled_back() {
-    let Upheaval {
+    let TwoReleases {
         host,
         original,
         fleet: _fleet,
         ..
-    } = Upheaval::new();
+    } = TwoReleases::new();
     host.fetch(&["rollback"]).ok().says("generation 0");
     assert_eq!(snapshot(&host), original);
     host.fetch(&["rollback"]).fails().says("nothing before it");
@@ -48,7 +48,7 @@ fn the_very_first_switch_can_be_rolled_back() {
 
 #[test]
 fn rollbacks_undo_every_kind_of_change() {
-    let releases = Upheaval::new();
+    let releases = TwoReleases::new();
     releases.host.switch();
     assert_eq!(releases.new["opt/becomes-file"], "file 644 file");
     assert_eq!(releases.new["opt/becomes-folder/inner"], "file 644 inner");
@@ -154,7 +154,7 @@ fn new_settings_alone_make_no_generation_and_run_nothing() {
 
 #[test]
 fn a_dry_run_and_a_diff_tell_what_would_happen_and_do_none_of_it() {
-    let releases = Upheaval::new();
+    let releases = TwoReleases::new();
     releases
         .host
         .fetch(&["switch", "--dry-run"])

@@ -6,7 +6,7 @@ use imprint_tests::Host;
 /// Runs `args` on copies of `start`, each with another fault, and then switches with the mirror down.
 /// The host must then match one of `ends`: a snapshot, and the last line that `post` must have noted.
 fn interrupt_everywhere(
-    releases: &Upheaval,
+    releases: &TwoReleases,
     start: &Host,
     args: &[&str],
     ends: &[(&Snapshot, Option<&str>)],
@@ -52,7 +52,7 @@ fn interrupt_everywhere(
 
 #[test]
 fn a_switch_ends_wholly_old_or_wholly_new() {
-    let releases = Upheaval::new();
+    let releases = TwoReleases::new();
     interrupt_everywhere(
         &releases,
         &releases.host,
@@ -69,7 +69,7 @@ fn a_switch_ends_wholly_old_or_wholly_new() {
 
 #[test]
 fn a_rollback_ends_wholly_old_or_wholly_new() {
-    let releases = Upheaval::new();
+    let releases = TwoReleases::new();
     releases.host.switch();
     ran(&releases.host);
     interrupt_everywhere(
@@ -87,7 +87,7 @@ fn a_rollback_ends_wholly_old_or_wholly_new() {
 
 #[test]
 fn a_repair_is_finished_and_loses_no_edit() {
-    let releases = Upheaval::new();
+    let releases = TwoReleases::new();
     releases.host.switch();
     ran(&releases.host);
     releases
@@ -109,7 +109,7 @@ fn a_repair_is_finished_and_loses_no_edit() {
 }
 
 /// A copy of the host that was killed just after its last commit became certain.
-fn just_committed(releases: &Upheaval) -> Host {
+fn just_committed(releases: &TwoReleases) -> Host {
     let is_committed = |host: &Host| {
         let journal = std::fs::read_to_string(host.root.join("var/lib/imprint/journal.committed"));
         journal.is_ok_and(|journal| journal.contains("/etc/version"))
@@ -135,7 +135,7 @@ fn just_committed(releases: &Upheaval) -> Host {
 
 #[test]
 fn a_recovery_can_itself_be_interrupted() {
-    let releases = Upheaval::new();
+    let releases = TwoReleases::new();
     interrupt_everywhere(
         &releases,
         &just_committed(&releases),
@@ -147,7 +147,7 @@ fn a_recovery_can_itself_be_interrupted() {
 
 #[test]
 fn what_was_written_between_a_crash_and_its_recovery_is_not_lost() {
-    let releases = Upheaval::new();
+    let releases = TwoReleases::new();
     let host = just_committed(&releases);
     host.root
         .remove("opt/becomes-folder")
@@ -169,7 +169,7 @@ fn what_was_written_between_a_crash_and_its_recovery_is_not_lost() {
 /// It needs no hooks, so it also runs on a release binary.
 #[test]
 fn a_kill_at_a_random_moment_ends_wholly_old_or_wholly_new() {
-    let releases = Upheaval::new();
+    let releases = TwoReleases::new();
     let timed = copy_of(&releases.fleet, &releases.host);
     let started = std::time::Instant::now();
     timed.switch();

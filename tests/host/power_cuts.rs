@@ -31,7 +31,8 @@ type Image = Vec<(String, u32, Option<Vec<u8>>, Option<String>)>;
 
 impl Model {
     fn load(&mut self, path: &Path) -> usize {
-        let (metadata, id) = (path.symlink_metadata().unwrap(), self.objects.len());
+        let metadata = path.symlink_metadata().unwrap();
+        let id = self.objects.len();
         self.objects.push(Vec::new());
         self.by_inode.insert(metadata.ino(), id);
         let mut version = Version {
@@ -101,10 +102,8 @@ impl Model {
 
     fn apply(&mut self, event: &Value) {
         let [path, to] = ["path", "to"].map(|field| event[field].as_str().unwrap_or_default());
-        let (inode, mode) = (
-            event["inode"].as_u64().unwrap_or(0),
-            event["mode"].as_u64().unwrap_or(0) as u32,
-        );
+        let inode = event["inode"].as_u64().unwrap_or(0);
+        let mode = event["mode"].as_u64().unwrap_or(0) as u32;
         match event["op"].as_str().unwrap() {
             "add" if self.find(path).is_some() => {}
             "add" => {
@@ -115,10 +114,8 @@ impl Model {
                     .copied()
                     .filter(|id| self.holds(0, *id))
                     .unwrap_or_else(|| {
-                        let (link, names) = (
-                            event["link"].as_str().map(str::to_owned),
-                            (event["folder"] == true).then(BTreeMap::new),
-                        );
+                        let link = event["link"].as_str().map(str::to_owned);
+                        let names = (event["folder"] == true).then(BTreeMap::new);
                         self.objects.push(vec![Version {
                             mode,
                             bytes: Vec::new(),
@@ -131,10 +128,8 @@ impl Model {
                 self.name(&[(path, Some(id))]);
             }
             "fill" => self.change(self.find(path).unwrap(), |version| {
-                (version.mode, version.bytes) = (
-                    mode,
-                    serde_json::from_value(event["bytes"].clone()).unwrap_or_default(),
-                );
+                version.mode = mode;
+                version.bytes = serde_json::from_value(event["bytes"].clone()).unwrap_or_default();
             }),
             "rename" => self.name(&[(path, None), (to, self.find(path))]),
             "exchange" => self.name(&[(path, self.find(to)), (to, self.find(path))]),
@@ -197,7 +192,7 @@ impl Model {
 }
 
 struct Recording<'a> {
-    it: &'a Upheaval,
+    it: &'a TwoReleases,
     start: Model,
     /// The events up to each point at which the run waited for the disk.
     phases: Vec<Vec<Value>>,
@@ -205,8 +200,9 @@ struct Recording<'a> {
 }
 
 impl<'a> Recording<'a> {
-    fn of(it: &'a Upheaval, args: &[&str], end: &'a Snapshot) -> Self {
-        let (mut start, trace) = (Model::default(), it.fleet.scratch.join("trace"));
+    fn of(it: &'a TwoReleases, args: &[&str], end: &'a Snapshot) -> Self {
+        let mut start = Model::default();
+        let trace = it.fleet.scratch.join("trace");
         start.load(it.host.root.path());
         Run::of(it.host.command(args).env("IMPRINT_TRACE", &trace)).ok();
         let events: Vec<Value> = std::fs::read_to_string(trace)
@@ -229,7 +225,8 @@ impl<'a> Recording<'a> {
 
     /// What a power cut could leave, and whether the run had ended, without the syncs that one line of code asks for.
     fn images(&self, skipped: Option<&str>) -> BTreeSet<(bool, Image)> {
-        let (mut model, mut images) = (self.start.clone(), BTreeSet::new());
+        let mut model = self.start.clone();
+        let mut images = BTreeSet::new();
         for phase in &self.phases {
             let syncs = phase.iter().position(is_sync).unwrap_or(phase.len());
             phase[..syncs].iter().for_each(|event| model.apply(event));
@@ -252,7 +249,8 @@ impl<'a> Recording<'a> {
         let found = snapshot(&host);
         let is_whole =
             found == *self.end || !has_ended && (found == self.it.old || found == self.it.new);
-        let (verify, back) = (host.fetch(&["verify"]), host.fetch(&["rollback", "0"]));
+        let verify = host.fetch(&["verify"]);
+        let back = host.fetch(&["rollback", "0"]);
         let is_sound =
             is_whole && remembers && verify.code == Some(0) && snapshot(&host) == self.it.original;
         host.root.remove("");
@@ -313,13 +311,13 @@ fn write_image(host: &Host, image: &Image) {
 
 #[test]
 fn a_switch_survives_a_power_cut_at_any_point() {
-    let it = Upheaval::new();
+    let it = TwoReleases::new();
     Recording::of(&it, &["switch"], &it.new).survives();
 }
 
 #[test]
 fn a_rollback_survives_a_power_cut_at_any_point() {
-    let it = Upheaval::new();
+    let it = TwoReleases::new();
     it.host.switch();
     Recording::of(&it, &["rollback"], &it.old).survives();
 }
@@ -327,7 +325,7 @@ fn a_rollback_survives_a_power_cut_at_any_point() {
 #[test]
 #[ignore = "needs a minute"]
 fn the_replay_notices_the_removal_of_any_one_sync() {
-    let it = Upheaval::new();
+    let it = TwoReleases::new();
     let recording = Recording::of(&it, &["switch"], &it.new);
     let sound = recording.images(None);
     let syncing = recording

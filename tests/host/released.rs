@@ -6,7 +6,6 @@ use crate::server::Server;
 use crate::support::*;
 use imprint_tests::{Fleet, Host, Run, Tree, assert_includes, binary, redirected, repository};
 use serde_json::Value;
-use std::os::unix::fs::MetadataExt;
 use std::process::Command;
 
 /// The hosts that have only the role `web`, and their generation once any commit is finished.
@@ -93,15 +92,6 @@ fn allow_inexact_rollbacks(host: &Host, expected: &Host, number: u64) {
     if number == 1 && host.root.mode("etc/dropped") == 0o644 {
         expected.root.chmod("etc/dropped", 0o644);
     }
-}
-
-fn with_owners(host: &Host) -> Snapshot {
-    let mut found = snapshot(host);
-    for (path, description) in &mut found {
-        let metadata = host.root.join(path).symlink_metadata().unwrap();
-        *description += &format!(", of {}:{}", metadata.uid(), metadata.gid());
-    }
-    found
 }
 
 /// What has run since the last call, apart from checks, which change nothing.

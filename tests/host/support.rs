@@ -1,6 +1,6 @@
 use imprint_tests::{Fleet, Host, Run};
 use std::collections::BTreeMap;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -96,6 +96,16 @@ pub fn snapshot(host: &Host) -> Snapshot {
     found
 }
 
+/// A [`snapshot`] that has each path's owner too.
+pub fn with_owners(host: &Host) -> Snapshot {
+    let mut found = snapshot(host);
+    for (path, description) in &mut found {
+        let metadata = host.root.join(path).symlink_metadata().unwrap();
+        *description += &format!(", of {}:{}", metadata.uid(), metadata.gid());
+    }
+    found
+}
+
 pub fn copy_of(fleet: &Fleet, host: &Host) -> Host {
     let copy = fleet.blank_host();
     copy.root.copy_from(host.root.path());
@@ -157,7 +167,7 @@ pub fn with_fault(host: &Host, args: &[&str], fault: &str) -> Run {
 }
 
 /// Two releases that differ in every way that a commit can, and a host with files of its own.
-pub struct Upheaval {
+pub struct TwoReleases {
     pub fleet: Fleet,
     /// On the first release, with the second on offer.
     pub host: Host,
@@ -166,7 +176,7 @@ pub struct Upheaval {
     pub new: Snapshot,
 }
 
-impl Upheaval {
+impl TwoReleases {
     pub fn new() -> Self {
         let role = |mode: &str, more: &str| {
             format!(

@@ -1,5 +1,6 @@
 //! `fetch` as root on a booted Debian. `.ci/suites/machine` runs these.
 
+mod account_undo;
 mod accounts;
 mod conditions;
 mod example;

@@ -99,6 +99,12 @@ pub enum Command {
     /// End a hold
     #[command(after_help = "Example:\n  fetch resume")]
     Resume,
+    /// Stop reporting a file whose lines beside an appended part you have looked at
+    #[command(after_help = "Example:\n  fetch accept /etc/hosts")]
+    Accept {
+        /// The file
+        path: String,
+    },
     /// Remove old generations; the current one, the one before it and generation 0 always stay
     #[command(
         after_help = "Examples:\n  fetch gc --keep 20\n  fetch gc --saved    # after a secret has leaked"

@@ -3,12 +3,13 @@
 use super::args::{Diff, Rollback, Switch};
 use super::{Exit, Format};
 use crate::os::output;
+use crate::resources::Purpose;
 use crate::state::generation::Generation;
-use crate::state::manifest;
 use crate::state::stamps::Stamps;
 use crate::state::store::Store;
+use crate::state::{disputed, manifest};
 use crate::switch::follow::{self, Options};
-use crate::switch::goal::{Goal, Purpose};
+use crate::switch::goal::Goal;
 use crate::switch::health::{self, CostlyChecks};
 use crate::switch::preview::{self, Detail, DryRun};
 use crate::switch::report;
@@ -208,9 +209,9 @@ pub fn verify(host: &Host, format: Format) -> Exit {
         }
         dry_run => dry_run?.changes,
     };
-    let is_sound = drift.is_empty() && damaged.is_empty();
-    let json =
-        json!({"ok": is_sound, "generation": generation, "drift": drift, "damaged": damaged});
+    let in_doubt: Vec<_> = session.state.disputed.open(host.machine).collect();
+    let is_sound = drift.is_empty() && damaged.is_empty() && in_doubt.is_empty();
+    let json = json!({"ok": is_sound, "generation": generation, "drift": drift, "damaged": damaged, "in_doubt": in_doubt});
     if is_sound {
         return format.print(
             &format!("the host matches generation {generation}, and its store is whole"),
@@ -223,6 +224,11 @@ pub fn verify(host: &Host, format: Format) -> Exit {
             it.change.path, it.change.action
         )
     });
+    let drifted = drifted.chain(
+        in_doubt
+            .iter()
+            .map(|path| format!("doubt   {}", disputed::advice(path))),
+    );
     let lines: Vec<String> = drifted
         .chain(damaged.iter().map(|path| format!("damaged {path}")))
         .collect();

@@ -2,7 +2,7 @@
 
 use super::{Exit, Format};
 use crate::os::machine::Machine;
-use crate::os::{clock, output};
+use crate::os::{clock, links, output};
 use crate::remote::enroll;
 use crate::resources::schedule::{self, Restart};
 use crate::state::history::{Event, EventKind};
@@ -38,7 +38,7 @@ pub fn hold(host: &Host, reason: &str, format: Format) -> Exit {
         reason: reason.to_owned(),
         since: clock::now(),
     });
-    record_hold(
+    record_and_report(
         session,
         EventKind::Hold,
         &format!("held until `fetch resume`: {reason}"),
@@ -49,13 +49,13 @@ pub fn hold(host: &Host, reason: &str, format: Format) -> Exit {
 pub fn resume(host: &Host, format: Format) -> Exit {
     let mut session = Session::open(host)?;
     match session.state.hold.take() {
-        Some(_) => record_hold(session, EventKind::Resume, "the hold is over", format),
+        Some(_) => record_and_report(session, EventKind::Resume, "the hold is over", format),
         None => format.done("there is no hold"),
     }
 }
 
-/// Saves the start or end of a hold, on a full disk too, and tells the fleet.
-fn record_hold(mut session: Session, kind: EventKind, message: &str, format: Format) -> Exit {
+/// Saves the state, on a full disk too, and tells the fleet.
+fn record_and_report(mut session: Session, kind: EventKind, message: &str, format: Format) -> Exit {
     let host = session.host;
     reserve::release_if_short(host.machine)?;
     session.state.save()?;
@@ -64,9 +64,26 @@ fn record_hold(mut session: Session, kind: EventKind, message: &str, format: For
     format.done(message)
 }
 
+pub fn accept(host: &Host, path: &str, format: Format) -> Exit {
+    let mut session = Session::open(host)?;
+    if !session
+        .state
+        .disputed
+        .accept(&links::follow(&host.machine.disk, path)?)
+    {
+        return Err(anyhow::anyhow!("{path} has no lines that are in doubt").into());
+    }
+    record_and_report(
+        session,
+        EventKind::Notice,
+        &format!("accepted the lines of {path} as the host's own"),
+        format,
+    )
+}
+
 pub fn gc(host: &Host, options: &gc::Options, format: Format) -> Exit {
     let session = Session::open(host)?;
-    let collected = gc::collect(host.machine, &session.state, &session.current, options)?;
+    let collected = gc::collect(&host.store, &session.state, &session.current, options)?;
     let verb = if options.dry_run {
         "would remove"
     } else {

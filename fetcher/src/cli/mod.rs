@@ -158,6 +158,7 @@ fn run(args: &Args) -> Exit {
                 .collect();
             manage::hold(&host()?, &words.join(" "), format)
         }
+        Command::Accept { path } => manage::accept(&host()?, path, format),
         Command::Resume => manage::resume(&host()?, format),
         &Command::Gc {
             keep,

@@ -5,12 +5,15 @@ use super::stage::{InPlace, Staging, Untouched};
 use super::{Files, journal};
 use crate::os::{disk, mounts, output};
 use crate::state::fault::Fault;
-use crate::state::generation::{Generation, Modes};
+use crate::state::generation::Generation;
 use crate::state::history::{self, Event, EventKind, LoggedChange};
 use crate::state::manifest::{self, MANIFEST_FILE};
+use crate::state::snapshot::Snapshot;
 use crate::state::stamps::Seen;
-use crate::state::{STATE_FILE, State, StateFile, reserve};
+use crate::state::{STATE_FILE, State, StateFile, edits, reserve};
 use anyhow::Result;
+use imprint_format::Digest;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
 /// The log has them all.
@@ -38,11 +41,11 @@ impl Files<'_> {
     ) -> Result<Vec<LoggedChange>, Fault> {
         let machine = self.store.machine;
         let is_move = next.state.current != state.current;
-        if plan.changes.is_empty()
-            && plan.exchanges.is_empty()
-            && plan.records.is_empty()
-            && !is_move
-        {
+        for (path, lines) in &plan.disputed {
+            next.state.disputed.add(path, lines);
+        }
+        let changes_records = !plan.records.is_empty() || self.manifest_is_changed;
+        if plan.changes.is_empty() && plan.exchanges.is_empty() && !changes_records && !is_move {
             **state = next.state;
             state.save()?;
             machine.disk.sync()?;
@@ -103,6 +106,10 @@ impl Files<'_> {
             });
         }
         self.update_stamps(&plan, &untouched);
+        let saved = saved_edits(&plan);
+        if !saved.is_empty() {
+            output::warn_if_failed(edits::note_and_prune(self.store, &self.manifest, saved));
+        }
         let _ = reserve::keep(machine, room_to_go_back(&plan, &documents));
         Ok(next.event.changes)
     }
@@ -114,8 +121,20 @@ impl Files<'_> {
         plan: &mut Plan,
         next: &Commit,
     ) -> Result<Vec<Document>> {
+        let machine = self.store.machine;
         let mut documents = Vec::new();
-        if !plan.records.is_empty() {
+        // A generation's snapshot is taken by the first commit that moves away from it.
+        let moves_away = next.state.phase.has_early_files() || next.state.current != state.current;
+        if moves_away && !state.phase.has_early_files() && state.current != 0 {
+            let snapshot = Snapshot::of(&self.manifest, &self.adjusted, machine.disk.own(0));
+            if Snapshot::load(machine, state.current)? != snapshot {
+                documents.push((
+                    Generation::snapshot_file(state.current),
+                    serde_json::to_vec(&snapshot)?,
+                ));
+            }
+        }
+        if std::mem::take(&mut self.manifest_is_changed) || !plan.records.is_empty() {
             for (path, record) in std::mem::take(&mut plan.records) {
                 match record {
                     Some(record) => self.manifest.insert(path, record),
@@ -123,14 +142,6 @@ impl Files<'_> {
                 };
             }
             documents.push((MANIFEST_FILE.to_owned(), manifest::encode(&self.manifest)?));
-        }
-        // A generation's modes are recorded by the first commit that moves away from it.
-        let moves_away = next.state.phase.has_early_files() || next.state.current != state.current;
-        if moves_away && !state.phase.has_early_files() {
-            let file = Generation::modes_file(state.current);
-            if self.store.machine.load::<Modes>(&file)?.unwrap_or_default() != plan.modes {
-                documents.push((file, serde_json::to_vec(&plan.modes)?));
-            }
         }
         if let Some(generation) = next.new_generation {
             documents.push((
@@ -185,6 +196,29 @@ impl Files<'_> {
             self.stamps.seen.insert(path.clone().into(), seen);
         }
     }
+}
+
+/// The copies that `plan` saves of local edits, by file or atomic folder.
+fn saved_edits(plan: &Plan) -> BTreeMap<String, BTreeSet<Digest>> {
+    let mut saved: BTreeMap<String, BTreeSet<Digest>> = BTreeMap::new();
+    for (change, digest) in plan
+        .changes
+        .iter()
+        .filter(|it| it.drift)
+        .filter_map(|it| Some((it, it.saved?)))
+    {
+        // Strays may well have a new name each time.
+        let is_stray = change.is_exclusive && change.after.is_absent();
+        let folder = plan
+            .exchanges
+            .iter()
+            .find(|root| is_stray && change.path.is_within(root));
+        saved
+            .entry(folder.unwrap_or(&change.path).to_string())
+            .or_default()
+            .insert(digest);
+    }
+    saved
 }
 
 /// The bytes that undoing `plan` in place would take: a copy of each side of each file.

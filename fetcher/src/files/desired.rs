@@ -1,12 +1,15 @@
 //! What all scopes together want of each real path.
 
+use super::packaged::IsAsShipped;
+use super::plan::Restore;
+use super::route::Route;
 use super::sorted::below;
 use super::target::{Item, Target};
 use crate::os::accounts::ACCOUNT_FILES;
 use crate::os::disk::split;
-use crate::os::links::{self, Locator};
+use crate::os::links::{self, Locator, Rule};
 use crate::os::machine::Machine;
-use crate::os::node::Body;
+
 use crate::os::output;
 use crate::state::fault::Fault;
 use crate::state::generation::Generation;
@@ -33,6 +36,7 @@ pub struct Sources<'a> {
     pub watched: Vec<&'a str>,
     /// Trees to remove, managed or not.
     pub wipe: Vec<&'a HostPath>,
+    pub is_as_shipped: IsAsShipped<'a>,
 }
 
 /// What each real path is to be.
@@ -61,6 +65,8 @@ pub enum Reason {
     Declared,
     /// Declared, and then changed by a `fix` script.
     Fixed,
+    /// A user's keys, or their folder.
+    Keys,
     /// A folder that other paths need.
     Parent,
     /// It is where only the site's files may be, and was there before that was so.
@@ -97,29 +103,76 @@ impl DesiredPath {
 
 impl Desired {
     /// Follows the host's links to find where each entry really is, and adds what the entries imply.
-    pub fn gather(store: &Store, sources: &Sources, manifest: &Manifest) -> Result<Self, Fault> {
+    pub fn gather(
+        store: &Store,
+        sources: &Sources,
+        manifest: &Manifest,
+        restore: Option<&Restore>,
+    ) -> Result<Self, Fault> {
         let machine = store.machine;
         let declared = declared(sources);
-        let is_our_link = |path: &str| {
-            let record = manifest.get(path).filter(|record| !record.released);
-            record.is_some_and(|record| matches!(record.node.body, Body::Symlink(_)))
-        };
-        let mut outer = Locator::new(&machine.disk, &is_our_link);
-        let atomic = declared
+        let replaces_link =
+            |want: &&DesiredPath| !matches!(want.kind(), EntryKind::Append | EntryKind::Directory);
+        let replacing = declared
             .iter()
-            .filter(|want| *want.kind() == EntryKind::AtomicDirectory);
-        let atomic = atomic.map(|want| Ok(outer.up_to(want.item.entry.path.as_str())?.parse()?));
-        let atomic: Vec<HostPath> = atomic.collect::<Result<_>>()?;
-        let is_ours =
-            |path: &str| is_our_link(path) || atomic.iter().any(|it| is_within(path, it.as_str()));
-        let mut locator = Locator::new(&machine.disk, &is_ours);
+            .filter(replaces_link)
+            .map(|want| want.item.entry.path.as_str());
+        let route = Route {
+            manifest,
+            restore,
+            replacing: replacing.collect(),
+        };
+        let rule = |path: &str, usage| route.rule(path, usage);
+        let mut outer = Locator::new(&machine.disk, &rule);
+        let mut atomic: BTreeMap<&HostPath, HostPath> = BTreeMap::new();
+        for want in declared
+            .iter()
+            .filter(|want| *want.kind() == EntryKind::AtomicDirectory)
+        {
+            let path = &want.item.entry.path;
+            // It replaces a link, unless that is where someone has moved it to.
+            let moved = outer.folder(path.as_str())?;
+            let is_moved = manifest
+                .get(&*moved)
+                .is_some_and(|it| it.atomic && it.is_managed() && it.alias.as_ref() == Some(path));
+            atomic.insert(
+                path,
+                if is_moved {
+                    moved
+                } else {
+                    outer.up_to(path.as_str())?
+                }
+                .parse()?,
+            );
+        }
+        let is_exclusive = |path: &str| {
+            atomic
+                .values()
+                .any(|folder| is_within(path, folder.as_str()))
+        };
+        let rule = |path: &str, usage| {
+            if is_exclusive(path) {
+                Rule::Stop
+            } else {
+                route.rule(path, usage)
+            }
+        };
+        let mut locator = Locator::new(&machine.disk, &rule);
 
         let mut desired = Self::default();
-        for want in declared {
+        for want in &declared {
             let path = &want.item.entry.path;
             let place = match want.kind() {
+                EntryKind::Directory if route.was_followed(path.as_str()) => {
+                    locator.through(path.as_str())
+                }
                 EntryKind::Directory => locator.folder(path.as_str()),
-                EntryKind::Append => locator.through(path.as_str()),
+                EntryKind::AtomicDirectory
+                    if atomic.get(path).is_some_and(|place| place != path) =>
+                {
+                    locator.through(path.as_str())
+                }
+                EntryKind::Append => locator.file(path.as_str()),
                 _ => locator.up_to(path.as_str()),
             };
             let place = place.with_context(|| format!("cannot manage {path}"))?;
@@ -132,14 +185,17 @@ impl Desired {
                 .claims
                 .last()
                 .map_or(GENERAL_SCOPE.into(), |claim| claim.environment.clone());
-            let added = desired.add(store, place, want);
+            let added = desired.add(store, place, want.clone());
             added.map_err(|error| {
                 Fault::in_scope(&environment, Cause::Bundle, format!("{error:#}"))
             })?;
         }
+        if let Some(restore) = restore {
+            desired.add_as_it_was(restore);
+        }
         desired.add_parents()?;
         atomic
-            .iter()
+            .values()
             .try_for_each(|root| desired.add_strays(machine, root, manifest))?;
         for scope in sources.generation.declarations() {
             for prefix in &scope.sweep {
@@ -269,6 +325,40 @@ impl Desired {
         Ok(())
     }
 
+    /// Makes the folders that a generation replaces or removes hold what they did when the host was on it.
+    fn add_as_it_was(&mut self, restore: &Restore) {
+        for path in &restore.snapshot.spared {
+            if let Some(want) = self
+                .paths
+                .get_mut(path)
+                .filter(|it| *it.kind() == EntryKind::Absent && restore.covers(&it.claims))
+            {
+                *want = DesiredPath::derived(
+                    Entry::new(path.clone(), EntryKind::Directory),
+                    want.claims.clone(),
+                    Reason::Declared,
+                );
+            }
+        }
+        for path in &restore.snapshot.displaced {
+            let replaced = path
+                .ancestors()
+                .find_map(|folder| self.paths.get(folder))
+                .filter(|it| !it.kind().is_directory());
+            if let Some(claims) = replaced
+                .map(|it| it.claims.clone())
+                .filter(|claims| restore.covers(claims))
+            {
+                let absent = DesiredPath::derived(
+                    Entry::new(path.clone(), EntryKind::Absent),
+                    claims,
+                    Reason::Inherited,
+                );
+                self.paths.entry(path.clone()).or_insert(absent);
+            }
+        }
+    }
+
     fn add_parents(&mut self) -> Result<(), Fault> {
         let mut missing = BTreeSet::new();
         let mut last_folder = "";
@@ -321,7 +411,7 @@ impl Desired {
         };
         let taken_over = manifest
             .get(root)
-            .is_some_and(|record| record.atomic && !record.released);
+            .is_some_and(|record| record.atomic && record.is_managed());
         let mut found: Vec<HostPath> = below(manifest, root.as_str())
             .map(|(path, _)| path.clone())
             .collect();
@@ -369,7 +459,7 @@ impl Desired {
             .into_iter()
             .map(|name| format!("{folder}/{name}"));
         let recorded = below(manifest, folder)
-            .filter(|(_, record)| !record.released)
+            .filter(|(_, record)| record.is_managed())
             .map(|(path, _)| path.to_string());
         for path in listed
             .chain(recorded)
@@ -428,7 +518,7 @@ fn declared(sources: &Sources) -> Vec<DesiredPath> {
             declared.push(DesiredPath {
                 item: item.clone(),
                 claims,
-                reason: Reason::Declared,
+                reason: Reason::Keys,
             });
         }
     }

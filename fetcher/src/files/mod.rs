@@ -9,9 +9,12 @@
 mod commit;
 pub mod desired;
 pub mod journal;
+mod moved;
 mod observed;
 mod owners;
+pub mod packaged;
 pub mod plan;
+mod route;
 mod sorted;
 pub mod stage;
 pub mod target;
@@ -20,24 +23,31 @@ pub use commit::Commit;
 
 use crate::os::accounts::Accounts;
 use crate::os::disk::{Disk, Epoch};
-use crate::os::{links, parallel};
+use crate::os::node::Attrs;
+use crate::os::{links, parallel, sys};
 use crate::state::fault::Fault;
 use crate::state::generation::Generation;
-use crate::state::manifest::{self, Manifest};
+use crate::state::manifest::{self, Manifest, Standing};
 use crate::state::stamps::Stamps;
 use crate::state::store::Store;
 use anyhow::Result;
 use desired::{Desired, Sources};
+use imprint_format::HostPath;
 use observed::Known;
 use owners::Owners;
-use plan::{Plan, RestoreModes};
+use plan::{Plan, Restore};
+use std::collections::BTreeMap;
 use target::Target;
 
 /// What imprint knows of the managed paths, for as long as one transition lasts.
 pub struct Files<'m> {
     store: &'m Store<'m>,
     manifest: Manifest,
-    restore: Option<RestoreModes>,
+    /// It has changed in a way that no plan lists.
+    manifest_is_changed: bool,
+    restore: Option<Restore>,
+    /// From the last look at all paths. See [`Plan::adjusted`].
+    adjusted: BTreeMap<HostPath, Attrs>,
     stamps: Stamps,
     /// When all the stamps were last found to match.
     stamps_matched_in: Option<Epoch>,
@@ -63,7 +73,7 @@ impl<'m> Files<'m> {
         store: &'m Store<'m>,
         generation: &Generation,
         stamps: Stamps,
-        restore: Option<RestoreModes>,
+        restore: Option<Restore>,
     ) -> Result<(Self, Target)> {
         let disk = &store.machine.disk;
         let read = || {
@@ -74,15 +84,36 @@ impl<'m> Files<'m> {
         };
         let (all_match, (target, manifest)) = parallel::both(|| stamps.all_match(disk), read);
         let stamps_matched_in = all_match.then(|| disk.epoch());
-        let files = Self {
+        let mut files = Self {
             store,
             manifest: manifest?,
+            manifest_is_changed: false,
             restore,
+            adjusted: BTreeMap::new(),
             stamps,
             stamps_matched_in,
         };
+        files.take_back_released();
         files.hide_secrets();
         Ok((files, target?))
+    }
+
+    /// A path that was let go, but did not get its original back, gets it now if the host goes to a
+    /// generation from before imprint replaced that.
+    fn take_back_released(&mut self) {
+        let Some(restore) = &self.restore else { return };
+        for (path, record) in self
+            .manifest
+            .iter_mut()
+            .filter(|(_, it)| !it.is_managed() && restore.covers(&it.claims))
+        {
+            let is_kept_file = record.keep && !record.original.node.is_absent();
+            if record.grants_access && !restore.snapshot.keys.contains(path)
+                || is_kept_file && restore.generation == 0
+            {
+                record.standing = Standing::Managed;
+            }
+        }
     }
 
     /// Has the secret files that the host holds now blanked in all output.
@@ -117,7 +148,15 @@ impl<'m> Files<'m> {
     ) -> Result<Survey, Fault> {
         let machine = self.store.machine;
         let disk = &machine.disk;
-        let mut desired = Desired::gather(self.store, sources, &self.manifest)?;
+        let is_unchanged = self.stamps_matched_in.take() == Some(disk.epoch());
+        if !is_unchanged || self.stamps.seen.is_empty() {
+            self.manifest_is_changed |= moved::update_manifest(disk, &mut self.manifest);
+        }
+        if let Some(restore) = &mut self.restore {
+            moved::update_snapshot(disk, &self.manifest, &mut restore.snapshot);
+        }
+        let mut desired =
+            Desired::gather(self.store, sources, &self.manifest, self.restore.as_ref())?;
         desired.watched.extend(
             sources
                 .watched
@@ -129,11 +168,15 @@ impl<'m> Files<'m> {
         let desired = narrow(desired);
         let owners = Owners::look_up(&desired, &accounts);
 
-        let known = match self.stamps_matched_in.take() {
-            Some(epoch) if epoch == disk.epoch() => Known::Current(&self.stamps),
-            _ => Known::Earlier(&self.stamps),
+        let known = if is_unchanged {
+            Known::Current(&self.stamps)
+        } else {
+            Known::Earlier(&self.stamps)
         };
-        let observed = observed::observe(disk, &desired, &self.manifest, known)?;
+        let mut observed = observed::observe(disk, &desired, &self.manifest, known)?;
+        for live in &mut observed.paths {
+            live.shipped = packaged::look(disk, live, &sources.is_as_shipped)?.map(Box::new);
+        }
         if !desired.partial {
             self.stamps.seen = observed.stamps;
         }
@@ -145,7 +188,11 @@ impl<'m> Files<'m> {
             own: disk.own(0),
             is_privileged: disk.is_privileged(),
             restore: self.restore.as_ref(),
+            time: sys::file_clock().try_into().unwrap_or_default(),
         })?;
+        if !desired.partial {
+            self.adjusted = plan.adjusted.clone();
+        }
         Ok(Survey {
             plan,
             owners,

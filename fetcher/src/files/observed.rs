@@ -1,5 +1,6 @@
 //! What the host holds now, at every path that is or was managed.
 
+use super::packaged::Shipped;
 use crate::files::desired::{Desired, DesiredPath, Reason};
 use crate::files::sorted::Cursor;
 use crate::os::disk::Disk;
@@ -41,6 +42,8 @@ pub struct ObservedPath<'a> {
     pub children: Option<usize>,
     /// Only of what is about to be managed for the first time.
     pub xattrs: Xattrs,
+    /// A newer original, which a package has brought.
+    pub shipped: Option<Box<Shipped>>,
 }
 
 /// Looks at every path, and reads only the files that may have changed.
@@ -75,6 +78,7 @@ pub fn observe<'a>(
             size: 0,
             children: None,
             xattrs: Xattrs::new(),
+            shipped: None,
         };
         let seen = match seen.zip(
             seen.filter(|_| are_current && record.is_some())
@@ -117,7 +121,7 @@ pub fn observe<'a>(
 fn paths(desired: &Desired, manifest: &Manifest) -> Vec<HostPath> {
     let mut wanted = Cursor::new(&desired.paths);
     let leaving = manifest.iter().filter(|(path, it)| {
-        !desired.partial && !it.released && wanted.seek(path.as_str()).is_none()
+        !desired.partial && it.is_managed() && wanted.seek(path.as_str()).is_none()
     });
     let leaving = leaving.flat_map(|(path, _)| path.parent().into_iter().chain([path.clone()]));
     let mut paths: Vec<HostPath> = desired.paths.keys().cloned().chain(leaving).collect();
@@ -126,7 +130,12 @@ fn paths(desired: &Desired, manifest: &Manifest) -> Vec<HostPath> {
     paths
 }
 
-impl ObservedPath<'_> {
+impl<'a> ObservedPath<'a> {
+    /// Its record, unless that is of a path which has been let go.
+    pub fn managed(&self) -> Option<&'a Record> {
+        self.record.filter(|record| record.is_managed())
+    }
+
     fn look(&mut self, disk: &Disk, known: Option<&Seen>, clock: i128) -> Result<Seen> {
         let path = self.path.as_str();
         let want = self.want;
@@ -140,7 +149,8 @@ impl ObservedPath<'_> {
         if stat.is_directory() && !self.is_exclusive && may_go {
             self.children = Some(disk.list(path)?.len());
         }
-        let is_adopted = record.is_none() && want.is_some_and(|want| want.reason != Reason::Parent);
+        let is_adopted = record.is_none()
+            && want.is_some_and(|want| want.reason != Reason::Parent || stat.is_file());
         if is_adopted && (stat.is_file() || stat.is_directory()) {
             self.xattrs = disk.xattrs(path)?;
         }

@@ -72,6 +72,11 @@ impl<'a> Accounts<'a> {
         self.fields(&self.users, "passwd", name)
     }
 
+    /// The fields of a group's entry.
+    pub fn group(&self, name: &str) -> Option<Vec<String>> {
+        self.fields(&self.groups, "group", name)
+    }
+
     fn id(&self, table: &Table, database: &str, name: &str) -> Option<u32> {
         let listed = || self.fields(table, database, name)?.get(2)?.parse().ok();
         name.parse()

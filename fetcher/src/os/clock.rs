@@ -18,3 +18,8 @@ pub fn show(time: u64) -> String {
         .and_then(|seconds| jiff::Timestamp::from_second(seconds).ok());
     stamp.map_or_else(|| time.to_string(), |stamp| stamp.to_string())
 }
+
+/// A date that is given in days since 1970.
+pub fn show_day(days: u64) -> String {
+    show(days.saturating_mul(24 * 60 * 60)).replace("T00:00:00Z", "")
+}

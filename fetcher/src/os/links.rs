@@ -9,29 +9,53 @@ use std::collections::{BTreeSet, HashMap};
 
 const MAX_LINKS: usize = 40;
 
+/// A symlink, which need not be on the disk.
+pub struct Link {
+    pub target: String,
+    pub owner: u32,
+}
+
+/// What a path is wanted as.
+#[derive(Clone, Copy)]
+pub enum Usage {
+    File,
+    Folder,
+}
+
+/// What to do at one name on the way.
+pub enum Rule {
+    /// Follow it if it is a link.
+    AsFound,
+    /// It is itself the place.
+    Stop,
+    /// Go on as if it were this link.
+    Follow(Link),
+    /// The same, unless that leads to no folder.
+    FollowToFolder(Link),
+}
+
 pub struct Locator<'a> {
     disk: &'a Disk,
-    /// Says which links are imprint's to replace, and so not to be followed.
-    is_ours: &'a dyn Fn(&str) -> bool,
+    rule: &'a dyn Fn(&str, Usage) -> Rule,
     known: HashMap<String, String>,
     pub followed: BTreeSet<String>,
 }
 
 /// The real place of `path`, following its last part too.
 pub fn follow(disk: &Disk, path: &str) -> Result<String> {
-    Locator::new(disk, &|_| false).through(path)
+    Locator::new(disk, &|_, _| Rule::AsFound).through(path)
 }
 
 /// The real place of `path`, whose last part may itself be a link.
 pub fn up_to(disk: &Disk, path: &str) -> Result<String> {
-    Locator::new(disk, &|_| false).up_to(path)
+    Locator::new(disk, &|_, _| Rule::AsFound).up_to(path)
 }
 
 impl<'a> Locator<'a> {
-    pub fn new(disk: &'a Disk, is_ours: &'a dyn Fn(&str) -> bool) -> Self {
+    pub fn new(disk: &'a Disk, rule: &'a dyn Fn(&str, Usage) -> Rule) -> Self {
         Self {
             disk,
-            is_ours,
+            rule,
             known: HashMap::new(),
             followed: BTreeSet::new(),
         }
@@ -42,6 +66,13 @@ impl<'a> Locator<'a> {
         Ok([&self.through(folder)?, "/", name].concat())
     }
 
+    /// The real place of a file, following its last part too.
+    pub fn file(&mut self, path: &str) -> Result<String> {
+        let link = self.up_to(path)?;
+        self.chase(link, Usage::File, &mut 0)
+    }
+
+    /// The same for a folder.
     pub fn through(&mut self, path: &str) -> Result<String> {
         if path.is_empty() {
             return Ok(String::new());
@@ -50,7 +81,7 @@ impl<'a> Locator<'a> {
             return Ok(place.clone());
         }
         let link = self.up_to(path)?;
-        let place = self.chase(link, &mut 0)?;
+        let place = self.chase(link, Usage::Folder, &mut 0)?;
         self.known.insert(path.to_owned(), place.clone());
         Ok(place)
     }
@@ -66,34 +97,71 @@ impl<'a> Locator<'a> {
                 .is_some_and(|it| it.is_directory())
         };
         let place = self.through(path).ok().filter(is_folder).unwrap_or(link);
+        self.followed.remove(&place);
         self.known.insert(path.to_owned(), place.clone());
         Ok(place)
     }
 
-    fn chase(&mut self, link: String, links: &mut usize) -> Result<String> {
-        let Some(stat) = self
-            .disk
-            .stat(&link)?
-            .filter(|stat| stat.is_symlink() && !(self.is_ours)(&link))
-        else {
-            return Ok(link);
-        };
+    fn chase(&mut self, link: String, usage: Usage, links: &mut usize) -> Result<String> {
+        match (self.rule)(&link, usage) {
+            Rule::Stop => Ok(link),
+            Rule::AsFound => match self.disk.stat(&link)?.filter(|stat| stat.is_symlink()) {
+                Some(stat) => {
+                    let found = Link {
+                        target: self.disk.read_link(&link)?,
+                        owner: stat.attrs.uid,
+                    };
+                    self.go_through(link, &found, usage, links)
+                }
+                None => Ok(link),
+            },
+            Rule::Follow(former) => self.go_through(link, &former, usage, links),
+            Rule::FollowToFolder(former) => {
+                let place = self.go_through(link.clone(), &former, usage, links).ok();
+                let place = place.filter(|place| {
+                    self.disk
+                        .stat(place)
+                        .ok()
+                        .flatten()
+                        .is_some_and(|it| it.is_directory())
+                });
+                if place.is_none() {
+                    self.followed.remove(&link);
+                }
+                Ok(place.unwrap_or(link))
+            }
+        }
+    }
+
+    fn go_through(
+        &mut self,
+        link: String,
+        Link { target, owner }: &Link,
+        usage: Usage,
+        links: &mut usize,
+    ) -> Result<String> {
+        let owner = *owner;
         *links += 1;
         ensure!(*links <= MAX_LINKS, "{link} is in a loop of symlinks");
-        let target = self.disk.read_link(&link)?;
         let mut place = if target.starts_with('/') {
             String::new()
         } else {
             split(&link).0.to_owned()
         };
-        for part in target.split('/') {
+        let mut parts = target.split('/').peekable();
+        while let Some(part) = parts.next() {
+            let usage = if parts.peek().is_some() {
+                Usage::Folder
+            } else {
+                usage
+            };
             place = match part {
                 "" | "." => place,
                 ".." => split(&place).0.to_owned(),
-                name => self.chase(format!("{place}/{name}"), links)?,
+                name => self.chase(format!("{place}/{name}"), usage, links)?,
             };
         }
-        let owner = stat.attrs.uid;
+
         let trusted = owner == 0 || !self.disk.is_privileged();
         if !trusted
             && (place.is_empty()

@@ -16,3 +16,4 @@ pub mod process;
 pub mod release;
 pub mod signals;
 pub mod sys;
+pub mod user_processes;

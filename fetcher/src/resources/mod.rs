@@ -1,12 +1,15 @@
 //! What a generation asks of a host besides files: accounts, packages, services and the site's
 //! own scripts. Each is changed with the system's own tools.
 
-mod accounts;
+pub mod accounts;
+mod course;
 pub mod labels;
 mod packages;
 pub mod schedule;
 pub mod scripts;
 mod services;
+
+pub use course::{Course, Purpose};
 
 use crate::files::desired::Sources;
 use crate::files::plan::Plan;
@@ -35,14 +38,16 @@ pub trait Resource {
     fn implied_files<'a>(
         &self,
         machine: &Machine,
+        state: &State,
         generation: &'a Generation,
+        course: Course,
     ) -> anyhow::Result<Vec<(&'a str, Arc<Item>)>>;
 
     /// Files of the host whose change means that a poll has to run every pass again.
     fn watched_files(&self, generation: &Generation) -> &'static [&'static str];
 
     /// Does its part of one pass before the commit.
-    fn prepare(&self, pass: Pass, context: &mut Context) -> Result<(), Fault>;
+    fn prepare(&self, pass: Pass, context: &mut Context, course: Course) -> Result<(), Fault>;
 
     /// Adds what a commit makes due to `state`, which is written with that commit.
     fn add_owed(&self, due: &Due, state: &mut State);
@@ -55,14 +60,8 @@ pub trait Resource {
         activation: &mut Activation,
     ) -> Result<(), Fault>;
 
-    /// Says in words what it would do, for a dry run. `owed` is what the commit would leave.
-    fn preview(
-        &self,
-        machine: &Machine,
-        generation: &Generation,
-        due: &Due,
-        owed: &Owed,
-    ) -> Result<Preview, Fault>;
+    /// Says in words what it would do, for a dry run.
+    fn preview(&self, outlook: &Outlook) -> Result<Preview, Fault>;
 }
 
 /// The moments before a commit at which resources can act, in order.
@@ -87,6 +86,8 @@ pub enum Moment {
     AfterPost,
     /// The steps and checks have run. `fetch check` has only this moment, so it is for looking.
     AfterChecks,
+    /// Every check has passed, so the host will not switch back. Now is the time for what cannot be undone.
+    Confirmed,
 }
 
 /// What a resource works on.
@@ -95,6 +96,17 @@ pub struct Context<'a, 'm> {
     /// The generation that the host is going to, or is on.
     pub generation: &'a Generation,
     pub state: &'a mut StateFile<'m>,
+}
+
+/// What a dry run knows.
+pub struct Outlook<'a> {
+    pub machine: &'a Machine,
+    pub generation: &'a Generation,
+    pub course: Course<'a>,
+    pub state: &'a State,
+    pub due: &'a Due<'a>,
+    /// What the commit would leave to be done.
+    pub owed: &'a Owed,
 }
 
 /// What has happened since the commit.
@@ -111,6 +123,7 @@ pub struct Activation {
 pub struct Preview {
     pub before_commit: Vec<String>,
     pub after_commit: Vec<String>,
+    pub once_confirmed: Vec<String>,
 }
 
 impl Activation {
@@ -156,8 +169,10 @@ pub fn activate(
 
 /// The files of `generation`, with those that its resources imply or watch. It wipes nothing.
 pub fn file_sources<'a>(
-    machine: &Machine,
+    machine: &'a Machine,
+    state: &State,
     generation: &'a Generation,
+    course: Course,
     target: &'a Target,
 ) -> anyhow::Result<Sources<'a>> {
     let mut sources = Sources {
@@ -166,11 +181,12 @@ pub fn file_sources<'a>(
         implied: Vec::new(),
         watched: Vec::new(),
         wipe: Vec::new(),
+        is_as_shipped: Box::new(|path, stat| packages::is_as_shipped(machine, path, stat)),
     };
     for kind in KINDS {
         sources
             .implied
-            .extend(kind.implied_files(machine, generation)?);
+            .extend(kind.implied_files(machine, state, generation, course)?);
         sources.watched.extend(kind.watched_files(generation));
     }
     Ok(sources)

@@ -1,9 +1,10 @@
 //! `fetch gc`: removing old generations, and the bytes that only they needed.
 
 use super::generation::Generation;
+use super::held::Held;
 use super::history::{Event, EventKind};
+use super::store::Store;
 use super::{State, manifest};
-use crate::os::machine::Machine;
 use crate::os::output;
 use anyhow::Result;
 use serde::Serialize;
@@ -28,7 +29,7 @@ pub struct Collected {
 
 /// Always keeps the current generation, the one before it and generation 0.
 pub fn collect(
-    machine: &Machine,
+    store: &Store,
     state: &State,
     current: &Generation,
     options: &Options,
@@ -38,6 +39,7 @@ pub fn collect(
         saved,
         dry_run,
     } = options;
+    let machine = store.machine;
     let disk = &machine.disk;
     let numbers = Generation::numbers(machine)?;
     let protected = [current.number, current.parent]
@@ -77,8 +79,9 @@ pub fn collect(
             .flat_map(|stored| stored.saved_files());
         let results = results.map(|digest| format!("saved/{digest}"));
         if kept.contains(&number) {
-            needed
-                .extend(results.chain([Generation::file(number), Generation::modes_file(number)]));
+            needed.extend(
+                results.chain([Generation::file(number), Generation::snapshot_file(number)]),
+            );
             needed.extend(
                 generation
                     .scopes
@@ -91,6 +94,9 @@ pub fn collect(
         }
     }
 
+    if !dry_run && !collected.generations.is_empty() {
+        Held::load(store)?.save(store)?;
+    }
     for folder in ["generations", "packs", "saved"] {
         for name in disk.list(&machine.state_path(folder))? {
             let is_edit = folder == "saved" && !name.starts_with('.');

@@ -1,7 +1,7 @@
 //! A generation: one version of each scope, with all that is needed to go back to it offline.
 
 use crate::os::machine::Machine;
-use crate::os::node::Attrs;
+
 use crate::os::output;
 use anyhow::{Context, Result};
 use imprint_format::bundle::Scope;
@@ -58,9 +58,6 @@ pub struct Fix {
 /// Each path that a script changed, with its entry and saved bytes, or `None` if it removed the path.
 pub type FixEdits = BTreeMap<HostPath, Option<(Entry, Option<Digest>)>>;
 
-/// The owners and modes that a generation's paths had when the host left it, where not the usual.
-pub type Modes = BTreeMap<HostPath, Attrs>;
-
 /// A generation lists its scopes by environment.
 pub fn in_order(mut scopes: Vec<StoredScope>) -> Vec<StoredScope> {
     scopes.sort_by(|one, other| one.scope.environment.cmp(&other.scope.environment));
@@ -90,7 +87,8 @@ impl Generation {
         format!("generations/{number}.json")
     }
 
-    pub fn modes_file(number: u64) -> String {
+    /// Where its [`super::snapshot::Snapshot`] is.
+    pub fn snapshot_file(number: u64) -> String {
         format!("generations/{number}.modes")
     }
 

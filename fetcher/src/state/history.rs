@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 use std::io::{BufRead, BufReader, Write};
 
 const LOG_FILE: &str = "log";
+/// Each time that the log has grown by so many bytes, it loses the repairs that are neither early nor recent.
+const THINNED_EVERY: u64 = 1 << 20;
+const REPAIRS_KEPT_AT_EACH_END: usize = 500;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -25,6 +28,8 @@ pub enum EventKind {
     Gc,
     Upgrade,
     SkipChecks,
+    /// A user or group was made, changed or removed.
+    Account,
     /// Something that an administrator has to know, and may have to act on.
     Notice,
 }
@@ -75,10 +80,13 @@ impl Event {
         let append = || {
             // The line break comes first, to end a line that a crash left torn.
             let line = format!("\n{}", serde_json::to_string(self)?);
-            machine
-                .disk
-                .open_to_append(&machine.state_path(LOG_FILE))?
-                .write_all(line.as_bytes())
+            let mut log = machine.disk.open_to_append(&machine.state_path(LOG_FILE))?;
+            let length = log.metadata()?.len();
+            log.write_all(line.as_bytes())?;
+            if length / THINNED_EVERY < (length + line.len() as u64) / THINNED_EVERY {
+                thin(machine)?;
+            }
+            anyhow::Ok(())
         };
         output::warn_if_failed(append());
     }
@@ -102,6 +110,32 @@ impl LoggedChange {
 pub fn notice(machine: &Machine, generation: u64, message: &str) {
     output::warning(message);
     Event::new(EventKind::Notice, generation, message).log(machine);
+}
+
+fn thin(machine: &Machine) -> Result<()> {
+    let mut events: Vec<Event> = read(machine)?.collect();
+    let repairs = events
+        .iter()
+        .filter(|event| event.kind == EventKind::Repair)
+        .count();
+    let dropped = REPAIRS_KEPT_AT_EACH_END..repairs.saturating_sub(REPAIRS_KEPT_AT_EACH_END);
+    if !dropped.is_empty() {
+        let mut numbers = 0..;
+        events.retain(|event| {
+            event.kind != EventKind::Repair
+                || numbers.next().is_none_or(|it| !dropped.contains(&it))
+        });
+        let lines = events
+            .iter()
+            .map(serde_json::to_string)
+            .collect::<Result<Vec<_>, _>>()?;
+        machine.disk.replace(
+            &machine.state_path(LOG_FILE),
+            0o600,
+            lines.join("\n").as_bytes(),
+        )?;
+    }
+    Ok(())
 }
 
 /// Oldest first.

@@ -1,16 +1,21 @@
 //! What the state folder holds. [`State`] is its root: replacing that file moves the host.
 
+pub mod accounts;
 mod binary;
+pub mod disputed;
+pub mod edits;
 pub mod fault;
 mod file;
 pub mod gc;
 pub mod generation;
+pub mod held;
 pub mod history;
 pub mod irreversible;
 pub mod manifest;
 mod migrate;
 pub mod phase;
 pub mod reserve;
+pub mod snapshot;
 pub mod stamps;
 pub mod store;
 pub mod trust;
@@ -18,7 +23,9 @@ pub mod trust;
 pub use file::StateFile;
 
 use crate::os::machine::Machine;
+use accounts::AccountRecords;
 use anyhow::Result;
+use disputed::Disputed;
 use generation::Generation;
 use imprint_format::bundle::Settings;
 use imprint_format::checkin::{Cause, StepReport, StepState};
@@ -84,6 +91,10 @@ pub struct State {
     pub skipped_checks: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub irreversible: Barriers,
+    #[serde(skip_serializing_if = "is_default")]
+    pub disputed: Disputed,
+    #[serde(skip_serializing_if = "is_default")]
+    pub accounts: AccountRecords,
 }
 
 /// What was failing when it was last looked at, and not because of a change that is on trial.
@@ -238,6 +249,7 @@ impl State {
             && self.uninstalled.is_empty()
             && !self.phase.has_early_files()
             && self.changed_early.is_empty()
+            && !self.accounts.are_unsettled()
             && self.phase.prepared().is_none()
             && steps.all(|step| step.state == StepState::Completed)
     }

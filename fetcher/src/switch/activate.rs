@@ -102,7 +102,29 @@ pub fn run<'m>(
             Err(fault) => activation.faults.push(fault),
         }
     }
+    confirm(host, state, current, &mut activation)?;
     Ok(activation.faults)
+}
+
+/// Lets the resources do what cannot be undone, unless the host may yet switch back.
+fn confirm<'m>(
+    host: &Host<'m>,
+    state: &mut StateFile<'m>,
+    current: &Generation,
+    activation: &mut Activation,
+) -> Result<(), Fault> {
+    if activation.has_any_failed() || state.skipped_checks || !state.is_at_rest() {
+        return Ok(());
+    }
+    resources::activate(
+        Moment::Confirmed,
+        Context {
+            machine: host.machine,
+            generation: current,
+            state,
+        },
+        activation,
+    )
 }
 
 /// With nothing owed and no file changed, a service may still have stopped, or a check may fail.
@@ -134,6 +156,7 @@ pub fn at_rest<'m>(
     }
     state.skipped_checks = safeguards.skips_checks;
     state.save()?;
+    confirm(host, state, current, &mut activation)?;
     Ok(activation.faults)
 }
 

@@ -1,12 +1,13 @@
 //! Trying what was chosen, and switching back whatever fails.
 
 use super::choice::Choice;
-use super::goal::{Goal, Purpose};
+use super::goal::Goal;
 use super::health;
 use super::session::Session;
 use super::transition::{self, Outcome};
 use crate::os::machine::Machine;
 use crate::os::output;
+use crate::resources::Purpose;
 use crate::resources::scripts::steps::{self, Standing};
 use crate::state::fault::Fault;
 use crate::state::generation::Generation;

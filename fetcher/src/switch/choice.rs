@@ -1,7 +1,8 @@
 //! Which of the offered scopes to take, and which to leave as they are.
 
-use super::goal::{Goal, Purpose};
+use super::goal::Goal;
 use crate::os::{clock, output};
+use crate::resources::Purpose;
 use crate::state::fault::{Blame, Fault};
 use crate::state::generation::{self, Generation, StoredScope};
 use crate::state::{Declined, Failure, State};

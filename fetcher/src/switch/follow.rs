@@ -1,7 +1,7 @@
 //! `fetch switch`: poll, take what the mirror offers, and otherwise keep the host as it should be.
 
 use super::choice::Choice;
-use super::goal::{Goal, Purpose};
+use super::goal::Goal;
 use super::session::{Host, Session};
 use super::{attempt, health};
 use crate::os::machine::Machine;
@@ -9,6 +9,8 @@ use crate::os::{clock, output, release};
 use crate::remote::mirror::MirrorError;
 use crate::remote::poll::{self, Offer};
 use crate::remote::upgrade::{self, Retry};
+use crate::resources::Purpose;
+use crate::resources::accounts;
 use crate::state::State;
 use crate::state::fault::{Blame, Fault};
 use crate::state::generation::Generation;
@@ -126,6 +128,7 @@ fn take(
         &mut choice,
     )?;
     adopt_settings(&mut session.state, offer, &choice);
+    accounts::note_offer(&mut session.state, &session.current, &choice.offered);
     amend_current(host.machine, &mut session.current, &choice)?;
     if options.force {
         host.download(deliveries).repair_store()?;

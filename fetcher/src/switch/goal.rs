@@ -1,32 +1,22 @@
 //! Where a transition goes, and why.
 
-use crate::files::plan::{Plan, RestoreModes};
+use crate::files::plan::{Plan, Restore};
 use crate::files::target::Target;
 use crate::files::{Files, Survey};
 use crate::os::machine::Machine;
-use crate::resources;
 use crate::resources::scripts::fix;
+use crate::resources::{self, Course, Purpose};
 use crate::state::State;
 use crate::state::fault::{Blame, Fault};
 use crate::state::generation::{Fix, Generation};
+use crate::state::held::Held;
 use crate::state::phase::Phase;
+use crate::state::snapshot::Snapshot;
 use crate::state::stamps::Stamps;
 use crate::state::store::Store;
 use imprint_format::bundle::Deliveries;
 use imprint_format::due::{Changes, Due, Rerun};
 use std::collections::BTreeSet;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Purpose {
-    /// Take what the mirror offers.
-    Switch,
-    /// Stay on the current generation, undo drift, and do what is still owed.
-    Repair,
-    /// Undo a switch that has failed.
-    SwitchBack,
-    /// Go back because someone asked.
-    Rollback,
-}
 
 /// How the changes of one run are judged.
 #[derive(Clone, Copy, Default)]
@@ -139,6 +129,21 @@ impl<'a> Goal<'a> {
         phase.is_waiting(environment) && !self.advances(environment)
     }
 
+    /// The way here from `current`, as resources see it.
+    pub fn course<'b>(&'b self, current: &'b Generation) -> Course<'b> {
+        Course {
+            purpose: self.purpose,
+            from: current,
+            base: self.base,
+            returning: (!self.is_base()).then_some(&self.returning),
+        }
+    }
+
+    /// Whether the goal is the generation `base` as a whole.
+    fn is_base(&self) -> bool {
+        !self.is_new && self.base == self.generation.number
+    }
+
     /// What going here from `current` makes due, if it touches the paths `changes`.
     pub fn due<'b>(&'b self, current: &'b Generation, changes: &'b Changes) -> Due<'b> {
         Due {
@@ -157,7 +162,7 @@ impl<'a> Goal<'a> {
         current: &Generation,
         stamps: Stamps,
     ) -> Result<(Files<'m>, Target), Fault> {
-        let restore = self.modes_to_restore(store.machine, state)?;
+        let restore = self.restore(store.machine, state)?;
         let (files, mut target) = Files::open(store, &self.generation, stamps, restore)?;
         let inherited = self.inherited_fixes(current);
         for ((stored, files), inherited) in self
@@ -178,15 +183,35 @@ impl<'a> Goal<'a> {
     /// Looks at the host, and plans the changes to all its files.
     pub fn survey(
         &self,
-        machine: &Machine,
+        store: &Store,
+        state: &State,
+        current: &Generation,
         files: &mut Files,
         target: &Target,
     ) -> Result<Survey, Fault> {
-        let mut sources = resources::file_sources(machine, &self.generation, target)?;
-        if self.purpose == Purpose::Switch {
-            sources
-                .wipe
-                .extend(self.generation.declarations().flat_map(|scope| &scope.wipe));
+        let mut sources = resources::file_sources(
+            store.machine,
+            state,
+            &self.generation,
+            self.course(current),
+            target,
+        )?;
+        if self.purpose == Purpose::Switch
+            && self
+                .generation
+                .declarations()
+                .any(|scope| !scope.wipe.is_empty())
+        {
+            // The builder lists all that the environment's roles could have left on any host.
+            let held = Held::load(store)?;
+            for scope in self.generation.declarations() {
+                sources.wipe.extend(
+                    scope
+                        .wipe
+                        .iter()
+                        .filter(|path| held.belongs_to(path, &scope.environment)),
+                );
+            }
         }
         files.survey(&sources)
     }
@@ -206,23 +231,17 @@ impl<'a> Goal<'a> {
             .collect()
     }
 
-    /// Only scopes that return to a generation which the host has left get their modes back.
-    fn modes_to_restore(
-        &self,
-        machine: &Machine,
-        state: &State,
-    ) -> anyhow::Result<Option<RestoreModes>> {
+    /// `None` unless some scope returns to a generation that the host has left.
+    fn restore(&self, machine: &Machine, state: &State) -> anyhow::Result<Option<Restore>> {
         let has_left = self.base != state.current || state.phase.has_early_files();
-        let is_whole = !self.is_new && self.base == self.generation.number;
+        let is_whole = self.is_base();
         if !has_left || !is_whole && self.returning.is_empty() {
             return Ok(None);
         }
-        let modes = machine
-            .load(&Generation::modes_file(self.base))?
-            .unwrap_or_default();
-        Ok(Some(RestoreModes {
+        Ok(Some(Restore {
+            generation: self.base,
             environments: (!is_whole).then(|| self.returning.clone()),
-            modes,
+            snapshot: Snapshot::load(machine, self.base)?,
         }))
     }
 }

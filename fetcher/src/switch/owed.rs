@@ -36,6 +36,7 @@ pub fn after_commit(
     let due = goal.due(current, &changes);
     let mut state = before.clone();
     state.changed_early.clear();
+    state.disputed.forget_settled(machine);
 
     for scope in goal.generation.declarations() {
         steps::schedule(&mut state, &due, scope, Stage::PostLoad);

@@ -9,7 +9,7 @@ use crate::files::target::Target;
 use crate::os::node::{Body, Node};
 use crate::os::output;
 use crate::resources::scripts::steps::{self, Standing};
-use crate::resources::{self, scripts};
+use crate::resources::{self, Outlook, scripts};
 use crate::state::fault::Fault;
 use crate::state::history::LoggedChange;
 use crate::state::stamps::Stamps;
@@ -64,7 +64,9 @@ pub fn dry_run(
         return Err(anyhow!("a commit was interrupted; `fetch recover` finishes it").into());
     }
     let (mut files, target) = goal.open_files(&host.store, state, current, stamps)?;
-    let plan = goal.survey(host.machine, &mut files, &target)?.plan;
+    let plan = goal
+        .survey(&host.store, state, current, &mut files, &target)?
+        .plan;
     plan.warnings.iter().for_each(output::warning);
     let describe = |change: &Change| {
         let diff = (detail == Detail::Diffs)
@@ -103,9 +105,15 @@ fn actions(
     let mut state = (**state).clone();
     owed::schedule_start_load(&mut state, goal, &due);
     let state = owed::after_commit(host.machine, &state, current, goal, target, plan);
-    let previews = resources::KINDS
-        .iter()
-        .map(|kind| kind.preview(host.machine, &goal.generation, &due, &state.owed));
+    let outlook = Outlook {
+        machine: host.machine,
+        generation: &goal.generation,
+        course: goal.course(current),
+        state: &session.state,
+        due: &due,
+        owed: &state.owed,
+    };
+    let previews = resources::KINDS.iter().map(|kind| kind.preview(&outlook));
     let previews: Vec<_> = previews.collect::<Result<_, Fault>>()?;
 
     let mut actions = Vec::new();
@@ -141,8 +149,8 @@ fn actions(
     }
     actions.extend(
         previews
-            .into_iter()
-            .flat_map(|preview| preview.after_commit),
+            .iter()
+            .flat_map(|preview| preview.after_commit.iter().cloned()),
     );
     for scope in goal.generation.declarations() {
         let steps = steps::reports(&state, scope, Standing::Committed).into_iter();
@@ -158,6 +166,11 @@ fn actions(
             checks.map(|check| scripts::title(scope, &format!("run the check {}", check.name))),
         );
     }
+    actions.extend(
+        previews
+            .into_iter()
+            .flat_map(|preview| preview.once_confirmed),
+    );
     Ok(actions)
 }
 

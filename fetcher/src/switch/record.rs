@@ -1,8 +1,9 @@
 //! What a commit records of the move to its goal: the number, the state and the log entry.
 
-use super::goal::{Goal, Purpose};
+use super::goal::Goal;
 use crate::os::clock;
 use crate::os::machine::Machine;
+use crate::resources::Purpose;
 use crate::state::generation::Generation;
 use crate::state::history::{Event, EventKind};
 use crate::state::phase::Verdict;

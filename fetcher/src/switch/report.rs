@@ -7,11 +7,11 @@ use crate::os::{clock, output};
 use crate::remote::checkin;
 use crate::remote::poll::Offer;
 use crate::resources::scripts::steps::{self, Standing};
-use crate::state::State;
 use crate::state::fault::Fault;
 use crate::state::generation::Generation;
 use crate::state::history::{Event, EventKind};
 use crate::state::trust::StoredTrust;
+use crate::state::{State, disputed};
 use anyhow::{Context, Result};
 use imprint_format::bundle::Scope;
 use imprint_format::checkin::{Cause, Outcome, Report, ScopeReport, StepState};
@@ -284,6 +284,11 @@ pub fn finish_run(
             .filter(|change| change.drift)
             .map(|change| change.path.clone()),
     );
+    for path in state.disputed.open(machine) {
+        output::warning(disputed::advice(path));
+        report.drift.retain(|it| it != path.as_str());
+        report.drift.push(path.to_string());
+    }
     if let Some((fault, error)) = fault.zip(report.error.as_ref()) {
         let last_error = checkin::last_report(machine).and_then(|last| last.error);
         if last_error.is_none_or(|last| !error.starts_with(&last)) {

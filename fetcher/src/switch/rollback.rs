@@ -1,10 +1,11 @@
 //! `fetch rollback`: back to an earlier generation, from the store alone.
 
-use super::goal::{Goal, Purpose};
+use super::goal::Goal;
 use super::session::Session;
 use super::transition::{self, Outcome};
 use crate::os::machine::Machine;
 use crate::os::{clock, output};
+use crate::resources::Purpose;
 use crate::state::State;
 use crate::state::fault::Fault;
 use crate::state::generation::{self, Generation};

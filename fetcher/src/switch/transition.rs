@@ -1,7 +1,7 @@
 //! The one path from what the host holds to a generation: for a switch, a rollback, a repair and a
 //! switch-back alike. The numbers are those of "Switch protocol" in `SPEC.md`.
 
-use super::goal::{self, Goal, Purpose, Safeguards};
+use super::goal::{self, Goal, Safeguards};
 use super::session::Session;
 use super::{activate, owed, record, report, roles};
 use crate::files::plan::Plan;
@@ -9,6 +9,7 @@ use crate::files::target::Target;
 use crate::files::{Commit, Files, Survey};
 use crate::os::signals::{self, NextRun};
 use crate::os::{clock, output};
+use crate::resources::Purpose;
 use crate::resources::scripts::steps::{self, Fleet, Progress, Standing};
 use crate::resources::scripts::{self, Runner, fix, validators};
 use crate::resources::{self, Context, Pass, labels};
@@ -203,6 +204,10 @@ impl<'s, 'h> Transition<'s, 'h> {
         let mut state = self.state_after(&survey.plan);
         state.owed.validators.extend(unvalidated);
         state.uninstalled = installed.still_owed;
+        state.accounts.undo.note_commit(
+            self.session.current.number,
+            self.goal.course(&self.session.current).stays(),
+        );
         if self.goal.purpose == Purpose::Switch {
             let Safeguards {
                 needs_mirror,
@@ -238,8 +243,13 @@ impl<'s, 'h> Transition<'s, 'h> {
     }
 
     fn survey(&mut self) -> Result<Survey, Fault> {
-        self.goal
-            .survey(self.session.host.machine, &mut self.files, &self.target)
+        self.goal.survey(
+            &self.session.host.store,
+            &self.session.state,
+            &self.session.current,
+            &mut self.files,
+            &self.target,
+        )
     }
 
     /// Before its commit a switch can still be given up, unless an irreversible step has started.
@@ -275,8 +285,11 @@ impl<'s, 'h> Transition<'s, 'h> {
             state: &mut self.session.state,
         };
         for kind in resources::KINDS {
-            self.tolerated
-                .extend(self.goal.tolerate(kind.prepare(pass, &mut context))?);
+            self.tolerated.extend(self.goal.tolerate(kind.prepare(
+                pass,
+                &mut context,
+                self.goal.course(&self.session.current),
+            ))?);
         }
         Ok(())
     }
@@ -299,7 +312,9 @@ impl<'s, 'h> Transition<'s, 'h> {
             .files
             .survey_early(&resources::file_sources(
                 host.machine,
+                state,
                 &self.goal.generation,
+                self.goal.course(current),
                 &self.target,
             )?)?
             .plan;

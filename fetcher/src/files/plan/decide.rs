@@ -1,25 +1,30 @@
 //! What one path is to hold.
 
-use super::append::ExistingCopy;
-use super::{Inputs, append};
+use super::Inputs;
+use super::append::{self, ExistingCopy, Removal};
 use crate::files::desired::{DesiredPath, Reason};
 use crate::files::observed::ObservedPath;
 use crate::os::accounts::ACCOUNT_FILES;
 use crate::os::node::{Attrs, Body, Node, Xattrs};
-use crate::state::manifest::{Original, Record};
+use crate::state::manifest::{Original, Record, Standing};
+use crate::state::snapshot::usual_attrs;
 use crate::state::store::Content;
 use anyhow::{Result, ensure};
 use imprint_format::entry::EntryKind;
+use std::collections::BTreeSet;
 
 #[derive(Default)]
 pub(super) struct Decision {
     pub after: Node,
     pub content: Option<Content>,
+    /// If `None`, those of what is replaced are kept.
     pub xattrs: Option<Xattrs>,
     pub record: Option<Record>,
     /// Besides what the path holds now.
     pub saves: Vec<Content>,
     pub drift: bool,
+    /// The hashes of lines that stay although they may be edits of appended text.
+    pub disputed: BTreeSet<u64>,
 }
 
 impl Decision {
@@ -43,33 +48,38 @@ impl Inputs<'_> {
         has_parent: impl Fn() -> bool,
     ) -> Result<Decision> {
         match (live.want, live.record) {
-            (Some(want), record) => self.manage(live, want, record),
-            (None, Some(record)) if !record.released => self.release(live, record, has_parent()),
+            (Some(want), _) => self.manage(live, want),
+            (None, Some(record)) if record.is_managed() && has_parent() => {
+                self.release(live, record)
+            }
+            (None, Some(record)) if record.is_managed() => {
+                Ok(self.release_without_folder(live, record))
+            }
             (None, record) => Ok(Decision::leave(live, record.cloned())),
         }
     }
 
-    fn manage(
-        &self,
-        live: &ObservedPath,
-        want: &DesiredPath,
-        earlier: Option<&Record>,
-    ) -> Result<Decision> {
+    fn manage(&self, live: &ObservedPath, want: &DesiredPath) -> Result<Decision> {
         let path = &live.path;
         let entry = &want.item.entry;
-        let managed = earlier.filter(|record| !record.released);
+        let managed = live.managed();
+        let has_attrs_to_restore = self
+            .restore
+            .is_some_and(|it| it.snapshot.attrs.contains_key(path));
         match want.reason {
             Reason::Wiped => return Ok(Decision::default()),
-            Reason::Parent if managed.is_none() && live.node.is_directory() => {
-                return Ok(Decision::leave(live, earlier.cloned()));
+            Reason::Parent
+                if managed.is_none() && live.node.is_directory() && !has_attrs_to_restore =>
+            {
+                return Ok(Decision::leave(live, live.record.cloned()));
             }
-            Reason::Parent => {
-                ensure!(
-                    earlier.is_some() || live.node.is_absent(),
-                    "{path} is in the way of a directory"
-                )
+            // A generation that the host goes back to has had its folder here before.
+            Reason::Parent => ensure!(
+                live.record.is_some() || live.node.is_absent() || self.restore.is_some(),
+                "{path} is in the way of a directory"
+            ),
+            Reason::Declared | Reason::Fixed | Reason::Keys | Reason::Inherited | Reason::Stray => {
             }
-            _ => {}
         }
         let is_inside = matches!(want.reason, Reason::Stray | Reason::Inherited);
         ensure!(
@@ -77,45 +87,41 @@ impl Inputs<'_> {
             "{path} is a device, socket or pipe, which is left alone"
         );
 
-        let original = match earlier {
-            Some(record) => record.original.clone(),
-            None if want.reason == Reason::Stray || live.node.body == Body::Special => {
-                Original::default()
-            }
-            None => Original {
-                node: live.node.clone(),
-                xattrs: live.xattrs.clone(),
-            },
-        };
-        let mut record = Record {
-            original,
-            claims: want.claims.clone(),
-            alias: (entry.path != *path).then(|| entry.path.clone()),
-            secret: entry.secret,
-            keep: entry.keep,
-            executable: entry.executable,
-            atomic: entry.kind == EntryKind::AtomicDirectory,
-            attrs_changed: earlier.is_some_and(|record| record.attrs_changed),
-            ..Record::default()
-        };
         let mut decision = Decision {
             content: want.item.content.clone(),
             ..Decision::default()
         };
+        let mut record = Record {
+            node: Node::default(),
+            original: self.original(live, want, &mut decision),
+            claims: want.claims.clone(),
+            alias: (entry.path != *path).then(|| entry.path.clone()),
+            appended: None,
+            own_text: managed
+                .filter(|_| live.shipped.is_none())
+                .and_then(|record| record.own_text),
+            secret: entry.secret,
+            keep: entry.keep,
+            executable: entry.executable,
+            atomic: entry.kind == EntryKind::AtomicDirectory,
+            grants_access: want.reason == Reason::Keys && entry.kind.has_bytes(),
+            attrs_changed: live.record.is_some_and(|record| record.attrs_changed),
+            standing: Standing::Managed,
+        };
         if let (EntryKind::Append, Some(text)) = (&entry.kind, &want.item.content) {
-            self.append(live, text, managed, &mut record, &mut decision)?;
+            self.append(live, text, &mut record, &mut decision)?;
         } else if let Some(managed) =
             managed.filter(|it| it.appended.is_some() && live.node.digest().is_some())
         {
-            // The file was the host's until now, so this is what it held before it was managed.
-            let own = Content::of(self.own_bytes(live, managed)?);
-            if own.size > 0 || !record.original.node.is_absent() {
-                record.original.node = Node {
-                    body: Body::File(own.digest),
-                    attrs: live.node.attrs,
-                };
-                decision.saves.push(own);
-            }
+            // The host may have changed its own lines since, and they come back when it gets the file again.
+            let own = Content::of(self.without_our_text(live, managed)?.rest);
+            let is_as_at_first = record
+                .original
+                .node
+                .digest()
+                .map_or(own.size == 0, |digest| digest == own.digest);
+            record.own_text = (!is_as_at_first).then_some(own.digest);
+            decision.saves.extend((!is_as_at_first).then_some(own));
         }
         let body = match (&entry.kind, &decision.content) {
             (_, Some(content)) => Body::File(content.digest),
@@ -123,70 +129,49 @@ impl Inputs<'_> {
             (kind, _) if kind.is_directory() => Body::Directory,
             _ => Body::Absent,
         };
+        if !live.node.has_kind_of(&body) && record.original.node.has_kind_of(&body) {
+            decision.xattrs = Some(record.original.xattrs.clone());
+        }
         decision.after = Node {
-            attrs: self.attrs(live, want, managed, &body),
+            attrs: self.attrs(live, want, &record.original.node, &body),
             body,
         };
         decision.drift |= want.reason == Reason::Stray && managed.is_none()
             || managed.is_some_and(|managed| has_drifted(live, managed, &decision.after));
+        let last = match managed {
+            _ if !live.node.is_absent() => live.node.attrs,
+            Some(record) => record.node.attrs,
+            None => usual_attrs(&decision.after.body, self.own),
+        };
+        record.attrs_changed |= decision.after.attrs != last;
         record.node = decision.after.clone();
         decision.record =
             Some(record).filter(|record| !is_inside || !record.original.node.is_absent());
         Ok(decision)
     }
 
-    /// What the site does not state stays as the host has it, or as it had it when going back.
-    fn attrs(
+    /// The one record of what a path was before.
+    fn original(
         &self,
         live: &ObservedPath,
         want: &DesiredPath,
-        managed: Option<&Record>,
-        body: &Body,
-    ) -> Attrs {
-        let entry = &want.item.entry;
-        let present = Some(&live.node).filter(|node| node.has_kind_of(body));
-        let mut base = present
-            .or(managed
-                .map(|it| &it.node)
-                .filter(|node| node.has_kind_of(body)))
-            .map(|node| node.attrs);
-        let has_changed_since =
-            present.is_none() || managed.is_none_or(|record| record.attrs_changed);
-        if let Some(restore) = self
-            .restore
-            .filter(|it| has_changed_since && it.covers(&want.claims))
-        {
-            base = restore.modes.get(&live.path).copied();
-        } else if let Some(base) = base
-            .as_mut()
-            .filter(|_| managed.is_some_and(|it| it.executable) && !entry.executable)
-        {
-            base.mode &= if entry.kind.has_bytes() { !0o111 } else { !0 };
+        decision: &mut Decision,
+    ) -> Original {
+        if let Some(shipped) = &live.shipped {
+            decision.saves.push(shipped.content.clone());
+            return shipped.original.clone();
         }
-        let mode = match body {
-            Body::Absent => return Attrs::default(),
-            Body::Symlink(_) => 0o777,
-            _ => entry.mode_on_host(base.map(|attrs| attrs.mode)),
-        };
-        if !self.is_privileged {
-            return Attrs {
-                mode,
-                ..present.map_or(self.own, |node| node.attrs)
-            };
-        }
-        let base = base.unwrap_or(self.own);
-        let uid = entry
-            .owner
-            .as_ref()
-            .and_then(|name| *self.owners.users.get(name)?);
-        let gid = entry
-            .group
-            .as_ref()
-            .and_then(|name| *self.owners.groups.get(name)?);
-        Attrs {
-            mode,
-            uid: uid.unwrap_or(base.uid),
-            gid: gid.unwrap_or(base.gid),
+        match live.record {
+            Some(record) => record.original.clone(),
+            None if want.reason == Reason::Stray || live.node.body == Body::Special => Original {
+                time: self.time,
+                ..Original::default()
+            },
+            None => Original {
+                node: live.node.clone(),
+                xattrs: live.xattrs.clone(),
+                time: self.time,
+            },
         }
     }
 
@@ -194,22 +179,23 @@ impl Inputs<'_> {
         &self,
         live: &ObservedPath,
         text: &Content,
-        managed: Option<&Record>,
         record: &mut Record,
         decision: &mut Decision,
     ) -> Result<()> {
         let mut text = self.store.read(text)?;
         append::end_line(&mut text);
-        let mut file = self.live_bytes(live)?;
         let saved = Content::of(text.clone());
-        let same = managed
+        let mut file = self.live_bytes(live)?;
+        let same = live
+            .managed()
             .and_then(|it| it.appended.as_ref())
             .filter(|appended| appended.text == saved.digest);
-        if same.is_some() && append::holds(&file, &text) {
-            record.appended = same.cloned();
-        } else {
-            if let Some(managed) = managed {
-                file = self.own_bytes(live, managed)?;
+        record.appended = same.and_then(|earlier| append::find_whole(&file, &text, earlier));
+        if record.appended.is_none() {
+            if let Some(managed) = live.managed().filter(|_| live.shipped.is_none()) {
+                let own = self.without_our_text(live, managed)?;
+                file = own.rest;
+                decision.disputed = own.disputed;
             }
             decision.drift = same.is_some();
             let existing = if same.is_some() {
@@ -220,22 +206,33 @@ impl Inputs<'_> {
             record.appended = Some(append::add(&mut file, &text, existing));
             decision.saves.push(saved);
         }
+        // The host's own lines are in the file again.
+        record.own_text = None;
         decision.content = Some(Content::of(file));
         Ok(())
     }
 
     /// The host's own part of a file that imprint has been managing.
-    fn own_bytes(&self, live: &ObservedPath, record: &Record) -> Result<Vec<u8>> {
-        let saved = |digest| Ok(self.store.read(&self.store.saved(digest)?)?);
-        match (&record.appended, record.original.node.digest()) {
-            (Some(appended), _) => Ok(append::remove(
-                &self.live_bytes(live)?,
-                &saved(appended.text)?,
-                appended,
-            )),
-            _ if ACCOUNT_FILES.contains(&live.path.as_str()) => self.live_bytes(live),
-            (None, original) => original.map_or(Ok(Vec::new()), saved),
-        }
+    fn without_our_text(&self, live: &ObservedPath, record: &Record) -> Result<Removal> {
+        let saved = |digest| anyhow::Ok(self.store.read(&self.store.saved(digest)?)?);
+        let rest = match &record.appended {
+            Some(appended) => {
+                return Ok(append::remove(
+                    &self.live_bytes(live)?,
+                    &saved(appended.text)?,
+                    appended,
+                ));
+            }
+            None if ACCOUNT_FILES.contains(&live.path.as_str()) => self.live_bytes(live)?,
+            None => record
+                .own_text
+                .or(record.original.node.digest())
+                .map_or(Ok(Vec::new()), saved)?,
+        };
+        Ok(Removal {
+            rest,
+            ..Removal::default()
+        })
     }
 
     fn live_bytes(&self, live: &ObservedPath) -> Result<Vec<u8>> {
@@ -243,43 +240,50 @@ impl Inputs<'_> {
             .map_or(Ok(Vec::new()), |content| Ok(self.store.read(&content)?))
     }
 
-    /// Takes a path that is no longer wanted back to generation 0.
-    fn release(&self, live: &ObservedPath, record: &Record, has_parent: bool) -> Result<Decision> {
-        let path = &live.path;
-        let original = &record.original.node;
-        let is_account_file = ACCOUNT_FILES.contains(&path.as_str());
-        // Going back undoes the overwriting of a kept file, but never deletes one.
-        let is_undone =
-            self.restore.is_some_and(|it| it.covers(&record.claims)) && !original.is_absent();
-        if !has_parent {
-            // A folder that the site has replaced may come back, and its files with it.
-            let is_replaced = |folder| {
-                self.desired
-                    .paths
-                    .get(folder)
-                    .is_some_and(|want| !want.kind().is_directory())
-            };
-            let record = Record {
-                node: Node::default(),
-                appended: None,
-                ..record.clone()
-            };
-            let waits = !original.is_absent() && path.ancestors().any(is_replaced);
-            if !record.keep || live.node.is_absent() {
-                return Ok(Decision {
-                    record: waits.then_some(record),
-                    ..Decision::default()
-                });
-            }
-        }
-        if record.keep && !is_undone || is_account_file && record.appended.is_none() {
-            return Ok(Decision::leave(
+    /// Lets go of a path whose folder is not to be there.
+    fn release_without_folder(&self, live: &ObservedPath, record: &Record) -> Decision {
+        if record.keep && !live.node.is_absent() {
+            return Decision::leave(
                 live,
                 Some(Record {
-                    released: true,
+                    standing: Standing::Released,
                     ..record.clone()
                 }),
-            ));
+            );
+        }
+        // A folder that the site has replaced may come back, and its files with it.
+        let is_replaced = |folder| {
+            self.desired
+                .paths
+                .get(folder)
+                .is_some_and(|want| !want.kind().is_directory())
+        };
+        let waits = !record.original.node.is_absent() && live.path.ancestors().any(is_replaced);
+        let record = Record {
+            node: Node::default(),
+            appended: None,
+            standing: Standing::Managed,
+            ..record.clone()
+        };
+        Decision {
+            record: waits.then_some(record),
+            ..Decision::default()
+        }
+    }
+
+    /// Takes a path that is no longer wanted back to what it was before.
+    fn release(&self, live: &ObservedPath, record: &Record) -> Result<Decision> {
+        let is_account_file = ACCOUNT_FILES.contains(&live.path.as_str());
+        let restore = self.restore.filter(|it| it.covers(&record.claims));
+        let released = |node: &Node| Record {
+            node: node.clone(),
+            standing: Standing::Released,
+            ..record.clone()
+        };
+        // Going back undoes the overwriting of a kept file, but never deletes one.
+        let is_undone = restore.is_some() && !record.original.node.is_absent();
+        if record.keep && !is_undone || is_account_file && record.appended.is_none() {
+            return Ok(Decision::leave(live, Some(released(&record.node))));
         }
         let is_foreign = record.node.is_directory() || record.appended.is_some();
         if live.node.body == Body::Special
@@ -287,36 +291,74 @@ impl Inputs<'_> {
         {
             return Ok(Decision::leave(live, None));
         }
-
-        let mut decision = Decision {
-            after: original.clone(),
-            ..Decision::default()
-        };
-        if record.appended.is_some() {
-            let own = Content::of(self.own_bytes(live, record)?);
-            if own.size > 0 || !original.is_absent() || is_account_file {
-                let attrs = if original.is_absent() || is_account_file {
-                    live.node.attrs
-                } else {
-                    original.attrs
-                };
-                decision.after = Node {
-                    body: Body::File(own.digest),
-                    attrs,
-                };
-                decision.content = Some(own);
-            }
-        } else if let Some(digest) = original.digest() {
-            decision.content = Some(self.store.saved(digest)?);
-        }
-        if !live.node.has_kind_of(&decision.after.body) {
-            decision.xattrs = Some(record.original.xattrs.clone());
-        } else if !record.attrs_changed && record.node.has_kind_of(&original.body) {
-            decision.after.attrs = live.node.attrs;
+        let mut decision = self.back_to_original(live, record)?;
+        // Keys that the site had replaced come back only with a generation from before it did.
+        if record.grants_access
+            && !decision.after.is_absent()
+            && restore.is_none_or(|it| it.snapshot.keys.contains(&live.path))
+        {
+            decision = Decision {
+                record: Some(released(&Node::default())),
+                ..Decision::default()
+            };
         }
         decision.drift = record.appended.is_none()
             && !live.node.is_absent()
-            && live.node.body != record.node.body;
+            && live.node.body != record.node.body
+            && decision.after.body != live.node.body;
+        Ok(decision)
+    }
+
+    fn back_to_original(&self, live: &ObservedPath, record: &Record) -> Result<Decision> {
+        let original = live
+            .shipped
+            .as_ref()
+            .map_or(&record.original, |shipped| &shipped.original);
+        let mut decision = Decision {
+            after: original.node.clone(),
+            ..Decision::default()
+        };
+        let mut own = record
+            .own_text
+            .map(|digest| self.store.saved(digest))
+            .transpose()?;
+        if record.appended.is_some() {
+            let removal = self.without_our_text(live, record)?;
+            decision.disputed = removal.disputed;
+            let text = Content::of(removal.rest);
+            let is_as_at_first = record
+                .original
+                .node
+                .digest()
+                .map_or(text.size == 0, |digest| digest == text.digest);
+            own = (!is_as_at_first || ACCOUNT_FILES.contains(&live.path.as_str())).then_some(text);
+        }
+        // What the host has written itself comes before a package's newer file.
+        decision.content = match (own, &live.shipped, original.node.digest()) {
+            (Some(own), ..) => Some(own),
+            (None, Some(shipped), _) => Some(shipped.content.clone()),
+            (None, None, digest) => digest.map(|digest| self.store.saved(digest)).transpose()?,
+        };
+        if let Some(content) = &decision.content {
+            decision.after.body = Body::File(content.digest);
+        }
+        // While the host's own content was in place, the host was free to change its owner and mode.
+        let was_the_hosts = record.appended.is_some() || live.node.body == decision.after.body;
+        let had_another_kind = !original.node.has_kind_of(&decision.after.body);
+        if had_another_kind && !live.node.has_kind_of(&decision.after.body) {
+            // Only lines of the host are left of a file that imprint made, and its mode is no longer known.
+            decision.after.attrs = Attrs {
+                mode: 0o600,
+                ..self.own
+            };
+        } else if had_another_kind
+            || was_the_hosts && !record.attrs_changed
+            || ACCOUNT_FILES.contains(&live.path.as_str())
+        {
+            decision.after.attrs = live.node.attrs;
+        } else {
+            decision.xattrs = Some(original.xattrs.clone());
+        }
         Ok(decision)
     }
 }

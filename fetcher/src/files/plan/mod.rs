@@ -1,6 +1,7 @@
 //! From what the host holds and what is wanted, to the changes between them. It writes nothing.
 
 pub mod append;
+mod attrs;
 mod decide;
 
 use crate::files::desired::{Desired, Reason};
@@ -8,17 +9,18 @@ use crate::files::observed::ObservedPath;
 use crate::files::owners::Owners;
 use crate::os::node::{Attrs, Body, Node, Xattrs};
 use crate::state::fault::Fault;
-use crate::state::generation::Modes;
 use crate::state::history::LoggedChange;
-use crate::state::manifest::Record;
+use crate::state::manifest::{Record, Standing};
+use crate::state::snapshot::Snapshot;
 use crate::state::store::{Content, Origin, Store};
 
 use decide::Decision;
+use imprint_format::bundle::GENERAL_SCOPE;
 use imprint_format::checkin::Cause;
 use imprint_format::due::{ChangedPath, Claim};
 use imprint_format::entry::EntryKind;
 use imprint_format::{Digest, HostPath};
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 /// All that a plan is made from.
 pub struct Inputs<'a> {
@@ -30,15 +32,17 @@ pub struct Inputs<'a> {
     /// The caller, who owns what is new.
     pub own: Attrs,
     pub is_privileged: bool,
-    pub restore: Option<&'a RestoreModes>,
+    pub restore: Option<&'a Restore>,
+    /// Now, in nanoseconds by the clock of files.
+    pub time: u64,
 }
 
-/// The owners and modes to give back to the scopes that return to an earlier generation.
-pub struct RestoreModes {
+/// The scopes that return to an earlier generation, and what that had.
+pub struct Restore {
+    pub generation: u64,
     /// `None` for all.
     pub environments: Option<BTreeSet<String>>,
-    /// What that generation had.
-    pub modes: Modes,
+    pub snapshot: Snapshot,
 }
 
 /// The changes that take the host to what is desired.
@@ -56,8 +60,10 @@ pub struct Plan {
     pub saves: Vec<Content>,
     /// The rows of the manifest that change, or with `None` go.
     pub records: Vec<(HostPath, Option<Record>)>,
-    /// Of the generation that is being left.
-    pub modes: Modes,
+    /// The paths that are as imprint left them, but for an owner or mode that the host has changed.
+    pub adjusted: BTreeMap<HostPath, Attrs>,
+    /// The hashes of lines that stay although they may be edits of appended text.
+    pub disputed: Vec<(HostPath, BTreeSet<u64>)>,
     pub warnings: Vec<String>,
 }
 
@@ -106,8 +112,9 @@ impl Change {
     }
 }
 
-impl RestoreModes {
-    fn covers(&self, claims: &[Claim]) -> bool {
+impl Restore {
+    /// Whether a path with these claims is going back.
+    pub fn covers(&self, claims: &[Claim]) -> bool {
         self.environments.as_ref().is_none_or(|names| {
             claims
                 .iter()
@@ -143,7 +150,7 @@ pub fn plan(inputs: &Inputs) -> Result<Plan, Fault> {
         };
         let decision = inputs.decide(live, has_parent)?;
         folders.extend(decision.after.is_directory().then_some(live.path.as_str()));
-        plan.note_mode(inputs, live);
+        plan.note_adjustment(live);
         // Most paths stay as they are. Only an exchange needs to know of those.
         if live.is_exclusive || !decision.changes_nothing(live) {
             decisions.push((live, decision));
@@ -185,22 +192,35 @@ fn spare_full_folders(
             && live.children.unwrap_or(0) > leaving.get(path.as_str()).copied().unwrap_or(0)
             && !path.ancestors().chain([path.as_str()]).any(is_wiped)
         {
-            match live.want {
-                Some(want) if *want.kind() != EntryKind::Absent => {
+            let record = match live.want {
+                Some(want) if *want.kind() == EntryKind::Absent => {
+                    warnings.push(format!("{path} is to be absent, but holds unmanaged files"));
+                    let attrs_changed = live.record.is_some_and(|record| record.attrs_changed);
+                    decision.record.take().map(|record| Record {
+                        node: live.node.clone(),
+                        standing: Standing::Spared,
+                        attrs_changed,
+                        ..record
+                    })
+                }
+                None if !inputs.desired.watched.contains(path.as_str()) => {
+                    live.record.map(|record| Record {
+                        standing: Standing::Released,
+                        ..record.clone()
+                    })
+                }
+                // It is to be something else, or other paths are to lead through the link that it has replaced.
+                want => {
                     let why = format!(
                         "{path} cannot be replaced: it is a directory with unmanaged files in it"
                     );
-                    return Err(Fault::in_scope(want.environment(), Cause::Host, why));
+                    return Err(Fault::in_scope(
+                        want.map_or(GENERAL_SCOPE, |want| want.environment()),
+                        Cause::Host,
+                        why,
+                    ));
                 }
-                Some(_) => {
-                    warnings.push(format!("{path} is to be absent, but holds unmanaged files"))
-                }
-                None => {}
-            }
-            let record = live.record.map(|record| Record {
-                released: true,
-                ..record.clone()
-            });
+            };
             *decision = Decision::leave(live, record);
         } else if !live.node.is_absent() && decision.after.is_absent() {
             *leaving
@@ -253,18 +273,12 @@ impl Plan {
             claims: change.claims.clone(),
         })
     }
-    fn note_mode(&mut self, inputs: &Inputs, live: &ObservedPath) {
-        let usual = Attrs {
-            mode: if live.node.is_directory() {
-                0o755
-            } else {
-                0o644
-            },
-            ..inputs.own
-        };
-        let has_mode = matches!(live.node.body, Body::File(_) | Body::Directory);
-        if live.record.is_some_and(|it| !it.released) && has_mode && live.node.attrs != usual {
-            self.modes.insert(live.path.clone(), live.node.attrs);
+    fn note_adjustment(&mut self, live: &ObservedPath) {
+        let Some(record) = live.managed() else { return };
+        let is_as_left = live.node.body == record.node.body
+            || record.appended.is_some() && live.node.digest().is_some();
+        if is_as_left && live.node.attrs != record.node.attrs {
+            self.adjusted.insert(live.path.clone(), live.node.attrs);
         }
     }
 
@@ -274,15 +288,19 @@ impl Plan {
             after,
             content,
             xattrs,
-            mut record,
+            record,
             saves,
             drift,
+            disputed,
         } = decision;
         let path = &live.path;
         let want = live.want;
         let earlier = live.record;
         let wiped = want.is_some_and(|want| want.reason == Reason::Wiped);
         self.saves.extend(saves);
+        if !disputed.is_empty() {
+            self.disputed.push((path.clone(), disputed));
+        }
 
         // Bytes that no generation has would be lost.
         let is_ours =
@@ -295,12 +313,6 @@ impl Plan {
         let saved = live.content().filter(|_| to_save);
         self.saves.extend(saved.clone());
 
-        if let Some(record) = record
-            .as_mut()
-            .filter(|_| live.node.has_kind_of(&after.body))
-        {
-            record.attrs_changed |= after.attrs != live.node.attrs;
-        }
         let alias = record
             .as_ref()
             .or(earlier)

@@ -1,7 +1,7 @@
-//! The users that all scopes together declare.
+//! The users and groups that all scopes together declare.
 
 use crate::state::generation::Generation;
-use imprint_format::action::User;
+use imprint_format::action::{Group, User};
 
 /// One for each name, with the first environment that declares it.
 pub fn users(generation: &Generation) -> Vec<(&str, User)> {
@@ -20,6 +20,16 @@ pub fn users(generation: &Generation) -> Vec<(&str, User)> {
         }
     }
     users
+}
+
+/// Each with its environment. Several may declare the same.
+pub fn groups(generation: &Generation) -> impl Iterator<Item = (&str, &Group)> {
+    generation.declarations().flat_map(|scope| {
+        scope
+            .groups
+            .iter()
+            .map(|group| (&*scope.environment, group))
+    })
 }
 
 /// Where environments differ, groups and keys add up, and the first to state any other field wins.

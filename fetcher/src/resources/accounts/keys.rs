@@ -1,9 +1,11 @@
 //! Users' SSH keys, which become managed files.
 
-use super::declared;
+use super::{converge, declared};
 use crate::files::target::Item;
 use crate::os::accounts::Accounts;
 use crate::os::machine::Machine;
+use crate::resources::Course;
+use crate::state::accounts::{Account, AccountRecords};
 use crate::state::generation::Generation;
 use crate::state::store::Content;
 use anyhow::Result;
@@ -14,17 +16,27 @@ use std::sync::Arc;
 /// `~/.ssh/authorized_keys` and its folder for each user whose keys the site states.
 pub fn files<'a>(
     machine: &Machine,
+    records: &AccountRecords,
     generation: &'a Generation,
+    course: Course,
 ) -> Result<Vec<(&'a str, Arc<Item>)>> {
     let mut users = declared::users(generation);
-    users.retain(|(_, user)| user.ssh_keys.is_some() && !user.absent);
+    users.retain(|(environment, user)| {
+        let stays_out =
+            records.locked_out.contains_key(&user.name) && !converge::lets_in(course, environment);
+        user.ssh_keys.is_some() && !user.absent && !stays_out
+    });
     if users.is_empty() {
         return Ok(Vec::new());
     }
     let accounts = Accounts::read(machine)?;
     let mut items = Vec::new();
     for (environment, user) in users {
-        let fields = accounts.user(&user.name).unwrap_or_default();
+        let remembered = || records.directory_entry(&Account::user(&user.name)).cloned();
+        let fields = accounts
+            .user(&user.name)
+            .or_else(remembered)
+            .unwrap_or_default();
         let usual = if user.name == "root" {
             "/root".to_owned()
         } else {

@@ -1,295 +1,336 @@
-//! Making users and groups as declared, one entry at a time, with `useradd` and its kin.
+//! Changing one account, with `useradd` and its kin. Each change is recorded before it is made.
 
-use super::declared;
-use crate::os::accounts::{Accounts, read_table};
+use super::observed::{EXPIRED, Fields, Observed};
 use crate::os::machine::{Machine, Mode};
-use crate::os::output;
 use crate::os::process::{Finished, Program};
+use crate::os::{output, user_processes};
+use crate::resources::services;
+use crate::state::StateFile;
+use crate::state::accounts::{Account, AccountRecords, Field, Kind, Retired};
 use crate::state::fault::{Blame, Fault};
 use crate::state::generation::Generation;
-use imprint_format::action::{Group, User};
+use crate::state::history::{Event, EventKind};
 use imprint_format::checkin::Cause;
-use std::collections::HashSet;
 
-/// `userdel` exits so when the user has processes.
+/// `usermod` and `userdel` exit so when the user has processes.
 const USER_IS_BUSY: i32 = 8;
 
-/// What to do about a user's group that the host lacks and the site does not declare.
+/// How changes get into the undo log.
 #[derive(Clone, Copy, PartialEq)]
-pub enum MissingGroups {
-    /// A package may yet bring it.
-    Skip,
-    Create,
+pub enum Logging {
+    /// They are for a commit that takes the host to another generation.
+    Leaving,
+    /// They complete the current generation.
+    Arrived,
+    /// They only repair drift, which no rollback should bring back.
+    Off,
 }
 
-/// Brings the users and groups of `generation` into line.
-pub fn apply(
-    machine: &Machine,
-    generation: &Generation,
-    missing_groups: MissingGroups,
-) -> Result<(), Fault> {
-    walk(machine, generation, missing_groups, None)
+/// Where changes go.
+pub enum Effect<'a, 'm> {
+    Host(&'a mut StateFile<'m>, Logging),
+    /// They are only described. The records are a copy.
+    Preview(Box<AccountRecords>, &'a mut Vec<String>),
 }
 
-/// What [`apply`] would do, in words.
-pub fn preview(machine: &Machine, generation: &Generation) -> Result<Vec<String>, Fault> {
-    let mut commands = Vec::new();
-    walk(
-        machine,
-        generation,
-        MissingGroups::Create,
-        Some(&mut commands),
-    )
-    .map(|()| commands)
+/// One account, and what is to become of it.
+pub struct Change<'a> {
+    pub environment: &'a str,
+    pub account: &'a Account,
+    pub wanted: &'a Fields,
 }
 
-fn walk(
-    machine: &Machine,
-    generation: &Generation,
-    missing_groups: MissingGroups,
-    preview: Option<&mut Vec<String>>,
-) -> Result<(), Fault> {
-    let creates_groups = missing_groups == MissingGroups::Create;
-    let users = declared::users(generation);
-    let groups = generation
-        .declarations()
-        .flat_map(|scope| scope.groups.iter().map(|group| (&scope.environment, group)));
-    let (absent_groups, groups): (Vec<_>, Vec<_>) = groups.partition(|(_, group)| group.absent);
-    if users.is_empty() && groups.is_empty() && absent_groups.is_empty() {
-        return Ok(());
+pub struct Tools<'a, 'm> {
+    pub machine: &'m Machine,
+    pub observed: Observed<'m>,
+    effect: Effect<'a, 'm>,
+}
+
+impl<'a, 'm> Tools<'a, 'm> {
+    /// `None` where accounts cannot be changed.
+    pub fn open(machine: &'m Machine, effect: Effect<'a, 'm>) -> Result<Option<Self>, Fault> {
+        let observed = Observed::read(machine)?;
+        Ok(observed.accounts.are_manageable().then_some(Self {
+            machine,
+            observed,
+            effect,
+        }))
     }
-    let mut tools = Tools {
-        machine,
-        accounts: Accounts::read(machine)?,
-        creates_groups,
-        preview,
-    };
-    if !tools.accounts.are_manageable() {
-        if creates_groups {
-            output::progress("skipping users and groups, which need root and an /etc/passwd");
+
+    pub fn records(&self) -> &AccountRecords {
+        match &self.effect {
+            Effect::Host(state, _) => &state.accounts,
+            Effect::Preview(records, _) => records,
         }
-        return Ok(());
     }
-    groups
-        .iter()
-        .try_for_each(|(environment, group)| tools.group(environment, group))?;
-    // Those that go come first, since one that comes may be taking over an id.
-    let (absent, present): (Vec<_>, Vec<_>) = users.iter().partition(|(_, user)| user.absent);
-    absent
-        .iter()
-        .try_for_each(|(environment, user)| tools.remove_user(environment, user))?;
-    for (environment, user) in &present {
-        let named = user.group.iter().chain(user.groups.iter().flatten());
-        for name in named
-            .filter(|name| creates_groups && !absent_groups.iter().any(|(_, it)| it.name == **name))
+
+    pub fn records_mut(&mut self) -> &mut AccountRecords {
+        match &mut self.effect {
+            Effect::Host(state, _) => &mut state.accounts,
+            Effect::Preview(records, _) => records,
+        }
+    }
+
+    /// Makes an account. `options` are further ones for `useradd` or `groupadd`.
+    pub fn create(&mut self, change: &Change, options: &[&str]) -> Result<(), Fault> {
+        let &Change {
+            environment,
+            account,
+            wanted,
+        } = change;
+        let mut made = vec![account.clone()];
+        let own_group = Account::group(&account.name);
+        if account.kind == Kind::User
+            && wanted.get(&Field::Group).is_none()
+            && !self.observed.has(&own_group)
         {
-            if tools.accounts.gid(name).is_none() {
-                tools.group(
-                    environment,
-                    &Group {
-                        name: name.clone(),
-                        ..Group::default()
-                    },
-                )?;
-            }
+            made.push(own_group);
         }
-        tools.user(environment, user)?;
-    }
-    tools.passwords(&present)?;
-    absent_groups
-        .iter()
-        .try_for_each(|(environment, group)| tools.group(environment, group))
-}
-
-struct Tools<'a> {
-    machine: &'a Machine,
-    accounts: Accounts<'a>,
-    creates_groups: bool,
-    /// If given, commands are noted here and not run.
-    preview: Option<&'a mut Vec<String>>,
-}
-
-impl Tools<'_> {
-    fn group(&mut self, environment: &str, group: &Group) -> Result<(), Fault> {
-        let gid = group.gid.map(|gid| format!("--gid={gid}"));
-        let found = self
-            .accounts
-            .groups
-            .get(&group.name)
-            .map(|_| self.accounts.gid(&group.name));
-        let (tool, options): (_, Vec<String>) = match found {
-            Some(_) if group.absent => ("groupdel", Vec::new()),
-            Some(found) if group.gid.is_some_and(|gid| Some(gid) != found) => {
-                ("groupmod", gid.into_iter().collect())
-            }
-            None if !group.absent && self.accounts.gid(&group.name).is_none() => (
-                "groupadd",
-                gid.into_iter()
-                    .chain(group.system.then(|| "--system".to_owned()))
-                    .collect(),
-            ),
-            _ => return Ok(()),
+        for account in &made {
+            self.note_old_value(environment, account, &Field::Id, None)?;
+        }
+        let tool = if account.kind == Kind::User {
+            "useradd"
+        } else {
+            "groupadd"
         };
-        self.change(environment, tool, &options, &group.name)
+        let mut arguments = arguments(account.kind, &Fields::default(), wanted);
+        arguments.extend(options.iter().map(|it| (*it).to_owned()));
+        self.run_for(change, tool, &arguments)
     }
 
-    fn remove_user(&mut self, environment: &str, user: &User) -> Result<(), Fault> {
-        if !self.accounts.users.contains_key(&user.name) {
+    /// Changes the fields of an account that exists.
+    pub fn update(&mut self, change: &Change) -> Result<(), Fault> {
+        let Change {
+            account, wanted, ..
+        } = change;
+        let found = self.observed.fields(account);
+        if found == **wanted {
             return Ok(());
         }
-        if user.name == "root" {
-            return Err(Fault::in_scope(
-                environment,
-                Cause::Account,
-                "the user root cannot be absent".to_owned(),
-            ));
+        self.note_old_values(change, &found)?;
+        if let Some(id) = found.id().filter(|id| Some(*id) != wanted.id()) {
+            self.records_mut().retire(Retired {
+                account: (*account).clone(),
+                id,
+                undone: true,
+            });
         }
-        // Someone who is to lose access must not keep it by staying logged in.
-        match self.run("userdel", &["--", &user.name], "", &user.name)? {
-            Some(it) if it.code() == Some(USER_IS_BUSY) => {
-                self.change(environment, "userdel", &["--force".into()], &user.name)
-            }
-            finished => checked(finished, environment),
-        }
+        let tool = if account.kind == Kind::User {
+            "usermod"
+        } else {
+            "groupmod"
+        };
+        self.run_for(change, tool, &arguments(account.kind, &found, wanted))
     }
 
-    fn user(&mut self, environment: &str, user: &User) -> Result<(), Fault> {
-        let accounts = &self.accounts;
-        let found = accounts.users.get(&user.name);
-        let is_known = |group: &&String| self.creates_groups || accounts.gid(group).is_some();
-        let is_remote = found.is_none() && accounts.user(&user.name).is_some();
-        if is_remote || !user.group.iter().all(|group| is_known(&group)) {
-            return Ok(());
-        }
-        // `useradd` would fail to make the user's own group if the site has declared it.
-        let own_group =
-            Some(&user.name).filter(|name| found.is_none() && accounts.groups.contains_key(*name));
-        let group = user.group.as_ref().or(own_group);
-        let stated = [
-            ("uid", 2, user.uid.map(|uid| uid.to_string())),
-            (
-                "gid",
-                3,
-                group.map(|name| {
-                    accounts
-                        .gid(name)
-                        .map_or_else(|| name.clone(), |gid| gid.to_string())
-                }),
-            ),
-            ("comment", 4, user.comment.clone()),
-            ("home", 5, user.home.as_ref().map(ToString::to_string)),
-            ("shell", 6, user.shell.as_ref().map(ToString::to_string)),
-        ];
-        let differing = stated.into_iter().filter_map(|(option, field, value)| {
-            value
-                .filter(|value| found.and_then(|fields| fields.get(field)) != Some(value))
-                .map(|value| format!("--{option}={value}"))
+    /// Removes an account, and ends a user's processes. `undone` is as in [`Retired`].
+    pub fn remove(
+        &mut self,
+        environment: &str,
+        account: &Account,
+        undone: bool,
+    ) -> Result<(), Fault> {
+        let change = Change {
+            environment,
+            account,
+            wanted: &Fields::default(),
+        };
+        // `userdel` takes the user's own group along, if nobody else is in it.
+        let own_group = Account::group(&account.name);
+        let own_group = Some(own_group).filter(|it| {
+            account.kind == Kind::User
+                && self.observed.fields(it).get(&Field::Id)
+                    == self.observed.fields(account).get(&Field::Group)
         });
-        let mut options: Vec<String> = differing.collect();
-        if let Some(groups) = &user.groups {
-            let is_member = |fields: &Vec<String>| {
-                fields
-                    .get(3)
-                    .is_some_and(|list| list.split(',').any(|it| it == user.name))
-            };
-            let held = accounts
-                .groups
-                .iter()
-                .filter(|(_, fields)| is_member(fields))
-                .map(|(name, _)| accounts.gid(name));
-            let wanted: Vec<&str> = groups.iter().filter(is_known).map(String::as_str).collect();
-            if held.collect::<HashSet<_>>()
-                != wanted.iter().map(|name| accounts.gid(name)).collect()
-            {
-                options.push(format!("--groups={}", wanted.join(",")));
+        for account in own_group.iter().chain([account]) {
+            let found = self.observed.fields(account);
+            self.note_old_values(&Change { account, ..change }, &found)?;
+            if let Some(id) = found.id() {
+                self.records_mut().retire(Retired {
+                    account: account.clone(),
+                    id,
+                    undone,
+                });
             }
         }
-        if found.is_some() {
-            return if options.is_empty() {
-                Ok(())
-            } else {
-                self.change(environment, "usermod", &options, &user.name)
-            };
+        if account.kind == Kind::Group {
+            let members: Vec<Account> = self
+                .observed
+                .users_of(&account.name)
+                .into_iter()
+                .map(Account::user)
+                .collect();
+            let membership = Field::Member(account.name.clone());
+            for member in members {
+                let old = self.observed.fields(&member);
+                self.note_old_value(environment, &member, &membership, old.get(&membership))?;
+            }
         }
-        options.extend(user.system.then(|| "--system".to_owned()));
-        options.extend((!user.system || user.home.is_some()).then(|| "--create-home".to_owned()));
-        self.change(environment, "useradd", &options, &user.name)
+        self.run_for(
+            &change,
+            if account.kind == Kind::User {
+                "userdel"
+            } else {
+                "groupdel"
+            },
+            &[],
+        )
     }
 
-    /// A hash goes on standard input, where no process list shows it.
-    fn passwords(&mut self, users: &[&(&str, User)]) -> Result<(), Fault> {
-        let shadow = read_table(self.machine, "/etc/shadow")?;
-        for (environment, user) in users {
-            let Some((hash, fields)) = user
-                .password
-                .as_ref()
-                .zip(self.accounts.users.get(&user.name))
-            else {
-                continue;
-            };
-            if hash.contains([':', '\n']) {
-                let why = format!("the password of {} is not a crypt(3) hash", user.name);
-                return Err(Fault::in_scope(environment, Cause::Account, why));
-            }
-            if shadow.get(&user.name).unwrap_or(fields).get(1) != Some(hash) {
-                let line = format!("{}:{hash}\n", user.name);
-                checked(
-                    self.run("chpasswd", &["--encrypted"], &line, &user.name)?,
-                    environment,
-                )?;
-            }
+    fn note_old_values(&mut self, change: &Change, found: &Fields) -> Result<(), Fault> {
+        let Change {
+            environment,
+            account,
+            wanted,
+        } = change;
+        for field in found.differences(wanted) {
+            self.note_old_value(environment, account, field, found.get(field))?;
+        }
+        let (old, new) = (found.get(&Field::Expiry), wanted.get(&Field::Expiry));
+        if account.kind == Kind::User && old != new {
+            let before = old.filter(|_| new == Some(EXPIRED)).map(str::to_owned);
+            self.records_mut()
+                .users
+                .entry(account.name.clone())
+                .or_default()
+                .expiry_before = before;
         }
         Ok(())
     }
 
-    fn change(
+    fn note_old_value(
         &mut self,
         environment: &str,
-        tool: &str,
-        options: &[String],
-        name: &str,
+        account: &Account,
+        field: &Field,
+        old: Option<&str>,
     ) -> Result<(), Fault> {
-        let args: Vec<&str> = options
-            .iter()
-            .map(String::as_str)
-            .chain(["--", name])
-            .collect();
-        checked(self.run(tool, &args, "", name)?, environment)
+        if let Effect::Host(state, logging @ (Logging::Leaving | Logging::Arrived)) =
+            &mut self.effect
+        {
+            if *logging == Logging::Leaving && !state.accounts.undo.is_leaving() {
+                let current = state.current;
+                state
+                    .accounts
+                    .undo
+                    .begin_leaving(current, &Generation::numbers(self.machine)?);
+            }
+            state.accounts.undo.add(environment, account, field, old);
+        }
+        Ok(())
     }
 
-    fn run(
-        &mut self,
-        tool: &str,
-        args: &[&str],
-        input: &str,
-        name: &str,
-    ) -> Result<Option<Finished>, Fault> {
-        if let Some(preview) = &mut self.preview {
-            preview.push(format!("run {tool} for {name}"));
-            return Ok(None);
-        }
-        output::progress(format!("running {tool} for {name}"));
-        let root = self.machine.disk.root().to_string_lossy();
-        let place = if self.machine.mode == Mode::Live {
-            &[][..]
-        } else {
-            &["--root", &root]
+    fn run_for(&mut self, change: &Change, tool: &str, arguments: &[String]) -> Result<(), Fault> {
+        let &Change {
+            environment,
+            account,
+            wanted,
+        } = change;
+        let found = self.observed.fields(account);
+        let headline = |new: &Fields| match found.describe_change(new, account.kind) {
+            fields if fields.is_empty() => format!("{tool} for {}", account.name),
+            fields => format!("{tool} for {}: {fields}", account.name),
         };
-        let finished = Program::outside(self.machine, tool, &[place, args].concat())
-            .input(input)
-            .run()?;
-        self.accounts = Accounts::read(self.machine)?;
-        Ok(Some(finished))
+        let state = match &mut self.effect {
+            Effect::Host(state, _) => state,
+            Effect::Preview(_, lines) => {
+                lines.push(format!("run {}", headline(wanted)));
+                self.observed.pretend(account, wanted);
+                return Ok(());
+            }
+        };
+        state.save()?;
+        output::progress(format!("running {}", headline(wanted)));
+        let checked = |finished: Finished| {
+            finished.checked().map_err(|failure| {
+                Fault::of_program(
+                    Blame::Scope(environment.to_owned()),
+                    Cause::Account,
+                    failure,
+                )
+            })
+        };
+        if !arguments.is_empty() || !found.exist() || !wanted.exist() {
+            let arguments: Vec<&str> = arguments
+                .iter()
+                .map(String::as_str)
+                .chain(["--", &account.name])
+                .collect();
+            let run = || program(self.machine, tool, &arguments).run();
+            let live_uid = found
+                .id()
+                .filter(|_| account.kind == Kind::User && self.machine.mode == Mode::Live);
+            let mut finished = run()?;
+            if let Some(uid) = live_uid.filter(|_| finished.code() == Some(USER_IS_BUSY)) {
+                services::stop_for_now(self.machine, state, &user_processes::units(uid))?;
+                if !wanted.exist() && self.observed.holders(Kind::User, uid).count() == 1 {
+                    // Someone who is to lose access must not keep it by staying logged in.
+                    user_processes::end(uid);
+                }
+                finished = run()?;
+            }
+            if finished.code() == Some(USER_IS_BUSY) && !wanted.exist() {
+                // What is left belongs to another name for the same uid, or cannot be killed.
+                finished =
+                    program(self.machine, tool, &[&["--force"], &arguments[..]].concat()).run()?;
+            }
+            checked(finished)?;
+        }
+        if let Some(hash) = wanted
+            .get(&Field::Password)
+            .filter(|it| found.get(&Field::Password) != Some(it))
+        {
+            // On standard input, no process list shows it.
+            checked(
+                program(self.machine, "chpasswd", &["--encrypted"])
+                    .input(format!("{}:{hash}\n", account.name))
+                    .run()?,
+            )?;
+        }
+        self.observed = Observed::read(self.machine)?;
+        let message = format!("ran {}", headline(&self.observed.fields(account)));
+        Event::new(EventKind::Account, state.current, &message).log(self.machine);
+        Ok(())
     }
 }
 
-fn checked(finished: Option<Finished>, environment: &str) -> Result<(), Fault> {
-    let failure = finished.and_then(|finished| finished.checked().err());
-    failure.map_or(Ok(()), |failure| {
-        Err(Fault::of_program(
-            Blame::Scope(environment.to_owned()),
-            Cause::Account,
-            failure,
-        ))
-    })
+fn program<'m>(machine: &'m Machine, tool: &str, arguments: &[&str]) -> Program<'m> {
+    let root = machine.disk.root().to_string_lossy();
+    let place = if machine.mode == Mode::Live {
+        &[][..]
+    } else {
+        &["--root", &root]
+    };
+    Program::outside(machine, tool, &[place, arguments].concat())
+}
+
+/// The options that give an account the fields `wanted`, its password aside.
+fn arguments(kind: Kind, found: &Fields, wanted: &Fields) -> Vec<String> {
+    let option = |field: &Field| {
+        let name = match field {
+            Field::Id if kind == Kind::User => "uid",
+            Field::Id | Field::Group => "gid",
+            Field::Comment => "comment",
+            Field::Home => "home",
+            Field::Shell => "shell",
+            Field::Expiry => "expiredate",
+            Field::Member(_) => {
+                return Some(format!(
+                    "--groups={}",
+                    Vec::from_iter(wanted.groups()).join(",")
+                ));
+            }
+            Field::Password => return None,
+        };
+
+        Some(format!("--{name}={}", wanted.get(field)?))
+    };
+    let mut options: Vec<String> = found
+        .differences(wanted)
+        .into_iter()
+        .filter_map(option)
+        .collect();
+    options.dedup();
+    options
 }

@@ -60,6 +60,25 @@ impl PackageManager for Apt {
             .map_or(&package.name, |(name, _architecture)| name)
     }
 
+    fn is_as_shipped(&self, machine: &Machine, path: &str) -> std::io::Result<bool> {
+        // dpkg may know a file of /usr/bin by its older name in /bin.
+        for path in std::iter::once(path).chain(path.strip_prefix("/usr")) {
+            let owners = Program::tool(machine, "dpkg-query", &["--search", "--", path])
+                .query()?
+                .output;
+            let mut owners = owners
+                .lines()
+                .filter_map(|line| line.strip_suffix(path)?.strip_suffix(": "));
+            if let Some(package) = owners.find(|names| !names.contains(' ')) {
+                let changed =
+                    Program::tool(machine, "dpkg", &["--verify", "--", package]).query()?;
+                return Ok(changed.code().is_some()
+                    && !changed.output.lines().any(|line| line.ends_with(path)));
+            }
+        }
+        Ok(false)
+    }
+
     fn change(
         &self,
         machine: &Machine,

@@ -39,6 +39,22 @@ impl PackageManager for Dnf {
         &package.name
     }
 
+    fn is_as_shipped(&self, machine: &Machine, path: &str) -> std::io::Result<bool> {
+        if !Program::tool(machine, "rpm", &["--query", "--file", path])
+            .query()?
+            .succeeded()
+        {
+            return Ok(false);
+        }
+        let changed = Program::tool(
+            machine,
+            "rpm",
+            &["--verify", "--noscripts", "--nodeps", "--file", path],
+        )
+        .query()?;
+        Ok(changed.code().is_some() && !changed.output.lines().any(|line| line.ends_with(path)))
+    }
+
     fn change(
         &self,
         machine: &Machine,

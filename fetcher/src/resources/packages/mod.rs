@@ -4,15 +4,16 @@ mod apt;
 mod dnf;
 mod installed;
 
-use super::{Activation, Context, Moment, Pass, Preview, Resource};
+use super::{Activation, Context, Course, Moment, Outlook, Pass, Preview, Resource};
 use crate::files::target::Item;
+use crate::os::disk::Stat;
 use crate::os::machine::{Machine, Mode};
-use crate::os::output;
 use crate::os::process::{Program, ProgramFailure};
 use crate::os::release::Os;
+use crate::os::{links, output};
 use crate::state::fault::{Blame, Fault};
 use crate::state::generation::Generation;
-use crate::state::{Owed, State, StateFile};
+use crate::state::{State, StateFile};
 use imprint_format::action::Package;
 use imprint_format::checkin::Cause;
 use imprint_format::due::Due;
@@ -44,6 +45,9 @@ trait PackageManager {
     /// The name under which that query lists a declared package.
     fn listed_name<'a>(&self, package: &'a Package) -> &'a str;
 
+    /// Whether an installed package has the file `path`, and it is unchanged.
+    fn is_as_shipped(&self, machine: &Machine, path: &str) -> std::io::Result<bool>;
+
     /// Installs and removes `packages`, as each says. The inner error is the tool's own refusal.
     fn change(
         &self,
@@ -65,7 +69,9 @@ impl Resource for Packages {
     fn implied_files<'a>(
         &self,
         _: &Machine,
+        _: &State,
         _: &'a Generation,
+        _: Course,
     ) -> anyhow::Result<Vec<(&'a str, Arc<Item>)>> {
         Ok(Vec::new())
     }
@@ -78,7 +84,7 @@ impl Resource for Packages {
         }
     }
 
-    fn prepare(&self, pass: Pass, context: &mut Context) -> Result<(), Fault> {
+    fn prepare(&self, pass: Pass, context: &mut Context, _: Course) -> Result<(), Fault> {
         match pass {
             Pass::Packages => apply(
                 context.machine,
@@ -97,13 +103,12 @@ impl Resource for Packages {
         Ok(())
     }
 
-    fn preview(
-        &self,
-        machine: &Machine,
-        generation: &Generation,
-        _: &Due,
-        _: &Owed,
-    ) -> Result<Preview, Fault> {
+    fn preview(&self, outlook: &Outlook) -> Result<Preview, Fault> {
+        let &Outlook {
+            machine,
+            generation,
+            ..
+        } = outlook;
         let packages = declared(generation);
         let Some(manager) = find_manager(machine)?.filter(|_| !packages.is_empty()) else {
             return Ok(Preview::default());
@@ -121,7 +126,7 @@ impl Resource for Packages {
             .collect();
         Ok(Preview {
             before_commit,
-            after_commit: Vec::new(),
+            ..Preview::default()
         })
     }
 }
@@ -171,6 +176,25 @@ pub(super) fn apply(
     }
     manager.finish(machine, state)?;
     result
+}
+
+/// Whether the file at `path` is exactly what an installed package ships.
+pub(super) fn is_as_shipped(machine: &Machine, path: &str, stat: &Stat) -> bool {
+    // Asking is slow, and most edits are newer than the package manager's last run.
+    let database = |path: &&str| {
+        machine
+            .disk
+            .stat(&links::follow(&machine.disk, path).ok()?)
+            .ok()?
+    };
+    DATABASES
+        .iter()
+        .filter_map(database)
+        .any(|database| database.changed >= stat.changed)
+        && find_manager(machine)
+            .ok()
+            .flatten()
+            .is_some_and(|manager| manager.is_as_shipped(machine, path).unwrap_or_default())
 }
 
 /// `None` without root, too.

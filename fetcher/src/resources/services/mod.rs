@@ -8,16 +8,18 @@ mod settle;
 pub(super) mod systemd;
 mod sysv;
 
-use super::{Activation, Context, Moment, Pass, Preview, Resource};
+use super::{Activation, Context, Course, Moment, Outlook, Pass, Preview, Resource};
 use crate::files::target::Item;
 use crate::os::machine::Machine;
 use crate::os::output;
 use crate::state::fault::Fault;
 use crate::state::generation::Generation;
-use crate::state::{Owed, ServiceState, State};
+use crate::state::{ServiceState, State};
 use imprint_format::due::{Due, ServiceAction, ServiceVerb, units};
 use std::collections::BTreeMap;
 use std::sync::Arc;
+
+pub use retire::stop_for_now;
 
 pub struct Services;
 
@@ -25,7 +27,9 @@ impl Resource for Services {
     fn implied_files<'a>(
         &self,
         _: &Machine,
+        _: &State,
         _: &'a Generation,
+        _: Course,
     ) -> anyhow::Result<Vec<(&'a str, Arc<Item>)>> {
         Ok(Vec::new())
     }
@@ -34,7 +38,7 @@ impl Resource for Services {
         &[]
     }
 
-    fn prepare(&self, pass: Pass, context: &mut Context) -> Result<(), Fault> {
+    fn prepare(&self, pass: Pass, context: &mut Context, _: Course) -> Result<(), Fault> {
         match pass {
             Pass::Start => retire::record_how_found(context),
             Pass::BeforeCommit(plan) => retire::retire(context, plan),
@@ -92,16 +96,12 @@ impl Resource for Services {
             Moment::Committed => converge::reload_definitions(context),
             Moment::AfterPost => converge::converge(context, activation),
             Moment::AfterChecks => converge::observe(context, activation),
+            Moment::Confirmed => Ok(()),
         }
     }
 
-    fn preview(
-        &self,
-        _: &Machine,
-        _: &Generation,
-        due: &Due,
-        owed: &Owed,
-    ) -> Result<Preview, Fault> {
+    fn preview(&self, outlook: &Outlook) -> Result<Preview, Fault> {
+        let Outlook { due, owed, .. } = outlook;
         let mut verbs: BTreeMap<&str, String> = owed
             .services
             .iter()
@@ -118,8 +118,8 @@ impl Resource for Services {
             .map(|(name, verb)| format!("{verb} the service {name}"))
             .collect();
         Ok(Preview {
-            before_commit: Vec::new(),
             after_commit,
+            ..Preview::default()
         })
     }
 }

@@ -5,11 +5,13 @@ use super::service::Service;
 use super::{declared, sysv};
 use crate::files::plan::Plan;
 use crate::os::disk::split;
+use crate::os::machine::Machine;
 use crate::os::output;
 use crate::resources::Context;
-use crate::state::ServiceState;
 use crate::state::fault::Fault;
+use crate::state::{ServiceState, StateFile};
 use imprint_format::due::units::unit_name;
+use imprint_format::due::{ServiceAction, ServiceVerb};
 use std::collections::BTreeSet;
 
 /// Records how each service was before imprint first managed it, and which of the others are
@@ -44,6 +46,28 @@ pub fn record_how_found(context: &mut Context) -> Result<(), Fault> {
         }
     }
     Ok(state.save()?)
+}
+
+/// Stops those of `units` that imprint manages. They are started again after the commit.
+pub fn stop_for_now(
+    machine: &Machine,
+    state: &mut StateFile,
+    units: &BTreeSet<String>,
+) -> Result<(), Fault> {
+    let Some(init) = init::find(machine) else {
+        return Ok(());
+    };
+    let names: Vec<String> = state.services.keys().cloned().collect();
+    let statuses = init.statuses(&Vec::from_iter(names.iter().map(String::as_str)))?;
+    for (name, status) in names.iter().zip(statuses) {
+        if units.contains(&*unit_name(&status.name)) {
+            state.owed.add_service_action(name, ServiceAction::Restart);
+            state.save()?;
+            output::progress(format!("stopping {name}, to change its user"));
+            output::warn_if_failed(init.tell(ServiceVerb::Stop, &status)?.checked());
+        }
+    }
+    Ok(())
 }
 
 fn failure(status: &Status) -> Option<String> {
