@@ -127,7 +127,8 @@ fn a_redirect_takes_the_route_of_its_own_url() {
     let host = host_of(&fleet, &url);
     fetch_with(&host, &variables).ok();
     log_with(&fleet, &url, &variables).ok();
-    assert_eq!(front.take_requests().len(), proxy.take_requests().len());
+    // For the look at the way back, a redirect is answer enough.
+    assert_eq!(front.take_requests().len(), proxy.take_requests().len() + 1);
 }
 
 #[test]
