@@ -113,3 +113,41 @@ pub(crate) fn decode(
         deliveries,
     ))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// What a reader of format 1 looks at.
+    #[derive(Debug, Deserialize)]
+    struct OldBundle {
+        scopes: Vec<Scope>,
+    }
+
+    fn as_an_old_reader(irreversible: bool, fetcher: &[PackId]) -> serde_json::Result<Vec<Scope>> {
+        let work = crate::action::Work::Run(Default::default());
+        let step = json!({"name": "a", "layer": "", "stage": crate::action::Stage::PostLoad, "work": work, "digest": crate::Digest::of(b""), "irreversible": irreversible});
+        let settings = json!({"poll_every": 1, "poll_splay": 1, "script_timeout": 1, "fetchers": {"x86_64-linux": fetcher}});
+        let bundle =
+            json!({"fleet": "f", "host": "h", "settings": settings, "scopes": [{"steps": [step]}]});
+        let bundle: Bundle = serde_json::from_str(&bundle.to_string()).unwrap();
+        let (content, _) = encode(&bundle);
+        assert_eq!(decode(content.as_bytes(), b"{}").unwrap().0, bundle);
+        serde_json::from_str::<OldBundle>(&content).map(|it| it.scopes)
+    }
+
+    #[test]
+    fn a_reader_of_format_1_gets_a_bundle_whole_or_not_at_all() {
+        assert_eq!(as_an_old_reader(false, &[]).unwrap()[0].steps.len(), 1);
+        assert!(
+            as_an_old_reader(true, &[])
+                .unwrap_err()
+                .to_string()
+                .contains("needs an upgrade")
+        );
+        assert_eq!(
+            as_an_old_reader(true, &[PackId([1; 32])]).unwrap()[0].packs,
+            [IMPOSSIBLE_PACK]
+        );
+    }
+}

@@ -61,6 +61,8 @@ fn a_switch_ends_wholly_old_or_wholly_new() {
         |host| {
             host.switch();
             assert_eq!(snapshot(host), releases.new);
+            host.fetch(&["rollback", "1"]).ok();
+            assert_eq!(snapshot(host), releases.old);
             host.fetch(&["rollback", "0"]).ok();
             assert_eq!(snapshot(host), releases.original);
         },

@@ -250,9 +250,14 @@ impl<'a> Recording<'a> {
         let is_whole =
             found == *self.end || !has_ended && (found == self.it.old || found == self.it.new);
         let verify = host.fetch(&["verify"]);
+        host.fetch(&["rollback", "1"]);
+        let is_exact = snapshot(&host) == self.it.old;
         let back = host.fetch(&["rollback", "0"]);
-        let is_sound =
-            is_whole && remembers && verify.code == Some(0) && snapshot(&host) == self.it.original;
+        let is_sound = is_whole
+            && is_exact
+            && remembers
+            && verify.code == Some(0)
+            && snapshot(&host) == self.it.original;
         host.root.remove("");
         (!is_sound).then(|| {
             format!(

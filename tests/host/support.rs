@@ -205,9 +205,12 @@ impl TwoReleases {
         host.root
             .write("etc/hosts", "own\n")
             .write("etc/stock", "stock")
+            .chmod("etc/stock", 0o600)
             .write("etc/later", "the host's own");
         let original = snapshot(&host);
         host.switch();
+        // Only the record that is written on leaving the generation can bring this mode back.
+        host.root.chmod("opt/gone/file", 0o640);
         let old = snapshot(&host);
         for path in [
             "etc/stock",

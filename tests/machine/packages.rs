@@ -72,3 +72,61 @@ fn dnf_installs_upgrades_downgrades_and_removes() {
         "1.0\n1.0"
     );
 }
+
+/// Shell text that builds the package `tiny`, whose files hold its version, into a repository.
+fn build_tiny(version: &str) -> String {
+    format!(
+        r#"mkdir -p /srv/tiny /tmp/tiny/DEBIAN /tmp/tiny/etc /tmp/tiny/usr/share; cd /tmp/tiny
+        echo {version} | tee etc/tiny.conf >usr/share/tiny; echo /etc/tiny.conf >DEBIAN/conffiles
+        printf 'Package: tiny\nVersion: {version}\nArchitecture: all\nMaintainer: tests\nDescription: tiny\n' >DEBIAN/control
+        printf '#!/bin/sh\nadduser --system --group --quiet --home /var/lib/tiny tiny\n' >DEBIAN/postinst; chmod 755 DEBIAN/postinst
+        dpkg-deb -b . /srv/tiny/tiny.deb; cd /srv/tiny; apt-ftparchive packages . >Packages
+        echo 'deb [trusted=yes] file:/srv/tiny ./' >/etc/apt/sources.list.d/tiny.list"#
+    )
+}
+
+#[test]
+#[ignore = "needs root and the container's tree"]
+fn a_package_makes_its_own_user_unless_the_site_states_the_uid() {
+    for (fields, expected) in [
+        ("shell: /bin/sh", "/var/lib/tiny:/bin/sh"),
+        (
+            "system: true, uid: 900, home: /srv/t, shell: /bin/sh",
+            "/srv/t:/bin/sh",
+        ),
+    ] {
+        let machine = Machine::new(&[(
+            ROLE,
+            &format!("packages: [tiny]\nusers: {{tiny: {{groups: [adm], {fields}}}}}"),
+        )]);
+        machine.sh(&build_tiny("1.0")).ok();
+        machine.switch();
+        assert_eq!(
+            machine.ask("getent passwd tiny | cut -d: -f6,7; id -Gn tiny"),
+            format!("{expected}\ntiny adm")
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs root and the container's tree"]
+fn a_path_that_is_let_go_gets_the_newer_file_of_its_package() {
+    let machine = Machine::new(&[(
+        ROLE,
+        "packages: [tiny]\nfiles: {/etc/tiny.conf: {content: ours}, /usr/share/tiny: {content: ours}}",
+    )]);
+    machine.sh(&build_tiny("1.0")).ok();
+    machine.switch();
+    machine
+        .sh(&(build_tiny("2.0") + "; dpkg --force-confold -i tiny.deb"))
+        .ok();
+    machine.switch();
+    let files = "cat /etc/tiny.conf /usr/share/tiny";
+    assert_eq!(machine.ask(files), "oursours");
+    machine.publish(&[(ROLE, "packages: [tiny]")]);
+    machine.switch();
+    assert_eq!(
+        machine.ask(&format!("{files}; dpkg --verify tiny")),
+        "2.0\n2.0"
+    );
+}

@@ -91,6 +91,9 @@ impl Inputs<'_> {
             content: want.item.content.clone(),
             ..Decision::default()
         };
+        let was_spared = self
+            .restore
+            .is_some_and(|it| it.snapshot.spared.contains(path) && it.covers(&want.claims));
         let mut record = Record {
             node: Node::default(),
             original: self.original(live, want, &mut decision),
@@ -106,7 +109,11 @@ impl Inputs<'_> {
             atomic: entry.kind == EntryKind::AtomicDirectory,
             grants_access: want.reason == Reason::Keys && entry.kind.has_bytes(),
             attrs_changed: live.record.is_some_and(|record| record.attrs_changed),
-            standing: Standing::Managed,
+            standing: if was_spared {
+                Standing::Spared
+            } else {
+                Standing::Managed
+            },
         };
         if let (EntryKind::Append, Some(text)) = (&entry.kind, &want.item.content) {
             self.append(live, text, &mut record, &mut decision)?;

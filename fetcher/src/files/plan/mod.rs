@@ -64,6 +64,8 @@ pub struct Plan {
     pub adjusted: BTreeMap<HostPath, Attrs>,
     /// The hashes of lines that stay although they may be edits of appended text.
     pub disputed: Vec<(HostPath, BTreeSet<u64>)>,
+    /// Folders that are to be absent, but hold unmanaged files.
+    spared: Vec<HostPath>,
     pub warnings: Vec<String>,
 }
 
@@ -138,9 +140,19 @@ type Decisions<'a> = Vec<(&'a ObservedPath<'a>, Decision)>;
 
 /// Decides about every observed path.
 pub fn plan(inputs: &Inputs) -> Result<Plan, Fault> {
+    let plan = plan_sparing(inputs, &[])?;
+    // Only now is it known that these stay, and so that the host gets its files in them back.
+    if plan.spared.is_empty() {
+        Ok(plan)
+    } else {
+        plan_sparing(inputs, &plan.spared)
+    }
+}
+
+fn plan_sparing(inputs: &Inputs, spared: &[HostPath]) -> Result<Plan, Fault> {
     let mut plan = Plan::default();
     let mut decisions = Decisions::new();
-    let mut folders = BTreeSet::new();
+    let mut folders: BTreeSet<&str> = spared.iter().map(HostPath::as_str).collect();
     for live in inputs.observed {
         let has_parent = || {
             live.path
@@ -156,7 +168,7 @@ pub fn plan(inputs: &Inputs) -> Result<Plan, Fault> {
             decisions.push((live, decision));
         }
     }
-    spare_full_folders(inputs, &mut decisions, &mut plan.warnings)?;
+    spare_full_folders(inputs, &mut decisions, &mut plan)?;
     plan.exchanges = exchanges(inputs, &decisions);
     plan.unlisted = inputs
         .desired
@@ -174,7 +186,7 @@ pub fn plan(inputs: &Inputs) -> Result<Plan, Fault> {
 fn spare_full_folders(
     inputs: &Inputs,
     decisions: &mut Decisions,
-    warnings: &mut Vec<String>,
+    plan: &mut Plan,
 ) -> Result<(), Fault> {
     let mut leaving: HashMap<&str, usize> = HashMap::new();
     for (live, decision) in decisions.iter_mut().rev() {
@@ -194,7 +206,9 @@ fn spare_full_folders(
         {
             let record = match live.want {
                 Some(want) if *want.kind() == EntryKind::Absent => {
-                    warnings.push(format!("{path} is to be absent, but holds unmanaged files"));
+                    plan.spared.push(path.clone());
+                    plan.warnings
+                        .push(format!("{path} is to be absent, but holds unmanaged files"));
                     let attrs_changed = live.record.is_some_and(|record| record.attrs_changed);
                     decision.record.take().map(|record| Record {
                         node: live.node.clone(),
