@@ -34,7 +34,10 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
-          fetch-depth: 2
+          # All history, so that `diff` has the submodules' earlier commits too.
+          fetch-depth: 0
+          submodules: recursive
+          lfs: true
           persist-credentials: false
       - &install
         name: Install imprint
@@ -60,6 +63,9 @@ jobs:
     concurrency: publish
     steps:
       - uses: actions/checkout@v4
+        with:
+          submodules: recursive
+          lfs: true
       - *install
       # `imprint rollout` in place of `imprint build` publishes wave by wave.
       - run: imprint build && imprint gc --keep-for 14d

@@ -5,6 +5,10 @@
 #   protected variables  AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, and KEY_FILE of the type "file":
 #                          for the environment `publish`, what `imprint keys export signer sealing secrets` prints
 #                          for the environment `refresh`, what `imprint keys export refresher` prints
+# The runner fetches what is in Git LFS by itself.
+variables:
+  GIT_SUBMODULE_STRATEGY: recursive
+
 default:
   image: buildpack-deps:stable-scm
   before_script:

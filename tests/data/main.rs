@@ -1,5 +1,6 @@
 //! The foreign layouts, and the commands that report on hosts.
 
+mod every_path;
 mod flacm;
 mod hiera;
 mod limits;

@@ -82,6 +82,44 @@ fn a_build_does_not_quietly_undo_a_revert() {
 }
 
 #[test]
+fn a_reverted_change_is_refused_on_whichever_host_still_has_it() {
+    const HOSTS: usize = 40;
+    let fleet = fleet_of(HOSTS);
+    fleet.site.write("common/root/etc/port.j2", "{{ port }}");
+    let set = |host: usize, port: &str| {
+        let roles = if host.is_multiple_of(4) {
+            String::new()
+        } else {
+            format!("r{host}")
+        };
+        fleet.site.write(&format!("roles/r{host}.yml"), "");
+        fleet.site.write(
+            &format!("hosts/web{host}.yml"),
+            format!("roles: [{roles}]\nparameters: {{port: {port}}}"),
+        );
+    };
+    let set_all = |port| (1..=HOSTS).for_each(|host| set(host, port));
+    set_all("80");
+    fleet.build();
+    set_all("bad");
+    fleet.build();
+    fleet.on_mirror(&["revert"]).ok();
+    fleet
+        .site
+        .write("common/root/etc/issue", "an unrelated change");
+    for host in [1, 8, 9, 40] {
+        set_all("81");
+        set(host, "bad");
+        fleet
+            .on_mirror(&["build"])
+            .fails()
+            .says(&format!("back to web{host};"));
+    }
+    set_all("81");
+    fleet.build();
+}
+
+#[test]
 fn gc_keeps_retained_releases_whole_and_foreign_files_alone() {
     let fleet = fleet_of(40);
     let serials = ["one", "two", "three", "four"].map(|text| fleet.publish_motd(text).to_string());

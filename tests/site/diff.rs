@@ -76,7 +76,7 @@ fn modes_roles_packages_accounts_and_hosts_are_compared() {
 }
 
 #[test]
-fn a_secret_shows_only_as_changed_against_git_and_against_a_release() {
+fn a_secret_is_blanked_against_git_and_against_a_release() {
     let fleet = fleet_of(1);
     let set = |plain: &str| {
         let declared = "files: {/etc/key: {content: 'key=${token}'}}\nsteps: {s: {run: 'login ${token}'}}\nuses: token";
@@ -105,10 +105,9 @@ fn a_secret_shows_only_as_changed_against_git_and_against_a_release() {
             .imprint(arguments)
             .ok()
             .says("/etc/key")
-            .says("the content is secret")
+            .says("key=<secret>")
             .says("step s")
-            .never_says("canary")
-            .never_says("key=");
+            .never_says("canary");
     }
 }
 

@@ -4,7 +4,7 @@ use crate::inspect::{bundle_in, token};
 use fastrand::Rng;
 use imprint_tests::{Fleet, Tree};
 
-const HOSTS: [&str; 5] = ["a.x.net", "b.x.net", "c.y.net", "d.y.net", "e"];
+pub const HOSTS: [&str; 5] = ["a.x.net", "b.x.net", "c.y.net", "d.y.net", "e"];
 const LAYERS: [&str; 9] = [
     "common",
     "os/debian",
@@ -17,7 +17,7 @@ const LAYERS: [&str; 9] = [
     "hosts/a.x.net",
 ];
 
-fn edit(fleet: &Fleet, random: &mut Rng) {
+pub fn edit(fleet: &Fleet, random: &mut Rng) {
     let layer = random.choice(LAYERS).unwrap();
     let number = random.u8(..4);
     let toggle = |path: String, text: String| match fleet.site.has(&path) && number == 0 {
@@ -70,34 +70,39 @@ fn write_host<'a>(fleet: &'a Fleet, name: &str, random: &mut Rng) -> &'a Tree {
     )
 }
 
+pub fn random_site(random: &mut Rng) -> Fleet {
+    let fleet = Fleet::new(&[
+        (
+            "common/root/etc/values.j2",
+            "{{ port | default(0) }} {{ l | default([]) }} {% include 'piece' %}",
+        ),
+        ("common/piece", ""),
+        ("roles/web/shop/root/etc/shop", ""),
+        (
+            "roles/lb/init.yml",
+            "steps: {s: {type: note}}\nfiles: {/etc/linked: {source: link}}",
+        ),
+        ("roles/lb/root/etc/tool", ""),
+        (
+            "roles/lb/root/etc/lb.j2",
+            "{% for h in hosts('web') %}{{ h }} {{ h.facts.ip }} {{ h.port | default(0) }}\n{% endfor %}",
+        ),
+        ("types/note", "true"),
+        ("library/target", ""),
+    ]);
+    fleet.site.symlink("roles/lb/link", "../../library/target");
+    for name in HOSTS {
+        write_host(&fleet, name, random);
+    }
+    fleet
+}
+
 #[test]
 fn an_incremental_build_equals_a_full_one() {
     let seeds = std::env::var("IMPRINT_TEST_SEEDS").map_or(2, |count| count.parse().unwrap());
     for seed in 0..seeds {
         let mut random = Rng::with_seed(seed);
-        let fleet = Fleet::new(&[
-            (
-                "common/root/etc/values.j2",
-                "{{ port | default(0) }} {{ l | default([]) }} {% include 'piece' %}",
-            ),
-            ("common/piece", ""),
-            ("roles/web/shop/root/etc/shop", ""),
-            (
-                "roles/lb/init.yml",
-                "steps: {s: {type: note}}\nfiles: {/etc/linked: {source: link}}",
-            ),
-            ("roles/lb/root/etc/tool", ""),
-            (
-                "roles/lb/root/etc/lb.j2",
-                "{% for h in hosts('web') %}{{ h }} {{ h.facts.ip }} {{ h.port | default(0) }}\n{% endfor %}",
-            ),
-            ("types/note", "true"),
-            ("library/target", ""),
-        ]);
-        fleet.site.symlink("roles/lb/link", "../../library/target");
-        for name in HOSTS {
-            write_host(&fleet, name, &mut random);
-        }
+        let fleet = random_site(&mut random);
         fleet.build();
         let tokens = HOSTS.map(|name| token(&fleet, name));
         for round in 0..25 {

@@ -1,10 +1,12 @@
 //! The native site, from its files to a switched host.
 
 mod authoring;
+mod checkout;
 mod clusters;
 mod declarations;
 mod diff;
 mod errors;
+mod every_change;
 mod files;
 mod incremental;
 mod inspect;
@@ -17,6 +19,7 @@ mod roles;
 mod sealing;
 mod secrets;
 mod sharing;
+mod strangers;
 mod templates;
 mod tutorial;
 mod vectors;

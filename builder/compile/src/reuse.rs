@@ -5,9 +5,12 @@ use crate::assemble::Assembler;
 use crate::record::{Inputs, RoleQuery};
 use imprint_data::fingerprint::Fingerprint;
 use imprint_data::memo::Memo;
-use imprint_format::{Digest, FORMAT};
+use imprint_format::Digest;
 use imprint_site::Site;
 use imprint_site::classify::Classified;
+use imprint_site::layer::{FileContent, SiteFile};
+use std::path::PathBuf;
+use std::sync::LazyLock;
 
 pub(crate) struct Fingerprinter<'a> {
     site: &'a Site,
@@ -60,6 +63,7 @@ impl<'a> Fingerprinter<'a> {
                 fingerprint
                     .tag(b'l')
                     .flag(layer.per_environment)
+                    .maybe_text(layer.role().map(|role| &**role))
                     .digest(layer.digest().ok()?);
             }
         }
@@ -102,12 +106,26 @@ impl<'a> Fingerprinter<'a> {
     }
 }
 
+/// The hash of this program, since two builds with one version number may compile differently.
+/// Without it, every host is compiled.
+pub(crate) fn builder_digest() -> Option<Digest> {
+    static DIGEST: LazyLock<Option<Digest>> = LazyLock::new(|| {
+        // On Linux this stays the running program even if an upgrade replaces its file.
+        let running = Some(PathBuf::from("/proc/self/exe")).filter(|path| path.exists());
+        let path = running.or_else(|| std::env::current_exe().ok())?;
+        let size = path.metadata().ok()?.len();
+        SiteFile::new("imprint", FileContent::Disk { path, size })
+            .digest()
+            .ok()
+    });
+    *DIGEST
+}
+
 fn shared_digest(assembler: &Assembler) -> Option<Digest> {
     let site = assembler.site();
     let mut fingerprint = Fingerprint::new();
     fingerprint
-        .text(env!("CARGO_PKG_VERSION"))
-        .number(FORMAT.into())
+        .digest(builder_digest()?)
         .text(&serde_json::to_string(&site.settings.for_hosts()).ok()?);
     for (name, file) in assembler
         .fetchers()

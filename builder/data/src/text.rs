@@ -59,6 +59,34 @@ pub fn printable(text: &str) -> String {
     text.replace(char::is_control, " ")
 }
 
+/// Whether a terminal or a browser would act on `character`, and not show it. The marks that
+/// reverse the direction of text count, since they can make a line read as another.
+pub fn is_hidden(character: char) -> bool {
+    (character.is_control() && character != '\t')
+        || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// One line with its control characters spelled out, such as `\u{1b}`.
+pub fn escaped(text: &str) -> String {
+    escaped_except(text, &[])
+}
+
+/// Like [`escaped`], for text that may have several lines.
+pub fn escaped_lines(text: &str) -> String {
+    escaped_except(text, &['\n'])
+}
+
+fn escaped_except(text: &str, kept: &[char]) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        match is_hidden(character) && !kept.contains(&character) {
+            true => shown.extend(character.escape_default()),
+            false => shown.push(character),
+        }
+    }
+    shown
+}
+
 /// Quotes `text` as one word for `sh`, whatever is in it.
 pub fn single_quoted(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))

@@ -29,13 +29,18 @@ pub fn prometheus(status: &FleetStatus<'_>) -> String {
     for (reason, count) in status.ignored.by_reason() {
         metrics.sample(&[fleet, ("reason", reason)], count);
     }
-    metrics.gauge("release_serial", "The serial of the live release.");
+    // `fetch` writes these two as well, without the label. node_exporter refuses a name that has two
+    // help texts, so they must stay word for word as in every released `fetch`.
+    metrics.gauge(
+        "release_serial",
+        "The newest release that the host has verified.",
+    );
     if let Some(serial) = status.serial {
         metrics.sample(&[fleet], serial);
     }
     metrics.gauge(
         "head_expiry_timestamp_seconds",
-        "When hosts stop accepting the head.",
+        "When the mirror's head expires.",
     );
     if let Some(expires) = status.expires {
         metrics.sample(&[fleet], expires);

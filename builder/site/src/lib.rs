@@ -8,6 +8,7 @@
 
 pub mod author;
 mod census;
+pub mod checkout;
 pub mod classify;
 pub mod declare;
 pub mod git;

@@ -9,4 +9,6 @@ pub struct SiteOptions {
     pub facts: Option<PathBuf>,
     /// The facts of a host that is in no file, given with `--fact`.
     pub ad_hoc_facts: Option<imprint_data::value::Map>,
+    /// For a copy of a git revision, the paths in it that count as ignored. git is then not asked.
+    pub ignored: Option<Vec<PathBuf>>,
 }

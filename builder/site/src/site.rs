@@ -1,6 +1,7 @@
 //! A site, whatever its layout. Opening one reads only its settings and the names of its hosts.
 
 use crate::census::Census;
+use crate::checkout::Checkout;
 use crate::classify::HostScope;
 use crate::classify::{Classified, short_name};
 use crate::layer::Layer;
@@ -21,6 +22,7 @@ pub struct Site {
     /// Absolute, with no symlink in it.
     pub root: Arc<Path>,
     pub settings: Settings,
+    pub checkout: Arc<Checkout>,
     kind: LayoutKind,
     pub layout: Box<dyn Layout>,
     pub(crate) merges: MergeCache,
@@ -39,8 +41,10 @@ impl Site {
         let kind = settings
             .layout
             .map_or_else(|| recognise::layout(&root), Ok)?;
+        let checkout = Checkout::new(&root, options.ignored.as_deref());
         let layout = (kind.spec().open)(&LayoutInput {
             root: &root,
+            checkout: &checkout,
             hierarchy: settings.hierarchy.as_deref(),
             roles_key: settings.roles_key.as_deref(),
             options,
@@ -48,6 +52,7 @@ impl Site {
         Ok(Arc::new(Self {
             root,
             settings,
+            checkout,
             kind,
             layout,
             merges: MergeCache::default(),
@@ -125,6 +130,7 @@ impl Site {
     /// What is wrong with the site as a whole, and not with a layer or a host.
     pub fn check(&self) -> Diagnostics {
         let mut problems = self.layout.check();
+        problems.append(self.checkout.problems().clone());
         problems.append(self.step_types().1.clone());
         if self.kind.spec().needs_fleet_name && self.settings.name.is_none() {
             let problem = Diagnostic::error("the fleet has no name").in_file("imprint.yml");

@@ -6,14 +6,14 @@ use imprint_compile::diff::{Before, FleetDiff, compare, report, revision};
 use imprint_compile::render::SecretMode;
 use imprint_data::diagnostic::Diagnostics;
 use imprint_publish::release::{Ledger, LiveHead};
-use imprint_site::Site;
+use imprint_site::{Site, SiteOptions};
 use std::process::ExitCode;
 use std::sync::Arc;
 
 /// Show what would change on which hosts
 ///
 /// Compares the working tree with a git revision, which needs no key, or with the release on a
-/// mirror. A change that many hosts share is shown once, and a secret only as changed.
+/// mirror. A change that many hosts share is shown once, and secrets are blanked.
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  imprint diff origin/main --markdown\n  imprint diff --mirror https://mirror.example.com"
@@ -28,7 +28,7 @@ pub struct Args {
     /// Only this host; may be repeated
     #[arg(long = "host", value_name = "HOST")]
     hosts: Vec<String>,
-    /// Print {"hosts_compared", "hosts_changed", "changes"}
+    /// Print {"hosts_compared", "hosts_changed", "hosts_uncertain", "changes"}
     #[arg(long)]
     json: bool,
     /// Print a comment for a pull request
@@ -39,6 +39,7 @@ pub struct Args {
 impl Args {
     pub fn run(self, context: &Context) -> Result<ExitCode> {
         let site = context.open_site()?;
+        site.checkout.problems().clone().into_result(())?;
         let only = self
             .hosts
             .iter()
@@ -71,16 +72,18 @@ fn with_revision(
     name: &str,
     only: &[Arc<str>],
 ) -> Result<(FleetDiff, Diagnostics)> {
-    let checkout = revision::check_out(&site.root, name)?;
+    let checkout = revision::check_out(site, name)?;
+    let options = SiteOptions {
+        ignored: Some(checkout.ignored.clone()),
+        ..context.options()
+    };
     let old = checkout.site.as_ref().and_then(|root| {
         let unreadable = |_: &_| {
             anstream::eprintln!(
                 "warning: the site cannot be read at {name}, so every host is shown as new"
             )
         };
-        Site::open(root, &context.options())
-            .inspect_err(unreadable)
-            .ok()
+        Site::open(root, &options).inspect_err(unreadable).ok()
     });
     let old = old.map(|old| Assembler::new(&old, SecretMode::Placeholders));
     Ok(compare(

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::view::{self, Fact};
 use super::{Context, output};
 use imprint_data::diagnostic::Diagnostics;
-use imprint_data::text::table;
+use imprint_data::text::{escaped_lines, table};
 use imprint_data::value::Value;
 use imprint_site::classify::{Classified, Identity};
 
@@ -120,7 +120,7 @@ impl Args {
             false => Vec::from_iter(hosts.iter().map(|host| &*host.name)).join("\n"),
         };
         if !hosts.is_empty() {
-            anstream::println!("{text}");
+            anstream::println!("{}", escaped_lines(&text));
         }
     }
 }

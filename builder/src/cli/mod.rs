@@ -20,6 +20,7 @@ use anstream::eprintln;
 use anyhow::Result;
 use clap::Parser;
 use imprint_data::diagnostic::{Diagnostic, Diagnostics};
+use imprint_data::text::escaped_lines;
 use imprint_site::settings::Settings;
 use imprint_site::{Site, SiteOptions};
 use std::path::PathBuf;
@@ -102,7 +103,7 @@ impl Context {
     pub fn options(&self) -> SiteOptions {
         SiteOptions {
             facts: self.facts.clone(),
-            ad_hoc_facts: None,
+            ..SiteOptions::default()
         }
     }
 
@@ -117,8 +118,20 @@ impl Context {
 }
 
 pub fn main() -> ExitCode {
-    let Cli { context, command } = Cli::parse();
+    let Cli { context, command } = match Cli::try_parse() {
+        Ok(cli) => cli,
+        // Nagios takes the usual 2 for "critical".
+        Err(usage) if usage.use_stderr() && asks_for_nagios() => {
+            let text = usage.to_string();
+            return operate::nagios_unknown(text.trim_start_matches("error: "));
+        }
+        Err(usage) => usage.exit(),
+    };
     command.run(&context).unwrap_or_else(|error| report(&error))
+}
+
+fn asks_for_nagios() -> bool {
+    std::env::args_os().any(|it| it.to_string_lossy().split('=').next() == Some("--nagios"))
 }
 
 fn report(error: &anyhow::Error) -> ExitCode {
@@ -134,7 +147,10 @@ fn report(error: &anyhow::Error) -> ExitCode {
     ) {
         (Some(problems), _) => output::problems(problems),
         (_, Some(problem)) => output::problems(&problem.clone().into()),
-        _ => eprintln!("{}error{:#}: {error:#}", output::ERROR, output::ERROR),
+        _ => {
+            let text = escaped_lines(&format!("{error:#}"));
+            eprintln!("{}error{:#}: {text}", output::ERROR, output::ERROR);
+        }
     }
     ExitCode::FAILURE
 }

@@ -3,6 +3,7 @@
 
 use anstyle::{AnsiColor, Style};
 use imprint_data::diagnostic::Diagnostics;
+use imprint_data::text::is_hidden;
 use std::io::{BufWriter, ErrorKind, Write};
 
 pub const ERROR: Style = AnsiColor::Red.on_default().bold();
@@ -24,8 +25,36 @@ pub fn warn_or_fail(found: Diagnostics) -> Result<(), Diagnostics> {
 
 pub fn json(value: &impl serde::Serialize) -> anyhow::Result<()> {
     let mut out = BufWriter::new(std::io::stdout().lock());
-    serde_json::to_writer(&mut out, value)?;
+    write_json(&mut out, value)?;
     Ok(writeln!(out).and_then(|()| out.flush())?)
+}
+
+/// Compact JSON that is safe on a terminal.
+fn write_json(out: impl Write, value: &impl serde::Serialize) -> serde_json::Result<()> {
+    value.serialize(&mut serde_json::Serializer::with_formatter(
+        out,
+        TerminalSafe,
+    ))
+}
+
+/// JSON must escape only ASCII's control characters, but terminals act on others too.
+struct TerminalSafe;
+
+impl serde_json::ser::Formatter for TerminalSafe {
+    fn write_string_fragment<W: ?Sized + Write>(
+        &mut self,
+        out: &mut W,
+        text: &str,
+    ) -> std::io::Result<()> {
+        if text.bytes().all(|byte| byte < 0x7f) {
+            return out.write_all(text.as_bytes());
+        }
+        text.chars()
+            .try_for_each(|character| match is_hidden(character) {
+                true => write!(out, "\\u{:04x}", u32::from(character)),
+                false => write!(out, "{character}"),
+            })
+    }
 }
 
 /// Only for an error that came straight from a write: a broken connection to a mirror has context.

@@ -2,7 +2,7 @@ use super::{Context, output};
 use anstream::println;
 use anstyle::Style;
 use anyhow::Result;
-use imprint_data::text::count;
+use imprint_data::text::{count, escaped_lines};
 use imprint_data::value::Value;
 use imprint_data::yaml::Dialect;
 use imprint_site::declare::Variable;
@@ -102,21 +102,24 @@ impl<'a> Role<'a> {
             "{bold}{}{bold:#}{optional}{}",
             self.name,
             self.description
-                .map(|it| format!(": {it}"))
+                .map(|it| format!(": {}", escaped_lines(it)))
                 .unwrap_or_default()
         );
         self.owner
             .iter()
-            .for_each(|owner| println!("  owner: {owner}"));
+            .for_each(|owner| println!("  owner: {}", escaped_lines(owner)));
         if !self.has.is_empty() {
             println!(
                 "  has: {}",
                 Vec::from_iter(self.has.iter().copied()).join(", ")
             );
         }
-        self.variables
-            .iter()
-            .for_each(|(key, variable)| println!("  variable {key} ({variable})"));
+        self.variables.iter().for_each(|(key, variable)| {
+            println!(
+                "{}",
+                escaped_lines(&format!("  variable {key} ({variable})"))
+            )
+        });
         let named: Vec<&str> = self.hosts.iter().copied().take(hosts_named).collect();
         let more = if named.len() < self.hosts.len() {
             ", ..."

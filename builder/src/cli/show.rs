@@ -1,4 +1,4 @@
-use std::io::{BufWriter, Write};
+use std::io::{BufWriter, IsTerminal, Write};
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::Context;
 use super::view::{self, HostView, Selection};
 use imprint_data::diagnostic::{Diagnostic, Diagnostics};
+use imprint_data::text::escaped_lines;
 use imprint_data::value::Value;
 use imprint_site::Site;
 use imprint_site::classify::Classified;
@@ -56,16 +57,22 @@ impl Args {
             self.key = self.host.take();
         }
         let mut out = BufWriter::with_capacity(OUTPUT_BUFFER_BYTES, std::io::stdout().lock());
+        // A script gets a value exactly, and a terminal gets nothing that it would act on.
+        let is_terminal = std::io::stdout().is_terminal();
+        let mut print = |text: Vec<u8>| match is_terminal {
+            true => out.write_all(escaped_lines(&String::from_utf8_lossy(&text)).as_bytes()),
+            false => out.write_all(&text),
+        };
         if self.all {
             let site = context.open_site()?;
             let make = |host: &Classified, problems: &mut Diagnostics| {
                 self.one_of_all(&site, host, problems)
             };
             view::for_each_host(&site, self.selection.environment(), make, |text| {
-                Ok(out.write_all(&text?)?)
+                Ok(print(text?)?)
             })?;
         } else {
-            out.write_all(&self.one(context)?)?;
+            print(self.one(context)?)?;
         }
         out.flush()?;
         Ok(ExitCode::SUCCESS)

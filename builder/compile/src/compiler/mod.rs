@@ -54,9 +54,12 @@ pub struct Compiled {
     pub problems: Diagnostics,
 }
 
-/// Compiles each host whose inputs have changed. Errors in the site are in the result, and only a
-/// failure to write is an `Err`.
+/// Compiles each host whose inputs have changed. Errors in the site are in the result, and only an
+/// incomplete checkout or a failure to write is an `Err`.
 pub fn compile_fleet(site: &Arc<Site>, job: &Job<'_>) -> anyhow::Result<Compiled> {
+    // Not even `keep_going` builds from an incomplete checkout, where a sound host may lack files.
+    let (checkout, _) = rayon::join(|| site.checkout.problems(), crate::reuse::builder_digest);
+    checkout.clone().into_result(())?;
     let assembler = Assembler::new(site, SecretMode::Decrypt(job.vault.clone()));
     let mut problems = check_shared(&assembler);
     let compiler = Compiler {

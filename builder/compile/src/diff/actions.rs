@@ -1,5 +1,6 @@
 //! Changes to roles, accounts, packages, services and the like.
 
+use super::blank::without_placeholders;
 use super::files::action;
 use super::{Action, Change, Kind};
 use crate::assemble::environment_of;
@@ -37,6 +38,9 @@ pub(super) fn compare(old: &Bundle, new: &Bundle, changes: &mut Vec<Change>) {
             action(was, is)
         };
         let mut change = Change::new(key.0, &key.1, action);
+        let blanked =
+            |fields| without_placeholders(&serde_json::json!(fields).to_string()).into_owned();
+        change.certain = blanked(was) != blanked(is);
         let fields = was
             .iter()
             .chain(&is)

@@ -72,10 +72,11 @@ pub(crate) fn predict(
             .iter()
             .map(|(name, verb)| format!("{verb} {name}")),
     );
-    changes.extend(
-        runs.into_iter()
-            .map(|run| Change::new(Kind::Run, run, Action::Added)),
-    );
+    let certain = changes.iter().any(|change| change.certain);
+    changes.extend(runs.into_iter().map(|run| Change {
+        certain,
+        ..Change::new(Kind::Run, run, Action::Added)
+    }));
     Ok(())
 }
 

@@ -1,14 +1,19 @@
 //! Changes to files and scripts. Only the packs that differ are opened.
 
+use super::blank::{Secrets, without_placeholders};
+use super::revision::NOT_IN_GIT;
 use super::view::{Opened, View};
 use super::{Action, Change, Kind};
+use crate::render::Item;
 use imprint_common::diff;
 use imprint_data::diagnostic::Diagnostic;
 use imprint_format::due::{ChangedPath, Changes, Claim};
 use imprint_format::entry::{Entry, EntryKind};
 use imprint_format::{Digest, HostPath, PackId};
+use imprint_site::checkout::LfsPointer;
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
+
 #[derive(Clone, Copy, Default, PartialEq)]
 struct Content<'a> {
     bytes: &'a [u8],
@@ -20,6 +25,7 @@ struct Content<'a> {
 pub(super) fn compare(
     old: &View<'_>,
     new: &View<'_>,
+    secrets: Secrets<'_>,
     changes: &mut Vec<Change>,
 ) -> Result<Changes, Diagnostic> {
     let before = only_in(old, new)?;
@@ -40,7 +46,14 @@ pub(super) fn compare(
                 secret: entry.secret,
             })
         });
-        describe_content(new, from, to, &mut change);
+        let is_it = |item: &Item| item.entry().is_some_and(|it| it.path == path);
+        describe_content(
+            new,
+            from,
+            to,
+            &|diff| secrets.blank(diff, &is_it),
+            &mut change,
+        );
         if change.action != Action::Changed || !change.details.is_empty() || change.diff.is_some() {
             touched.insert(path, Vec::new());
             changes.push(change);
@@ -61,7 +74,17 @@ pub(super) fn compare(
         });
         if from != to {
             let mut change = Change::new(Kind::Script, format!("{layer}: {name}"), action(was, is));
-            describe_content(new, from, to, &mut change);
+            let is_it = |item: &Item| {
+                item.script()
+                    .is_some_and(|it| it.layer == layer && it.name == name)
+            };
+            describe_content(
+                new,
+                from,
+                to,
+                &|diff| secrets.blank(diff, &is_it),
+                &mut change,
+            );
             changes.push(change);
         }
     }
@@ -157,11 +180,19 @@ fn details(was: Option<&Entry>, is: Option<&Entry>) -> Vec<String> {
             format!("{name}: {to}")
         }
     };
-    changed.map(describe).collect()
+    // The layers decide whose scripts see the file, and a `fix` script may rewrite it.
+    let moved = was.filter(|was| was.layers != is.layers).map(|was| {
+        format!(
+            "layers: {} -> {}",
+            was.layers.join(", "),
+            is.layers.join(", ")
+        )
+    });
+    changed.map(describe).chain(moved).collect()
 }
 
 fn attributes(entry: &Entry) -> [(&'static str, String); 8] {
-    // The path names the change, and `pieces` are compared as content.
+    // The path names the change, `pieces` are compared as content, and `layers` only if it stays.
     let Entry {
         path: _,
         layers: _,
@@ -196,10 +227,12 @@ fn attributes(entry: &Entry) -> [(&'static str, String); 8] {
     ]
 }
 
+/// `blank` takes the secrets out of a unified diff.
 fn describe_content(
     view: &View<'_>,
     from: Option<Content<'_>>,
     to: Option<Content<'_>>,
+    blank: &dyn Fn(&str) -> String,
     change: &mut Change,
 ) {
     let Some(to) = to else { return };
@@ -207,25 +240,35 @@ fn describe_content(
     if (from.bytes, from.pieces) == (to.bytes, to.pieces) {
         return;
     }
-    match diff::as_text(from.bytes).zip(diff::as_text(to.bytes)) {
-        _ if from.secret || to.secret => change
-            .details
-            .push("the content is secret, and differs".into()),
-        _ if !from.pieces.is_empty() || !to.pieces.is_empty() => change
-            .details
-            .push("the content is large, and differs".into()),
-        None => change.details.push(format!(
-            "binary: {} -> {} bytes",
-            from.bytes.len(),
-            to.bytes.len()
-        )),
+    let is_only_difference = change.action == Action::Changed && change.details.is_empty();
+    let is_large = !from.pieces.is_empty() || !to.pieces.is_empty();
+    let is_secret = from.secret || to.secret;
+    let detail = match diff::as_text(from.bytes).zip(diff::as_text(to.bytes)) {
+        _ if from.bytes == NOT_IN_GIT.as_bytes() => {
+            change.certain = !is_only_difference;
+            "git ignores it, so the revision has nothing to compare it with".into()
+        }
+        _ if LfsPointer::parse(from.bytes).is_some() => {
+            "the content differs, and Git LFS has not fetched the old one".into()
+        }
+        Some((old, new)) if is_secret && !is_large => {
+            let is_same = without_placeholders(old) == without_placeholders(new);
+            change.certain = !(is_same && is_only_difference);
+            change.diff = Some(blank(&diff::unified(old, new)).into());
+            match is_same {
+                true => "a secret in it was encrypted anew".into(),
+                false => "its secrets are blanked".into(),
+            }
+        }
+        _ if is_secret => "the content is secret, and differs".into(),
+        _ if is_large => "the content is large, and differs".into(),
+        None => format!("binary: {} -> {} bytes", from.bytes.len(), to.bytes.len()),
         Some((old, new)) => {
             let unified = || diff::unified(old, new).into();
-            change.diff = Some(
-                view.packs
-                    .diffs
-                    .get_or_make(&(Digest::of(from.bytes), Digest::of(to.bytes)), unified),
-            );
+            let texts = (Digest::of(from.bytes), Digest::of(to.bytes));
+            change.diff = Some(view.packs.diffs.get_or_make(&texts, unified));
+            return;
         }
-    }
+    };
+    change.details.push(detail);
 }

@@ -3,27 +3,29 @@
 
 mod accounts;
 mod actions;
+mod blank;
 mod effects;
 mod files;
+mod host;
 mod renames;
 pub mod report;
 pub mod revision;
+mod undecided;
 mod view;
+mod waits;
 
-use crate::assemble::{Assembler, Host};
+use crate::assemble::Assembler;
 use crate::check::check_shared;
 use crate::compiler::ReadObject;
-use crate::logins::has_login;
 use crate::progress::each_host;
 use crate::record::HostRecord;
-use crate::reuse::Fingerprinter;
-use imprint_data::diagnostic::{Diagnostic, Diagnostics};
+use host::{Comparison, Waiting, certainty};
+use imprint_data::diagnostic::Diagnostics;
 use imprint_format::seal::Sealer;
 use parking_lot::Mutex;
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use view::{Packs, View};
 
 /// What the site is compared with.
 pub enum Before<'a> {
@@ -74,6 +76,8 @@ pub(crate) struct Change {
     pub details: Vec<String>,
     /// Unified, without the lines that name the files.
     pub diff: Option<Arc<str>>,
+    /// Otherwise it may change, and only a key or a file that is not in git could tell.
+    pub certain: bool,
 }
 
 impl Change {
@@ -84,6 +88,7 @@ impl Change {
             action,
             details: Vec::new(),
             diff: None,
+            certain: true,
         }
     }
 
@@ -116,6 +121,8 @@ pub(crate) struct Grouped {
 pub struct FleetDiff {
     pub(crate) hosts_compared: usize,
     pub hosts_changed: Vec<Arc<str>>,
+    /// Those of `hosts_changed` that have no certain change.
+    pub(crate) hosts_uncertain: Vec<Arc<str>>,
     pub(crate) changes: Vec<Grouped>,
 }
 
@@ -144,23 +151,12 @@ pub fn compare(
     );
     names.sort();
     names.dedup();
-    let old_fingerprinter = if let Before::Site(old) = before {
-        Some(Fingerprinter::new(old))
-    } else {
-        None
-    };
-    let comparison = Comparison {
-        before,
-        after,
-        old_fingerprinter,
-        new_fingerprinter: Fingerprinter::new(after),
-        packs: Packs::default(),
-    };
+    let comparison = Comparison::new(before, after);
     let groups: Mutex<BTreeMap<Change, Grouped>> = Mutex::default();
-    let (hosts_changed, mut problems) = each_host("comparing", &names, |name| {
+    let (changed, mut problems) = each_host("comparing", &names, |name| {
         let mut problems = Diagnostics::new();
-        let changes = comparison.host(name, &mut problems);
-        let changed = (!changes.is_empty()).then(|| name.clone());
+        let changes = comparison.host(name, Waiting::Counts, &mut problems);
+        let changed = certainty(&changes).map(|certain| (name.clone(), certain));
         for (grouping_key, change) in changes
             .into_iter()
             .map(|change| (change.grouping_key(), change))
@@ -182,106 +178,14 @@ pub fn compare(
     (
         FleetDiff {
             hosts_compared: names.len(),
-            hosts_changed,
+            hosts_changed: changed.iter().map(|it| it.0.clone()).collect(),
+            hosts_uncertain: changed
+                .into_iter()
+                .filter(|it| !it.1)
+                .map(|it| it.0)
+                .collect(),
             changes,
         },
         problems,
     )
-}
-
-struct Comparison<'a> {
-    before: &'a Before<'a>,
-    after: &'a Assembler,
-    old_fingerprinter: Option<Fingerprinter<'a>>,
-    new_fingerprinter: Fingerprinter<'a>,
-    packs: Packs,
-}
-
-impl Comparison<'_> {
-    fn host(&self, name: &Arc<str>, problems: &mut Diagnostics) -> Vec<Change> {
-        let site = self.after.site();
-        if !site.manages(name) {
-            let details = vec!["it keeps what it has, and gets no more releases".into()];
-            return vec![Change {
-                details,
-                ..Change::new(Kind::Host, "host", Action::Removed)
-            }];
-        }
-        let new = self.after.host(site.classify(name), &[]);
-        problems.append(new.problems.clone());
-        if new.problems.has_errors() {
-            return Vec::new();
-        }
-        self.changes(name, &new).unwrap_or_else(|problem| {
-            problems.push_for(name, problem);
-            Vec::new()
-        })
-    }
-
-    fn changes(&self, name: &Arc<str>, new: &Host) -> Result<Vec<Change>, Diagnostic> {
-        let asked: BTreeSet<_> = new
-            .scopes
-            .iter()
-            .flat_map(|scope| &scope.dependencies.role_queries)
-            .cloned()
-            .collect();
-        let inputs = |fingerprinter: &Fingerprinter<'_>, host| {
-            fingerprinter.inputs(fingerprinter.host(host)?, asked.iter().cloned().collect())
-        };
-        let new_inputs = inputs(&self.new_fingerprinter, &new.classified)
-            .filter(|_| !new.scopes.iter().any(|it| it.depends_on_fleet));
-        let is_same = |old_inputs| new_inputs.is_some() && new_inputs == old_inputs;
-        let mut had_login = false;
-        let old = match self.before {
-            Before::Site(old) if old.site().hosts().binary_search(name).is_ok() => {
-                let classified = old.site().classify(name);
-                if is_same(
-                    self.old_fingerprinter
-                        .as_ref()
-                        .and_then(|fingerprinter| inputs(fingerprinter, &classified)),
-                ) {
-                    return Ok(Vec::new());
-                }
-                let host = old.host(classified.clone(), &[]);
-                if host.problems.has_errors() {
-                    let details =
-                        vec!["it had errors before, so there is nothing to compare it with".into()];
-                    return Ok(vec![Change {
-                        details,
-                        ..Change::new(Kind::Host, "host", Action::Changed)
-                    }]);
-                }
-                had_login = has_login(&host);
-                Some(View::of_site(old, &host, &self.packs)?)
-            }
-            Before::Release {
-                records,
-                read,
-                sealer,
-            } => match records.get(&**name) {
-                Some(record) if is_same(record.inputs.clone()) => return Ok(Vec::new()),
-                Some(record) => {
-                    had_login =
-                        record.has_login(|| record.open(sealer, read(&record.bundle).ok()?).ok());
-                    Some(View::of_release(record, *read, sealer, &self.packs)?)
-                }
-                None => None,
-            },
-            _ => None,
-        };
-        let locks_out = had_login && !has_login(new);
-        let new = View::of_site(self.after, new, &self.packs)?;
-        let mut changes: Vec<Change> = old
-            .is_none()
-            .then(|| Change::new(Kind::Host, "host", Action::Added))
-            .into_iter()
-            .collect();
-        let old = old.unwrap_or_else(|| new.emptied());
-        let touched = files::compare(&old, &new, &mut changes)?;
-        actions::compare(&old.bundle, &new.bundle, &mut changes);
-        accounts::explain(&old.bundle, &new.bundle, &mut changes);
-        changes.extend(locks_out.then(accounts::lockout));
-        effects::predict(&old, &new, &touched, &mut changes)?;
-        Ok(changes)
-    }
 }

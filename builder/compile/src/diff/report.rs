@@ -2,7 +2,7 @@
 
 use super::{Action, Change, FleetDiff, Kind};
 use anstyle::{AnsiColor, Style};
-use imprint_data::text::{count, word};
+use imprint_data::text::{count, escaped, word};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -78,6 +78,9 @@ impl Section<'_> {
             };
             let name = &change.name;
             lines.push(match (change.kind, change.action) {
+                (Kind::Run, _) if !change.certain => format!("> may run: {name}"),
+                (Kind::Host, _) if !change.certain => "? host may change".into(),
+                (kind, _) if !change.certain => format!("? {} {name} may change", word(kind)),
                 (Kind::Run, _) => format!("> will run: {name}"),
                 (Kind::Host, Action::Added) => "+ new host".into(),
                 (Kind::Host, Action::Removed) => "- host removed from the site".into(),
@@ -106,25 +109,14 @@ impl Section<'_> {
     }
 }
 
-/// Escapes control characters, so that a file cannot hide its own change behind terminal escapes.
-fn escaped(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for character in text.chars() {
-        match character.is_control() && character != '\t' {
-            true => shown.extend(character.escape_debug()),
-            false => shown.push(character),
-        }
-    }
-    shown
-}
-
 fn summary(diff: &FleetDiff) -> String {
-    match diff.hosts_changed.len() {
-        0 => format!("No changes on {}", count(diff.hosts_compared, "host")),
-        changed => format!(
-            "{changed} of {} would change",
-            count(diff.hosts_compared, "host")
-        ),
+    let all = count(diff.hosts_compared, "host");
+    let uncertain = diff.hosts_uncertain.len();
+    match (diff.hosts_changed.len() - uncertain, uncertain) {
+        (0, 0) => format!("No changes on {all}"),
+        (certain, 0) => format!("{certain} of {all} would change"),
+        (0, _) => format!("{uncertain} of {all} may change"),
+        (certain, _) => format!("{certain} of {all} would change, and {uncertain} more may change"),
     }
 }
 
@@ -139,7 +131,7 @@ pub fn text(diff: &FleetDiff) -> String {
             let style = match line.chars().next() {
                 Some('+') => AnsiColor::Green.on_default(),
                 Some('-') => AnsiColor::Red.on_default(),
-                Some('!') => AnsiColor::Yellow.on_default(),
+                Some('!' | '?') => AnsiColor::Yellow.on_default(),
                 Some('@' | '>') => AnsiColor::Cyan.on_default(),
                 _ => Style::new(),
             };

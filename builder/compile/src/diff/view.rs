@@ -1,5 +1,6 @@
 //! A host's bundle, with a way to open those of its packs that differ.
 
+use super::waits::{self, Waits};
 use crate::assemble::{Assembler, Host};
 use crate::compiler::{ReadObject, open_pack};
 use crate::pack::{PackSink, PendingPack};
@@ -40,6 +41,7 @@ pub(super) struct Opened {
 
 pub(super) struct View<'a> {
     pub bundle: Bundle,
+    pub waits: Waits,
     pub packs: &'a Packs,
     origin: Origin<'a>,
 }
@@ -84,6 +86,15 @@ impl<'a> View<'a> {
         let bundle = assembler.bundle(fleet, host, &collector)?;
         Ok(Self {
             bundle,
+            waits: waits::of_host(
+                host,
+                assembler
+                    .site()
+                    .settings
+                    .checkin
+                    .overdue
+                    .map(|it| it.seconds()),
+            ),
             packs,
             origin: Origin::Pending(collector.pending.into_inner()),
         })
@@ -100,6 +111,7 @@ impl<'a> View<'a> {
             bundle, deliveries, ..
         } = opened.map_err(unreadable)?;
         Ok(Self {
+            waits: waits::of_bundle(&bundle),
             bundle,
             packs,
             origin: Origin::Mirror(read, deliveries),
@@ -113,9 +125,21 @@ impl<'a> View<'a> {
                 scopes: Vec::new(),
                 ..self.bundle.clone()
             },
+            waits: Waits::new(),
             packs: self.packs,
             origin: Origin::Pending(HashMap::new()),
         }
+    }
+
+    /// The bundle without what needs keys, and without the fleet's name, which only keys change.
+    pub(super) fn comparable(&self) -> Bundle {
+        let mut bundle = self.bundle.clone();
+        bundle.fleet.clear();
+        for scope in &mut bundle.scopes {
+            scope.content = None;
+            scope.waits.clear();
+        }
+        bundle
     }
 
     pub(crate) fn listing_packs(&self) -> impl Iterator<Item = &PackId> {

@@ -34,6 +34,13 @@ pub(crate) fn compose(
         for placed in &layer.contents().root {
             composer.place(layer, placed, None);
         }
+        let is_declared = |placed: &&PlacedFile| {
+            let mut about_it = statements.iter().filter(|it| it.path == placed.path);
+            about_it.any(|it| it.file().is_some())
+        };
+        for placed in layer.contents().ignored.iter().filter(is_declared) {
+            composer.place(layer, placed, None);
+        }
         for (position, statement) in statements
             .iter()
             .enumerate()

@@ -68,7 +68,7 @@ impl FilePlan {
         for layer in scope
             .layers
             .iter()
-            .filter(|layer| !layer.contents().tree.files.is_empty())
+            .filter(|layer| !layer.contents().tree.is_empty())
         {
             fingerprint.number(address(layer)?);
         }

@@ -36,9 +36,12 @@ pub(crate) fn find_file<'a>(
 ) -> Option<&'a Arc<SiteFile>> {
     let is_file = |file: &&Arc<SiteFile>| !matches!(file.body, FileContent::Folder);
     search_order(scope, role).find_map(|tree| {
-        names
-            .iter()
-            .find_map(|name| tree.files.get(tidy(name)).filter(is_file))
+        names.iter().find_map(|name| {
+            let found = tree.files.get(tidy(name));
+            found
+                .or_else(|| tree.extras.get(tidy(name)))
+                .filter(is_file)
+        })
     })
 }
 

@@ -4,6 +4,7 @@ use annotate_snippets::{Annotation, AnnotationKind, Level, Origin, Renderer, Sni
 
 use super::collection::Problem;
 use super::{Place, Severity, Span};
+use crate::text::{escaped, escaped_lines};
 
 pub(super) fn problem(problem: &Problem) -> String {
     let details = &problem.diagnostic.0;
@@ -15,11 +16,12 @@ pub(super) fn problem(problem: &Problem) -> String {
         Some(host) => format!("host {host}: {}", details.message),
         None => details.message.clone(),
     };
-    let mut group = annotate_snippets::Group::with_title(level.primary_title(title));
+    let mut group =
+        annotate_snippets::Group::with_title(level.primary_title(escaped_lines(&title)));
     let mut label = details.label.as_deref();
     match &details.place {
         Place::Nowhere => {}
-        Place::File(path) => group = group.element(Origin::path(path)),
+        Place::File(path) => group = group.element(Origin::path(escaped(path))),
         Place::Span(span) => {
             group = group.element(snippet(span, AnnotationKind::Primary, label.take()))
         }
@@ -27,12 +29,17 @@ pub(super) fn problem(problem: &Problem) -> String {
     let related = details.related.iter();
     group = group
         .elements(related.map(|(span, label)| snippet(span, AnnotationKind::Context, Some(label))))
-        .elements(details.notes.iter().map(|note| Level::NOTE.message(note)))
+        .elements(
+            details
+                .notes
+                .iter()
+                .map(|note| Level::NOTE.message(escaped_lines(note))),
+        )
         .elements(
             label
                 .into_iter()
                 .chain(details.help.as_deref())
-                .map(|help| Level::HELP.message(help)),
+                .map(|help| Level::HELP.message(escaped_lines(help))),
         );
     if let others @ 1.. = problem.host_count().saturating_sub(1) {
         let hosts = if others == 1 { "host" } else { "hosts" };
@@ -51,13 +58,13 @@ fn snippet<'a>(
     let (before, rest) = span.source().text().split_at(span.range().start);
     let line_start = before.rfind('\n').map_or(0, |newline| newline + 1);
     let on_line = rest.lines().next().unwrap_or_default().len();
-    let line = span.source().quote(line_start..before.len() + on_line);
-    let start = before.len() - line_start;
-    Snippet::source(line)
-        .path(span.path())
+    let start = before.len();
+    let end = start + span.range().len().min(on_line);
+    let [before, marked, after] = [line_start..start, start..end, end..start + on_line]
+        .map(|part| escaped(&span.source().quote(part)));
+    let range = before.len()..before.len() + marked.len();
+    Snippet::source([before, marked, after].concat())
+        .path(escaped(span.path()))
         .line_start(span.line())
-        .annotation(
-            kind.span(start..start + span.range().len().min(on_line))
-                .label(label),
-        )
+        .annotation(kind.span(range).label(label.map(escaped_lines)))
 }

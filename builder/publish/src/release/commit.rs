@@ -28,7 +28,8 @@ pub struct CommitPosition {
 
 /// `None` for a site that is not in git.
 pub(crate) fn read(site: &Path) -> Option<(SourceCommit, CommitPosition)> {
-    let git = |arguments: &[&str]| Git::at(site).run(arguments).ok();
+    let repository = Git::containing(site)?;
+    let git = |arguments: &[&str]| repository.run(arguments).ok();
     let commit = git(&["rev-parse", "--verify", "HEAD"])?;
     // Unlike `git log`, this shows the parents that a shallow clone lacks.
     let object = git(&["cat-file", "commit", &commit])?;
@@ -56,7 +57,10 @@ pub(crate) fn read(site: &Path) -> Option<(SourceCommit, CommitPosition)> {
         .chars()
         .take(MAX_SUBJECT_CHARACTERS)
         .collect();
-    let dirty = !git(&["status", "--porcelain", "--", "."])?.is_empty();
+    let dirty = !repository
+        .run_on_folder(&["status", "--porcelain"])
+        .ok()?
+        .is_empty();
     Some((
         SourceCommit {
             commit,
@@ -78,9 +82,10 @@ impl CommitPosition {
     ) -> bool {
         let is_ancestor = |old: &Self, new: &Self| {
             new.parents.contains(&old.commit)
-                || Git::at(site)
-                    .run(&["merge-base", "--is-ancestor", &old.commit, &new.commit])
-                    .is_ok()
+                || Git::containing(site).is_some_and(|git| {
+                    git.run(&["merge-base", "--is-ancestor", &old.commit, &new.commit])
+                        .is_ok()
+                })
         };
         if self.commit == other.commit || is_ancestor(other, self) {
             return false;

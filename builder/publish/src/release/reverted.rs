@@ -1,18 +1,24 @@
 //! Keeps the next build from quietly undoing a revert.
 
 use super::{Publisher, Records, changed_hosts};
-use anyhow::{Result, bail};
+use anyhow::{Error, Result, bail};
 use imprint_compile::record::HostRecord;
 
+use imprint_data::memo::Memo;
 use imprint_data::text::name_some;
-use imprint_format::bundle::OpenBundle;
+use imprint_format::bundle::{Delivery, OpenBundle};
 use imprint_format::{Digest, Link, PackId};
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::collections::HashSet;
+use std::sync::Arc;
 
-/// Bundle ids are compared for all hosts, but contents for only this many, of different roles.
-const MAX_OPENED_HOSTS: usize = 32;
+/// How many packs' items are remembered. Most hosts share most of their packs.
+const REMEMBERED_PACKS: usize = 4096;
+
+/// A digest for each file and script of a pack.
+type PackItems = Memo<PackId, Result<Arc<[Digest]>, String>>;
 
 /// A release that was taken back, and the one that took its place.
 #[derive(Clone, Serialize, Deserialize)]
@@ -31,23 +37,20 @@ impl Reverted {
         let mut candidates = changed_hosts(&good, &bad);
         candidates.retain(|host| id(next, host) != id(&publisher.records, host));
 
-        let mut affected: Vec<&str> = candidates
-            .iter()
-            .copied()
-            .filter(|host| id(next, host) == id(&bad, host))
-            .collect();
-        if affected.is_empty() {
-            let mut kinds = HashSet::new();
-            let versions = candidates
-                .iter()
-                .filter_map(|host| Some([good.get(*host)?, bad.get(*host)?, next.get(*host)?]));
-            let unlike = versions.filter(|[_, bad, _]| kinds.insert(json!(bad.scopes).to_string()));
-            for [good, bad, next] in unlike.take(MAX_OPENED_HOSTS) {
-                if repeats_change(publisher, [good, bad, next])? {
-                    affected.push(&next.name);
-                }
+        let known = PackItems::bounded(REMEMBERED_PACKS);
+        let is_affected = |host: &str| match [&good, &bad, next].map(|records| records.get(host)) {
+            _ if id(next, host) == id(&bad, host) => Ok(true),
+            [Some(good), Some(bad), Some(next)] => {
+                repeats_change(publisher, &known, [good, bad, next])
             }
-        }
+            _ => Ok(false),
+        };
+        let verdicts = candidates
+            .par_iter()
+            .map(|host| Ok(is_affected(host)?.then_some(*host)));
+        let affected: Vec<&str> = verdicts
+            .filter_map(Result::transpose)
+            .collect::<Result<_>>()?;
         if !affected.is_empty() {
             bail!(
                 "release {} was reverted, and this would bring its change back to {}; fix the site, or pass --allow-reverted",
@@ -60,7 +63,11 @@ impl Reverted {
 }
 
 /// Whether `next` has all that `bad` added to `good`, and none of what it removed.
-fn repeats_change(publisher: &Publisher, versions: [&HostRecord; 3]) -> Result<bool> {
+fn repeats_change(
+    publisher: &Publisher,
+    known: &PackItems,
+    versions: [&HostRecord; 3],
+) -> Result<bool> {
     let open = |record: &&HostRecord| publisher.open_bundle(record);
     let bundles = versions.iter().map(open).collect::<Result<Vec<_>>>()?;
     let in_all = |pack: &PackId| {
@@ -70,7 +77,7 @@ fn repeats_change(publisher: &Publisher, versions: [&HostRecord; 3]) -> Result<b
     };
     let items = bundles
         .iter()
-        .map(|bundle| items(publisher, bundle, in_all))
+        .map(|bundle| items(publisher, known, bundle, in_all))
         .collect::<Result<Vec<_>>>()?;
     let [good, bad, next] = &items[..] else {
         return Ok(false);
@@ -84,11 +91,10 @@ fn repeats_change(publisher: &Publisher, versions: [&HostRecord; 3]) -> Result<b
 /// A digest for each file, script, action and setting of a bundle.
 fn items(
     publisher: &Publisher,
+    known: &PackItems,
     open: &OpenBundle,
     skip: impl Fn(&PackId) -> bool,
 ) -> Result<HashSet<Digest>> {
-    let digest =
-        |item: Value, bytes: &[u8]| Digest::of(&[item.to_string().as_bytes(), bytes].concat());
     let mut items = HashSet::from([digest(json!([open.bundle.os, open.bundle.settings]), &[])]);
     for scope in &open.bundle.scopes {
         let fields = json!(scope);
@@ -108,21 +114,27 @@ fn items(
             .iter()
             .filter(|(id, _)| scope.packs.contains(id) && !skip(id))
         {
-            let pack = publisher.open_pack(*id, delivery)?;
-            let contents = pack.contents()?;
-            items.extend(
-                contents
-                    .entries
-                    .iter()
-                    .map(|(entry, bytes)| digest(json!(entry), bytes)),
-            );
-            items.extend(
-                contents
-                    .scripts
-                    .iter()
-                    .map(|(script, bytes)| digest(json!(script), bytes)),
-            );
+            let read = || pack_items(publisher, *id, delivery).map_err(|why| format!("{why:#}"));
+            items.extend(known.get_or_race(id, read).map_err(Error::msg)?.iter());
         }
     }
     Ok(items)
+}
+
+fn pack_items(publisher: &Publisher, id: PackId, delivery: &Delivery) -> Result<Arc<[Digest]>> {
+    let pack = publisher.open_pack(id, delivery)?;
+    let contents = pack.contents()?;
+    let entries = contents
+        .entries
+        .iter()
+        .map(|(entry, bytes)| digest(json!(entry), bytes));
+    let scripts = contents
+        .scripts
+        .iter()
+        .map(|(script, bytes)| digest(json!(script), bytes));
+    Ok(entries.chain(scripts).collect())
+}
+
+fn digest(item: Value, bytes: &[u8]) -> Digest {
+    Digest::of(&[item.to_string().as_bytes(), bytes].concat())
 }

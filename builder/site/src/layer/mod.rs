@@ -14,6 +14,7 @@ pub use scripts::HOOKS;
 pub(crate) use scripts::ScriptFile;
 pub use tree::{FileTree, PlacedFile, Suffixes};
 
+use crate::checkout::Checkout;
 use crate::declare::LayerFile;
 use imprint_data::diagnostic::{Diagnostic, Diagnostics, SourceFile};
 use imprint_data::fingerprint::Fingerprint;
@@ -55,6 +56,7 @@ pub struct Layer {
 /// Where a layer's `root/`, `scripts/` and sources are.
 pub struct Folder {
     pub site: Arc<Path>,
+    pub checkout: Arc<Checkout>,
     pub path: String,
     /// Every file in `root/` must end in `.whole` or `.part`.
     pub endings_required: bool,
@@ -66,6 +68,8 @@ pub struct Contents {
     pub tree: FileTree,
     /// What `root/` holds, sorted by path.
     pub root: Vec<PlacedFile>,
+    /// What git ignores in `root/`. Such a file is shipped only if `files` declares its path.
+    pub ignored: Vec<PlacedFile>,
     pub scripts: Vec<ScriptFile>,
     pub problems: Diagnostics,
 }
@@ -160,7 +164,8 @@ impl Layer {
         } else {
             &["roles", "hosts"]
         };
-        let tree = FileTree::read(&folder.site, &folder.path, skipped, &mut problems);
+        let mut tree = FileTree::read(&folder.site, &folder.path, skipped, &mut problems);
+        let ignored = folder.split_off_ignored(&mut tree, &mut problems);
         let root = tree.place("root", None, Naming::BySuffix, &mut problems);
         for PlacedFile { file, suffixes, .. } in root.iter().filter(|_| folder.endings_required) {
             if matches!(file.body, FileContent::Disk { .. }) && !suffixes.whole && !suffixes.part {
@@ -171,9 +176,13 @@ impl Layer {
             }
         }
         let scripts = scripts::find(&folder.site, &tree, self.role().is_some(), &mut problems);
+        let ignored_root = ignored.place("root", None, Naming::BySuffix, &mut Diagnostics::new());
+        // A `source` may still name them.
+        tree.files.extend(ignored.files);
         Contents {
             tree,
             root,
+            ignored: ignored_root,
             scripts,
             problems,
         }
@@ -186,21 +195,77 @@ impl Layer {
             fingerprint
                 .text(&self.name)
                 .text(self.source.as_ref().map_or("", |source| source.text()));
-            for (name, file) in &self.contents().tree.files {
-                fingerprint
-                    .text(name)
-                    .digest(file.digest()?)
-                    .flag(file.executable);
-                if let (FileContent::Symlink(_), Some(folder)) = (&file.body, &self.folder)
-                    && !name.starts_with("root/")
-                    && let Ok(target) = file.followed(&folder.site)
-                {
-                    fingerprint.digest(target.digest()?).flag(target.executable);
-                }
+            let contents = self.contents();
+            if contents.problems.has_errors() {
+                return Err(Diagnostic::error("the layer has errors").in_file(&*self.name));
             }
+            // The tree does not say which of its files git ignores, and these two do.
+            for placed in &contents.ignored {
+                fingerprint.tag(b'i').text(&placed.file.name);
+            }
+            for script in &contents.scripts {
+                fingerprint.tag(b's').text(&script.name);
+            }
+            for name in contents.tree.unread_extras.keys() {
+                fingerprint.tag(b'u').text(name);
+            }
+            self.hash_files(&mut fingerprint, None)?;
             Ok(fingerprint.finish())
         };
         self.digest.get_or_init(compute).clone()
+    }
+
+    /// Hashes the files of its folder, but for the one whose path in the site is `except`. A link
+    /// counts with what it points to, even in `root/`, since a template or `source` can follow it.
+    pub fn hash_files(
+        &self,
+        fingerprint: &mut Fingerprint,
+        except: Option<&str>,
+    ) -> Result<(), Diagnostic> {
+        let tree = &self.contents().tree;
+        let all = tree.files.iter().chain(&tree.extras);
+        for (name, file) in all.filter(|(_, file)| Some(&*file.name) != except) {
+            fingerprint
+                .text(name)
+                .digest(file.digest()?)
+                .flag(file.executable);
+            if let (FileContent::Symlink(_), Some(folder)) = (&file.body, &self.folder)
+                && let Ok(target) = file.followed(&folder.site)
+            {
+                fingerprint.digest(target.digest()?).flag(target.executable);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Folder {
+    /// Takes what git ignores in `root/` and `scripts/` out of `tree`.
+    fn split_off_ignored(&self, tree: &mut FileTree, problems: &mut Diagnostics) -> FileTree {
+        if self.checkout.ignored().next().is_none() {
+            return FileTree::default();
+        }
+        // The layer's folder and those directly in it may be links, and git knows only real paths.
+        let real = |name: &str| within_site(&self.site, &format!("{}/{name}", self.path)).ok();
+        let folders = ["root", "scripts"].map(|name| (name, real(name)));
+        let ignored = tree.split_off_ignored(|name| {
+            folders.iter().any(|(top, real)| {
+                let rest = Path::new(name).strip_prefix(top).ok();
+                let path = real.as_ref().zip(rest).map(|(real, rest)| real.join(rest));
+                path.is_some_and(|path| self.checkout.ignores(&path))
+            })
+        });
+        if !ignored.files.is_empty() && real("").is_some_and(|it| self.checkout.ignores(&it)) {
+            let problem = Diagnostic::warning(
+                "git ignores all of this layer, so its files and scripts are not shipped",
+            );
+            problems.push(
+                problem
+                    .in_file(&*self.path)
+                    .help("`git add --force` it, or make it a submodule"),
+            );
+        }
+        ignored
     }
 }
 

@@ -14,6 +14,11 @@ const MAX_FOLDER_DEPTH: usize = 128;
 #[derive(Default)]
 pub struct FileTree {
     pub files: BTreeMap<String, Arc<SiteFile>>,
+    /// What only a `verbatim` folder takes, or a `source` by its name: editors' backups, `.gitkeep`
+    /// files and empty folders.
+    pub extras: BTreeMap<String, Arc<SiteFile>>,
+    /// The extras that cannot be read, which matters only if they are taken.
+    pub(super) unread_extras: BTreeMap<String, Diagnostic>,
 }
 
 /// How the end of a name, `NAME[.whole|.part][.j2][.age]`, says to treat a file.
@@ -75,6 +80,7 @@ impl FileTree {
             root,
             folder,
             skipped,
+            in_junk: false,
             tree: Self::default(),
             problems,
         };
@@ -89,14 +95,31 @@ impl FileTree {
         &'a self,
         folder: &str,
     ) -> impl Iterator<Item = (&'a str, &'a Arc<SiteFile>)> + use<'a> {
-        let prefix = format!("{folder}/");
-        let from = self.files.range(prefix.clone()..);
-        from.map_while(move |(name, file)| Some((name.strip_prefix(&prefix)?, file)))
+        below(&self.files, folder)
+    }
+
+    /// Takes out the files of `root/` and `scripts/` for which `is_ignored` holds, given each one's
+    /// path in the tree, and returns them.
+    pub(super) fn split_off_ignored(&mut self, is_ignored: impl Fn(&str) -> bool) -> Self {
+        let unasked = |name: &str| name.starts_with("root/") || name.starts_with("scripts/");
+        let ignored = self
+            .files
+            .extract_if(.., |name, _| unasked(name) && is_ignored(name));
+        Self {
+            files: ignored.collect(),
+            ..Self::default()
+        }
+    }
+
+    /// Whether it has nothing at all.
+    pub fn is_empty(&self) -> bool {
+        self.files.is_empty() && self.extras.is_empty()
     }
 
     /// Whether it has `folder`, empty or not.
     pub fn has_folder(&self, folder: &str) -> bool {
         self.below(folder).next().is_some()
+            || below(&self.extras, folder).any(|(_, it)| !matches!(it.body, FileContent::Folder))
             || self
                 .files
                 .get(folder)
@@ -113,7 +136,11 @@ impl FileTree {
     ) -> Vec<PlacedFile> {
         let target = target.map_or("", HostPath::as_str);
         let mut placed: BTreeMap<HostPath, PlacedFile> = BTreeMap::new();
-        for (name, file) in self.below(folder) {
+        let is_whole = naming == Naming::Verbatim;
+        let unread = below(&self.unread_extras, folder).filter(|_| is_whole);
+        problems.extend(unread.map(|(_, problem)| problem.clone()));
+        let extras = below(&self.extras, folder).filter(|_| is_whole);
+        for (name, file) in self.below(folder).chain(extras) {
             let (name, suffixes) = match file.body {
                 _ if naming == Naming::Verbatim => (name, Suffixes::default()),
                 FileContent::Disk { .. } | FileContent::Memory(_) => Suffixes::of(name),
@@ -143,6 +170,15 @@ impl FileTree {
     }
 }
 
+fn below<'a, T>(
+    all: &'a BTreeMap<String, T>,
+    folder: &str,
+) -> impl Iterator<Item = (&'a str, &'a T)> + use<'a, T> {
+    let prefix = format!("{folder}/");
+    let from = all.range(prefix.clone()..);
+    from.map_while(move |(name, it)| Some((name.strip_prefix(&prefix)?, it)))
+}
+
 /// Picks between two files of one tree that are for the same path, and reports the other.
 fn pick_winner(one: PlacedFile, other: PlacedFile, problems: &mut Diagnostics) -> PlacedFile {
     let (winner, loser) = if one.suffixes.part {
@@ -169,6 +205,8 @@ struct Walk<'a> {
     root: &'a Path,
     folder: &'a str,
     skipped: &'a [&'a str],
+    /// The entry that is being visited is junk, or is in a folder that is.
+    in_junk: bool,
     tree: FileTree,
     problems: &'a mut Diagnostics,
 }
@@ -183,11 +221,38 @@ impl Walk<'_> {
             ))
             .in_file(shown));
         }
+        let folder_is_junk = self.in_junk;
+        let mut is_empty = true;
         for entry in fs::read_dir(path).map_err(|why| unreadable(&shown, &why))? {
             let entry = entry.map_err(|why| unreadable(&shown, &why))?;
-            if let Err(problem) = self.visit(&entry, within, depth) {
-                self.problems.push(problem);
+            let name = entry.file_name();
+            let name = name.to_string_lossy();
+            // Not even a verbatim folder takes this, since it may hold credentials.
+            if name == ".git" {
+                continue;
             }
+            is_empty = false;
+            let is_marker = matches!(&*name, ".gitkeep" | ".keep");
+            if is_marker && !folder_is_junk {
+                self.tree
+                    .files
+                    .extend(folder_entry(within, format!("{shown}{name}")));
+            }
+            self.in_junk = folder_is_junk || is_marker || is_junk_file(&name);
+            let visited = self.visit(&entry, within, depth);
+            match visited {
+                Err(problem) if self.in_junk => {
+                    self.tree
+                        .unread_extras
+                        .insert(format!("{within}{name}"), problem);
+                }
+                Err(problem) => self.problems.push(problem),
+                Ok(()) => {}
+            }
+        }
+        self.in_junk = folder_is_junk;
+        if is_empty {
+            self.tree.extras.extend(folder_entry(within, shown));
         }
         Ok(())
     }
@@ -203,16 +268,6 @@ impl Walk<'_> {
         let not_utf8 =
             || Diagnostic::error("the name, or the link's target, is not UTF-8").in_file(&shown);
         let name = name.to_str().ok_or_else(not_utf8)?;
-        if is_junk_file(name) {
-            return Ok(());
-        }
-        if matches!(name, ".gitkeep" | ".keep") {
-            let folder = within
-                .strip_suffix('/')
-                .map(|it| (it.to_owned(), SiteFile::new(shown, FileContent::Folder)));
-            self.tree.files.extend(folder);
-            return Ok(());
-        }
         let metadata = entry.metadata().map_err(|why| unreadable(&shown, &why))?;
         let linked_folder = depth == 0 && metadata.is_symlink() && entry.path().is_dir();
         if metadata.is_dir() || linked_folder {
@@ -235,9 +290,19 @@ impl Walk<'_> {
         } else {
             SiteFile::regular(&shown, entry.path(), &metadata)?
         };
-        self.tree.files.insert(format!("{within}{name}"), file);
+        let files = match self.in_junk {
+            true => &mut self.tree.extras,
+            false => &mut self.tree.files,
+        };
+        files.insert(format!("{within}{name}"), file);
         Ok(())
     }
+}
+
+/// The entry for the folder `within`, unless that is the tree's own.
+fn folder_entry(within: &str, shown: String) -> Option<(String, Arc<SiteFile>)> {
+    let path = within.strip_suffix('/')?;
+    Some((path.to_owned(), SiteFile::new(shown, FileContent::Folder)))
 }
 
 #[cfg(test)]

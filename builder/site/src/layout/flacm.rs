@@ -12,9 +12,11 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::LayoutInput;
 use super::listing::{self, YAML};
 use super::names::HostNames;
 use super::{Folders, LayerLocation, Layout};
+use crate::checkout::Checkout;
 use crate::classify::check_name;
 use crate::classify::{Classified, HostScope, Identity, RoleAssigner, RoleLayers, short_name};
 use crate::declare::HostAttributes;
@@ -28,13 +30,15 @@ const FACTS_FOLDER: &str = "facts";
 /// The folders within a layer.
 const CONTENTS: [&str; 2] = ["root", "scripts"];
 
+const TOP_FOLDERS: [&str; 4] = ["OS", "DOMAIN", "ROLES", "HOSTS"];
+
 pub(super) const SPEC: LayoutSpec = LayoutSpec {
     description: "a FLACM tree",
     marked_by: "OS/, DOMAIN/, ROLES/ or HOSTS/",
     signs: &[
         Sign {
             strength: Strength::Certain,
-            find: |top| Ok(top.folder(&["OS", "DOMAIN", "ROLES", "HOSTS"])),
+            find: |top| Ok(top.folder(&TOP_FOLDERS)),
         },
         Sign {
             strength: Strength::Weak,
@@ -42,11 +46,12 @@ pub(super) const SPEC: LayoutSpec = LayoutSpec {
         },
     ],
     needs_fleet_name: false,
-    open: |input| Ok(Box::new(Flacm::open(input.root)?)),
+    open: |input| Ok(Box::new(Flacm::open(input)?)),
 };
 
 pub(super) struct Flacm {
     root: Arc<Path>,
+    checkout: Arc<Checkout>,
     folders: Folders,
     names: HostNames,
     hosts: HashMap<Arc<str>, Host>,
@@ -65,10 +70,16 @@ struct Host {
 }
 
 impl Flacm {
-    pub(super) fn open(root: &Arc<Path>) -> Result<Self, Diagnostic> {
+    pub(super) fn open(input: &LayoutInput<'_>) -> Result<Self, Diagnostic> {
+        let root = input.root;
+        // What is missing from these is only warned of, so one that cannot be listed must stop here.
+        for folder in TOP_FOLDERS {
+            listing::folders(root, folder)?;
+        }
         let hosts = read_hosts(root)?;
         let mut site = Self {
             root: root.clone(),
+            checkout: input.checkout.clone(),
             folders: Folders::new(root),
             names: HostNames::new(hosts.keys().map(|name| &**name)),
             hosts,
@@ -188,6 +199,7 @@ impl Flacm {
         };
         let folder = Folder {
             site: self.root.clone(),
+            checkout: self.checkout.clone(),
             path: place.path.clone(),
             endings_required: true,
         };

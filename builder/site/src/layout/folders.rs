@@ -8,6 +8,10 @@ use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::Arc;
 
+/// A folder that cannot be read is listed as having only this, with the error, so that both listing
+/// it and looking for its YAML report that.
+const UNREAD: &str = "init";
+
 pub(crate) struct Folders {
     root: Arc<Path>,
     listings: Memo<String, Arc<Listing>>,
@@ -24,6 +28,8 @@ pub(crate) struct LayerLocation {
     /// `yml` or `yaml`.
     ending: Option<&'static str>,
     pub is_folder: bool,
+    /// It stands for whatever is in a folder that cannot be listed.
+    unread: bool,
     /// What is wrong with it, such as two files for one name.
     pub problem: Option<Diagnostic>,
 }
@@ -43,6 +49,10 @@ impl LayerLocation {
 
     pub(crate) fn file(&self) -> Option<String> {
         self.ending.map(|ending| format!("{}.{ending}", self.path))
+    }
+
+    pub(crate) fn is_unreadable(&self) -> bool {
+        self.unread
     }
 
     /// Whether it is neither YAML nor a folder.
@@ -86,8 +96,11 @@ impl Folders {
             if !place.is_folder {
                 return place.problem.is_some().then_some(place);
             }
-            place = self
-                .list(&place.path)
+            let listing = self.list(&place.path);
+            if let Some(unread) = listing.get(UNREAD).filter(|it| it.is_unreadable()) {
+                return Some(unread.clone());
+            }
+            place = listing
                 .get(&name.to_lowercase())
                 .filter(|it| !it.is_other_file())?
                 .clone();
@@ -103,23 +116,28 @@ impl Folders {
     }
 
     fn read(&self, folder: &str) -> Listing {
-        let entries = std::fs::read_dir(self.root.join(folder))
-            .and_then(Iterator::collect::<Result<Vec<_>, _>>);
+        let unread = |problem| {
+            let place = LayerLocation {
+                path: folder.to_owned(),
+                unread: true,
+                problem: Some(problem),
+                ..LayerLocation::default()
+            };
+            [(UNREAD.to_owned(), place)].into()
+        };
+        let path = self.root.join(folder);
+        if path.is_symlink()
+            && let Err(problem) = within_site(&self.root, folder)
+        {
+            return unread(problem);
+        }
+        let entries = std::fs::read_dir(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
         let entries = match entries {
             Ok(entries) => entries,
             Err(why) if matches!(why.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
                 Vec::new()
             }
-            // The error is stored under `init`, so that both listing the folder and looking for its
-            // YAML report it.
-            Err(why) => {
-                let place = LayerLocation {
-                    path: folder.to_owned(),
-                    problem: Some(unreadable(folder, &why)),
-                    ..LayerLocation::default()
-                };
-                return [("init".to_owned(), place)].into();
-            }
+            Err(why) => return unread(unreadable(folder, &why)),
         };
         let mut places: Vec<(String, LayerLocation)> = entries
             .iter()
@@ -168,6 +186,7 @@ impl Folders {
                 path: within(stem),
                 ending,
                 is_folder,
+                unread: false,
                 problem: target.and_then(Result::err),
             },
         ))

@@ -1,6 +1,7 @@
 //! Finds a layout's data files, without leaving the site.
 
 use std::fs;
+use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -23,7 +24,7 @@ pub(crate) fn files(root: &Path, folder: &str, depth: usize) -> Result<Vec<Strin
         found: Vec::new(),
         entries: 0,
     };
-    if root.join(folder).is_dir() {
+    if is_folder(root, folder)? {
         within_site(root, folder)?;
         walk.enter("", depth)?;
     }
@@ -32,16 +33,33 @@ pub(crate) fn files(root: &Path, folder: &str, depth: usize) -> Result<Vec<Strin
 
 /// The names of the folders directly in `folder`, sorted.
 pub(crate) fn folders(root: &Path, folder: &str) -> Result<Vec<String>, Diagnostic> {
-    let all = if root.join(folder).is_dir() {
+    let all = if is_folder(root, folder)? {
+        within_site(root, folder)?;
         entries(root, folder)?
     } else {
         Vec::new()
     };
     Ok(all
         .into_iter()
-        .filter(|(name, _)| root.join(folder).join(name).is_dir())
+        .filter(|(name, kind)| kind.is_dir() || root.join(folder).join(name).is_dir())
         .map(|(name, _)| name)
         .collect())
+}
+
+/// Whether `path` is a file. One in a folder that cannot be entered is an error, and not missing.
+pub(crate) fn is_file(root: &Path, path: &str) -> Result<bool, Diagnostic> {
+    Ok(metadata(root, path)?.is_some_and(|it| it.is_file()))
+}
+
+fn is_folder(root: &Path, path: &str) -> Result<bool, Diagnostic> {
+    Ok(metadata(root, path)?.is_some_and(|it| it.is_dir()))
+}
+
+fn metadata(root: &Path, path: &str) -> Result<Option<fs::Metadata>, Diagnostic> {
+    match fs::metadata(root.join(path)) {
+        Err(why) if why.kind() == ErrorKind::PermissionDenied => Err(unreadable(path, &why)),
+        found => Ok(found.ok()),
+    }
 }
 
 /// `path` without its extension, if that is one of `extensions`.
@@ -76,7 +94,7 @@ pub(crate) fn read_if_present(
     root: &Path,
     path: &str,
 ) -> Result<Option<Arc<SourceFile>>, Diagnostic> {
-    if !root.join(path).is_file() {
+    if !is_file(root, path)? {
         return Ok(None);
     }
     within_site(root, path)?;
@@ -140,7 +158,7 @@ impl Walk<'_> {
             }
             let kind = if kind.is_symlink() {
                 let link = join(&here, &name);
-                let Ok(target) = fs::metadata(self.root.join(&link)) else {
+                let Some(target) = metadata(self.root, &link)? else {
                     continue;
                 };
                 within_site(self.root, &link)?;

@@ -19,7 +19,9 @@ mod tuttle;
 pub(crate) use folders::{Folders, LayerLocation};
 pub(crate) use inventory::Inventory;
 use inventory::{InventoryHost, RECENT_HOSTS, Roles};
+pub(crate) use listing::read_if_present;
 
+use crate::checkout::Checkout;
 use crate::classify::{Classified, HostScope};
 use crate::layer::Layer;
 use crate::options::SiteOptions;
@@ -77,6 +79,7 @@ pub(crate) struct LayoutSpec {
 /// What a layout is opened with.
 pub(crate) struct LayoutInput<'a> {
     pub root: &'a Arc<Path>,
+    pub checkout: &'a Arc<Checkout>,
     /// `hierarchy` in imprint.yml.
     pub hierarchy: Option<&'a [Spanned<String>]>,
     /// `roles_key` in imprint.yml.

@@ -84,6 +84,10 @@ pub(crate) fn layout(root: &Path) -> Result<LayoutKind, Diagnostic> {
             }
         }
     }
+    // The sign may be in a folder that cannot be entered.
+    for folder in &top.folders {
+        listing::is_file(root, &format!("{folder}/."))?;
+    }
     Err(not_a_site(root))
 }
 

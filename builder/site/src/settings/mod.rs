@@ -4,6 +4,7 @@ mod fleet;
 
 pub use fleet::{CheckinSettings, CheckinUrl, HostLimit, RolloutSettings, Wave, checkin_address};
 
+use crate::layer::{unreadable, within_site};
 use crate::layout::LayoutKind;
 use imprint_data::diagnostic::{Diagnostic, Diagnostics};
 use imprint_data::typed::{self, Duration, Spanned};
@@ -63,7 +64,12 @@ impl Settings {
             [true, true] => Err(Diagnostic::error("imprint.yaml exists too; keep one")
                 .in_file(FILE_NAMES[0])
                 .into()),
-            [yml, _] => typed::read(root, FILE_NAMES[usize::from(!yml)]),
+            [yml, _] => {
+                let name = FILE_NAMES[usize::from(!yml)];
+                let root = root.canonicalize().map_err(|why| unreadable(name, &why))?;
+                within_site(&root, name)?;
+                typed::read(&root, name)
+            }
         }
     }
 

@@ -14,6 +14,7 @@ use serde::Serialize;
 use super::view::{self, Selection};
 use super::{Context, output};
 use imprint_data::diagnostic::{Diagnostics, Span};
+use imprint_data::text::escaped;
 use imprint_site::Site;
 use imprint_site::classify::{Classified, HostScope};
 
@@ -197,6 +198,6 @@ fn print_rows(rows: &[Row]) {
     {
         let style = if *counts { Style::new() } else { DIM };
         let line = format!("  {outcome:outcome_width$}  {place:place_width$}  {text}");
-        anstream::println!("{style}{}{style:#}", line.trim_end());
+        anstream::println!("{style}{}{style:#}", escaped(line.trim_end()));
     }
 }

@@ -10,6 +10,7 @@ use crate::cli::view;
 use imprint_data::diagnostic::Diagnostics;
 use imprint_data::engine::overlay::{self, Rules};
 use imprint_data::engine::{Action, Trace};
+use imprint_data::text::escaped;
 use imprint_data::value::{Map, Value};
 use imprint_site::Site;
 use imprint_site::classify::{Classified, HostScope};
@@ -207,8 +208,12 @@ impl Parameter {
             .as_ref()
             .and_then(|value| serde_json::to_string(value).ok())
         {
-            Some(value) => anstream::println!("{BOLD}{}{BOLD:#} = {}", self.key, shortened(&value)),
-            None => anstream::println!("{BOLD}{}{BOLD:#} is not set", self.key),
+            Some(value) => anstream::println!(
+                "{BOLD}{}{BOLD:#} = {}",
+                escaped(&self.key),
+                escaped(&shortened(&value))
+            ),
+            None => anstream::println!("{BOLD}{}{BOLD:#} is not set", escaped(&self.key)),
         }
         let in_use = self.layers.iter().filter(|setting| setting.used).count();
         let row = |setting: &Setting| {
@@ -231,7 +236,10 @@ impl Parameter {
             anstream::println!("  built in");
         }
         if !self.refers_to.is_empty() {
-            anstream::println!("  refers to {}", shortened(&self.refers_to.join(", ")));
+            anstream::println!(
+                "  refers to {}",
+                escaped(&shortened(&self.refers_to.join(", ")))
+            );
         }
     }
 }

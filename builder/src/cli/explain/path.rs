@@ -1,6 +1,6 @@
 //! The layers that gave each part of a file.
 
-use imprint_data::text::word;
+use imprint_data::text::{escaped, word};
 use std::sync::Arc;
 
 use imprint_format::HostPath;
@@ -100,7 +100,11 @@ impl Explained {
             .iter()
             .filter_map(|(name, value)| Some(format!(", {name} {}", (*value)?)))
             .collect();
-        anstream::println!("{BOLD}{}{BOLD:#} is {}{stated}", self.path, self.summary);
+        anstream::println!(
+            "{BOLD}{}{BOLD:#} is {}{stated}",
+            self.path,
+            escaped(&self.summary)
+        );
         let row = |part: &Part| {
             let effect = word(part.effect);
             let mut places = part

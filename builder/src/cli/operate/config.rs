@@ -56,6 +56,7 @@ impl SiteConfig {
             "{} has no {KEYS_FILE}; {hint}",
             self.root.display()
         );
+        imprint_site::layer::within_site(&self.root, KEYS_FILE)?;
         let public: PublicKeys = typed::read(&self.root, KEYS_FILE)?;
         if let Some(name) = &self.settings.name {
             let fleet = &public.fleet;

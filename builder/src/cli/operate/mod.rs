@@ -15,6 +15,8 @@ mod serve;
 mod sign;
 mod status;
 
+pub(super) use status::nagios_unknown;
+
 use super::Context;
 use anyhow::Result;
 use config::SiteConfig;

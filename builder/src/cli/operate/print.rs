@@ -3,7 +3,7 @@
 use crate::cli::output;
 use anstream::{eprintln, println};
 use anyhow::Result;
-use imprint_data::text::{count, name_some};
+use imprint_data::text::{count, escaped_lines, name_some};
 use imprint_publish::clock;
 use imprint_publish::release::{LiveHead, Outcome, Published};
 use indicatif::HumanBytes;
@@ -23,7 +23,7 @@ pub struct Format {
 
 /// Prints a warning on standard error.
 pub fn warn(text: impl Display) {
-    eprintln!("warning: {text}");
+    eprintln!("warning: {}", escaped_lines(&text.to_string()));
 }
 
 /// Warns if the head has expired or soon will.

@@ -59,7 +59,7 @@ fn alternatives(pattern: &str) -> Option<Vec<String>> {
 fn matching(root: &Path, pattern: &str) -> Result<Vec<String>, Diagnostic> {
     let Some(first_special) = pattern.find(SPECIAL) else {
         return Ok(Vec::from_iter(
-            root.join(pattern).is_file().then(|| pattern.to_owned()),
+            listing::is_file(root, pattern)?.then(|| pattern.to_owned()),
         ));
     };
     let (folder, rest) = pattern.split_at(

@@ -98,7 +98,7 @@ impl Native {
             .iter()
             .position(Pattern::is_for_roles)
             .unwrap_or(hierarchy.len());
-        let store = LayerStore::new(input.root, inventory);
+        let store = LayerStore::new(input, inventory);
         let listing = store
             .folders
             .find("environments")

@@ -2,8 +2,9 @@
 
 use super::hierarchy::AppliesTo;
 use super::hierarchy::{Part, Pattern};
+use crate::checkout::Checkout;
 use crate::layer::{Folder, HOOKS, Layer, LayerKind};
-use crate::layout::{Folders, Inventory, LayerLocation};
+use crate::layout::{Folders, Inventory, LayerLocation, LayoutInput};
 use imprint_data::diagnostic::{Diagnostic, SourceFile};
 use imprint_data::memo::Memo;
 use std::path::Path;
@@ -16,16 +17,18 @@ const MAX_NAME_DEPTH: usize = 16;
 
 pub(crate) struct LayerStore {
     root: Arc<Path>,
+    checkout: Arc<Checkout>,
     pub folders: Folders,
     pub inventory: Option<Box<dyn Inventory>>,
     shared: Memo<String, Option<Arc<Layer>>>,
 }
 
 impl LayerStore {
-    pub(crate) fn new(root: &Arc<Path>, inventory: Option<Box<dyn Inventory>>) -> Self {
+    pub(crate) fn new(input: &LayoutInput<'_>, inventory: Option<Box<dyn Inventory>>) -> Self {
         Self {
-            root: root.clone(),
-            folders: Folders::new(root),
+            root: input.root.clone(),
+            checkout: input.checkout.clone(),
+            folders: Folders::new(input.root),
             inventory,
             shared: Memo::default(),
         }
@@ -63,6 +66,7 @@ impl LayerStore {
         });
         let folder = Folder {
             site: self.root.clone(),
+            checkout: self.checkout.clone(),
             path: place.path.clone(),
             endings_required: false,
         };
@@ -83,7 +87,7 @@ impl LayerStore {
                 .get(name)
                 .is_some_and(|it| !inventory.owns(&it.path))
         };
-        place.is_folder && RESERVED.iter().any(|name| ours(name))
+        place.is_unreadable() || (place.is_folder && RESERVED.iter().any(|name| ours(name)))
     }
 
     fn yaml_of(&self, place: &LayerLocation) -> Result<Option<String>, Diagnostic> {

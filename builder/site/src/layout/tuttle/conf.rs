@@ -78,7 +78,8 @@ impl Conf {
         let found = folders
             .iter()
             .map(|folder| listing::join(folder, name))
-            .find(|path| root.join(path).exists());
+            // One that cannot be looked at is taken, so that reading it gives the error.
+            .find(|path| listing::is_file(root, path).is_err() || root.join(path).exists());
         found.ok_or_else(|| {
             let folders = folders
                 .iter()

@@ -59,7 +59,8 @@ impl Tuttle {
         let mut confs = Vec::new();
         for name in listing::folders(root, "")?
             .iter()
-            .filter(|name| root.join(name).join(FILE_NAME).exists())
+            // A folder that cannot be entered may be an environment, so reading it must fail.
+            .filter(|name| listing::is_file(root, &listing::join(name, FILE_NAME)).unwrap_or(true))
         {
             check_name("environment", name).map_err(|problem| problem.in_file(name))?;
             confs.push(Conf::read(root, name));

@@ -27,6 +27,15 @@ use std::process::ExitCode;
 
 const NAGIOS_UNKNOWN: u8 = 3;
 
+/// Tells Nagios that the status could not be had, with the first line of `why`.
+pub fn nagios_unknown(why: &str) -> ExitCode {
+    println!(
+        "IMPRINT UNKNOWN - {}",
+        why.lines().next().unwrap_or_default()
+    );
+    NAGIOS_UNKNOWN.into()
+}
+
 #[derive(clap::Args)]
 pub struct CheckinsOption {
     /// Where the hosts' reports are [default: the `url` of `checkin` in imprint.yml]
@@ -85,13 +94,7 @@ impl Args {
     /// Takes the error of opening the site too, since Nagios has an exit code for that.
     pub fn run(self, config: Result<SiteConfig>) -> Result<ExitCode> {
         match config.and_then(|config| self.report(&config)) {
-            Err(why) if self.nagios => {
-                println!(
-                    "IMPRINT UNKNOWN - {}",
-                    format!("{why:#}").lines().next().unwrap_or_default()
-                );
-                Ok(NAGIOS_UNKNOWN.into())
-            }
+            Err(why) if self.nagios => Ok(nagios_unknown(&format!("{why:#}"))),
             result => result,
         }
     }
