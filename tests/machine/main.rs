@@ -3,6 +3,7 @@
 mod account_undo;
 mod accounts;
 mod conditions;
+mod crontabs;
 mod example;
 mod health;
 mod life_cycle;

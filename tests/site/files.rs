@@ -72,7 +72,6 @@ fn a_whole_replaces_and_a_part_appends() {
         ("roles/web/root/etc/a.part.j2", "{{ host.name }}\n"),
         ("roles/web/root/etc/b.part", "role\n"),
         ("hosts/h/root/etc/b", "host\n"),
-        ("hosts/h/root/etc/b.part", "ignored\n"),
         ("hosts/h/root/etc/literal.j2.whole", "{{ kept }}"),
         ("hosts/h.yml", "roles: web"),
     ]);
@@ -80,11 +79,6 @@ fn a_whole_replaces_and_a_part_appends() {
     assert_eq!(files.read("etc/a"), "common\nh\n");
     assert_eq!(files.read("etc/b"), "host\n");
     assert_eq!(files.read("etc/literal.j2"), "{{ kept }}");
-    fleet
-        .imprint(&["check"])
-        .ok()
-        .says("warning")
-        .says("hosts/h/root/etc/b.part");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod authoring;
 mod checkout;
 mod clusters;
+mod crontabs;
 mod declarations;
 mod diff;
 mod errors;
@@ -13,7 +14,9 @@ mod inspect;
 mod logins;
 mod main_job;
 mod memory_limit;
+mod mistakes;
 mod ordinary;
+mod parts;
 mod renames;
 mod roles;
 mod sealing;

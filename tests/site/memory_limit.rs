@@ -24,7 +24,7 @@ fn every_kind_of_growth_is_reported_in_json() {
         "{% set all = ([big] * 9999) | join %}",
         "{% set all = ''.join([big] * 9999) %}",
         "{% set all = nested ~ '' %}",
-        "{% set all = nested | tojson %}",
+        "{% set all = ([big] * 9999) | tojson %}",
         "{% set all = '{:9999999999}'.format('x') %}",
         "{% set all = big | indent(500000000, true) %}",
         "{% set all = big | replace('x', 'x' * 500) %}",

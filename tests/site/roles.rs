@@ -117,6 +117,7 @@ fn a_glob_in_one_environment_never_draws_in_anothers_host() {
     let fleet = site(&[
         ("environments/staging.yml", "assign: {web: ['web*']}"),
         ("roles/web.yml", ""),
+        ("environments/prod.yml", ""),
         ("hosts/web1.yml", "environment: prod"),
         ("hosts/web2.yml", ""),
     ]);

@@ -18,7 +18,7 @@ fn values_come_out_as_they_were_typed() {
     assert_eq!(
         output(
             parameters,
-            "{{ version }} {{ mode }} {{ ports }} {{ on }} [{{ nothing }}] {{ tag }}\n"
+            "{{ version }} {{ mode }} {{ ports }} {{ on }} [{{ nothing | default('', true) }}] {{ tag }}\n"
         ),
         "1.10 0644 22:22 true [] <b>&\n"
     );
@@ -150,7 +150,7 @@ fn hosts_lists_the_holders_of_a_role_in_this_environment() {
     fleet
         .imprint(&["build", "--to", fleet.mirror.as_str()])
         .fails()
-        .says("last looked at host a; `hosts()` gives all that it has but its secrets")
+        .says("`hosts()` gives all that a host has but its secrets")
         .never_says("canary");
     fleet
         .site

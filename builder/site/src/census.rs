@@ -35,6 +35,9 @@ impl Census {
             unreadable_environments: layout.unreadable_environments(),
             roles: layout.roles().into_iter().collect(),
         };
+        for name in layout.environments() {
+            census.environments.entry(name).or_default();
+        }
         for host in &census.hosts {
             if host.problems.has_errors() {
                 census
@@ -112,19 +115,21 @@ impl Census {
         {
             return cannot_tell(format!("environment {environment} has errors"));
         }
-        let members = environment.map_or(Some(&self.without_environment), |name| {
-            self.environments.get(name)
-        });
+        let members = match environment {
+            None => &self.without_environment,
+            Some(name) => self.environments.get(name).ok_or_else(|| {
+                Diagnostic::error(format!("the site has no environment `{name}`"))
+                    .suggest(name, self.environments.keys())
+            })?,
+        };
         if let Some(host) = self
             .unclassified
             .as_ref()
-            .or(members.and_then(|members| members.roles_uncertain.as_ref()))
+            .or(members.roles_uncertain.as_ref())
         {
             return cannot_tell(format!("host {host} has errors"));
         }
-        Ok(members
-            .and_then(|members| members.by_role.get(role))
-            .map_or(&[], Vec::as_slice))
+        Ok(members.by_role.get(role).map_or(&[], Vec::as_slice))
     }
 }
 

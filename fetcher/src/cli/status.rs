@@ -176,7 +176,7 @@ impl<'a> Status<'a> {
 
 /// The text is YAML, of which JSON values are a part.
 pub fn facts(machine: &Machine, format: Format) -> Exit {
-    let os = Os::read(machine)?.map(|os| os.name());
+    let os = Os::read(machine)?.map(|os| os.lasting_name());
     let facts = facts::gather(machine)?;
     let is_plain = |name: &str| {
         name.starts_with(|it: char| it.is_ascii_alphabetic())

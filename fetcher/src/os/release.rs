@@ -60,8 +60,26 @@ impl Os {
         })
     }
 
-    /// As a site would name it.
-    pub fn name(&self) -> String {
+    /// As a site would name it: without the part of its version that an update changes.
+    pub fn lasting_name(&self) -> String {
+        // These name a release by two numbers, such as 24.04 or 3.19.
+        let has_two_numbers = matches!(&*self.id, "ubuntu" | "pop" | "nixos" | "alpine");
+        let numbers: Vec<&str> = self
+            .version
+            .iter()
+            .flat_map(|version| version.split('.'))
+            .take(if has_two_numbers { 2 } else { 1 })
+            .collect();
+        match numbers.first() {
+            // A rolling release has a date for its version, such as 20250131.
+            Some(first) if (1..8).contains(&first.len()) => {
+                format!("{}/{}", self.id, numbers.join("."))
+            }
+            _ => self.id.clone(),
+        }
+    }
+
+    fn name(&self) -> String {
         self.version.as_ref().map_or_else(
             || self.id.clone(),
             |version| format!("{}/{version}", self.id),
@@ -108,6 +126,24 @@ pub fn check(machine: &Machine, wanted: Option<&str>) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::Os;
+
+    #[test]
+    fn the_name_for_a_site_survives_an_update_and_not_an_upgrade() {
+        let os = |id: &str, version: &str| {
+            Os::from_os_release(&format!("ID={id}\nVERSION_ID={version}")).unwrap()
+        };
+        for (id, version, name, updated, upgraded) in [
+            ("rocky", "9.3", "rocky/9", "9.10", Some("10.0")),
+            ("debian", "12", "debian/12", "12", Some("13")),
+            ("ubuntu", "24.04", "ubuntu/24.04", "24.04", Some("24.10")),
+            ("alpine", "3.19.1", "alpine/3.19", "3.19.4", Some("3.20.0")),
+            ("arch", "20250126.0.3", "arch", "20250202.0.1", None),
+        ] {
+            assert_eq!(os(id, version).lasting_name(), name);
+            assert!(os(id, updated).is(name));
+            assert!(upgraded.is_none_or(|version| !os(id, version).is(name)));
+        }
+    }
 
     #[test]
     fn names_match_by_family_and_by_whole_version_numbers() {

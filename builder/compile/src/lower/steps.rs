@@ -5,7 +5,7 @@ use super::packages::package;
 use super::renames::former_step_names;
 use super::{Lowering, Merged, WaitTarget, within_role};
 use crate::arguments::{host_path, watched};
-use crate::render::{Body, Chunk, FileUse, Item, ItemHeader, Listing, sources};
+use crate::render::{Body, Chunk, Destination, FileUse, Item, ItemHeader, Listing, Usage, sources};
 use imprint_data::diagnostic::Diagnostic;
 use imprint_data::fingerprint::Fingerprint;
 use imprint_data::typed::{Duration, Input, References, Spanned};
@@ -261,8 +261,11 @@ impl Lowering<'_> {
             self.context,
             &file,
             suffixes,
-            role,
-            step.last.item.as_ref(),
+            Usage {
+                role,
+                item: step.last.item.as_ref(),
+                destination: Destination::Text,
+            },
             self.dependencies,
         )?;
         let body = Body {

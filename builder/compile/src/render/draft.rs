@@ -190,6 +190,37 @@ impl PathDraft {
             .rfind(|it| it.effect != Effect::Attributes)
     }
 
+    /// The error if a part is replaced, but not by a layer that may override the part's own.
+    pub(crate) fn dropped_part(&self, scope: &HostScope) -> Option<Diagnostic> {
+        let mut parts = self.history.iter().enumerate().filter(|(_, it)| {
+            it.effect == Effect::Part && it.replaced && !it.layer.follows_flacm()
+        });
+        let (part, whole) = parts.find_map(|(position, part)| {
+            let is_accident = |whole: &Contribution| {
+                let roles = part.layer.role().zip(whole.layer.role());
+                (whole.effect == Effect::Whole && Arc::ptr_eq(&part.layer, &whole.layer))
+                    || roles.is_some_and(|(one, other)| !scope.related(one, other))
+            };
+            let mut later = self.history[position..]
+                .iter()
+                .filter(|it| it.effect.replaces());
+            let whole = later.clone().next()?;
+            later.all(is_accident).then_some((part, whole))
+        })?;
+        let help = match part.layer.role().zip(whole.layer.role()) {
+            Some((one, other)) if one != other => format!(
+                "to add the part, give `{one}` `has: [{other}]`; to drop it, give `{other}` `has: [{one}]`"
+            ),
+            _ => "move the part's text into the whole file, or remove the part".to_owned(),
+        };
+        let message = format!(
+            "this part would be dropped, since {} replaces {}",
+            whole.place(),
+            self.entry.path
+        );
+        Some(part.locate(Diagnostic::error(message)).help(help))
+    }
+
     /// The error if two unrelated roles give the path differently. Which one wins must not depend
     /// on the order in which a host lists them.
     pub(crate) fn conflict(&self, scope: &HostScope) -> Option<Diagnostic> {

@@ -2,6 +2,7 @@
 
 pub(crate) mod compose;
 pub mod draft;
+mod ignored;
 mod item;
 mod plan;
 mod reveal;
@@ -15,7 +16,7 @@ pub(crate) use item::{Bytes, Chunk, FileUse, Item, ItemHeader, Listing};
 pub use reveal::SecretMode;
 pub(crate) use reveal::{PLACEHOLDER, UsedSecrets};
 pub(crate) use statement::{PathKind, Statement};
-pub(crate) use template::Context;
+pub(crate) use template::{Context, Destination, Usage};
 
 use crate::record::RoleQuery;
 use draft::Part;
@@ -106,7 +107,13 @@ impl Renderer {
         }
         let render_item = |pending: &PendingItem| {
             let made = pending.parts.iter().map(|part| {
-                problems.ok_or_report(self.part(context, part, statements, dependencies))
+                problems.ok_or_report(self.part(
+                    context,
+                    part,
+                    statements,
+                    pending.destination,
+                    dependencies,
+                ))
             });
             let made: Vec<Option<RenderedChunk>> = made.collect();
             problems.ok_or_report(finish(pending, made.into_iter().collect::<Option<_>>()?))
@@ -136,6 +143,7 @@ impl Renderer {
         context: &Arc<Context>,
         part: &Part,
         statements: &[Statement],
+        destination: Destination,
         dependencies: &mut Dependencies,
     ) -> Result<RenderedChunk, Diagnostic> {
         let statement = part.statement.and_then(|position| statements.get(position));
@@ -156,8 +164,11 @@ impl Renderer {
                 context,
                 file,
                 part.suffixes,
-                part.role.as_ref(),
-                item,
+                Usage {
+                    role: part.role.as_ref(),
+                    item,
+                    destination,
+                },
                 dependencies,
             )?,
             (_, None, Some(content))
@@ -190,8 +201,7 @@ impl Renderer {
         context: &Arc<Context>,
         file: &Arc<SiteFile>,
         suffixes: Suffixes,
-        role: Option<&Arc<str>>,
-        item: Option<&Value>,
+        usage: Usage<'_>,
         dependencies: &mut Dependencies,
     ) -> Result<RenderedChunk, Diagnostic> {
         let plain = suffixes
@@ -211,7 +221,7 @@ impl Renderer {
         }
         let (output, host_specific) =
             self.templates
-                .render(context, file, plain.as_deref(), role, item)?;
+                .render(context, file, plain.as_deref(), usage)?;
         dependencies.add(&output.dependencies);
         let secret = suffixes.encrypted || !output.dependencies.secrets.is_empty();
         Ok(RenderedChunk {
@@ -268,5 +278,6 @@ fn finish(pending: &PendingItem, made: Vec<RenderedChunk>) -> Result<Item, Diagn
         item.header = ItemHeader::new(listing);
     }
     item.body.chunks = made.into_iter().map(|it| it.chunk).collect();
+    ignored::check_last_line(&item, pending.place.as_deref().unwrap_or_default())?;
     Ok(item)
 }

@@ -1,11 +1,11 @@
 //! All of a scope's files and scripts, as far as they are known before any value is read.
 //! Hosts with the same layers and declarations share one plan.
 
-use super::Statement;
 use super::compose::compose;
 use super::draft::{OpenMode, Part, PathDraft};
 use super::item::{Body, Chunk, FileUse, Item, ItemHeader, Listing, check_size};
 use super::validate::validate;
+use super::{Destination, Statement, ignored};
 use imprint_data::diagnostic::Diagnostics;
 use imprint_data::fingerprint::Fingerprint;
 use imprint_format::Digest;
@@ -28,7 +28,8 @@ pub(crate) struct PendingItem {
     pub item: Item,
     pub open_mode: Option<OpenMode>,
     pub parts: Vec<Part>,
-    /// Where its errors point. An item with nothing to render has none.
+    pub destination: Destination,
+    /// Where its errors point. An item that can have no error has none.
     pub place: Option<String>,
 }
 
@@ -49,6 +50,10 @@ impl FilePlan {
             match pending.parts.iter().map(Part::fixed_chunk).collect() {
                 Some(chunks) => {
                     pending.item.body.chunks = chunks;
+                    problems.ok_or_report(ignored::check_last_line(
+                        &pending.item,
+                        pending.place.as_deref().unwrap_or_default(),
+                    ));
                     fixed.push(pending.item);
                 }
                 None => varying.push(pending),
@@ -118,7 +123,12 @@ fn pending_file(draft: PathDraft) -> Option<PendingItem> {
         .any(|it| it.layer.kind == LayerKind::Host);
     let layer = pack_of(&provider.layer).filter(|_| !own);
     let varies = draft.parts.iter().any(|part| part.fixed_chunk().is_none());
-    let place = varies.then(|| provider.place());
+    let destination = if ignored::is_crontab(&draft.entry.path) {
+        Destination::Crontab
+    } else {
+        Destination::Text
+    };
+    let place = (varies || destination == Destination::Crontab).then(|| provider.place());
     let mut entry = draft.entry;
     if matches!(entry.kind, EntryKind::Symlink(_) | EntryKind::Absent) {
         entry.mode = None;
@@ -143,6 +153,7 @@ fn pending_file(draft: PathDraft) -> Option<PendingItem> {
         open_mode: draft.open_mode,
         item,
         parts: draft.parts,
+        destination,
         place,
     })
 }
@@ -180,6 +191,7 @@ fn pending_scripts(layer: &Arc<Layer>) -> impl Iterator<Item = PendingItem> {
                 statement: None,
                 role: None,
             }],
+            destination: Destination::Text,
             place: Some(script.file.name.to_string()),
         }
     })

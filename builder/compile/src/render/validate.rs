@@ -2,21 +2,15 @@
 
 use super::compose::PathDrafts;
 use super::draft::PathDraft;
+use super::ignored;
 use imprint_data::diagnostic::{Diagnostic, Diagnostics, nearest};
-use imprint_format::HostPath;
+
 use imprint_format::entry::{Entry, EntryKind};
 use imprint_format::path::is_within;
 use imprint_site::classify::HostScope;
 
 /// Where `fetch` keeps its generations.
 const STATE_FOLDER: &str = "/var/lib/imprint";
-const RUN_PARTS_FOLDERS: [&str; 5] = [
-    "/etc/cron.d",
-    "/etc/cron.hourly",
-    "/etc/cron.daily",
-    "/etc/cron.weekly",
-    "/etc/cron.monthly",
-];
 
 /// Reports what is wrong with the drafts, and gives what is inside an atomic directory that
 /// directory's flags.
@@ -24,6 +18,7 @@ pub(crate) fn validate(drafts: &mut PathDrafts, scope: &HostScope, problems: &mu
     let mut inside_atomic = Vec::new();
     for draft in drafts.values() {
         problems.extend(draft.conflict(scope));
+        problems.extend(draft.dropped_part(scope));
         let above: Vec<&PathDraft> = draft
             .entry
             .path
@@ -89,28 +84,5 @@ fn find_problem(draft: &PathDraft, above: &[&PathDraft], all: &PathDrafts) -> Op
         ));
         return Some(problem.note(format!("that comes from {}", blocker.provider()?.place())));
     }
-    ignored_name(path).filter(|_| !kind.is_directory())
-}
-
-/// The error for a name that cron or sudo would silently ignore.
-fn ignored_name(path: &HostPath) -> Option<Diagnostic> {
-    let folder = path.ancestors().next()?;
-    let name = path.file_name();
-    let reader = match folder {
-        // A hidden file is meant to be ignored.
-        _ if name.starts_with('.') => return None,
-        "/etc/sudoers.d" if name.contains('.') || name.ends_with('~') => "sudo",
-        _ if RUN_PARTS_FOLDERS.contains(&folder)
-            && !name
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) =>
-        {
-            "cron"
-        }
-        _ => return None,
-    };
-    Some(
-        Diagnostic::error(format!("{reader} would ignore {path} because of its name"))
-            .help("use only letters, digits, `-` and `_`, and no dot"),
-    )
+    ignored::check_entry(&draft.entry)
 }

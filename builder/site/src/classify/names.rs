@@ -24,3 +24,12 @@ pub fn check_name(what: &str, name: &str) -> Result<(), Diagnostic> {
             .help("use letters, digits, `-`, `_` and `.`"),
     )
 }
+
+/// The names that hold for a host on `os`: for `rocky/9.3`, `rocky`, `rocky/9` and `rocky/9.3`.
+pub(crate) fn os_names(os: &str) -> impl Iterator<Item = &str> {
+    let ends = os.match_indices(['/', '.']).map(|(at, _)| at);
+    // A dot in the system's own name starts no version.
+    ends.filter(|at| os[..=*at].contains('/'))
+        .chain([os.len()])
+        .map(|end| &os[..end])
+}

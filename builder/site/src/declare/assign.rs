@@ -1,5 +1,6 @@
 //! `assign:` and `exclude:`: roles, and the hosts that they are meant for.
 
+use crate::classify::os_names;
 use globset::{GlobBuilder, GlobMatcher};
 use imprint_data::diagnostic::{Diagnostic, Diagnostics, Span};
 use imprint_data::typed::{self, Raw, Spanned};
@@ -221,12 +222,9 @@ impl FactTest {
         match host.facts.get_path(&self.path) {
             Some(Value::List(items)) => items.iter().any(|item| wanted(&item.to_string())),
             Some(value) => wanted(&value.to_string()),
-            // `os: debian` holds for `debian/12`.
+            // `os: debian` and `os: debian/12` hold for `debian/12.5`.
             None => host.built_in_facts.iter().any(|(name, value)| {
-                self.path == [*name]
-                    && value.is_some_and(|it| {
-                        wanted(it) || it.split_once('/').is_some_and(|it| wanted(it.0))
-                    })
+                self.path == [*name] && value.is_some_and(|it| os_names(it).any(&wanted))
             }),
         }
     }

@@ -156,6 +156,11 @@ impl Layer {
         })
     }
 
+    /// Whether it is of a FLACM tree, where any later whole file may replace a part.
+    pub fn follows_flacm(&self) -> bool {
+        self.folder.as_ref().is_some_and(|it| it.endings_required)
+    }
+
     fn read_folder(&self, folder: &Folder) -> Contents {
         let mut problems = Diagnostics::new();
         // These folders hold layers of their own, whose changes must not count as this layer's.
@@ -166,7 +171,12 @@ impl Layer {
         };
         let mut tree = FileTree::read(&folder.site, &folder.path, skipped, &mut problems);
         let ignored = folder.split_off_ignored(&mut tree, &mut problems);
-        let root = tree.place("root", None, Naming::BySuffix, &mut problems);
+        let naming = if self.follows_flacm() {
+            Naming::Flacm
+        } else {
+            Naming::BySuffix
+        };
+        let root = tree.place("root", None, naming, &mut problems);
         for PlacedFile { file, suffixes, .. } in root.iter().filter(|_| folder.endings_required) {
             if matches!(file.body, FileContent::Disk { .. }) && !suffixes.whole && !suffixes.part {
                 let problem = Diagnostic::error("a file in root/ must end in `.whole` or `.part`")

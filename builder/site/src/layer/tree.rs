@@ -61,6 +61,8 @@ impl Suffixes {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Naming {
     BySuffix,
+    /// By suffix, and a whole file wins over a part beside it.
+    Flacm,
     Verbatim,
 }
 
@@ -161,7 +163,7 @@ impl FileTree {
                 suffixes,
             };
             let winner = match placed.remove(&path) {
-                Some(old) => pick_winner(old, new, problems),
+                Some(old) => pick_winner(old, new, naming, problems),
                 None => new,
             };
             placed.insert(path, winner);
@@ -180,7 +182,12 @@ fn below<'a, T>(
 }
 
 /// Picks between two files of one tree that are for the same path, and reports the other.
-fn pick_winner(one: PlacedFile, other: PlacedFile, problems: &mut Diagnostics) -> PlacedFile {
+fn pick_winner(
+    one: PlacedFile,
+    other: PlacedFile,
+    naming: Naming,
+    problems: &mut Diagnostics,
+) -> PlacedFile {
     let (winner, loser) = if one.suffixes.part {
         (other, one)
     } else {
@@ -192,10 +199,15 @@ fn pick_winner(one: PlacedFile, other: PlacedFile, problems: &mut Diagnostics) -
             winner.file.name, winner.path
         ))
     } else {
-        Diagnostic::warning(format!(
+        let message = format!(
             "this part is not used, since its layer has the whole file {}",
             winner.file.name
-        ))
+        );
+        match naming {
+            Naming::Flacm => Diagnostic::warning(message),
+            _ => Diagnostic::error(message)
+                .help("move the part's text into the whole file, or remove the part"),
+        }
     };
     problems.push(problem.in_file(&*loser.file.name));
     winner

@@ -109,6 +109,11 @@ pub trait Layout: Send + Sync {
     /// the environment removes what these scopes declare.
     fn possible_scopes(&self, host: &Classified, environment: Option<&Arc<str>>) -> Vec<HostScope>;
 
+    /// The environments that the site has files for, whether or not a host is in them.
+    fn environments(&self) -> Vec<Arc<str>> {
+        Vec::new()
+    }
+
     /// Environments with errors that hide which hosts are in them.
     fn unreadable_environments(&self) -> Vec<Arc<str>> {
         Vec::new()

@@ -1,12 +1,14 @@
 //! Sets up the template engine, and finds and loads templates for it.
 
-use super::filters;
 use super::objects::{self, Render};
+use super::rewrite::{MAX_NESTING, Rewrite, TooDeep};
 use super::trace::{GLOBALS, ReadKind};
+use super::{Destination, crontab, filters, print, python};
 use crate::memory_limit::without_limit;
 use imprint_data::diagnostic::{Diagnostic, SourceFile};
 use imprint_site::layer::within_site;
-use minijinja::{AutoEscape, Environment, Error, UndefinedBehavior};
+use minijinja::syntax::SyntaxConfig;
+use minijinja::{AutoEscape, Environment, UndefinedBehavior};
 use std::borrow::Cow;
 use std::path::Path;
 use std::sync::Arc;
@@ -19,20 +21,31 @@ pub(super) const MAX_INSTRUCTIONS: u64 = 20_000_000;
 pub(super) const NOT_FOUND: char = '\0';
 
 /// An engine that loads templates from the site at `root`.
-pub(super) fn new(root: Arc<Path>) -> Environment<'static> {
+pub(super) fn new(root: Arc<Path>, destination: Destination) -> Environment<'static> {
     let mut engine = Environment::new();
     engine.set_debug(false);
     engine.set_undefined_behavior(UndefinedBehavior::Strict);
-    engine.set_auto_escape_callback(|_| AutoEscape::None);
+    // With escaping on, the engine marks as safe what a macro or block has printed already.
+    engine.set_auto_escape_callback(move |_| match destination {
+        Destination::Text => AutoEscape::None,
+        Destination::Crontab => AutoEscape::Custom("crontab".into()),
+    });
     engine.set_fuel(Some(MAX_INSTRUCTIONS));
-    let syntax = minijinja::syntax::SyntaxConfig::builder()
-        .keep_trailing_newline(true)
-        .build();
-    engine.set_syntax(syntax.expect("the default delimiters are valid"));
-    engine.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
-    engine.set_formatter(|out, state, value| match filters::display_text(value) {
-        Some(text) => Ok(out.write_str(text)?),
-        None => minijinja::escape_formatter(out, state, value),
+    engine.set_syntax(syntax());
+    engine.set_unknown_method_callback(python::call_method);
+    engine.set_formatter(|out, state, value| {
+        if value.is_number() {
+            return Ok(write!(out, "{value}")?);
+        }
+        let text = print::text(state, value)?;
+        match state.auto_escape() {
+            AutoEscape::Custom(_) if !value.is_safe() => Ok(out.write_str(&crontab::mark(&text)?)?),
+            AutoEscape::None | AutoEscape::Custom(_) => Ok(out.write_str(&text)?),
+            _ => {
+                let text = print::text_value(state, value)?;
+                minijinja::escape_formatter(out, state, &text)
+            }
+        }
     });
     engine.add_function("hosts", objects::hosts);
     // For a parameter whose name is not an identifier, as most of Hiera's are not.
@@ -44,16 +57,29 @@ pub(super) fn new(root: Arc<Path>) -> Environment<'static> {
     filters::add_to(&mut engine);
     engine.set_path_join_callback(|name, from| Cow::Owned(without_limit(|| locate(name, from))));
     engine.set_loader(move |name: &str| {
-        let source = (!name.starts_with(NOT_FOUND))
-            .then(|| read_template(&root, name))
-            .transpose();
-        Ok::<_, Error>(
-            source
-                .map_err(Render::fail)?
-                .map(|source| source.text().to_owned()),
-        )
+        let source = (!name.starts_with(NOT_FOUND)).then(|| load(&root, name));
+        source.transpose().map_err(Render::fail)
     });
     engine
+}
+
+pub(super) fn syntax() -> SyntaxConfig {
+    let syntax = SyntaxConfig::builder().keep_trailing_newline(true).build();
+    syntax.expect("the default delimiters are valid")
+}
+
+/// The text that the engine is to run for the template `name`.
+pub(super) fn load(root: &Path, name: &str) -> Result<String, Diagnostic> {
+    let source = read_template(root, name)?;
+    let rewrite = Rewrite::of(source.text())
+        .map_err(|TooDeep(offset)| too_deep().at(&source.span(offset..offset)))?;
+    Ok(rewrite.text())
+}
+
+pub(super) fn too_deep() -> Diagnostic {
+    Diagnostic::error(format!(
+        "the template nests more than the limit of {MAX_NESTING} operators or branches"
+    ))
 }
 
 /// The path within the site of the template that `from` includes as `name`.
@@ -65,14 +91,20 @@ fn locate(name: &str, from: &str) -> String {
         render
             .context
             .included(name, from, render.role.as_ref())
-            .map(|file| (file.name.to_string(), render.templates.clone()))
+            .map(|file| {
+                (
+                    file.name.to_string(),
+                    render.templates.clone(),
+                    render.destination,
+                )
+            })
     });
-    let Some((path, templates)) = found.flatten() else {
+    let Some((path, templates, destination)) = found.flatten() else {
         return format!("{NOT_FOUND}{name}");
     };
     // The engine locks its cache to add a template, which must not happen under the memory limit.
     // It meets any error again when it loads the template itself.
-    drop(templates.engine.get_template(&path));
+    drop(templates.engine(destination).get_template(&path));
     path
 }
 

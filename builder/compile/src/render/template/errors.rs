@@ -1,7 +1,8 @@
 //! Turns the template engine's errors into diagnostics.
 
 use super::engine::{MAX_INSTRUCTIONS, NOT_FOUND, read_template};
-use super::objects::Render;
+use super::objects::{Failure, Render};
+use super::rewrite::Rewrite;
 use crate::render::item::MAX_TEXT_BYTES;
 use imprint_data::diagnostic::{Diagnostic, Span, nearest};
 use imprint_site::layer::SiteFile;
@@ -32,39 +33,45 @@ pub(crate) fn explain(
     let error = chain.last().unwrap_or(error);
     let span = place(root, error).filter(|_| !hidden);
     let saw_secret = hidden || render.is_some_and(|render| !render.dependencies.secrets.is_empty());
-    let problem = match (render.and_then(|render| render.failure.clone()), error.kind()) {
-        (Some(problem), _) if problem.path().is_some() => return problem,
-        (Some(problem), _) if !saw_secret => problem,
-        (_, ErrorKind::UndefinedError) => render.and_then(|it| undefined(it, span.as_ref()?)).unwrap_or_else(|| {
-            let problem = Diagnostic::error("this value is not defined");
-            match render.and_then(|render| render.other_host.as_ref()) {
-                Some(host) => problem.note(format!(
-                    "the template last looked at host {host}; `hosts()` gives all that it has but its secrets"
-                )),
-                None => problem,
-            }
-        }),
-        (_, ErrorKind::OutOfFuel) => {
-            Diagnostic::error(format!("the template takes more than the limit of {MAX_INSTRUCTIONS} steps"))
-        }
-        (_, ErrorKind::WriteFailure) => {
-            Diagnostic::error(format!("the template gives more than the limit of {} MiB", MAX_TEXT_BYTES >> 20))
-        }
-        (_, kind) if saw_secret => {
-            Diagnostic::error(kind.to_string()).note("the details are left out, since the template read a secret")
-        }
-        (_, kind) => Diagnostic::error(
-            error.detail().map_or_else(|| kind.to_string(), |detail| format!("{kind}: {}", detail.replace(NOT_FOUND, ""))),
-        ),
+    let problem = match (
+        render.and_then(|render| render.failure.clone()),
+        error.kind(),
+    ) {
+        (Some(Failure { problem, .. }), _) if problem.path().is_some() => return problem,
+        (
+            Some(Failure {
+                problem,
+                quotes_values,
+            }),
+            _,
+        ) if !(saw_secret && quotes_values) => problem,
+        (_, ErrorKind::UndefinedError) => render
+            .and_then(|it| undefined(it, span.as_ref()?))
+            .unwrap_or_else(|| undefined_elsewhere(render.filter(|_| !saw_secret))),
+        (_, ErrorKind::OutOfFuel) => Diagnostic::error(format!(
+            "the template takes more than the limit of {MAX_INSTRUCTIONS} steps"
+        )),
+        (_, ErrorKind::WriteFailure) => Diagnostic::error(format!(
+            "the template gives more than the limit of {} MiB",
+            MAX_TEXT_BYTES >> 20
+        )),
+        (_, kind) if saw_secret => Diagnostic::error(kind.to_string())
+            .note("the details are left out, since the template read a secret"),
+        (_, kind) => Diagnostic::error(error.detail().map_or_else(
+            || kind.to_string(),
+            |detail| format!("{kind}: {}", detail.replace(NOT_FOUND, "")),
+        )),
     };
     problem.in_file(&*file.name).at(span.as_ref())
 }
 
 fn place(root: &Path, error: &Error) -> Option<Span> {
     let source = read_template(root, error.name()?).ok()?;
+    let rewrite = Rewrite::of(source.text()).ok()?;
+    let original = |offset| source.text().floor_char_boundary(rewrite.original(offset));
     error
         .range()
-        .map(|range| source.span(range))
+        .map(|range| source.span(original(range.start)..original(range.end)))
         .or(error.line().map(|line| source.line_span(line)))
 }
 
@@ -86,4 +93,18 @@ fn undefined(render: &Render, span: &Span) -> Option<Diagnostic> {
             None => problem,
         },
     )
+}
+
+fn undefined_elsewhere(render: Option<&Render>) -> Diagnostic {
+    let problem = Diagnostic::error("this value is not defined");
+    match render.and_then(|render| render.lacked.as_ref()) {
+        Some((host, name)) => problem
+            .note(format!("host {host} has no `{name}`"))
+            .note("`hosts()` gives all that a host has but its secrets"),
+        None => problem,
+    }
+}
+
+pub(super) fn invalid(why: impl ToString) -> Error {
+    Error::new(ErrorKind::InvalidOperation, why.to_string())
 }

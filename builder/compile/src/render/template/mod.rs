@@ -1,11 +1,16 @@
 //! Jinja templates, each memoised on the values that it read.
 
+mod arguments;
 mod context;
+mod crontab;
 mod engine;
 mod errors;
 mod filters;
 mod objects;
 mod other_host;
+mod print;
+mod python;
+mod rewrite;
 mod trace;
 
 pub(crate) use context::Context;
@@ -14,7 +19,6 @@ use super::item::{Bytes, MAX_TEXT_BYTES};
 use super::{Dependencies, SecretMode};
 use crate::memory_limit::{Overruns, with_limit};
 use crate::record::RoleQuery;
-use engine::read_template;
 use errors::TemplateText;
 use imprint_data::diagnostic::Diagnostic;
 use imprint_data::memo::Memo;
@@ -26,6 +30,7 @@ use minijinja::{Environment, Error, ErrorKind};
 use objects::Render;
 use other_host::OtherHost;
 use parking_lot::RwLock;
+use rewrite::Rewrite;
 use std::io::Write;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -40,12 +45,29 @@ const MAX_TRACES: usize = 8;
 pub(crate) struct Templates {
     site: Arc<Site>,
     secret_mode: SecretMode,
-    engine: Environment<'static>,
+    text_engine: Environment<'static>,
+    crontab_engine: Environment<'static>,
     /// By the template's file.
-    cache: RwLock<foldhash::HashMap<u64, Vec<CachedOutputs>>>,
+    cache: RwLock<foldhash::HashMap<(u64, Destination), Vec<CachedOutputs>>>,
     cached_bytes: AtomicUsize,
     pub overruns: Overruns,
     members: Memo<RoleQuery, Result<minijinja::Value, Diagnostic>>,
+}
+
+/// What a template's output is for, which decides how values are written into it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Destination {
+    Text,
+    Crontab,
+}
+
+/// What one use of a template has besides the host's values.
+#[derive(Clone, Copy)]
+pub(crate) struct Usage<'a> {
+    /// The role that uses it, where its includes are looked for first.
+    pub role: Option<&'a Arc<str>>,
+    pub item: Option<&'a Value>,
+    pub destination: Destination,
 }
 
 pub(crate) struct Output {
@@ -63,7 +85,8 @@ impl Templates {
         Arc::new(Self {
             site: site.clone(),
             secret_mode,
-            engine: engine::new(site.root.clone()),
+            text_engine: engine::new(site.root.clone(), Destination::Text),
+            crontab_engine: engine::new(site.root.clone(), Destination::Crontab),
             cache: RwLock::default(),
             cached_bytes: AtomicUsize::new(0),
             overruns: Overruns::default(),
@@ -71,14 +94,21 @@ impl Templates {
         })
     }
 
+    fn engine(&self, destination: Destination) -> &Environment<'static> {
+        match destination {
+            Destination::Text => &self.text_engine,
+            Destination::Crontab => &self.crontab_engine,
+        }
+    }
+
     pub(crate) fn check(&self, file: &SiteFile) -> Result<(), Diagnostic> {
         let explain = |error: Error| {
-            let unreadable = read_template(&self.site.root, &file.name).err();
+            let unreadable = engine::load(&self.site.root, &file.name).err();
             unreadable.unwrap_or_else(|| {
                 errors::explain(&self.site.root, file, &error, None, TemplateText::Public)
             })
         };
-        self.engine
+        self.text_engine
             .get_template(&file.name)
             .map(drop)
             .map_err(explain)
@@ -91,10 +121,14 @@ impl Templates {
         context: &Arc<Context>,
         file: &SiteFile,
         decrypted: Option<&[u8]>,
-        role: Option<&Arc<str>>,
-        item: Option<&Value>,
+        usage: Usage<'_>,
     ) -> Result<(Arc<Output>, bool), Diagnostic> {
-        if let Some(known) = self.cached(context, file, role, item) {
+        let Usage {
+            role,
+            item,
+            destination,
+        } = usage;
+        if let Some(known) = self.cached(context, file, usage) {
             return Ok(known);
         }
         self.overruns.check_may_run(&file.name)?;
@@ -103,31 +137,41 @@ impl Templates {
             context: context.clone(),
             item: item.cloned(),
             role: role.cloned(),
+            destination,
+            changed: foldhash::HashMap::default(),
             trace: Trace::with_room(),
             dependencies: Dependencies::default(),
             missed: None,
             other_host: None,
+            lacked: None,
             failure: None,
         };
-        let (bytes, render) = match render.run(|globals| self.evaluate(file, decrypted, globals)) {
-            (Ok(bytes), Some(render)) if render.failure.is_none() => (bytes, render),
-            (result, render) => {
-                let text = if decrypted.is_some() {
-                    TemplateText::Secret
-                } else {
-                    TemplateText::Public
-                };
-                let error = result
-                    .err()
-                    .unwrap_or_else(|| ErrorKind::InvalidOperation.into());
-                return Err(errors::explain(
-                    &self.site.root,
-                    file,
-                    &error,
-                    render.as_ref(),
-                    text,
-                ));
-            }
+        let (bytes, render) =
+            match render.run(|globals| self.evaluate(file, decrypted, destination, globals)) {
+                (Ok(bytes), Some(render)) if render.failure.is_none() => (bytes, render),
+                (result, render) => {
+                    let text = if decrypted.is_some() {
+                        TemplateText::Secret
+                    } else {
+                        TemplateText::Public
+                    };
+                    let error = result
+                        .err()
+                        .unwrap_or_else(|| ErrorKind::InvalidOperation.into());
+                    return Err(errors::explain(
+                        &self.site.root,
+                        file,
+                        &error,
+                        render.as_ref(),
+                        text,
+                    ));
+                }
+            };
+        let bytes = match destination {
+            Destination::Text => bytes,
+            Destination::Crontab => crontab::finish(&String::from_utf8_lossy(&bytes))
+                .map_err(|problem| problem.in_file(&*file.name))?
+                .into(),
         };
         // Output that is particular to one host is seldom reused, so it is cached only if it lists
         // other hosts, which is expensive.
@@ -143,7 +187,12 @@ impl Templates {
             dependencies: render.dependencies,
         });
         if expensive || !answers.host_specific {
-            self.add_to_cache(file, render.trace, answers.key.as_bytes(), &output);
+            self.add_to_cache(
+                (file.id, destination),
+                render.trace,
+                answers.key.as_bytes(),
+                &output,
+            );
         }
         Ok((output, answers.host_specific))
     }
@@ -152,6 +201,7 @@ impl Templates {
         &self,
         file: &SiteFile,
         decrypted: Option<&[u8]>,
+        destination: Destination,
         globals: minijinja::Value,
     ) -> Result<Vec<u8>, Error> {
         let text = decrypted
@@ -159,9 +209,14 @@ impl Templates {
             .transpose();
         let text =
             text.map_err(|_| Error::new(ErrorKind::SyntaxError, "the template is not text"))?;
+        let text = text
+            .map(|text| Rewrite::of(&text).map(|rewrite| rewrite.text()))
+            .transpose()
+            .map_err(|_| Render::fail_plainly(engine::too_deep()))?;
+        let engine = self.engine(destination);
         let template = match &text {
-            Some(text) => self.engine.template_from_named_str(&file.name, text)?,
-            None => self.engine.get_template(&file.name)?,
+            Some(text) => engine.template_from_named_str(&file.name, text)?,
+            None => engine.get_template(&file.name)?,
         };
         let mut output = Bounded(Vec::with_capacity(template.source().len() + 256));
         with_limit(&file.name, || {
@@ -174,20 +229,30 @@ impl Templates {
         &self,
         context: &Context,
         file: &SiteFile,
-        role: Option<&Arc<str>>,
-        item: Option<&Value>,
+        usage: Usage<'_>,
     ) -> Option<(Arc<Output>, bool)> {
         let cache = self.cache.read();
-        cache.get(&file.id)?.iter().find_map(|known| {
-            let answers = known.trace.replay(context, item, role, Replay::Whole);
-            Some((
-                known.by_answers.get(answers.key.as_bytes())?.clone(),
-                answers.host_specific,
-            ))
-        })
+        cache
+            .get(&(file.id, usage.destination))?
+            .iter()
+            .find_map(|known| {
+                let answers = known
+                    .trace
+                    .replay(context, usage.item, usage.role, Replay::Whole);
+                Some((
+                    known.by_answers.get(answers.key.as_bytes())?.clone(),
+                    answers.host_specific,
+                ))
+            })
     }
 
-    fn add_to_cache(&self, file: &SiteFile, trace: Trace, answers: &[u8], output: &Arc<Output>) {
+    fn add_to_cache(
+        &self,
+        key: (u64, Destination),
+        trace: Trace,
+        answers: &[u8],
+        output: &Arc<Output>,
+    ) {
         let cost = 256 + output.bytes.bytes.len() + answers.len() + trace.len();
         let mut cache = self.cache.write();
         // A full cache is simply cleared: the entries in use are soon added again.
@@ -195,7 +260,7 @@ impl Templates {
             cache.clear();
             self.cached_bytes.store(cost, Ordering::Relaxed);
         }
-        let known = cache.entry(file.id).or_default();
+        let known = cache.entry(key).or_default();
         let position = known
             .iter()
             .position(|it| it.trace == trace)

@@ -1,6 +1,6 @@
 //! Another host, as `hosts()` shows it.
 
-use super::objects::{Render, show};
+use super::objects::{Render, show_of_other_host};
 use crate::memory_limit::without_limit;
 use imprint_data::diagnostic::Diagnostic;
 use imprint_data::value::{Map, Value};
@@ -98,10 +98,7 @@ impl Object for OtherHost {
                 self.parameters()?.get(name)
             }
         };
-        self.described
-            .get(name)
-            .or_else(parameter)
-            .map(|value| show(value, None))
+        show_of_other_host(name, self.described.get(name).or_else(parameter))
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {

@@ -103,7 +103,7 @@ impl Trace {
         let mut path = Vec::new();
         while let Some((read, name)) = (node as usize)
             .checked_sub(1)
-            .and_then(|position| self.steps().nth(position))
+            .and_then(|position| self.step(position))
         {
             path.insert(0, name);
             node = read.of;
@@ -171,15 +171,16 @@ impl Trace {
         answers
     }
 
+    fn step(&self, position: usize) -> Option<(Read, &str)> {
+        let read = *self.reads.get(position)?;
+        let start = self.reads[..position].last().map_or(0, |it| it.name_end);
+        Some((
+            read,
+            self.names.get(start as usize..read.name_end as usize)?,
+        ))
+    }
+
     fn steps(&self) -> impl Iterator<Item = (Read, &str)> {
-        let starts = std::iter::once(0).chain(self.reads.iter().map(|read| read.name_end as usize));
-        self.reads.iter().zip(starts).map(|(read, start)| {
-            (
-                *read,
-                self.names
-                    .get(start..read.name_end as usize)
-                    .unwrap_or_default(),
-            )
-        })
+        (0..self.reads.len()).map_while(|position| self.step(position))
     }
 }

@@ -14,14 +14,14 @@ use super::recognise::TopLevel;
 use super::recognise::{Sign, Strength};
 use super::{Inventory, InventoryHost, Layout, ad_hoc};
 use super::{LayoutInput, listing};
-use crate::classify::check_name;
 use crate::classify::{Classified, HostScope, Identity, RoleAssigner};
+use crate::classify::{check_name, os_names};
 use crate::layer::{Layer, LayerKind};
 
 use hierarchy::AppliesTo;
 use hierarchy::{Bindings, Pattern};
 use hosts::HostIndex;
-use imprint_data::diagnostic::{Diagnostic, Diagnostics, nearest};
+use imprint_data::diagnostic::{Diagnostic, Diagnostics};
 use imprint_data::value::Map;
 use stack::Stack;
 use std::collections::BTreeSet;
@@ -202,18 +202,34 @@ impl Native {
             .environments
             .iter()
             .find(|name| name.eq_ignore_ascii_case(stated));
-        if let Some(meant) = nearest(stated, &self.environments).filter(|_| known.is_none()) {
-            let problem = Diagnostic::warning(format!(
-                "the site has nothing for environment `{}`",
-                stated.value
-            ));
-            problems.push(
-                problem
+        // In a site that has no files for any environment, the name is only a label.
+        if known.is_none() && !self.environments.is_empty() && !self.has_layer_elsewhere(stated) {
+            let problem =
+                Diagnostic::error(format!("the site has no environment `{}`", stated.value))
                     .at(&stated.span)
-                    .label(format!("did you mean `{meant}`?")),
-            );
+                    .suggest(stated, &self.environments)
+                    .note(format!(
+                        "an environment is a file such as environments/{}.yml, which may be empty",
+                        stated.value
+                    ));
+            problems.push(problem);
         }
         Some(known.cloned().unwrap_or_else(|| stated.as_str().into()))
+    }
+
+    /// Whether the site's own hierarchy has a layer for `environment`, outside `environments/`.
+    fn has_layer_elsewhere(&self, environment: &str) -> bool {
+        let bindings = Bindings {
+            host: &Identity::named(&Identity::AD_HOC_NAME.into()),
+            systems: &[],
+            environment: Some(environment),
+            role: None,
+        };
+        self.hierarchy
+            .iter()
+            .filter(|pattern| pattern.applies_to() == AppliesTo::OneEnvironment)
+            .flat_map(|pattern| pattern.names(&bindings))
+            .any(|name| self.store.folders.find(&name).is_some())
     }
 
     fn classify_sources(&self, mut own: HostSources) -> Classified {
@@ -294,7 +310,7 @@ impl Native {
         )
     }
 
-    /// `rocky/9` gives `rocky` and `rocky/9`, each after the systems that it `has`.
+    /// `rocky/9.3` gives `rocky`, `rocky/9` and `rocky/9.3`, each after the systems that it `has`.
     fn systems(&self, host: &Identity) -> Vec<String> {
         let mut systems = Vec::new();
         let mut seen = Vec::new();
@@ -311,8 +327,7 @@ impl Native {
         seen: &mut Vec<String>,
         systems: &mut Vec<String>,
     ) {
-        let ends = os.match_indices('/').map(|(at, _)| at).chain([os.len()]);
-        for name in ends.map(|end| os[..end].to_lowercase()) {
+        for name in os_names(os).map(str::to_lowercase) {
             if seen.contains(&name) {
                 continue;
             }
@@ -384,6 +399,10 @@ impl Layout for Native {
 
     fn check(&self) -> Diagnostics {
         self.check_site()
+    }
+
+    fn environments(&self) -> Vec<Arc<str>> {
+        self.environments.clone()
     }
 
     fn unreadable_environments(&self) -> Vec<Arc<str>> {
