@@ -77,6 +77,7 @@ pub fn random_site(random: &mut Rng) -> Fleet {
             "{{ port | default(0) }} {{ l | default([]) }} {% include 'piece' %}",
         ),
         ("common/piece", ""),
+        ("environments/one/root/etc/one", ""),
         ("environments/two.yml", ""),
         ("roles/web/shop/root/etc/shop", ""),
         (

@@ -1,6 +1,7 @@
+use super::error::Result;
 use super::operate::config::SiteConfig;
 use super::{Context, output};
-use anyhow::{Context as _, Result};
+use anyhow::Context as _;
 use imprint_format::HostPath;
 
 use imprint_site::author::adopt::{Adoption, Encrypt};
@@ -48,14 +49,16 @@ impl Args {
                 &path
                     .to_str()
                     .context("a name is not UTF-8")?
-                    .parse::<HostPath>()?,
+                    .parse::<HostPath>()
+                    .map_err(anyhow::Error::from)?,
                 encryption,
             )?;
         }
         let recipients = match adoption.copies.iter().find(|copy| copy.encrypted) {
             Some(copy) => SiteConfig::new(context)?
                 .public_keys()
-                .and_then(|keys| keys.recipients())
+                .and_then(|keys| Ok(keys.recipients()?))
+                .map_err(|why| anyhow::anyhow!("{why}"))
                 .with_context(|| {
                     format!(
                         "{} is not readable by all, so it is to be encrypted (--plain would not)",

@@ -1,5 +1,5 @@
+use super::error::Result;
 use super::{Context, output};
-use anyhow::Result;
 use imprint_compile::assemble::Assembler;
 use imprint_compile::check::check_all;
 use imprint_compile::render::SecretMode;

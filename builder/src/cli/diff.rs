@@ -1,6 +1,6 @@
+use super::error::Result;
 use super::operate::config::{MirrorOption, SiteConfig};
 use super::{Context, output};
-use anyhow::Result;
 use imprint_compile::assemble::Assembler;
 use imprint_compile::diff::{Before, FleetDiff, compare, report, revision};
 use imprint_compile::render::SecretMode;

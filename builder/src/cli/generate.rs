@@ -1,5 +1,5 @@
+use super::error::Result;
 use super::{Cli, Context, output};
-use anyhow::Result;
 use clap::CommandFactory;
 use imprint_site::declare::LayerFile;
 use imprint_site::settings::Settings;

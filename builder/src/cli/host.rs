@@ -1,7 +1,7 @@
+use super::error::{Result, bail};
 use super::roles::Described;
 use super::{Context, output};
 use anstream::{eprint, eprintln, println};
-use anyhow::{Result, bail};
 use imprint_compile::assemble::Assembler;
 use imprint_compile::render::SecretMode;
 use imprint_data::value::key_path;

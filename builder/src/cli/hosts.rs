@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::Result;
+use super::error::Result;
 use indexmap::IndexSet;
 use serde::Serialize;
 

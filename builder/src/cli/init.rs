@@ -1,6 +1,6 @@
 use super::Context;
+use super::error::Result;
 use anstream::{eprintln, println};
-use anyhow::Result;
 use imprint_site::author::scaffold::scaffold;
 use std::path::PathBuf;
 use std::process::ExitCode;

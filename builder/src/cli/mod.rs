@@ -3,6 +3,7 @@
 mod adopt;
 mod check;
 mod diff;
+mod error;
 mod explain;
 mod generate;
 mod host;
@@ -17,9 +18,9 @@ mod show;
 mod view;
 
 use anstream::eprintln;
-use anyhow::Result;
 use clap::Parser;
-use imprint_data::diagnostic::{Diagnostic, Diagnostics};
+use error::{Error, Result};
+use imprint_data::diagnostic::Diagnostics;
 use imprint_data::text::escaped_lines;
 use imprint_site::settings::Settings;
 use imprint_site::{Site, SiteOptions};
@@ -127,28 +128,20 @@ pub fn main() -> ExitCode {
         }
         Err(usage) => usage.exit(),
     };
-    command.run(&context).unwrap_or_else(|error| report(&error))
+    command.run(&context).unwrap_or_else(report)
 }
 
 fn asks_for_nagios() -> bool {
     std::env::args_os().any(|it| it.to_string_lossy().split('=').next() == Some("--nagios"))
 }
 
-fn report(error: &anyhow::Error) -> ExitCode {
-    if output::is_closed_pipe(error) {
-        return ExitCode::SUCCESS;
-    }
-    if let Some(usage) = error.downcast_ref::<clap::Error>() {
-        usage.exit();
-    }
-    match (
-        error.downcast_ref::<Diagnostics>(),
-        error.downcast_ref::<Diagnostic>(),
-    ) {
-        (Some(problems), _) => output::problems(problems),
-        (_, Some(problem)) => output::problems(&problem.clone().into()),
-        _ => {
-            let text = escaped_lines(&format!("{error:#}"));
+fn report(error: Error) -> ExitCode {
+    match error {
+        Error::ClosedPipe => return ExitCode::SUCCESS,
+        Error::Usage(usage) => usage.exit(),
+        Error::Site(problems) => output::problems(&problems),
+        Error::Other(why) => {
+            let text = escaped_lines(&format!("{why:#}"));
             eprintln!("{}error{:#}: {text}", output::ERROR, output::ERROR);
         }
     }

@@ -1,10 +1,11 @@
 //! Results go to standard output, and all else to standard error. Print with `anstream`'s macros,
 //! which respect `NO_COLOR` and are quiet on a closed pipe.
 
+use super::error::{Error, Result};
 use anstyle::{AnsiColor, Style};
 use imprint_data::diagnostic::Diagnostics;
 use imprint_data::text::is_hidden;
-use std::io::{BufWriter, ErrorKind, Write};
+use std::io::{BufWriter, Write};
 
 pub const ERROR: Style = AnsiColor::Red.on_default().bold();
 
@@ -23,10 +24,12 @@ pub fn warn_or_fail(found: Diagnostics) -> Result<(), Diagnostics> {
     Ok(())
 }
 
-pub fn json(value: &impl serde::Serialize) -> anyhow::Result<()> {
+pub fn json(value: &impl serde::Serialize) -> Result<()> {
     let mut out = BufWriter::new(std::io::stdout().lock());
-    write_json(&mut out, value)?;
-    Ok(writeln!(out).and_then(|()| out.flush())?)
+    write_json(&mut out, value).map_err(|why| Error::of_output(why.into()))?;
+    writeln!(out)
+        .and_then(|()| out.flush())
+        .map_err(Error::of_output)
 }
 
 /// Compact JSON that is safe on a terminal.
@@ -57,17 +60,10 @@ impl serde_json::ser::Formatter for TerminalSafe {
     }
 }
 
-/// Only for an error that came straight from a write: a broken connection to a mirror has context.
-pub(super) fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    let outermost = error.chain().next();
-    let of_json = || {
-        outermost?
-            .downcast_ref::<serde_json::Error>()?
-            .io_error_kind()
-    };
-    outermost
-        .and_then(|it| it.downcast_ref::<std::io::Error>())
-        .map(std::io::Error::kind)
-        .or_else(of_json)
-        == Some(ErrorKind::BrokenPipe)
+/// Writes bytes just as they are.
+pub fn bytes(bytes: &[u8]) -> Result<()> {
+    let mut out = std::io::stdout().lock();
+    out.write_all(bytes)
+        .and_then(|()| out.flush())
+        .map_err(Error::of_output)
 }

@@ -1,5 +1,6 @@
+use super::error::{Result, bail};
 use super::{Context, output};
-use anyhow::{Context as _, Result, bail};
+use anyhow::Context as _;
 use imprint_compile::assemble::Assembler;
 use imprint_compile::render::{Body, SecretMode};
 use imprint_data::text::count;
@@ -104,7 +105,7 @@ impl Args {
     }
 }
 
-fn write(dir: &Path, entry: &Entry, body: &Body) -> Result<()> {
+fn write(dir: &Path, entry: &Entry, body: &Body) -> anyhow::Result<()> {
     if entry.kind == EntryKind::Absent {
         return Ok(());
     }
@@ -114,7 +115,7 @@ fn write(dir: &Path, entry: &Entry, body: &Body) -> Result<()> {
         .ancestors()
         .find(|folder| dir.join(&folder[1..]).is_symlink())
     {
-        bail!("{link} is a symlink there; render into an empty folder");
+        anyhow::bail!("{link} is a symlink there; render into an empty folder");
     }
     let path = dir.join(entry.path.relative());
     fs::create_dir_all(path.parent().unwrap_or(dir))?;

@@ -1,7 +1,7 @@
+use super::error::Result;
 use super::{Context, output};
 use anstream::println;
 use anstyle::Style;
-use anyhow::Result;
 use imprint_data::text::{count, escaped_lines};
 use imprint_data::value::Value;
 use imprint_data::yaml::Dialect;

@@ -2,7 +2,7 @@ use std::io::{BufWriter, IsTerminal, Write};
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use anyhow::Result;
+use super::error::{Error, Result};
 use serde::Serialize;
 
 use super::Context;
@@ -69,12 +69,12 @@ impl Args {
                 self.one_of_all(&site, host, problems)
             };
             view::for_each_host(&site, self.selection.environment(), make, |text| {
-                Ok(print(text?)?)
+                print(text?).map_err(Error::of_output)
             })?;
         } else {
-            print(self.one(context)?)?;
+            print(self.one(context)?).map_err(Error::of_output)?;
         }
-        out.flush()?;
+        out.flush().map_err(Error::of_output)?;
         Ok(ExitCode::SUCCESS)
     }
 
@@ -127,9 +127,12 @@ impl Args {
     fn encode(&self, value: &impl Serialize) -> Result<Vec<u8>> {
         if !self.json {
             let separator = if self.all { "---\n" } else { "" };
-            return Ok([separator, &serde_saphyr::to_string(value)?]
-                .concat()
-                .into());
+            return Ok([
+                separator,
+                &serde_saphyr::to_string(value).map_err(anyhow::Error::from)?,
+            ]
+            .concat()
+            .into());
         }
         let mut line = Vec::with_capacity(self.usual_length.load(Ordering::Relaxed));
         serde_json::to_writer(&mut line, value)?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::Result;
+use super::error::Result;
 use indexmap::IndexSet;
 use rayon::prelude::*;
 use serde::Serialize;

@@ -43,10 +43,28 @@ pub struct Build {
     unlisted: BTreeSet<String>,
 }
 
+/// Why a site was not compiled.
+#[derive(Debug)]
+pub enum CompileError {
+    /// It has errors, which the caller can show with their source lines.
+    Site(Diagnostics),
+    Other(anyhow::Error),
+}
+
+impl From<anyhow::Error> for CompileError {
+    fn from(why: anyhow::Error) -> Self {
+        Self::Other(why)
+    }
+}
+
 impl Build {
     /// Compiles the site, and refuses an older commit, a reverted change or the loss of a host's
     /// last login unless `options` allow it.
-    pub fn compile(publisher: &Publisher, site: &Arc<Site>, options: Options) -> Result<Self> {
+    pub fn compile(
+        publisher: &Publisher,
+        site: &Arc<Site>,
+        options: Options,
+    ) -> Result<Self, CompileError> {
         let nothing = Records::new();
         let job = Job {
             sealer: &publisher.sealer,
@@ -71,7 +89,7 @@ impl Build {
         let compiled = compiled?;
         let mut problems = compiled.problems;
         if problems.has_errors() && !options.keep_going {
-            return Err(problems.into());
+            return Err(CompileError::Site(problems));
         }
         if let Some(last) = publisher
             .journal
@@ -92,7 +110,8 @@ impl Build {
         let same_machines = options.same_machines.iter();
         let same_machines = same_machines
             .map(|name| site.find_host(name))
-            .collect::<Result<Vec<_>, _>>()?;
+            .collect::<Result<Vec<_>, _>>()
+            .map_err(|problem| CompileError::Site(problem.into()))?;
         let is_listed = |host: &str| site.hosts().binary_search_by(|it| (**it).cmp(host)).is_ok();
         // Wiping a host that has left gives it nothing, and does not bring it back.
         let is_only_wiped = |host: &str| {
@@ -220,7 +239,7 @@ pub fn compile_only(
     keys: &Keyring,
     epochs: &BTreeMap<String, u32>,
     previous: &Records,
-) -> Result<Records> {
+) -> Result<Records, CompileError> {
     struct Nowhere;
     impl Objects for Nowhere {
         fn read(&self, link: &Link) -> Result<Object> {
@@ -243,7 +262,10 @@ pub fn compile_only(
         full: true,
     };
     let compiled = compile_fleet(site, &job)?;
-    Ok(compiled.problems.into_result(by_name(compiled.records))?)
+    compiled
+        .problems
+        .into_result(by_name(compiled.records))
+        .map_err(CompileError::Site)
 }
 
 /// Fails if a rollout is under way.

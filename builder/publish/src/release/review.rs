@@ -3,6 +3,7 @@
 //! Nothing that the proposer wrote is believed. The proposal is compared with the signer's own
 //! checkout, and with releases that enough signers have signed before.
 
+use super::build::CompileError;
 use super::history::Action;
 use super::proposal::Proposal;
 use super::{Journal, Ledger, LiveHead, Records, build};
@@ -68,7 +69,12 @@ impl<'a> Review<'a> {
 
     /// Fails unless the signer could have made the same release, and says which kind it is.
     /// `lifetime` is what the signer's checkout gives a head.
-    pub fn check(&self, site: &Arc<Site>, lifetime: u64, naming: Naming) -> Result<Action> {
+    pub fn check(
+        &self,
+        site: &Arc<Site>,
+        lifetime: u64,
+        naming: Naming,
+    ) -> Result<Action, CompileError> {
         let ledger = Ledger::read(self.mirror, &self.sealer, self.proposal.release()?)?;
         let entry = ledger.journal.history.last();
         let action = entry.context("the ledger has no history")?.action.clone();
@@ -150,9 +156,14 @@ impl<'a> Review<'a> {
     }
 
     /// The releases from which a proposal of this kind may take a host's bundle, or its absence.
-    fn sources(&self, site: &Arc<Site>, action: &Action, naming: Naming) -> Result<Vec<Records>> {
+    fn sources(
+        &self,
+        site: &Arc<Site>,
+        action: &Action,
+        naming: Naming,
+    ) -> Result<Vec<Records>, CompileError> {
         let checkout = || build::compile_only(site, self.keys, &self.journal.epochs, &self.live);
-        let earlier = |link: Option<_>| {
+        let earlier = |link: Option<_>| -> Result<Records> {
             let link = link.context("the live release does not lead back to that one")?;
             Ledger::read(self.mirror, &self.sealer, link)?.records(self.mirror, &self.sealer)
         };

@@ -7,8 +7,8 @@ mod role;
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use crate::cli::error::Result;
 use anstyle::Style;
-use anyhow::Result;
 use serde::Serialize;
 
 use super::view::{self, Selection};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
+use crate::cli::error::Result;
 
 use super::{Feed, without_secrets};
 use crate::cli::view::{self, HostView};

@@ -11,7 +11,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::MetadataExt;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use crate::cli::error::Result;
 
 use super::view::{self, Fact, HostView, Selection};
 use super::{Context, output};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::Result;
+use crate::cli::error::Result;
 
 use super::Feed;
 use crate::cli::view;

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use crate::cli::error::{Result, ensure};
+use anyhow::{Context, anyhow};
 
 use super::Feed;
 use crate::cli::view::Fact;
@@ -34,7 +35,10 @@ pub(super) fn answer(feed: &Feed) -> Result<Map> {
         environment,
         ..*feed
     }
-    .host(name.as_deref(), &facts.collect::<Result<Vec<Fact>>>()?)?;
+    .host(
+        name.as_deref(),
+        &facts.collect::<anyhow::Result<Vec<Fact>>>()?,
+    )?;
     let mut flat = vec![
         ("host:name".to_owned(), host.name.into()),
         (

@@ -2,8 +2,8 @@
 
 use super::config::{SiteConfig, missing_option};
 use super::print::{Format, warn};
+use crate::cli::error::Result;
 use crate::cli::output;
-use anyhow::Result;
 use imprint_publish::mirror::Mirror;
 use imprint_publish::release::Publisher;
 use imprint_publish::release::build::{self, Build};
@@ -37,11 +37,10 @@ pub struct CompileOptions {
 impl CompileOptions {
     /// Opens the mirror to publish to.
     pub fn mirror(&self, config: &SiteConfig) -> Result<Mirror> {
-        Mirror::open(
-            config
-                .location(self.to.as_deref())?
-                .ok_or_else(|| missing_option("--to", "mirror"))?,
-        )
+        let location = config
+            .location(self.to.as_deref())?
+            .ok_or_else(|| missing_option("--to", "mirror"))?;
+        Ok(Mirror::open(location)?)
     }
 
     /// The options as the compiler takes them.

@@ -2,7 +2,8 @@
 
 use super::print::warn;
 use crate::cli;
-use anyhow::{Context, Result, ensure};
+use crate::cli::error::{Error, Result, ensure};
+use anyhow::Context;
 use imprint_data::typed::{self, Duration};
 use imprint_publish::keys::{KEYS_FILE, KeySource, Keyring, PrivateKeys, PublicKeys};
 use imprint_publish::mirror::{Location, Mirror};
@@ -70,14 +71,14 @@ impl SiteConfig {
 
     /// Where the caller's private keys are.
     pub fn key_source(&self, public: &PublicKeys) -> Result<KeySource> {
-        KeySource::choose(self.key_file.as_deref(), &public.fleet)
+        Ok(KeySource::choose(self.key_file.as_deref(), &public.fleet)?)
     }
 
     /// Empty for somebody who has named no key and has none in the usual place.
     pub fn private_keys_if_any(&self, public: &PublicKeys) -> Result<PrivateKeys> {
         let source = self.key_source(public)?;
         if self.key_file.is_some() || source.exists() {
-            source.read()
+            Ok(source.read()?)
         } else {
             Ok(PrivateKeys::default())
         }
@@ -105,18 +106,18 @@ impl SiteConfig {
                 .as_deref()
                 .map(|text| Location::parse(text, &self.root))
         };
-        stated
+        Ok(stated
             .map(Location::from_argument)
             .or_else(default)
-            .transpose()
+            .transpose()?)
     }
 
     /// Opens the mirror that the option or `imprint.yml` names.
     pub fn mirror(&self, option: &MirrorOption) -> Result<Mirror> {
-        Mirror::open(
-            self.location(option.mirror.as_deref())?
-                .ok_or_else(|| missing_option("--mirror", "mirror"))?,
-        )
+        let location = self
+            .location(option.mirror.as_deref())?
+            .ok_or_else(|| missing_option("--mirror", "mirror"))?;
+        Ok(Mirror::open(location)?)
     }
 
     /// How long a head is good for, in seconds.
@@ -128,7 +129,10 @@ impl SiteConfig {
 }
 
 /// The usage error for an option that is neither given nor set in `imprint.yml`.
-pub fn missing_option(option: &str, setting: &str) -> anyhow::Error {
+pub fn missing_option(option: &str, setting: &str) -> Error {
     let text = format!("{option} is needed, since imprint.yml has no `{setting}`\n");
-    clap::Error::raw(clap::error::ErrorKind::MissingRequiredArgument, text).into()
+    Error::Usage(clap::Error::raw(
+        clap::error::ErrorKind::MissingRequiredArgument,
+        text,
+    ))
 }

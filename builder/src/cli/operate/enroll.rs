@@ -2,7 +2,7 @@
 
 use super::config::{SiteConfig, missing_option};
 use super::print::{Format, warn};
-use anyhow::Result;
+use crate::cli::error::Result;
 use imprint_publish::mirror::Location;
 use imprint_publish::release::tokens::TokenIssuer;
 use imprint_site::settings::{CheckinUrl, checkin_address};
@@ -29,7 +29,7 @@ impl TokenOptions {
     pub fn issuer(self, config: &SiteConfig) -> Result<TokenIssuer> {
         let stated = self.mirror.iter().map(|text| Location::from_argument(text));
         let own = config.location(None)?;
-        let mut mirrors: Vec<Location> = stated.collect::<Result<_>>()?;
+        let mut mirrors: Vec<Location> = stated.collect::<anyhow::Result<_>>()?;
         if mirrors.is_empty() {
             mirrors.push(
                 own.clone()
@@ -37,9 +37,10 @@ impl TokenOptions {
             );
         }
         let checkin = checkin_address(self.checkin, self.checkin_command);
-        TokenIssuer::new(config.keyring()?, &mirrors, own, checkin, |why| {
+        let issuer = TokenIssuer::new(config.keyring()?, &mirrors, own, checkin, |why| {
             warn(format_args!("{why:#}"));
-        })
+        })?;
+        Ok(issuer)
     }
 }
 

@@ -2,8 +2,9 @@
 
 use super::config::SiteConfig;
 use super::print::{AWAITS_SIGNATURES, Format, warn};
+use crate::cli::error::{Result, bail, ensure};
 use anstream::{print, println};
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::Context;
 use clap::ValueEnum;
 use imprint_data::text::table;
 use imprint_publish::keys::{Chain, KEYS_FILE, KeySource, Keyring, Part, PrivateKeys, PublicKeys};
@@ -94,7 +95,7 @@ impl Keys {
                 public,
             } => add(config, kind, &name, to, public),
             Self::Remove { kind, name } => {
-                change(config, kind, |public| public.remove(kind, &name))
+                change(config, kind, |public| Ok(public.remove(kind, &name)?))
             }
             Self::Rotate { kind, name } => rotate(config, kind, name),
             Self::Threshold { signers } => change(config, Part::Signer, |public| {
@@ -190,7 +191,7 @@ fn export(config: &SiteConfig, parts: &[Part], to: Option<PathBuf>) -> Result<Ex
     for &part in parts {
         let held = keys.held(part);
         if held.is_empty() {
-            return Err(keys.missing_part_error(part));
+            return Err(keys.missing_part_error(part).into());
         }
         held.into_iter()
             .for_each(|(_, private_key)| chosen.merge(private_key));

@@ -18,7 +18,7 @@ mod status;
 pub(super) use status::nagios_unknown;
 
 use super::Context;
-use anyhow::Result;
+use crate::cli::error::Result;
 use config::SiteConfig;
 use std::process::ExitCode;
 

@@ -1,8 +1,8 @@
 //! How the commands that use keys and mirrors tell their results.
 
+use crate::cli::error::Result;
 use crate::cli::output;
 use anstream::{eprintln, println};
-use anyhow::Result;
 use imprint_data::text::{count, escaped_lines, name_some};
 use imprint_publish::clock;
 use imprint_publish::release::{LiveHead, Outcome, Published};

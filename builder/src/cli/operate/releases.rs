@@ -2,7 +2,8 @@
 
 use super::config::{MirrorOption, SiteConfig};
 use super::print::{Format, warn, warn_of_expiry};
-use anyhow::{Context, Result};
+use crate::cli::error::Result;
+use anyhow::Context;
 use imprint_data::text::count;
 use imprint_data::typed::Duration;
 use imprint_publish::clock;

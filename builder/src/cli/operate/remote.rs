@@ -3,8 +3,9 @@
 use super::config::SiteConfig;
 use super::enroll::TokenOptions;
 use super::print::Format;
+use crate::cli::error::Result;
 use anstream::println;
-use anyhow::{Context, Result};
+use anyhow::Context;
 use imprint_data::text::{count, printable};
 use imprint_data::typed::Duration;
 use imprint_fleet::bootstrap::{Fetchers, bootstrap};

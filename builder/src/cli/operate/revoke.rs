@@ -2,7 +2,8 @@
 
 use super::config::{MirrorOption, SiteConfig};
 use super::print::{Format, describe, exit_code};
-use anyhow::{Context, Result};
+use crate::cli::error::Result;
+use anyhow::Context;
 use imprint_publish::keys::{KEYS_FILE, Keyring};
 use imprint_publish::mirror::Mirror;
 use imprint_publish::release::{Published, Publisher, Records, build, revoke};

@@ -4,8 +4,8 @@ use super::build::{CompileOptions, compile};
 use super::config::SiteConfig;
 use super::print::{AWAITS_SIGNATURES, Format, warn};
 use super::status::CheckinsOption;
+use crate::cli::error::{Result, ensure};
 use anstream::eprintln;
-use anyhow::{Result, ensure};
 use imprint_data::text::{count, name_some};
 use imprint_data::typed::Duration;
 use imprint_fleet::rollout::{
@@ -74,7 +74,7 @@ impl Args {
                 "{why:#}; the waves may differ for hosts that never checked in"
             )),
             // No wave goes out that could not be watched.
-            Some(why) => return Err(why),
+            Some(why) => return Err(why.into()),
             None => {}
         }
         if self.dry_run {

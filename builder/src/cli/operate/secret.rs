@@ -2,15 +2,17 @@
 
 use super::config::SiteConfig;
 use super::print::{Format, warn};
+use crate::cli::error::{Result, ensure};
+use crate::cli::output;
 use anstream::{eprintln, println};
-use anyhow::{Context, Result, ensure};
+use anyhow::Context;
 use imprint_data::files::replace_durably;
 use imprint_data::text::count;
 use imprint_publish::keys::KeySource;
 use imprint_site::secret::stored::{self, SecretFile, is_age_file};
 use imprint_site::secret::{Form, encrypt};
 use serde_json::json;
-use std::io::{self, IsTerminal, Read, Write};
+use std::io::{self, IsTerminal, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
@@ -55,8 +57,7 @@ impl Secret {
         match self {
             Self::Encrypt { file, to } => encrypt_input(config, file.as_deref(), to.as_deref())?,
             Self::Decrypt(target) => {
-                io::stdout()
-                    .write_all(&target.open()?.decrypt(&config.keyring()?.vault())?.concat())?;
+                output::bytes(&target.open()?.decrypt(&config.keyring()?.vault())?.concat())?;
             }
             Self::Edit(target) => edit(config, &target)?,
             Self::Rekey(format) => rekey(config, &format)?,
@@ -116,11 +117,11 @@ fn encrypt_input(config: &SiteConfig, file: Option<&Path>, to: Option<&Path>) ->
     );
     println!(
         "!secret {}",
-        String::from_utf8(encrypt(
+        String::from_utf8_lossy(&encrypt(
             without_final_break(&plain),
             &recipients,
             Form::Line
-        )?)?
+        )?)
     );
     Ok(())
 }
@@ -140,7 +141,7 @@ fn write_age_file(path: &Path, ciphertext: &[u8]) -> Result<()> {
                 .map_or(0o644, |old| old.permissions().mode() & 0o777),
         )
     };
-    write().with_context(|| format!("cannot write {}", path.display()))
+    Ok(write().with_context(|| format!("cannot write {}", path.display()))?)
 }
 
 /// `echo` and editors end a password with a line break that is no part of it.
@@ -171,7 +172,7 @@ fn edit(config: &SiteConfig, target: &Target) -> Result<()> {
         eprintln!("the secret did not change");
         return Ok(());
     }
-    file.write(&[after.to_vec()], &recipients)
+    Ok(file.write(&[after.to_vec()], &recipients)?)
 }
 
 /// Lets the user edit `text`. The plaintext is kept in a private folder, in memory where the system
@@ -216,7 +217,7 @@ fn rekey(config: &SiteConfig, format: &Format) -> Result<()> {
     let plaintexts = files
         .iter()
         .map(|file| file.decrypt(&vault))
-        .collect::<Result<Vec<_>>>()?;
+        .collect::<anyhow::Result<Vec<_>>>()?;
     files
         .iter()
         .zip(&plaintexts)

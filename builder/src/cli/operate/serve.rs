@@ -2,8 +2,9 @@
 
 use super::config::{MirrorOption, SiteConfig};
 use super::print::warn;
+use crate::cli::error::{Result, ensure};
 use anstream::println;
-use anyhow::{Context, Result};
+use anyhow::Context;
 use imprint_fleet::serve::{Options, serve};
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
@@ -59,6 +60,6 @@ fn read_password(path: &Path) -> Result<String> {
     let text =
         std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
     let password = text.trim_start_matches('\u{feff}').trim();
-    anyhow::ensure!(!password.is_empty(), "{} holds no password", path.display());
+    ensure!(!password.is_empty(), "{} holds no password", path.display());
     Ok(password.to_owned())
 }

@@ -2,7 +2,8 @@
 
 use super::config::{MirrorOption, SiteConfig};
 use super::print::{Format, exit_code};
-use anyhow::{Context, Result, ensure};
+use crate::cli::error::{Result, ensure};
+use anyhow::Context;
 use imprint_publish::release::proposal::Proposal;
 use imprint_publish::release::{Naming, Outcome, Review};
 use serde_json::json;

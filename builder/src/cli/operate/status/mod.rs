@@ -4,9 +4,10 @@ mod text;
 
 use super::config::{MirrorOption, SiteConfig, missing_option};
 use super::print::warn;
+use crate::cli::error::Result;
 use crate::cli::output;
 use anstream::{print, println};
-use anyhow::{Context, Result};
+use anyhow::Context;
 use imprint_data::files::{replace_durably, user_folder};
 use imprint_fleet::checkins::Checkins;
 use imprint_fleet::inbox::checkin_index;
@@ -21,7 +22,7 @@ use imprint_publish::release::LiveHead;
 use imprint_publish::release::roster::{Member, Roster};
 use imprint_site::select::Selector;
 use imprint_site::settings::CheckinUrl;
-use std::io::Write;
+
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -55,7 +56,7 @@ impl CheckinsOption {
         let location = Location::from_argument(
             text.ok_or_else(|| missing_option("--checkins", "checkin: url"))?,
         )?;
-        Checkins::open(location, &keys.status_key()?)
+        Ok(Checkins::open(location, &keys.status_key()?)?)
     }
 }
 
@@ -94,7 +95,7 @@ impl Args {
     /// Takes the error of opening the site too, since Nagios has an exit code for that.
     pub fn run(self, config: Result<SiteConfig>) -> Result<ExitCode> {
         match config.and_then(|config| self.report(&config)) {
-            Err(why) if self.nagios => Ok(nagios_unknown(&format!("{why:#}"))),
+            Err(why) if self.nagios => Ok(nagios_unknown(&why.to_string())),
             result => result,
         }
     }
@@ -170,7 +171,8 @@ impl Args {
             .hosts
             .retain(|host| self.state.is_empty() || self.state.contains(&host.state));
         let code = self.print(&status)?;
-        alerted.transpose().map(|_| code)
+        alerted.transpose()?;
+        Ok(code)
     }
 
     fn memory_folder(&self, keys: &Keyring, checkins: &Checkins) -> Option<PathBuf> {
@@ -194,7 +196,7 @@ impl Args {
         status.warning.iter().for_each(warn);
         match (&self.html, &status.hosts[..]) {
             (Some(path), _) if path == "-" => {
-                std::io::stdout().write_all(page::render(status, PageKind::Snapshot)?.as_bytes())?
+                output::bytes(page::render(status, PageKind::Snapshot)?.as_bytes())?
             }
             (Some(path), _) => replace_durably(
                 path,
