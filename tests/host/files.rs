@@ -268,7 +268,10 @@ fn a_removed_ssh_key_is_gone_from_the_host() {
     );
     host.switch();
     assert_eq!(host.root.read(keys), "ssh-ed25519 BBBB\n");
-    publish(&fleet, &[(ROLE, "")]);
+    publish(
+        &fleet,
+        &[(ROLE, "users: {bob: {ssh_keys: [ssh-ed25519 CCCC]}}")],
+    );
     host.switch();
     assert!(!host.root.has(keys));
 }

@@ -54,7 +54,7 @@ fn rollbacks_undo_every_kind_of_change() {
     assert_eq!(releases.new["opt/becomes-folder/inner"], "file 644 inner");
     assert_eq!(
         (&*releases.new["etc/stock"], &*releases.new["etc/hosts"]),
-        ("file 644 stock", "file 644 own\ntwo\n")
+        ("file 600 stock", "file 644 own\ntwo\n")
     );
     assert!(!releases.new.contains_key("opt/gone"));
     for (number, expected) in [

@@ -2,7 +2,7 @@ use super::error::Result;
 use super::{Context, output};
 use anstream::println;
 use anstyle::Style;
-use imprint_data::text::{count, escaped_lines};
+use imprint_data::text::{count, escaped, escaped_lines};
 use imprint_data::value::Value;
 use imprint_data::yaml::Dialect;
 use imprint_site::declare::Variable;
@@ -100,7 +100,7 @@ impl<'a> Role<'a> {
         let optional = if self.optional { " (optional)" } else { "" };
         println!(
             "{bold}{}{bold:#}{optional}{}",
-            self.name,
+            escaped(self.name),
             self.description
                 .map(|it| format!(": {}", escaped_lines(it)))
                 .unwrap_or_default()
@@ -111,7 +111,7 @@ impl<'a> Role<'a> {
         if !self.has.is_empty() {
             println!(
                 "  has: {}",
-                Vec::from_iter(self.has.iter().copied()).join(", ")
+                escaped(&Vec::from_iter(self.has.iter().copied()).join(", "))
             );
         }
         self.variables.iter().for_each(|(key, variable)| {

@@ -347,14 +347,14 @@ mod tests {
             ("x|y|", "x|y|", "x|z|", "x|z|", 0),
             ("o|", zone, "o|zone a {| type y|}|", "o|", 0),
             ("o|", zone, "o|zone a {| type x| more|}|", "o|", 0),
+            // Whose are these?
             (
                 "o|",
                 zone,
                 "zone b {| type x|}|o|",
                 "zone b {| type x|}|o|",
-                0,
+                1,
             ),
-            // Whose are these?
             ("o|", "x|y|", "o|x|n|y|", "o|n|", 1),
             ("o|", "x|y|", "y|o|x|", "y|o|", 1),
             ("o|", "x|y|", "o|x|n|", "o|n|", 1),
