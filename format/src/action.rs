@@ -66,6 +66,9 @@ pub struct Package {
     pub version: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub absent: bool,
+    /// The site says `rollback: false`: it is never lowered, and going back does not remove it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub never_lowered: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -81,6 +84,9 @@ pub struct Service {
     pub reload: Vec<HostPath>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub restart: Vec<HostPath>,
+    /// It is not restarted when a package replaces a library that it uses.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub keeps_old_libraries: bool,
 }
 
 /// Runs before the commit, and sees the new files at their real paths.

@@ -69,6 +69,9 @@ pub struct Scope {
     pub users: Vec<User>,
     #[serde(skip_serializing_if = "is_default")]
     pub packages: Vec<Package>,
+    /// The pieces of its [`Catalogue`](crate::catalogue::Catalogue) as JSON. `pieces` lists them too.
+    #[serde(skip_serializing_if = "is_default")]
+    pub catalogue: Vec<PackId>,
     #[serde(skip_serializing_if = "is_default")]
     pub services: Vec<Service>,
     #[serde(skip_serializing_if = "is_default")]

@@ -38,6 +38,7 @@ struct Format2<'a> {
 /// Whether a reader of format 1 would do harm by ignoring a part of `scope`.
 fn needs_format_2(scope: &Scope) -> bool {
     !scope.renamed.is_empty()
+        || !scope.catalogue.is_empty()
         || scope
             .steps
             .iter()

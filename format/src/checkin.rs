@@ -60,6 +60,9 @@ pub struct Report {
     /// Paths that were found changed.
     #[serde(skip_serializing_if = "is_default")]
     pub drift: Vec<String>,
+    /// What there is to say about the host's packages.
+    #[serde(skip_serializing_if = "is_default")]
+    pub packages: PackageReport,
     /// Why the host is not taking releases: a hold, a rollback or `.ignore`.
     #[serde(skip_serializing_if = "is_default")]
     pub hold: Option<String>,
@@ -73,6 +76,26 @@ pub struct Report {
     /// The end of what the failed script printed, if the site asks for it.
     #[serde(skip_serializing_if = "is_default")]
     pub output: Option<SealedOutput>,
+}
+
+/// Each list is cut to [`PackageReport::MAX_NAMES`].
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PackageReport {
+    /// `NAME VERSION` of installed packages that the host's share of the lock has in another
+    /// version, and then of those that it does not have.
+    #[serde(skip_serializing_if = "is_default")]
+    pub outside_lock: Vec<String>,
+    /// How many of those there are in all.
+    #[serde(skip_serializing_if = "is_default")]
+    pub outside_lock_count: usize,
+    /// Services and programs that still run code which a package has replaced.
+    #[serde(skip_serializing_if = "is_default")]
+    pub need_restart: Vec<String>,
+}
+
+impl PackageReport {
+    pub const MAX_NAMES: usize = 50;
 }
 
 /// How a host, or one scope of it, stands.

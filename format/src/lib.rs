@@ -13,6 +13,7 @@
 pub mod action;
 pub mod bundle;
 mod bundle_versions;
+pub mod catalogue;
 pub mod checkin;
 pub mod compress;
 pub mod due;

@@ -131,6 +131,7 @@ pub fn make(
         .trust
         .serial;
     Ok(Report {
+        packages: Default::default(),
         host: host.remote.token.host.clone(),
         time: clock::now(),
         fetcher: env!("CARGO_PKG_VERSION").to_owned(),

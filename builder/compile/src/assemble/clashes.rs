@@ -72,6 +72,7 @@ fn differing_resources(ours: &bundle::Scope, theirs: &bundle::Scope) -> Vec<Stri
         // Files are compared before they are packed.
         packs: _,
         pieces: _,
+        catalogue: _,
     } = ours;
     let same_state = |one: &Service, other: &Service| {
         let Service {
@@ -81,6 +82,7 @@ fn differing_resources(ours: &bundle::Scope, theirs: &bundle::Scope) -> Vec<Stri
             layer: _,
             reload: _,
             restart: _,
+            keeps_old_libraries: _,
         } = one;
         *running == other.running && *enabled == other.enabled
     };

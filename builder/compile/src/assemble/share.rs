@@ -104,6 +104,7 @@ pub(crate) fn extract_common(
         // Packing fills these in.
         packs: Vec::new(),
         pieces: Vec::new(),
+        catalogue: Vec::new(),
         content: None,
     };
     let common = AssembledScope {

@@ -182,6 +182,7 @@ fn resources_of_scope(scope: &Scope) -> Vec<(Kind, String, Map<String, Value>)> 
         sweep: _,
         secrets: _,
         content: _,
+        catalogue: _,
         waits: _,
     } = scope;
     let mut all = Vec::new();

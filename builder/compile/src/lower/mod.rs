@@ -132,6 +132,7 @@ pub(crate) fn lower(
         // Later stages fill these in.
         packs: Vec::new(),
         pieces: Vec::new(),
+        catalogue: Vec::new(),
         wipe: Vec::new(),
         secrets: Vec::new(),
         content: None,

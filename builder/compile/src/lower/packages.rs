@@ -19,7 +19,11 @@ pub(super) fn package(
     declared: &declare::Package,
     span: &Span,
 ) -> Result<Package, Diagnostic> {
-    let declare::Package { version, absent } = declared;
+    let declare::Package {
+        version,
+        absent,
+        rollback,
+    } = declared;
     check_name("package name", name, "+:", span)?;
     // apt reads a `-` at the end as an order to remove the package.
     if name.ends_with('-') {
@@ -28,11 +32,29 @@ pub(super) fn package(
     let absent = *absent == Some(true);
     let version = version.clone().filter(|_| !absent);
     if let Some(version) = &version {
-        check_name("version", version, "+:~^", span)?;
+        check_version(version, span)?;
     }
     Ok(Package {
         name: name.to_owned(),
         version,
         absent,
+        never_lowered: *rollback == Some(false),
     })
+}
+
+/// A version is `[EPOCH:]VERSION[-REVISION]`, and starts with a digit.
+fn check_version(version: &str, span: &Span) -> Result<(), Diagnostic> {
+    check_name("version", version, "+:~^", span)?;
+    let (epoch, rest) = version.split_once(':').unwrap_or(("0", version));
+    let is_valid = epoch.parse::<u32>().is_ok()
+        && rest.starts_with(|it: char| it.is_ascii_digit())
+        && !rest.ends_with(['-', '.'])
+        && !rest.contains(':')
+        && !rest.ends_with(".x");
+    if is_valid {
+        return Ok(());
+    }
+    Err(Diagnostic::error(format!("{version:?} is not a package version"))
+        .at(span)
+        .note("state an exact one, such as \"1.22.1\", or leave `version` out; `imprint lock --update` follows the newest"))
 }

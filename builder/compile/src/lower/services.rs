@@ -30,6 +30,7 @@ fn service(
         enabled,
         reload,
         restart,
+        restart_on_upgrade,
         unit,
         init,
     } = merged.body;
@@ -65,5 +66,6 @@ fn service(
         enabled: enabled.unwrap_or(running),
         reload: watched(&reload)?,
         restart,
+        keeps_old_libraries: restart_on_upgrade == Some(false),
     })
 }

@@ -74,6 +74,7 @@ mod tests {
             ("awk", Some("1"), false, false),
         ] {
             let declared = Package {
+                never_lowered: false,
                 name: name.into(),
                 version: version.map(Into::into),
                 absent,

@@ -95,6 +95,7 @@ fn has_programs(stored: &StoredScope) -> bool {
         layers: _,
         secrets: _,
         content: _,
+        catalogue: _,
         waits: _,
     } = &stored.scope;
     !(stored.scripts.is_empty() && steps.is_empty() && checks.is_empty() && validators.is_empty())

@@ -24,6 +24,8 @@ resource! {
         reload: Vec<Spanned<String>>,
         /// Restarts it when one of these paths, or anything below one, changes.
         restart: Vec<Spanned<String>>,
+        /// `false` leaves it running when a package replaces a library that it uses.
+        restart_on_upgrade: Option<bool>,
         /// The source of a systemd unit to install for it.
         unit: Option<Spanned<String>>,
         /// The source of a script to install for it in `/etc/init.d`.

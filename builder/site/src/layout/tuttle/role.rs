@@ -138,6 +138,7 @@ impl<'a> RoleBuilder<'a> {
                 self.declared.packages.push(
                     name,
                     Package {
+                        rollback: None,
                         version,
                         absent: None,
                     },
