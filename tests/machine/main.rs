@@ -8,10 +8,14 @@ mod example;
 mod health;
 mod life_cycle;
 mod network;
+mod package_restarts;
+mod package_safety;
+mod package_undo;
 mod packaged;
 mod packages;
 mod rollouts;
 mod services;
+mod tiny;
 mod tuttle;
 mod units;
 

@@ -13,7 +13,9 @@ fn apt_installs_and_removes_only_what_differs() {
     )]);
     machine
         .switch()
-        .says("changing packages: hello=2.10* acl-\n");
+        .says("install the package hello 2.10-")
+        .says("remove the package acl ")
+        .never_says("curl");
     machine.sh("hello; ! command -v setfacl").ok();
     machine.sh("dpkg -r hello; fetch switch; hello").ok();
 
@@ -58,7 +60,7 @@ fn dnf_installs_upgrades_downgrades_and_removes() {
         machine.ask("fetch switch >&2; cat /opt/greeter /opt/relic"),
         "1.0\n1.0"
     );
-    machine.switch().never_says("changing packages");
+    machine.switch().never_says("the package");
     machine.publish(&[(
         ROLE,
         &role("{name: greeter, version: 2.0-1}, {name: relic, absent: true}"),

@@ -113,6 +113,7 @@ impl<'a> Status<'a> {
             };
             format!("release {}, {verb} {}", report.serial, clock::show(expires))
         };
+        let outside = report.packages.outside_lock_count;
         let interrupted = "under way or interrupted; `fetch recover` finishes it";
         let mut rows = vec![
             ("host", Some(format!("{} of {}", report.host, self.fleet))),
@@ -133,6 +134,14 @@ impl<'a> Status<'a> {
                 Some(self.last_run.map_or("never".to_owned(), clock::show)),
             ),
             ("head", self.expires.map(head)),
+            (
+                "to restart",
+                Some(report.packages.need_restart.join(" ")).filter(|names| !names.is_empty()),
+            ),
+            (
+                "not locked",
+                (outside > 0).then(|| output::count(outside, "package")),
+            ),
         ];
         rows.extend(
             report

@@ -30,13 +30,19 @@ use std::sync::Arc;
 pub struct Sources<'a> {
     pub generation: &'a Generation,
     pub target: &'a Target,
-    /// Files that resources add, such as users' keys, each with its environment.
-    pub implied: Vec<(&'a str, Arc<Item>)>,
+    pub implied: Vec<Implied<'a>>,
     /// Files that are not managed, but whose change means that resources need another look.
     pub watched: Vec<&'a str>,
     /// Trees to remove, managed or not.
     pub wipe: Vec<&'a HostPath>,
     pub is_as_shipped: IsAsShipped<'a>,
+}
+
+/// A file that a resource adds, such as a user's keys.
+pub struct Implied<'a> {
+    pub environment: &'a str,
+    pub item: Arc<Item>,
+    pub reason: Reason,
 }
 
 /// What each real path is to be.
@@ -510,7 +516,12 @@ fn declared(sources: &Sources) -> Vec<DesiredPath> {
             }
         }));
     }
-    for (environment, item) in &sources.implied {
+    for Implied {
+        environment,
+        item,
+        reason,
+    } in &sources.implied
+    {
         // A folder that the site declares itself stays as the site has it.
         let is_declared = |want: &DesiredPath| want.item.entry.path == item.entry.path;
         if !item.entry.kind.is_directory() || !declared.iter().any(is_declared) {
@@ -518,7 +529,7 @@ fn declared(sources: &Sources) -> Vec<DesiredPath> {
             declared.push(DesiredPath {
                 item: item.clone(),
                 claims,
-                reason: Reason::Keys,
+                reason: *reason,
             });
         }
     }

@@ -7,6 +7,7 @@ pub mod facts;
 pub mod io_context;
 pub mod links;
 pub mod machine;
+pub mod mapped_code;
 pub mod mounts;
 pub mod names;
 pub mod node;

@@ -174,6 +174,12 @@ impl<'a> Program<'a> {
         self.finish(&sys::memory_file()?, Stdio::null(), MAX_OUTPUT_BYTES)
     }
 
+    /// Like [`Self::query`], and keeps its errors too.
+    pub fn query_with_errors(self) -> Result<Finished> {
+        let output = sys::memory_file()?;
+        self.finish(&output, output.try_clone()?.into(), MAX_OUTPUT_BYTES)
+    }
+
     fn finish(mut self, output: &File, errors: Stdio, kept_bytes: u64) -> Result<Finished> {
         let mut input = sys::memory_file()?;
         input

@@ -4,24 +4,24 @@
 pub mod accounts;
 mod course;
 pub mod labels;
-mod packages;
+pub mod packages;
 pub mod schedule;
 pub mod scripts;
 mod services;
 
 pub use course::{Course, Purpose};
 
-use crate::files::desired::Sources;
+use crate::files::desired::{Implied, Sources};
 use crate::files::plan::Plan;
-use crate::files::target::{Item, Target};
+use crate::files::target::Target;
 use crate::os::disk::Epoch;
 use crate::os::machine::Machine;
+use crate::remote::download::Download;
 use crate::state::fault::{Blame, Fault};
 use crate::state::generation::Generation;
 use crate::state::{Owed, State, StateFile};
 use imprint_format::due::Due;
 use scripts::Runner;
-use std::sync::Arc;
 
 /// Every kind of resource. Within one [`Pass`] they take their turns in this order.
 pub const KINDS: &[&dyn Resource] = &[
@@ -34,14 +34,14 @@ pub const KINDS: &[&dyn Resource] = &[
 ///
 /// No method has a default, so that a new kind has to answer each question.
 pub trait Resource {
-    /// The files that it adds to those of `generation`, each with its environment.
+    /// The files that it adds to those of `generation`.
     fn implied_files<'a>(
         &self,
         machine: &Machine,
         state: &State,
         generation: &'a Generation,
         course: Course,
-    ) -> anyhow::Result<Vec<(&'a str, Arc<Item>)>>;
+    ) -> anyhow::Result<Vec<Implied<'a>>>;
 
     /// Files of the host whose change means that a poll has to run every pass again.
     fn watched_files(&self, generation: &Generation) -> &'static [&'static str];
@@ -67,11 +67,13 @@ pub trait Resource {
 /// The moments before a commit at which resources can act, in order.
 #[derive(Clone, Copy)]
 pub enum Pass<'a> {
+    /// The time to download, and to refuse. Nothing may change yet.
+    Gather(&'a Download<'a>),
     /// Nothing has changed yet, so this is the time to record how things were.
     Start,
     /// The `early` files are in place.
     BeforePackages,
-    Packages,
+    Packages(&'a Download<'a>),
     AfterPackages,
     /// The validators have passed, and this plan is about to be committed.
     BeforeCommit(&'a Plan),
@@ -103,6 +105,7 @@ pub struct Outlook<'a> {
     pub machine: &'a Machine,
     pub generation: &'a Generation,
     pub course: Course<'a>,
+    pub download: &'a Download<'a>,
     pub state: &'a State,
     pub due: &'a Due<'a>,
     /// What the commit would leave to be done.

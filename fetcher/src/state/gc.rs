@@ -3,10 +3,12 @@
 use super::generation::Generation;
 use super::held::Held;
 use super::history::{Event, EventKind};
+use super::packages::ARCHIVES_FOLDER;
 use super::store::Store;
 use super::{State, manifest};
 use crate::os::output;
 use anyhow::Result;
+use imprint_format::catalogue::ArchiveKind;
 use serde::Serialize;
 use std::collections::{BTreeSet, HashSet};
 
@@ -94,10 +96,16 @@ pub fn collect(
         }
     }
 
+    let reachable = Vec::from_iter(kept.iter().copied().chain([0]));
+    for id in state.packages.needed_by(&reachable, state.current) {
+        let names = [ArchiveKind::Deb, ArchiveKind::Rpm].map(|kind| id.file_name(kind));
+        needed.extend(names.map(|name| format!("{ARCHIVES_FOLDER}/{name}")));
+    }
+
     if !dry_run && !collected.generations.is_empty() {
         Held::load(store)?.save(store)?;
     }
-    for folder in ["generations", "packs", "saved"] {
+    for folder in ["generations", "packs", "saved", ARCHIVES_FOLDER] {
         for name in disk.list(&machine.state_path(folder))? {
             let is_edit = folder == "saved" && !name.starts_with('.');
             let name = format!("{folder}/{name}");

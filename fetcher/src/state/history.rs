@@ -30,6 +30,8 @@ pub enum EventKind {
     SkipChecks,
     /// A user or group was made, changed or removed.
     Account,
+    /// A transaction of the package manager. Its `output` has a line for each change.
+    Packages,
     /// Something that an administrator has to know, and may have to act on.
     Notice,
 }

@@ -13,12 +13,14 @@ pub mod history;
 pub mod irreversible;
 pub mod manifest;
 mod migrate;
+pub mod packages;
 pub mod phase;
 pub mod reserve;
 pub mod snapshot;
 pub mod stamps;
 pub mod store;
 pub mod trust;
+pub mod undo;
 
 pub use file::StateFile;
 
@@ -32,6 +34,7 @@ use imprint_format::checkin::{Cause, StepReport, StepState};
 use imprint_format::due::{ChangedPath, PathList, ServiceAction};
 use imprint_format::{Digest, is_default};
 use irreversible::Barriers;
+use packages::PackageRecords;
 use phase::{Phase, Verdict};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
@@ -95,6 +98,8 @@ pub struct State {
     pub disputed: Disputed,
     #[serde(skip_serializing_if = "is_default")]
     pub accounts: AccountRecords,
+    #[serde(skip_serializing_if = "is_default")]
+    pub packages: PackageRecords,
 }
 
 /// What was failing when it was last looked at, and not because of a change that is on trial.
@@ -156,6 +161,9 @@ pub struct Owed {
     /// Changed paths that may define a service.
     #[serde(skip_serializing_if = "is_default")]
     pub unit_files: BTreeSet<String>,
+    /// Those of `services` that a package wanted running, even if they are not now.
+    #[serde(skip_serializing_if = "is_default")]
+    pub starts: BTreeSet<String>,
     /// Services that have just been declared stopped.
     #[serde(skip_serializing_if = "is_default")]
     pub stops: BTreeSet<String>,
@@ -250,6 +258,7 @@ impl State {
             && !self.phase.has_early_files()
             && self.changed_early.is_empty()
             && !self.accounts.are_unsettled()
+            && !self.packages.are_unsettled()
             && self.phase.prepared().is_none()
             && steps.all(|step| step.state == StepState::Completed)
     }

@@ -109,6 +109,7 @@ fn actions(
         machine: host.machine,
         generation: &goal.generation,
         course: goal.course(current),
+        download: &host.download(goal.deliveries),
         state: &session.state,
         due: &due,
         owed: &state.owed,

@@ -131,7 +131,7 @@ pub fn make(
         .trust
         .serial;
     Ok(Report {
-        packages: Default::default(),
+        packages: crate::resources::packages::report(&state.packages),
         host: host.remote.token.host.clone(),
         time: clock::now(),
         fetcher: env!("CARGO_PKG_VERSION").to_owned(),

@@ -154,6 +154,8 @@ impl<'s, 'h> Transition<'s, 'h> {
         let changes = goal::changes(&survey.plan, &self.session.state);
 
         if self.session.state.phase.prepared() != Some(self.goal.generation.identity()) {
+            let download = host.download(self.goal.deliveries);
+            self.prepare_resources(Pass::Gather(&download))?;
             // 2. Uninstall the roles that go, with their files still in place.
             let faults = roles::uninstall(
                 host,
@@ -167,7 +169,11 @@ impl<'s, 'h> Transition<'s, 'h> {
             if self.commit_early_files()? {
                 survey = self.survey()?;
             }
-            for pass in [Pass::BeforePackages, Pass::Packages, Pass::AfterPackages] {
+            for pass in [
+                Pass::BeforePackages,
+                Pass::Packages(&download),
+                Pass::AfterPackages,
+            ] {
                 self.stop_if_asked()?;
                 self.prepare_resources(pass)?;
             }
@@ -204,10 +210,10 @@ impl<'s, 'h> Transition<'s, 'h> {
         let mut state = self.state_after(&survey.plan);
         state.owed.validators.extend(unvalidated);
         state.uninstalled = installed.still_owed;
-        state.accounts.undo.note_commit(
-            self.session.current.number,
-            self.goal.course(&self.session.current).stays(),
-        );
+        let left = self.session.current.number;
+        let stays = self.goal.course(&self.session.current).stays();
+        state.accounts.undo.note_commit(left, stays);
+        state.packages.undo.note_commit(left, stays);
         if self.goal.purpose == Purpose::Switch {
             let Safeguards {
                 needs_mirror,

@@ -1,6 +1,7 @@
 //! Users' SSH keys, which become managed files.
 
 use super::{converge, declared};
+use crate::files::desired::{Implied, Reason};
 use crate::files::target::Item;
 use crate::os::accounts::Accounts;
 use crate::os::machine::Machine;
@@ -19,7 +20,7 @@ pub fn files<'a>(
     records: &AccountRecords,
     generation: &'a Generation,
     course: Course,
-) -> Result<Vec<(&'a str, Arc<Item>)>> {
+) -> Result<Vec<Implied<'a>>> {
     let mut users = declared::users(generation);
     users.retain(|(environment, user)| {
         let stays_out =
@@ -72,7 +73,11 @@ pub fn files<'a>(
             entry: entry(folder, EntryKind::Directory, 0o700),
             content: None,
         };
-        items.extend([file, folder].map(|item| (environment, Arc::new(item))));
+        items.extend([file, folder].map(|item| Implied {
+            environment,
+            item: Arc::new(item),
+            reason: Reason::Keys,
+        }));
     }
     Ok(items)
 }

@@ -9,7 +9,7 @@ mod removal;
 mod tools;
 
 use super::{Activation, Context, Course, Moment, Outlook, Pass, Preview, Purpose, Resource};
-use crate::files::target::Item;
+use crate::files::desired::Implied;
 use crate::os::accounts::ACCOUNT_FILES;
 use crate::os::machine::Machine;
 use crate::os::output;
@@ -19,7 +19,6 @@ use crate::state::generation::Generation;
 use converge::Converge;
 use imprint_format::checkin::Cause;
 use imprint_format::due::Due;
-use std::sync::Arc;
 use tools::{Effect, Logging, Tools};
 
 pub struct Accounts;
@@ -31,7 +30,7 @@ impl Resource for Accounts {
         state: &State,
         generation: &'a Generation,
         course: Course,
-    ) -> anyhow::Result<Vec<(&'a str, Arc<Item>)>> {
+    ) -> anyhow::Result<Vec<Implied<'a>>> {
         keys::files(machine, &state.accounts, generation, course)
     }
 
@@ -48,7 +47,7 @@ impl Resource for Accounts {
                     && generation.declarations().any(|it| !it.packages.is_empty())
             }
             Pass::AfterPackages => true,
-            Pass::Start | Pass::Packages | Pass::BeforeCommit(_) => false,
+            Pass::Gather(_) | Pass::Start | Pass::Packages(_) | Pass::BeforeCommit(_) => false,
         };
         if !is_due || is_idle(context.state, generation, course) {
             return Ok(());

@@ -216,7 +216,12 @@ impl<'a, 'm> Tools<'a, 'm> {
                     .undo
                     .begin_leaving(current, &Generation::numbers(self.machine)?);
             }
-            state.accounts.undo.add(environment, account, field, old);
+            let former = crate::state::accounts::FormerField {
+                account: account.clone(),
+                field: field.clone(),
+                old: old.map(str::to_owned),
+            };
+            state.accounts.undo.add(environment, former);
         }
         Ok(())
     }

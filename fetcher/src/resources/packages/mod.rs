@@ -1,96 +1,97 @@
-//! Packages: changed in one batch, and only when some are not as declared.
+//! Packages. Each transaction is simulated first, and the host keeps the archives that undo it.
 
 mod apt;
+mod archives;
+mod back;
+mod converge;
 mod dnf;
+mod forward;
 mod installed;
+mod lock;
+mod manager;
+mod preview;
+mod protected;
+mod restarts;
+mod survey;
+mod transaction;
 
-use super::{Activation, Context, Course, Moment, Outlook, Pass, Preview, Resource};
-use crate::files::target::Item;
+pub use restarts::report;
+pub use transaction::Timing;
+
+use super::{Activation, Context, Course, Moment, Outlook, Pass, Preview, Purpose, Resource};
+use crate::files::desired::{Implied, Reason};
 use crate::os::disk::Stat;
 use crate::os::machine::{Machine, Mode};
-use crate::os::process::{Program, ProgramFailure};
-use crate::os::release::Os;
 use crate::os::{links, output};
+use crate::remote::download::Download;
 use crate::state::fault::{Blame, Fault};
 use crate::state::generation::Generation;
 use crate::state::{State, StateFile};
 use imprint_format::action::Package;
+use imprint_format::bundle::Scope;
 use imprint_format::checkin::Cause;
 use imprint_format::due::Due;
-use installed::Installed;
+use manager::PackageManager;
 use std::sync::Arc;
+use survey::Survey;
 
-/// Every package manager. The first that the host has is used, unless a later one is its OS's own.
-const MANAGERS: &[&dyn PackageManager] = &[&apt::Apt, &dnf::DNF, &dnf::YUM];
 const DATABASES: &[&str] = &[
     "/var/lib/dpkg/status",
     "/var/lib/rpm/rpmdb.sqlite",
     "/var/lib/rpm/Packages",
     "/usr/lib/sysimage/rpm/rpmdb.sqlite",
 ];
-/// For one run of a package manager, in seconds.
-const TIMEOUT: u64 = 3600;
-
-/// A tool that installs and removes packages. It does all the solving itself.
-trait PackageManager {
-    /// The program by which it is recognised.
-    fn program(&self) -> &'static str;
-
-    /// The families of systems, as `ID_LIKE` names them, whose own manager it is.
-    fn os_families(&self) -> &'static [&'static str];
-
-    /// A query that prints what [`Installed::parse`] reads.
-    fn list_installed<'m>(&self, machine: &'m Machine) -> Program<'m>;
-
-    /// The name under which that query lists a declared package.
-    fn listed_name<'a>(&self, package: &'a Package) -> &'a str;
-
-    /// Whether an installed package has the file `path`, and it is unchanged.
-    fn is_as_shipped(&self, machine: &Machine, path: &str) -> std::io::Result<bool>;
-
-    /// Installs and removes `packages`, as each says. The inner error is the tool's own refusal.
-    fn change(
-        &self,
-        machine: &Machine,
-        packages: &[&Package],
-    ) -> anyhow::Result<Result<(), ProgramFailure>>;
-
-    /// Clears up after [`Self::change`], in this run or an interrupted one, and owes a start to each
-    /// daemon that a package was kept from starting.
-    fn finish(&self, machine: &Machine, state: &mut StateFile) -> anyhow::Result<()>;
-}
-
-/// A package, and the environment that declares it.
-pub type Declared<'a> = (&'a str, &'a Package);
 
 pub struct Packages;
 
 impl Resource for Packages {
     fn implied_files<'a>(
         &self,
-        _: &Machine,
+        machine: &Machine,
         _: &State,
-        _: &'a Generation,
+        generation: &'a Generation,
         _: Course,
-    ) -> anyhow::Result<Vec<(&'a str, Arc<Item>)>> {
-        Ok(Vec::new())
+    ) -> anyhow::Result<Vec<Implied<'a>>> {
+        let has_pins = |scope: &&Scope| scope.packages.iter().any(|it| it.version.is_some());
+        let Some(scope) = generation.declarations().find(has_pins) else {
+            return Ok(Vec::new());
+        };
+        let pins = survey::pins(generation.declarations().flat_map(|it| &it.packages));
+        let file = manager::find(machine)?.map(|it| it.pin_file(machine, &pins));
+        Ok(Vec::from_iter(file.transpose()?.map(|item| Implied {
+            environment: &scope.environment,
+            item: Arc::new(item),
+            reason: Reason::Declared,
+        })))
     }
 
     fn watched_files(&self, generation: &Generation) -> &'static [&'static str] {
-        if declared(generation).is_empty() {
-            &[]
-        } else {
+        if generation.declarations().any(has_packages) {
             DATABASES
+        } else {
+            &[]
         }
     }
 
-    fn prepare(&self, pass: Pass, context: &mut Context, _: Course) -> Result<(), Fault> {
+    fn prepare(&self, pass: Pass, context: &mut Context, course: Course) -> Result<(), Fault> {
         match pass {
-            Pass::Packages => apply(
-                context.machine,
-                context.state,
-                &declared(context.generation),
-            ),
+            Pass::Gather(download) => gather(download, context, course),
+            Pass::Packages(download) => {
+                let result = apply(download, context, course);
+                // Trouble with packages never keeps the files from going back, or from being repaired.
+                let advances = |it: &Scope| course.advances(&it.environment);
+                if context.generation.declarations().any(advances) {
+                    return result;
+                }
+                result.map_err(|fault| match fault.blame {
+                    Blame::Nobody => Fault {
+                        blame: Blame::AnyScope,
+                        cause: Cause::Package,
+                        ..fault
+                    },
+                    Blame::AnyScope | Blame::Scope(_) => fault,
+                })
+            }
             Pass::Start | Pass::BeforePackages | Pass::AfterPackages | Pass::BeforeCommit(_) => {
                 Ok(())
             }
@@ -99,7 +100,20 @@ impl Resource for Packages {
 
     fn add_owed(&self, _: &Due, _: &mut State) {}
 
-    fn activate(&self, _: Moment, _: &mut Context, _: &mut Activation) -> Result<(), Fault> {
+    fn activate(
+        &self,
+        moment: Moment,
+        context: &mut Context,
+        _: &mut Activation,
+    ) -> Result<(), Fault> {
+        if matches!(moment, Moment::AfterPost)
+            && let Some(replaced) = context.state.packages.replaced.clone()
+        {
+            if let Some(manager) = manager::find(context.machine)? {
+                restarts::owe(manager, context, &replaced)?;
+            }
+            context.state.packages.replaced = None;
+        }
         Ok(())
     }
 
@@ -107,75 +121,144 @@ impl Resource for Packages {
         let &Outlook {
             machine,
             generation,
+            course,
+            state,
+            download,
             ..
         } = outlook;
-        let packages = declared(generation);
-        let Some(manager) = find_manager(machine)?.filter(|_| !packages.is_empty()) else {
+        let is_due = has_work(state, generation, course);
+        let Some(manager) = is_due
+            .then(|| manager::find(machine))
+            .transpose()?
+            .flatten()
+        else {
             return Ok(Preview::default());
         };
-        let describe = |(_, package): &Declared| {
-            format!(
-                "{} the package {}",
-                if package.absent { "remove" } else { "install" },
-                package.name
-            )
-        };
-        let before_commit = out_of_date(manager, machine, &packages)?
-            .iter()
-            .map(describe)
-            .collect();
+        let survey = survey_for(manager, download, generation, course)?;
         Ok(Preview {
-            before_commit,
+            before_commit: preview::actions(&survey, outlook)?,
             ..Preview::default()
         })
     }
 }
 
-fn declared(generation: &Generation) -> Vec<Declared<'_>> {
-    let scopes = generation.declarations();
-    scopes
-        .flat_map(|scope| {
-            scope
-                .packages
-                .iter()
-                .map(|it| (scope.environment.as_str(), it))
-        })
-        .collect()
+fn has_packages(scope: &Scope) -> bool {
+    !scope.packages.is_empty() || !scope.catalogue.is_empty()
 }
 
-/// Brings `packages` into line.
-pub(super) fn apply(
-    machine: &Machine,
-    state: &mut StateFile,
-    packages: &[Declared],
-) -> Result<(), Fault> {
-    let Some((environment, _)) = packages.first() else {
-        return Ok(());
-    };
-    let Some(manager) = find_manager(machine)? else {
+/// Whether there is anything to declare, finish or undo. If not, no package manager is run.
+fn has_work(state: &State, generation: &Generation, course: Course) -> bool {
+    let records = &state.packages;
+    generation.declarations().any(has_packages)
+        || records.pending.is_some()
+        || !records.returning.is_empty()
+        || records.report.outside_lock_count > 0
+        || records
+            .undo
+            .since(course.base, course.from.number)
+            .next()
+            .is_some()
+}
+
+fn survey_for<'a>(
+    manager: &'static dyn PackageManager,
+    download: &'a Download<'a>,
+    generation: &'a Generation,
+    course: Course,
+) -> Result<Survey<'a>, Fault> {
+    let scopes = Vec::from_iter(generation.declarations());
+    Survey::new(
+        manager,
+        download,
+        &scopes,
+        &Vec::from_iter(course.from.declarations()),
+    )
+}
+
+/// `None` in a tree where packages are skipped.
+fn required_manager(machine: &Machine) -> Result<Option<&'static dyn PackageManager>, Fault> {
+    let manager = manager::find(machine)?;
+    if manager.is_none() {
         if machine.mode == Mode::Live {
-            return Err(Fault::in_scope(
-                environment,
-                Cause::Package,
-                "packages need root, and apt or dnf".into(),
+            return Err(manager::refusal(
+                "packages need root, and apt or dnf".to_owned(),
             ));
         }
         output::progress("skipping packages, which need root, and apt or dnf in the tree");
+    }
+    Ok(manager)
+}
+
+/// With a lock, all that a switch needs is known and downloaded before anything changes.
+fn gather(download: &Download, context: &mut Context, course: Course) -> Result<(), Fault> {
+    let generation = context.generation;
+    let is_due = course.purpose == Purpose::Switch
+        && !context.state.packages.are_unsettled()
+        && generation.declarations().any(|it| !it.catalogue.is_empty());
+    let Some(manager) = is_due
+        .then(|| manager::find(context.machine))
+        .transpose()?
+        .flatten()
+    else {
         return Ok(());
     };
-    let to_change = out_of_date(manager, machine, packages)?;
-    let mut result = change(manager, machine, &to_change);
-    // One environment's bad package must not cost the others theirs.
-    let batches: Vec<_> = to_change.chunk_by(|one, other| one.0 == other.0).collect();
-    if result.is_err() && batches.len() > 1 {
-        let results: Vec<_> = batches
-            .iter()
-            .map(|batch| change(manager, machine, batch))
-            .collect();
-        result = results.into_iter().collect();
+    let survey = survey_for(manager, download, generation, course)?;
+    let mut records = context.state.packages.clone();
+    converge::note_intentions(&survey, &mut records, generation, course)?;
+    // What follows a step back can only be planned once that has been taken.
+    if !records.returning.is_empty() {
+        return Ok(());
     }
-    manager.finish(machine, state)?;
-    result
+    let scopes = generation.declarations().enumerate();
+    for (position, scope) in scopes.filter(|(_, it)| course.advances(&it.environment)) {
+        let mut request = converge::request(&survey, &records, &scope.packages, position)?;
+        if !request.is_empty() {
+            request.raises = forward::raises(&survey)?;
+            converge::prepare(&survey, &records, &request)
+                .map_err(|fault| converge::blamed(fault, &scope.environment))?;
+        }
+    }
+    Ok(())
+}
+
+fn apply(download: &Download, context: &mut Context, course: Course) -> Result<(), Fault> {
+    let generation = context.generation;
+    if !has_work(context.state, generation, course) {
+        return Ok(());
+    }
+    let Some(manager) = required_manager(context.machine)? else {
+        return Ok(());
+    };
+    let mut survey = survey_for(manager, download, generation, course)?;
+    converge::run(&mut survey, context.state, generation, course)
+}
+
+/// Does a step of `scope` that asks for `packages`.
+pub(super) fn apply_step(
+    download: &Download,
+    state: &mut StateFile,
+    scope: &Scope,
+    packages: &[Package],
+    timing: Timing,
+) -> Result<(), Fault> {
+    let mut apply = || {
+        let Some(manager) = required_manager(download.store.machine)? else {
+            return Ok(());
+        };
+        let mut survey = Survey::new(manager, download, &[scope], &[])?;
+        transaction::recover(&mut survey, state)?;
+        let marked = packages.iter().filter(|it| it.never_lowered);
+        state
+            .packages
+            .never_lowered
+            .extend(marked.map(|it| survey.key(it)));
+        let request = forward::Request {
+            unmet: forward::unmet(&survey, &state.packages, packages)?,
+            raises: Vec::new(),
+        };
+        converge::go_forward(&mut survey, state, &request, (&scope.environment, timing))
+    };
+    apply().map_err(|fault| converge::blamed(fault, &scope.environment))
 }
 
 /// Whether the file at `path` is exactly what an installed package ships.
@@ -191,87 +274,8 @@ pub(super) fn is_as_shipped(machine: &Machine, path: &str, stat: &Stat) -> bool 
         .iter()
         .filter_map(database)
         .any(|database| database.changed >= stat.changed)
-        && find_manager(machine)
+        && manager::find(machine)
             .ok()
             .flatten()
             .is_some_and(|manager| manager.is_as_shipped(machine, path).unwrap_or_default())
-}
-
-/// `None` without root, too.
-fn find_manager(machine: &Machine) -> anyhow::Result<Option<&'static dyn PackageManager>> {
-    let os = Os::read(machine)?;
-    let is_native = |manager: &&dyn PackageManager| {
-        os.as_ref().is_some_and(|os| {
-            manager
-                .os_families()
-                .iter()
-                .any(|family| os.is_of_family(family))
-        })
-    };
-    let mut usable = MANAGERS
-        .iter()
-        .copied()
-        .filter(|it| machine.disk.is_privileged() && machine.has_program(it.program()));
-    Ok(usable.clone().find(is_native).or_else(|| usable.next()))
-}
-
-/// Those of `packages` that are not as declared.
-fn out_of_date<'a>(
-    manager: &dyn PackageManager,
-    machine: &Machine,
-    packages: &[Declared<'a>],
-) -> Result<Vec<Declared<'a>>, Fault> {
-    let listing = manager.list_installed(machine).query()?.checked();
-    let listing =
-        listing.map_err(|failure| Fault::of_program(Blame::AnyScope, Cause::Package, failure))?;
-    let installed = Installed::parse(&listing);
-    Ok(packages
-        .iter()
-        .filter(|(_, it)| !installed.satisfies(manager.listed_name(it), it))
-        .copied()
-        .collect())
-}
-
-fn change(
-    manager: &dyn PackageManager,
-    machine: &Machine,
-    batch: &[Declared],
-) -> Result<(), Fault> {
-    let Some((environment, _)) = batch.first() else {
-        return Ok(());
-    };
-    let packages: Vec<&Package> = batch.iter().map(|(_, package)| *package).collect();
-    let blame = Blame::Scope((*environment).to_owned());
-    manager
-        .change(machine, &packages)?
-        .map_err(|failure| Fault::of_program(blame, Cause::Package, failure))?;
-    match out_of_date(manager, machine, batch)?.first() {
-        Some((environment, package)) => {
-            let why = format!("the package {} is still not as declared", package.name);
-            Err(Fault::in_scope(environment, Cause::Package, why))
-        }
-        None => Ok(()),
-    }
-}
-
-fn announce(arguments: &[String]) {
-    output::progress(format!("changing packages: {}", arguments.join(" ")));
-}
-
-/// A run of a package manager, with `options` and then the `packages` as it spells them.
-fn tool<'m>(
-    machine: &'m Machine,
-    program: &str,
-    options: &[&str],
-    packages: &[String],
-) -> Program<'m> {
-    let args: Vec<&str> = options
-        .iter()
-        .copied()
-        .chain(packages.iter().map(String::as_str))
-        .collect();
-    Program::tool(machine, program, &args)
-        .timeout(TIMEOUT)
-        .with_proxies()
-        .env("NEEDRESTART_SUSPEND", "1")
 }

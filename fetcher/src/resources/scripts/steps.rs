@@ -3,12 +3,15 @@
 use super::Runner;
 use crate::os::clock;
 use crate::os::process::Program;
+use crate::remote::download::Download;
 use crate::remote::{Remote, checkin, peers};
 use crate::resources::packages;
+use crate::resources::packages::Timing;
 use crate::state::fault::Fault;
 use crate::state::generation::Generation;
 use crate::state::{State, StateFile, StepRecord};
 use imprint_format::action::{Stage, Step, TYPES_LAYER, Work};
+use imprint_format::bundle::Deliveries;
 use imprint_format::bundle::Scope;
 use imprint_format::checkin::{StepReport, StepState};
 use imprint_format::due::{Due, PathList, StepHistory};
@@ -151,9 +154,14 @@ pub fn run(
         save(state, &record)?;
         (fleet.report_progress)(state);
 
-        if let Some(fault) =
-            Fault::catch(perform(state, runner, step, &record.changed, generation))?
-        {
+        if let Some(fault) = Fault::catch(perform(
+            state,
+            runner,
+            step,
+            &record.changed,
+            fleet,
+            generation,
+        ))? {
             record.state = StepState::Failed;
             save(state, &record)?;
             return Err(fault);
@@ -172,6 +180,7 @@ fn perform(
     runner: &Runner,
     step: &Step,
     changed: &PathList,
+    fleet: &Fleet,
     generation: Option<u64>,
 ) -> Result<(), Fault> {
     if let Some(when) = &step.when {
@@ -192,11 +201,13 @@ fn perform(
     let title = runner.title(&format!("the step {}", step.name));
     let program = match &step.work {
         Work::Packages(list) => {
-            let declared: Vec<_> = list
-                .iter()
-                .map(|it| (runner.scope.environment.as_str(), it))
-                .collect();
-            return packages::apply(runner.store.machine, state, &declared);
+            let download = Download {
+                remote: fleet.remote,
+                store: runner.store,
+                deliveries: &Deliveries::new(),
+            };
+            let timing = generation.map_or(Timing::BeforeCommit, |_| Timing::Arrived);
+            return packages::apply_step(&download, state, runner.scope, list, timing);
         }
         Work::Run(command) => runner.prepare_command(&title, &step.layer, command, changed)?,
         Work::Typed { name, data } => runner

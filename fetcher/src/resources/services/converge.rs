@@ -31,6 +31,7 @@ pub fn converge(context: &mut Context, activation: &mut Activation) -> Result<()
     let has_work = !declared(generation).is_empty() || !state.owed.services.is_empty();
     let Some(init) = has_work.then(|| init::find(machine)).flatten() else {
         state.owed.services.clear();
+        state.owed.starts.clear();
         state.owed.stops.clear();
         state.owed.unit_files.clear();
         state.owed.settling = false;
@@ -224,7 +225,8 @@ fn gather(
         if service.environment.is_none() {
             // Nobody declares it, so it stays as it is, but for a start that its package wanted.
             let enabled = status.enabled == Some(true);
-            let is_brought = enabled && service.owed == Some(ServiceAction::Start);
+            let is_to_start = service.names.iter().any(|it| owed.starts.contains(it));
+            let is_brought = enabled && (is_to_start || service.owed == Some(ServiceAction::Start));
             if is_brought && status.starter == Starter::Oneshot {
                 status.starter = Starter::Init;
             }
@@ -256,6 +258,7 @@ fn is_kept_running(service: &Service) -> bool {
 fn forget_owed(owed: &mut Owed, service: &Service) {
     for name in &service.names {
         owed.services.remove(name);
+        owed.starts.remove(name);
         owed.stops.remove(name);
     }
 }

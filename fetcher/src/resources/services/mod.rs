@@ -2,6 +2,7 @@
 
 mod converge;
 mod init;
+mod outdated;
 mod retire;
 mod service;
 mod settle;
@@ -9,7 +10,7 @@ pub(super) mod systemd;
 mod sysv;
 
 use super::{Activation, Context, Course, Moment, Outlook, Pass, Preview, Resource};
-use crate::files::target::Item;
+use crate::files::desired::Implied;
 use crate::os::machine::Machine;
 use crate::os::output;
 use crate::state::fault::Fault;
@@ -17,8 +18,8 @@ use crate::state::generation::Generation;
 use crate::state::{ServiceState, State};
 use imprint_format::due::{Due, ServiceAction, ServiceVerb, units};
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
+pub use outdated::owe_restarts;
 pub use retire::stop_for_now;
 
 pub struct Services;
@@ -30,7 +31,7 @@ impl Resource for Services {
         _: &State,
         _: &'a Generation,
         _: Course,
-    ) -> anyhow::Result<Vec<(&'a str, Arc<Item>)>> {
+    ) -> anyhow::Result<Vec<Implied<'a>>> {
         Ok(Vec::new())
     }
 
@@ -42,7 +43,9 @@ impl Resource for Services {
         match pass {
             Pass::Start => retire::record_how_found(context),
             Pass::BeforeCommit(plan) => retire::retire(context, plan),
-            Pass::BeforePackages | Pass::Packages | Pass::AfterPackages => Ok(()),
+            Pass::Gather(_) | Pass::BeforePackages | Pass::Packages(_) | Pass::AfterPackages => {
+                Ok(())
+            }
         }
     }
 

@@ -155,6 +155,7 @@ pub fn retire(context: &mut Context, plan: &Plan) -> Result<(), Fault> {
         }
         if !wanted.running {
             state.owed.services.remove(name);
+            state.owed.starts.remove(name);
         }
     }
     Ok(())

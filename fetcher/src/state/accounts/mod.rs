@@ -2,7 +2,9 @@
 
 mod undo;
 
-pub use undo::UndoLog;
+pub use undo::FormerField;
+
+use super::undo::UndoLog;
 
 use imprint_format::is_default;
 use serde::{Deserialize, Serialize};
@@ -12,7 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 #[serde(default)]
 pub struct AccountRecords {
     #[serde(skip_serializing_if = "is_default")]
-    pub undo: UndoLog,
+    pub undo: UndoLog<FormerField>,
     /// Each local user that the site has declared at some time.
     #[serde(skip_serializing_if = "is_default")]
     pub users: BTreeMap<String, UserRecord>,

@@ -1,139 +1,21 @@
 //! What each field of an account held before a switch or a rollback changed it.
-//!
-//! The log is marked each time that the host leaves a generation. What a field held on that
-//! generation is then the old value in its first entry after the mark.
 
 use super::{Account, Field};
-use imprint_format::is_default;
+use crate::state::undo::Recorded;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct UndoLog {
-    /// Oldest first.
-    entries: Vec<Entry>,
-    /// The number of the next entry.
-    next: u64,
-    /// By generation. One without a mark was left before the first entry.
-    marks: BTreeMap<u64, u64>,
-    /// The current generation has its mark: something has changed for a commit that is yet to come.
-    #[serde(skip_serializing_if = "is_default")]
-    leaving: bool,
-}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Entry {
-    number: u64,
-    /// For which the field was changed.
-    pub environment: String,
+pub struct FormerField {
     #[serde(flatten)]
     pub account: Account,
     pub field: Field,
     pub old: Option<String>,
 }
 
-impl UndoLog {
-    pub fn is_leaving(&self) -> bool {
-        self.leaving
-    }
+impl Recorded for FormerField {
+    type Subject = (Account, Field);
 
-    /// Marks the log before the first change for another generation than `current`.
-    /// `generations` are those that can still be gone back to.
-    pub fn begin_leaving(&mut self, current: u64, generations: &[u64]) {
-        if !std::mem::replace(&mut self.leaving, true) {
-            self.marks
-                .retain(|number, _| *number == 0 || generations.contains(number));
-            self.marks.insert(current, self.next);
-            self.drop_unreachable();
-        }
-    }
-
-    pub fn add(&mut self, environment: &str, account: &Account, field: &Field, old: Option<&str>) {
-        self.entries.push(Entry {
-            number: self.next,
-            environment: environment.to_owned(),
-            account: account.clone(),
-            field: field.clone(),
-            old: old.map(str::to_owned),
-        });
-        self.next += 1;
-    }
-
-    /// Notes that a transition that began on generation `left` has come to its commit.
-    pub fn note_commit(&mut self, left: u64, stays: bool) {
-        if !std::mem::take(&mut self.leaving) && !stays && self.next > 0 {
-            self.marks.insert(left, self.next);
-        }
-    }
-
-    /// The changes since the host, which is on `current`, was last wholly on `generation`.
-    pub fn since(&self, generation: u64, current: u64) -> impl Iterator<Item = &Entry> {
-        let has_left = generation != current || self.leaving;
-        let mark = self.marks.get(&generation).copied().unwrap_or(0);
-        self.entries
-            .iter()
-            .filter(move |entry| has_left && entry.number >= mark)
-    }
-
-    /// Keeps the log from growing with each try at a release that fails.
-    fn drop_unreachable(&mut self) {
-        let mut last = BTreeMap::new();
-        let marks = &self.marks;
-        self.entries.retain(|it| {
-            let key = (it.environment.clone(), it.account.clone(), it.field.clone());
-            last.insert(key, it.number).is_none_or(|previous| {
-                marks
-                    .values()
-                    .any(|mark| (previous + 1..=it.number).contains(mark))
-            })
-        });
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn change_shell(log: &mut UndoLog, on: u64, old: &str) {
-        log.begin_leaving(on, &[1, 2, 3]);
-        log.add("", &Account::user("alice"), &Field::Shell, Some(old));
-        log.note_commit(on, false);
-    }
-
-    fn shell_on(log: &UndoLog, generation: u64, current: u64) -> Option<&str> {
-        log.since(generation, current).next()?.old.as_deref()
-    }
-
-    #[test]
-    fn each_generation_gets_the_value_that_it_had_when_it_was_last_left() {
-        let mut log = UndoLog::default();
-        change_shell(&mut log, 0, "sh");
-        log.note_commit(1, false);
-        change_shell(&mut log, 2, "bash");
-        let shells = |log: &UndoLog, current| {
-            [0, 1, 2, 3].map(|it| {
-                shell_on(log, it, current)
-                    .map(str::to_owned)
-                    .unwrap_or_default()
-            })
-        };
-        assert_eq!(shells(&log, 3), ["sh", "bash", "bash", ""]);
-        change_shell(&mut log, 3, "zsh");
-        assert_eq!(shells(&log, 1), ["sh", "", "bash", "zsh"]);
-    }
-
-    #[test]
-    fn a_release_that_fails_again_and_again_does_not_grow_the_log() {
-        let mut log = UndoLog::default();
-        for _ in 0..100 {
-            change_shell(&mut log, 1, "sh");
-            change_shell(&mut log, 2, "bash");
-        }
-        assert!(log.entries.len() <= 4, "{log:?}");
-        assert_eq!(
-            [0, 2].map(|it| shell_on(&log, it, 1)),
-            [Some("sh"), Some("bash")]
-        );
+    fn subject(&self) -> Self::Subject {
+        (self.account.clone(), self.field.clone())
     }
 }

@@ -1,0 +1,268 @@
+//! Bringing the packages into line: first back, where the host goes back, and then forward.
+
+use super::back::{self, WayBack};
+use super::forward::{self, Request};
+use super::manager::refusal;
+use super::survey::Survey;
+use super::transaction::{self, Timing};
+use crate::os::output;
+use crate::resources::{Course, Purpose};
+use crate::state::fault::{Blame, Fault};
+use crate::state::generation::Generation;
+use crate::state::packages::{Change, PackageRecords, PackageVersion};
+use crate::state::{StateFile, history};
+use imprint_format::action::Package;
+use imprint_format::bundle::GENERAL_SCOPE;
+use imprint_format::checkin::Cause;
+use std::collections::BTreeSet;
+
+/// Going back leaves this much of the disk for the files, which matter more.
+const ROOM_FOR_FILES: u64 = 64 << 20;
+/// About how much larger than its archive a package is.
+const EXPANSION: u64 = 4;
+
+pub fn run(
+    survey: &mut Survey,
+    state: &mut StateFile,
+    generation: &Generation,
+    course: Course,
+) -> Result<(), Fault> {
+    let timing = if course.stays() {
+        Timing::Arrived
+    } else {
+        Timing::BeforeCommit
+    };
+    transaction::recover(survey, state)?;
+    note_intentions(survey, &mut state.packages, generation, course)?;
+    let mut first = go_back(survey, state, timing).err();
+    // A new release decides afresh, and what was still to be put back must not hold it up for ever.
+    if generation
+        .declarations()
+        .all(|it| course.advances(&it.environment))
+        && course.purpose == Purpose::Switch
+    {
+        state.packages.returning.clear();
+        first
+            .take()
+            .inspect(|fault| output::warning(&fault.message));
+    }
+    // Each environment has its own transaction, so that it can fail and go back by itself.
+    for (position, scope) in generation.declarations().enumerate() {
+        let request = request(survey, &state.packages, &scope.packages, position)?;
+        let fault = Fault::catch(go_forward(
+            survey,
+            state,
+            &request,
+            (&scope.environment, timing),
+        ))?;
+        first = first.or(fault.map(|it| blamed(it, &scope.environment)));
+    }
+    state.packages.report = survey.lock.report(&survey.installed);
+    first.map_or(Ok(()), Err)
+}
+
+/// What the scope at `position` needs. The lock's versions come with the first.
+pub fn request<'a>(
+    survey: &Survey,
+    records: &PackageRecords,
+    packages: &'a [Package],
+    position: usize,
+) -> Result<Request<'a>, Fault> {
+    let mut request = Request {
+        unmet: forward::unmet(survey, records, packages)?,
+        raises: Vec::new(),
+    };
+    if position == 0 {
+        request.raises = forward::raises(survey)?;
+        }
+    // Going back has yet to deal with these, and it alone knows which are safe to lower.
+    let is_returning = |key: String| records.returning.contains_key(&key);
+    request.unmet.retain(|it| !is_returning(survey.key(it)));
+    request.raises.retain(|id| !is_returning(survey.installed.key_of(id)));
+    Ok(request)
+}
+
+/// Takes note of the generation's marks, and of what is to be put back.
+pub fn note_intentions(
+    survey: &Survey,
+    records: &mut PackageRecords,
+    generation: &Generation,
+    course: Course,
+) -> Result<(), Fault> {
+    for scope in generation.declarations() {
+        let former = course
+            .from
+            .scope(&scope.environment)
+            .map(|it| &it.scope.packages);
+        for package in &scope.packages {
+            let is_news = former.is_none_or(|former| !former.contains(package));
+            if is_news && course.advances(&scope.environment) {
+                records.never_lowered.remove(&survey.key(package));
+                records.stayed.remove(&survey.key(package));
+            }
+        }
+    }
+    let marked = survey
+        .declared
+        .iter()
+        .chain(&survey.of_steps)
+        .filter(|it| it.never_lowered);
+    records
+        .never_lowered
+        .extend(marked.map(|it| survey.key(it)));
+
+    let first = generation.declarations().next();
+    let lowered = back::from_lock(
+        survey,
+        records,
+        first.map_or(GENERAL_SCOPE, |it| &it.environment),
+    )?;
+    let restored = back::from_history(records, course);
+    records.returning.extend(lowered);
+    records.returning.extend(restored);
+    let wanted = back::wanted(survey, records, records.returning.iter());
+    records.returning.retain(|key, _| wanted.iter().any(|it| it.key == *key));
+    Ok(())
+}
+
+/// A fault that is not the host's own or the mirror's becomes that of `environment`.
+pub fn blamed(fault: Fault, environment: &str) -> Fault {
+    match fault.blame {
+        Blame::Nobody => fault,
+        Blame::AnyScope | Blame::Scope(_) => Fault {
+            blame: Blame::Scope(environment.to_owned()),
+            ..fault
+        },
+    }
+}
+
+pub fn go_forward(
+    survey: &mut Survey,
+    state: &mut StateFile,
+    request: &Request,
+    owner: (&str, Timing),
+) -> Result<(), Fault> {
+    if request.is_empty() {
+        return Ok(());
+    }
+    if survey.installed.iter().any(|(_, entry)| !entry.is_sound)
+        || survey.manager.is_interrupted(survey.machine)
+    {
+        survey.manager.settle(survey.machine)?;
+        survey.manager.finish(survey.machine, state)?;
+        survey.look_again()?;
+    }
+    let plan = prepare(survey, &state.packages, request)?;
+    let limits = survey.limits()?;
+    let result = transaction::run(survey, state, &*survey.solver(&limits)?, &plan, owner);
+    survey.look_again()?;
+    result?;
+    match request
+        .unmet
+        .iter()
+        .find(|it| !survey.installed.satisfies(it))
+    {
+        Some(package) => Err(refusal(format!(
+            "the package {} is still not as declared",
+            package.name
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// Plans the transaction for `request`, and gets its archives. It changes no package.
+pub fn prepare(
+    survey: &Survey,
+    records: &PackageRecords,
+    request: &Request,
+) -> Result<forward::Plan, Fault> {
+    let limits = survey.limits()?;
+    let solver = survey.solver(&limits)?;
+    forward::refresh(&*solver, request)?;
+    let plan = forward::plan(survey, records, &*solver, request)
+        .inspect_err(|fault| output::quote(&fault.output))?;
+    transaction::keep_archives(survey, &*solver, &plan)?;
+    transaction::keep_original_archives(survey, &plan)?;
+    Ok(plan)
+}
+
+/// Puts back what is `returning`. What fails for now stays there, for a later poll.
+fn go_back(survey: &mut Survey, state: &mut StateFile, timing: Timing) -> Result<(), Fault> {
+    let environments: BTreeSet<String> = state
+        .packages
+        .returning
+        .values()
+        .map(|it| it.environment.clone())
+        .collect();
+    // The general scope sorts first, and what it brought may be needed until the others have gone.
+    for environment in environments.iter().rev() {
+        // Whatever the trouble is, it must not keep the files from going back.
+        go_back_for(survey, state, environment, timing).map_err(|fault| Fault {
+            blame: Blame::Scope(environment.clone()),
+            cause: Cause::Package,
+            message: format!("cannot put packages back yet: {fault}"),
+            ..fault
+        })?;
+        state
+            .packages
+            .returning
+            .retain(|_, it| it.environment != *environment);
+    }
+    Ok(())
+}
+
+fn go_back_for(
+    survey: &mut Survey,
+    state: &mut StateFile,
+    environment: &str,
+    timing: Timing,
+) -> Result<(), Fault> {
+    let wanted = wanted_for(survey, &state.packages, environment);
+    if wanted.is_empty() {
+        return Ok(());
+    }
+    let machine = survey.machine;
+    let archives = survey.archives();
+    let versions: Vec<&PackageVersion> = wanted.iter().filter_map(|it| it.to.as_ref()).collect();
+    if survey.manager.is_interrupted(machine) {
+        survey.manager.settle(machine)?;
+    }
+    // A lock that has been lowered may name a version which this host has never had.
+    output::warn_if_failed(survey.lock.download(survey.download, archives, &versions));
+    let needed: u64 = versions.iter().filter_map(|id| archives.size(id)).sum();
+    let room = needed
+        .saturating_mul(EXPANSION)
+        .saturating_add(ROOM_FOR_FILES);
+    if machine.disk.free_bytes(&machine.state_folder)? < room {
+        return Err(refusal("the disk is too full".to_owned()));
+    }
+    let limits = survey.limits_with(Some(Vec::new()));
+    let solver = survey.solver(&limits)?;
+    let WayBack { plan, left_out } = back::plan(survey, &state.packages, &*solver, wanted)?;
+    for (change, why) in &left_out {
+        history::notice(machine, state.current, &format!("did not {change}: {why}"));
+        let version = change
+            .from
+            .iter()
+            .map(|it| (change.key.clone(), it.version.clone()));
+        state.packages.stayed.extend(version);
+    }
+    if plan.changes.is_empty() {
+        return Ok(());
+    }
+    let result = transaction::run(survey, state, &*solver, &plan, (environment, timing));
+    drop(solver);
+    survey.look_again()?;
+    result
+}
+
+fn wanted_for(survey: &Survey, records: &PackageRecords, environment: &str) -> Vec<Change> {
+    let returning = &records.returning;
+    back::wanted(
+        survey,
+        records,
+        returning
+            .iter()
+            .filter(|(_, it)| it.environment == environment),
+    )
+}
