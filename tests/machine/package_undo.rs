@@ -118,7 +118,7 @@ fn a_kill_at_any_point_leaves_the_next_run_sound(host: &PackageHost) {
         .ok();
     let mut random = fastrand::Rng::with_seed(1);
     let mut recoveries = 0;
-for round in 0..8 {
+    for round in 0..8 {
         let [version, other] = [["2.0", "1.0"], ["1.0", "2.0"]][round % 2];
         host.publish(&pinned(
             version,
@@ -131,14 +131,14 @@ for round in 0..8 {
              sleep {}; systemctl kill --signal KILL --kill-whom {whom} run{round} || true
              fetch switch; test -z \"$(dpkg --audit)\"; test $(cat /opt/lib) = {version}; test ! -e /usr/sbin/policy-rc.d",
             random.f32() * 0.1 * round as f32 )) .ok();
-recoveries += usize::from(run.output().contains("was interrupted"));
+        recoveries += usize::from(run.output().contains("was interrupted"));
         host.expect(
             &format!("tool lib only{version} only{other}"),
             &format!("{version} {version} {version} -"),
         );
     }
     assert!(recoveries > 0, "no kill came within a transaction");
-host.sh("withdraw_all; fetch rollback 0").ok();
+    host.sh("withdraw_all; fetch rollback 0").ok();
     host.expect("tool lib only1.0 only2.0", "- - - -");
 }
 

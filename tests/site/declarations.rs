@@ -28,6 +28,23 @@ fn a_later_layer_changes_single_fields() {
 }
 
 #[test]
+fn a_version_that_is_none_is_refused() {
+    let check = |version: &str| {
+        let host = format!("packages: [{{name: tool, version: '{version}'}}]");
+        Fleet::new(&[("hosts/h.yml", &host)]).imprint(&["check"])
+    };
+    for version in ["latest", "v1.2", "1.x", "1.2-", "a:1", "1:2:3"] {
+        check(version)
+            .fails()
+            .says("is not a package version")
+            .says("hosts/h.yml:1");
+    }
+    for version in ["1", "1:2.39.5-0+deb12u2", "2.0~rc1", "1^git1-1.el9"] {
+        check(version).ok();
+    }
+}
+
+#[test]
 fn declarations_can_come_from_parameters() {
     let host = "parameters: {team: {a: {uid: 5}}, tools: [vim, git]}\nusers: '${team}'\npackages: [curl, '${tools}']";
     let scope = &scopes(&Fleet::new(&[("hosts/h.yml", host)]), "h")[0];

@@ -74,11 +74,13 @@ pub fn request<'a>(
     };
     if position == 0 {
         request.raises = forward::raises(survey)?;
-        }
+    }
     // Going back has yet to deal with these, and it alone knows which are safe to lower.
     let is_returning = |key: String| records.returning.contains_key(&key);
     request.unmet.retain(|it| !is_returning(survey.key(it)));
-    request.raises.retain(|id| !is_returning(survey.installed.key_of(id)));
+    request
+        .raises
+        .retain(|id| !is_returning(survey.installed.key_of(id)));
     Ok(request)
 }
 
@@ -121,7 +123,9 @@ pub fn note_intentions(
     records.returning.extend(lowered);
     records.returning.extend(restored);
     let wanted = back::wanted(survey, records, records.returning.iter());
-    records.returning.retain(|key, _| wanted.iter().any(|it| it.key == *key));
+    records
+        .returning
+        .retain(|key, _| wanted.iter().any(|it| it.key == *key));
     Ok(())
 }
 

@@ -52,9 +52,12 @@ pub fn unmet<'a>(
         };
         // The site may state the lower version only because a rollout has reverted it.
         let left = records.touched.get(&key).and_then(|it| it.left.as_ref());
-        let is_own_raise = left.is_some_and(|it| protected::is_vital(&it.name) && survey.installed.is_at(&key, left));
+        let is_own_raise = left
+            .is_some_and(|it| protected::is_vital(&it.name) && survey.installed.is_at(&key, left));
         if is_above && (package.never_lowered || is_own_raise) {
-            output::warning(format!("the package {key} stays above its stated version, since lowering it is not safe"));
+            output::warning(format!(
+                "the package {key} stays above its stated version, since lowering it is not safe"
+            ));
         } else if !(survey.has_stayed(records, &key) && (is_above || package.absent)) {
             unmet.push(package);
         }

@@ -33,7 +33,7 @@ pub fn actions(survey: &Survey, outlook: &Outlook) -> Result<Vec<String>, Fault>
     }
     for (position, scope) in generation.declarations().enumerate() {
         let request = converge::request(survey, &records, &scope.packages, position)?;
-        
+
         if request.is_empty() {
             continue;
         }
