@@ -34,6 +34,9 @@ pub struct Archive {
     pub version: String,
     /// A name with no folder, as [`ArchiveKind::file_name`] gives it.
     pub file: String,
+    /// In hex. By this a later build finds the archive again; a host relies on the pieces' ids.
+    #[serde(default)]
+    pub sha256: String,
     /// Its bytes are those of these pieces, in order. A host gets them only when it needs them.
     pub pieces: Vec<(PackId, Sealed)>,
 }

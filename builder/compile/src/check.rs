@@ -13,6 +13,7 @@ pub(crate) fn check_shared(assembler: &Assembler) -> Diagnostics {
     let site = assembler.site();
     let mut problems = site.check();
     problems.ok_or_report(assembler.fetchers());
+    problems.ok_or_report(assembler.lock());
     let check_layer = |layer: &std::sync::Arc<imprint_site::layer::Layer>| {
         let mut problems = layer.problems.clone();
         problems.append(layer.contents().problems.clone());

@@ -11,6 +11,7 @@ pub mod assemble;
 pub mod check;
 mod compiler;
 pub mod diff;
+pub mod lock;
 mod logins;
 mod lower;
 mod memory_limit;
@@ -20,6 +21,8 @@ pub mod record;
 pub mod render;
 mod reuse;
 
-pub use compiler::{Job, Objects, compile_fleet, open_pack};
+pub use compiler::{
+    ArchiveSources, Job, Objects, Pieces, compile_fleet, open_catalogue, open_pack,
+};
 
 pub use memory_limit::MeteredAllocator;

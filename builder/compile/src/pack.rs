@@ -4,7 +4,8 @@
 //! particular to the host apart again. A group that is too big is halved by the next bit of each
 //! path's hash.
 
-use crate::render::{Body, Chunk, Files, Item, ItemHeader, Listing};
+use crate::lock::Share;
+use crate::render::{Body, Bytes, Chunk, Files, Item, ItemHeader, Listing};
 use imprint_data::diagnostic::Diagnostic;
 use imprint_data::fingerprint::Fingerprint;
 use imprint_data::memo::Memo;
@@ -23,12 +24,12 @@ const LARGE_PACK_BYTES: u64 = 4 << 20;
 const PACKS_IN_A_GROUP: u64 = 64;
 /// A bigger file travels in pieces.
 const MAX_INLINE_BYTES: u64 = 1 << 20;
-const PIECE_BYTES: u64 = 4 << 20;
+pub(crate) const PIECE_BYTES: u64 = 4 << 20;
 /// A tar header, its padding, and a line of the index.
 const BYTES_PER_ITEM: u64 = 1024;
 
 /// A pack that has not been made yet.
-pub struct PendingPack {
+pub(crate) struct PendingPack {
     /// The same from release to release, so that a patch can be made against the pack's earlier
     /// self.
     pub(crate) slot: u32,
@@ -44,7 +45,10 @@ enum PackContent {
 }
 
 /// Receives packs, and decides whether each must be built and where it goes.
-pub trait PackSink: Sync {
+pub(crate) trait PackSink: Sync {
+    /// The catalogue of `share` as JSON, or `None` if the sink has no use for archives.
+    fn catalogue(&self, share: &Share) -> Result<Option<Arc<Bytes>>, Diagnostic>;
+
     fn add(&self, pack: &Arc<PendingPack>) -> Result<PackId, Diagnostic>;
 }
 
@@ -119,6 +123,17 @@ pub(crate) fn pack_file(
         Framing::Compressed,
         sink,
     )
+}
+
+pub(crate) fn pack_bytes(
+    bytes: Arc<Bytes>,
+    sink: &dyn PackSink,
+) -> Result<Vec<PackId>, Diagnostic> {
+    let body = Body {
+        chunks: vec![Chunk::Bytes(bytes)],
+        ..Body::default()
+    };
+    pack_pieces(&body, Framing::Compressed, sink)
 }
 
 fn framing_of<'a>(items: impl IntoIterator<Item = &'a Item>) -> Framing {

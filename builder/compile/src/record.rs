@@ -1,7 +1,8 @@
 //! What a release remembers of each host, so that the next build need not compile it again.
 
+use crate::compiler::Pieces;
 use crate::logins::KeyFiles;
-use imprint_format::bundle::OpenBundle;
+use imprint_format::bundle::{Bundle, Deliveries, OpenBundle};
 use imprint_format::checkin::CheckinReader;
 use imprint_format::compress::Framing;
 use imprint_format::seal::{Key, Sealer};
@@ -33,6 +34,12 @@ pub struct HostRecord {
     /// Its bundle has an irreversible step.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub irreversible: bool,
+    /// Those of its bundle, through which a later build finds the archives that the mirror has.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub catalogues: Vec<Pieces>,
+    /// When the lock that it was built from was last updated.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lock_updated: Option<u64>,
     /// Without it, the host is always compiled.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inputs: Option<Inputs>,
@@ -56,6 +63,15 @@ impl HostRecord {
             &sealer.host_key(&self.name, self.epoch),
         )?)
     }
+}
+
+/// The catalogue of each scope that has one.
+pub fn catalogues_of(bundle: &Bundle, deliveries: &Deliveries) -> Vec<Pieces> {
+    let piece = |id: &_| Some((*id, deliveries.get(id)?.whole.clone()));
+    let scopes = bundle.scopes.iter().filter(|it| !it.catalogue.is_empty());
+    scopes
+        .map(|scope| scope.catalogue.iter().filter_map(piece).collect())
+        .collect()
 }
 
 /// How to frame the bundle of a host that has these secrets. Even one that is only in a file counts,

@@ -127,6 +127,15 @@ fn shared_digest(assembler: &Assembler) -> Option<Digest> {
     fingerprint
         .digest(builder_digest()?)
         .text(&serde_json::to_string(&site.settings.for_hosts()).ok()?);
+    if assembler.lock().ok()?.is_some() {
+        let lock = SiteFile::open(&site.root, crate::lock::FILE_NAME).ok()?;
+        fingerprint.digest(lock.digest().ok()?);
+        for (system, names) in &site.settings.lock.also {
+            names
+                .iter()
+                .fold(fingerprint.tag(b'a').text(system), |it, name| it.text(name));
+        }
+    }
     for (name, file) in assembler
         .fetchers()
         .ok()?

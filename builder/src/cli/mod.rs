@@ -10,6 +10,7 @@ mod host;
 mod hosts;
 mod init;
 mod inventory;
+mod lock;
 mod operate;
 pub mod output;
 mod render;
@@ -52,6 +53,7 @@ commands! {
     Init(init::Args),
     Adopt(adopt::Args),
     Host(host::Args),
+    Lock(lock::Args),
     Check(check::Args),
     Diff(diff::Args),
     Render(render::Args),

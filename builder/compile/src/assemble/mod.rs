@@ -9,7 +9,8 @@ mod wipe;
 
 pub(crate) use cluster::PeerWait;
 
-use crate::pack::{PackSink, Packer, pack_file};
+use crate::lock::{Declared, Share, SiteLock};
+use crate::pack::{PackSink, Packer, pack_bytes, pack_file};
 use crate::render::compose::PathDrafts;
 use crate::render::{Dependencies, Files, Renderer, SecretMode};
 use imprint_data::diagnostic::{Diagnostic, Diagnostics};
@@ -26,6 +27,7 @@ pub struct Assembler {
     scopes: Arc<ScopeAssembler>,
     packer: Packer,
     fetchers: OnceLock<Result<BTreeMap<String, Arc<SiteFile>>, Diagnostic>>,
+    lock: Result<Option<SiteLock>, Diagnostics>,
 }
 
 /// All that a host is to hold and do.
@@ -48,9 +50,23 @@ pub struct AssembledScope {
     /// It depends on other hosts in ways that its calls of `hosts()` do not show, so it is always
     /// compiled.
     pub(crate) depends_on_fleet: bool,
+    pub(crate) for_lock: Declared,
+    /// Its part of the lock, if the host is locked.
+    pub(crate) share: Option<Arc<Share>>,
 }
 
 impl Host {
+    /// The repositories and packages of all its scopes.
+    pub(crate) fn for_lock(&self) -> Declared {
+        let mut all = Declared::default();
+        for scope in &self.scopes {
+            all.repositories
+                .extend_from_slice(&scope.for_lock.repositories);
+            all.packages.extend_from_slice(&scope.for_lock.packages);
+        }
+        all
+    }
+
     /// Whether the host's share of `environment` has errors.
     pub(crate) fn is_broken(&self, environment: Option<&str>) -> bool {
         self.broken
@@ -74,6 +90,14 @@ pub(crate) fn environment_of(scope: &bundle::Scope) -> Option<&str> {
 impl Assembler {
     /// `secret_mode` decides what secrets become.
     pub fn new(site: &Arc<Site>, secret_mode: SecretMode) -> Self {
+        Self {
+            lock: SiteLock::open(site),
+            ..Self::without_lock(site, secret_mode)
+        }
+    }
+
+    /// Assembles the site as if it had no lock.
+    pub(crate) fn without_lock(site: &Arc<Site>, secret_mode: SecretMode) -> Self {
         let scopes = ScopeAssembler {
             renderer: Renderer::new(site, secret_mode),
             cluster: cluster::Cluster::default(),
@@ -82,6 +106,28 @@ impl Assembler {
             scopes: Arc::new(scopes),
             packer: Packer::default(),
             fetchers: OnceLock::new(),
+            lock: Ok(None),
+        }
+    }
+
+    /// The site's lock, if it has one.
+    pub(crate) fn lock(&self) -> Result<Option<&SiteLock>, Diagnostics> {
+        self.lock.as_ref().map(Option::as_ref).map_err(Clone::clone)
+    }
+
+    /// Gives the scopes their shares of the lock. A host that it does not cover is broken.
+    fn add_shares(&self, host: &mut Host) {
+        let added = self.lock().and_then(|lock| match lock {
+            Some(lock) => lock.add_shares(
+                self.site(),
+                &host.classified,
+                &host.for_lock(),
+                &mut host.scopes,
+            ),
+            None => Ok(()),
+        });
+        if host.problems.ok_or_report(added).is_none() {
+            host.scopes.clear();
         }
     }
 
@@ -142,13 +188,14 @@ impl Assembler {
         if !host.scopes.is_empty() && host.scopes.len() + host.broken.len() > 1 {
             host.scopes = share::extract_common(&classified, std::mem::take(&mut host.scopes));
         }
+        self.add_shares(&mut host);
         host.problems = std::mem::take(&mut host.problems).for_host(&classified.identity.name);
         host
     }
 
     /// Hands the host's packs to `sink`. The bundle still lacks what needs keys: each scope's
     /// `content` and `waits`.
-    pub fn bundle(
+    pub(crate) fn bundle(
         &self,
         fleet: &str,
         host: &Host,
@@ -159,6 +206,14 @@ impl Assembler {
             let mut actions = scope.actions.clone();
             actions.packs = packed.packs;
             actions.pieces = packed.pieces;
+            if let Some(share) = &scope.share
+                && let Some(json) = sink.catalogue(share)?
+            {
+                actions.catalogue = pack_bytes(json, sink)?;
+                actions.pieces.extend(&actions.catalogue);
+                actions.pieces.sort_unstable();
+                actions.pieces.dedup();
+            }
             Ok(actions)
         };
         let mut settings = self.site().settings.for_hosts();

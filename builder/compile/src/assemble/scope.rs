@@ -110,6 +110,8 @@ impl ScopeAssembler {
             files,
             waits,
             dependencies,
+            for_lock: lowered.for_lock,
+            share: None,
             depends_on_fleet: !lowered.awaited.is_empty() || classified.is_wiped(),
         })
     }

@@ -5,6 +5,7 @@
 
 use super::AssembledScope;
 use super::clashes::same_content;
+use crate::lock::Declared;
 use crate::render::{Dependencies, Files, Item};
 use imprint_format::action::Step;
 use imprint_format::bundle;
@@ -113,6 +114,8 @@ pub(crate) fn extract_common(
         waits: BTreeMap::new(),
         dependencies: Dependencies::default(),
         depends_on_fleet: false,
+        for_lock: Declared::default(),
+        share: None,
     };
     scopes.insert(0, common);
     scopes

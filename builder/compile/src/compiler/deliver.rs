@@ -2,7 +2,10 @@
 //! before.
 
 use super::Job;
+use super::archives::ArchiveWriter;
+use crate::lock::Share;
 use crate::pack::{PackSink, PendingPack};
+use crate::render::Bytes;
 use imprint_data::diagnostic::Diagnostic;
 use imprint_data::memo::Memo;
 use imprint_format::bundle::{Deliveries, Delivery, OpenBundle, Patch, PatchBody};
@@ -24,6 +27,7 @@ pub(crate) struct PackWriter<'a> {
     job: &'a Job<'a>,
     packs: Memo<Digest, Result<(PackId, Sealed), Diagnostic>>,
     patches: Memo<(PackId, PackId), Option<Patch>>,
+    archives: Option<ArchiveWriter<'a>>,
     /// The first failure to write. It is not an error in the site, so it ends the build even with
     /// `--keep-going`.
     pub write_failure: OnceLock<anyhow::Error>,
@@ -42,6 +46,7 @@ impl<'a> PackWriter<'a> {
             job,
             packs: Memo::bounded(CACHED_PACKS),
             patches: Memo::bounded(CACHED_PACKS / 10),
+            archives: job.archives.map(|it| ArchiveWriter::new(job, it)),
             write_failure: OnceLock::new(),
         }
     }
@@ -76,10 +81,16 @@ pub fn open_pack(
     id: PackId,
     delivery: &Delivery,
 ) -> anyhow::Result<Pack> {
-    let frame = delivery
-        .whole
-        .key
-        .open(Kind::Pack, fleet, read(&delivery.whole.link)?)?;
+    open_sealed(read, fleet, id, &delivery.whole)
+}
+
+pub(super) fn open_sealed(
+    read: &ReadObject<'_>,
+    fleet: &str,
+    id: PackId,
+    sealed: &Sealed,
+) -> anyhow::Result<Pack> {
+    let frame = sealed.key.open(Kind::Pack, fleet, read(&sealed.link)?)?;
     Ok(Pack::decompress(id, &frame)?)
 }
 
@@ -149,6 +160,11 @@ fn has_no_secret(pack: &Pack) -> bool {
 }
 
 impl PackSink for HostPacks<'_> {
+    fn catalogue(&self, share: &Share) -> Result<Option<Arc<Bytes>>, Diagnostic> {
+        let archives = self.writer.archives.as_ref();
+        archives.map(|it| it.catalogue(share)).transpose()
+    }
+
     fn add(&self, pack: &Arc<PendingPack>) -> Result<PackId, Diagnostic> {
         let mut made = None;
         let mut make = || Ok(self.store(made.insert(pack.make()?), pack.framing));

@@ -1,16 +1,19 @@
 //! Compiles a fleet into sealed bundles, leaving out the hosts whose inputs have not changed.
 
+mod archives;
 mod carry;
 mod deliver;
 
+pub use archives::{ArchiveSources, Pieces, open_catalogue};
 pub(crate) use deliver::ReadObject;
 pub use deliver::open_pack;
 
 use crate::assemble::{Assembler, Host, PeerWait, environment_of};
 use crate::check::check_shared;
+use crate::lock::SiteLock;
 use crate::logins::KeyFiles;
 use crate::progress::each_host;
-use crate::record::{HostRecord, framing_for};
+use crate::record::{HostRecord, catalogues_of, framing_for};
 use crate::render::{Dependencies, SecretMode};
 use crate::reuse::Fingerprinter;
 use deliver::PackWriter;
@@ -41,6 +44,8 @@ pub struct Job<'a> {
     pub previous: &'a BTreeMap<String, HostRecord>,
     pub epochs: &'a BTreeMap<String, u32>,
     pub objects: &'a dyn Objects,
+    /// Without them, bundles get no catalogues, and are not fit to publish.
+    pub archives: Option<&'a dyn ArchiveSources>,
     /// Carries broken hosts and environments over from `previous`.
     pub keep_going: bool,
     /// Compiles and writes everything, changed or not.
@@ -241,7 +246,13 @@ impl Compiler<'_> {
                     link
                 }
             };
+        let catalogues = catalogues_of(&bundle, &deliveries);
+        let lock = self.assembler.lock().ok().flatten();
         Ok(Some(HostRecord {
+            lock_updated: lock
+                .filter(|_| !catalogues.is_empty())
+                .map(SiteLock::updated),
+            catalogues,
             name: name.to_string(),
             epoch: self.job.epoch(name),
             id: encoded.id,

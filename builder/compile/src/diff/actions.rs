@@ -178,11 +178,12 @@ fn resources_of_scope(scope: &Scope) -> Vec<(Kind, String, Map<String, Value>)> 
         environment: _,
         packs: _,
         pieces: _,
+        // `locked` compares these.
+        catalogue: _,
         // These follow from the rest of the site.
         sweep: _,
         secrets: _,
         content: _,
-        catalogue: _,
         waits: _,
     } = scope;
     let mut all = Vec::new();

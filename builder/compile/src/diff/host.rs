@@ -3,7 +3,7 @@
 use super::blank::Secrets;
 use super::undecided::{self, EncryptedTemplate, Side};
 use super::view::{Packs, View};
-use super::{Action, Before, Change, Kind, accounts, actions, effects, files, waits};
+use super::{Action, Before, Change, Kind, accounts, actions, effects, files, locked, waits};
 use crate::assemble::{Assembler, Host};
 use crate::logins::has_login;
 use crate::render::SecretMode;
@@ -235,6 +235,7 @@ impl<'a> Comparison<'a> {
         let old = old.unwrap_or_else(|| new.emptied());
         let touched = self.files(new_host, &old, &new, &mut changes)?;
         actions::compare(&old.bundle, &new.bundle, &mut changes);
+        locked::compare(&old.locked, &new.locked, &mut changes);
         accounts::explain(&old.bundle, &new.bundle, &mut changes);
         changes.extend(locks_out.then(accounts::lockout));
         if let Some(old_host) = &old_host {

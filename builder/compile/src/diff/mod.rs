@@ -7,6 +7,7 @@ mod blank;
 mod effects;
 mod files;
 mod host;
+mod locked;
 mod renames;
 pub mod report;
 pub mod revision;

@@ -1,13 +1,17 @@
 //! A host's bundle, with a way to open those of its packs that differ.
 
+use super::locked::{self, Versions};
 use super::waits::{self, Waits};
 use crate::assemble::{Assembler, Host};
-use crate::compiler::{ReadObject, open_pack};
+use crate::compiler::{ReadObject, open_catalogue, open_pack};
+use crate::lock::Share;
 use crate::pack::{PackSink, PendingPack};
-use crate::record::HostRecord;
+use crate::record::{HostRecord, catalogues_of};
+use crate::render::Bytes;
 use imprint_data::diagnostic::Diagnostic;
 use imprint_data::memo::Memo;
 use imprint_format::bundle::{Bundle, Deliveries, OpenBundle};
+use imprint_format::catalogue::Catalogue;
 use imprint_format::entry::{Entry, Script};
 use imprint_format::pack::Pack;
 use imprint_format::seal::Sealer;
@@ -20,6 +24,7 @@ use std::sync::Arc;
 pub(super) struct Packs {
     ids: Memo<Digest, Result<PackId, Diagnostic>>,
     opened: Memo<PackId, Result<Arc<Opened>, Diagnostic>>,
+    catalogues: Memo<Vec<PackId>, Result<Arc<Catalogue>, Diagnostic>>,
     /// By the digests of the old and the new text.
     pub diffs: Memo<(Digest, Digest), Arc<str>>,
 }
@@ -29,6 +34,7 @@ impl Default for Packs {
         Self {
             ids: Memo::bounded(100_000),
             opened: Memo::bounded(256),
+            catalogues: Memo::bounded(256),
             diffs: Memo::bounded(1024),
         }
     }
@@ -42,6 +48,7 @@ pub(super) struct Opened {
 pub(super) struct View<'a> {
     pub bundle: Bundle,
     pub waits: Waits,
+    pub locked: Versions,
     pub packs: &'a Packs,
     origin: Origin<'a>,
 }
@@ -57,6 +64,11 @@ struct Collector<'a> {
 }
 
 impl PackSink for Collector<'_> {
+    /// A catalogue names the pieces of its archives, and `diff` fetches none.
+    fn catalogue(&self, _: &Share) -> Result<Option<Arc<Bytes>>, Diagnostic> {
+        Ok(None)
+    }
+
     fn add(&self, pack: &Arc<PendingPack>) -> Result<PackId, Diagnostic> {
         let make = || Ok(pack.make()?.id());
         let id = pack
@@ -86,6 +98,7 @@ impl<'a> View<'a> {
         let bundle = assembler.bundle(fleet, host, &collector)?;
         Ok(Self {
             bundle,
+            locked: locked::of_host(host),
             waits: waits::of_host(
                 host,
                 assembler
@@ -110,7 +123,18 @@ impl<'a> View<'a> {
         let OpenBundle {
             bundle, deliveries, ..
         } = opened.map_err(unreadable)?;
+        let open = |pieces: &crate::Pieces| {
+            let ids: Vec<PackId> = pieces.iter().map(|it| it.0).collect();
+            packs.catalogues.get_or_race(&ids, || {
+                open_catalogue(read, &bundle.fleet, pieces)
+                    .map(Arc::new)
+                    .map_err(unreadable)
+            })
+        };
+        let catalogues = catalogues_of(&bundle, &deliveries);
+        let catalogues = catalogues.iter().map(open).collect::<Result<Vec<_>, _>>()?;
         Ok(Self {
+            locked: locked::of_catalogues(&catalogues),
             waits: waits::of_bundle(&bundle),
             bundle,
             packs,
@@ -126,6 +150,7 @@ impl<'a> View<'a> {
                 ..self.bundle.clone()
             },
             waits: Waits::new(),
+            locked: None,
             packs: self.packs,
             origin: Origin::Pending(HashMap::new()),
         }
@@ -138,6 +163,8 @@ impl<'a> View<'a> {
         for scope in &mut bundle.scopes {
             scope.content = None;
             scope.waits.clear();
+            let catalogue = std::mem::take(&mut scope.catalogue);
+            scope.pieces.retain(|piece| !catalogue.contains(piece));
         }
         bundle
     }

@@ -8,6 +8,7 @@ mod layers;
 mod order;
 mod packages;
 mod renames;
+mod repositories;
 mod services;
 mod shell;
 mod steps;
@@ -16,6 +17,7 @@ pub(crate) use files::declared_paths;
 pub(crate) use order::{OrderedStep, ordered_steps, topological_sort};
 pub(crate) use renames::check_role_renames;
 
+use crate::lock::Declared;
 use crate::render::{Context, Dependencies, Item, Renderer, Statement};
 use imprint_data::diagnostic::{Diagnostic, Diagnostics};
 use imprint_data::typed::{Shell, ShellPiece, Spanned};
@@ -40,6 +42,7 @@ pub(crate) struct Lowered {
     pub programs: Vec<Item>,
     /// By the names in the steps' `waits`.
     pub awaited: BTreeMap<String, Spanned<WaitTarget>>,
+    pub for_lock: Declared,
 }
 
 /// What a step waits for on other hosts.
@@ -74,6 +77,7 @@ struct Lowering<'a> {
     problems: &'a mut Diagnostics,
     programs: Vec<Item>,
     awaited: BTreeMap<String, Spanned<WaitTarget>>,
+    for_lock: Declared,
 }
 
 pub(crate) fn lower(
@@ -89,11 +93,13 @@ pub(crate) fn lower(
         problems,
         programs: Vec::new(),
         awaited: BTreeMap::new(),
+        for_lock: Declared::default(),
     };
     let classified = context.scope();
     // Neither this pattern nor the struct below has a `..`, so the compiler asks for each new kind.
     let ResourceKinds {
         needs,
+        repositories,
         packages,
         groups,
         users,
@@ -104,7 +110,10 @@ pub(crate) fn lower(
         steps,
         checks,
     } = RESOURCE_KINDS;
-    let mut statements = lowering.paths(dirs, files);
+    // These come first, so that `files:` can say more about the same paths.
+    let mut statements = Vec::new();
+    lowering.for_lock.repositories = lowering.repositories(repositories, &mut statements);
+    statements.extend(lowering.paths(dirs, files));
     statements.extend(lowering.crontabs(crontabs));
     lowering.check_renamed_roles();
     let renamed = lowering.renamed_roles();
@@ -143,6 +152,7 @@ pub(crate) fn lower(
         statements,
         programs: lowering.programs,
         awaited: lowering.awaited,
+        for_lock: lowering.for_lock,
     }
 }
 

@@ -3,22 +3,34 @@
 use super::Lowering;
 use crate::arguments::check_name;
 use imprint_data::diagnostic::{Diagnostic, Span};
+use imprint_data::typed::Spanned;
 use imprint_format::action::Package;
 use imprint_site::declare::{self, SectionOf};
 
 impl Lowering<'_> {
     pub(super) fn packages(&mut self, section: SectionOf<declare::Package>) -> Vec<Package> {
-        self.lower_each(section, |_, it| {
-            package(&it.last.name, &it.body, &it.last.span)
+        self.lower_each(section, |lowering, it| {
+            lowering.package(&it.last.name, &it.body, &it.last.span)
         })
+    }
+
+    /// Lowers one package, and notes for the lock where it is declared.
+    pub(super) fn package(
+        &mut self,
+        name: &str,
+        declared: &declare::Package,
+        span: &Span,
+    ) -> Result<Package, Diagnostic> {
+        let package = package(name, declared, span)?;
+        self.for_lock.packages.push(Spanned {
+            value: package.clone(),
+            span: span.clone(),
+        });
+        Ok(package)
     }
 }
 
-pub(super) fn package(
-    name: &str,
-    declared: &declare::Package,
-    span: &Span,
-) -> Result<Package, Diagnostic> {
+fn package(name: &str, declared: &declare::Package, span: &Span) -> Result<Package, Diagnostic> {
     let declare::Package {
         version,
         absent,

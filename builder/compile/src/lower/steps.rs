@@ -1,7 +1,6 @@
 //! Steps, and what they wait for on other hosts.
 
 use super::order::{OrderedStep, known_at_build, ordered_steps};
-use super::packages::package;
 use super::renames::former_step_names;
 use super::{Lowering, Merged, WaitTarget, within_role};
 use crate::arguments::{host_path, watched};
@@ -173,9 +172,9 @@ impl Lowering<'_> {
                     .ok_or_else(|| Diagnostic::error("list the packages under `data`").at(span))?;
                 let names = Input::Value(data.value.clone(), data.span.clone())
                     .items(References::Literal)?;
-                let packages = names
-                    .iter()
-                    .map(|name| package(&name.text()?, &declare::Package::default(), &data.span));
+                let packages = names.iter().map(|name| {
+                    self.package(&name.text()?, &declare::Package::default(), &data.span)
+                });
                 packages.collect::<Result<_, _>>().map(Work::Packages)
             }
             (Some(name), None) => {

@@ -1,5 +1,6 @@
 //! Compiling a site into the next release.
 
+use super::archives::Sources;
 use super::commit::{self, CommitPosition, SourceCommit};
 use super::history::Action;
 use super::ledger::by_name;
@@ -7,8 +8,9 @@ use super::past;
 use super::{Draft, Journal, Outcome, Published, Publisher, Records, changed_hosts, lockout};
 use crate::clock;
 use crate::keys::Keyring;
+use crate::mirror::Mirror;
 use crate::mirror::ObjectTotals;
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use imprint_compile::{Job, Objects, compile_fleet};
 use imprint_data::diagnostic::{Diagnostic, Diagnostics};
 use imprint_format::{Link, Object};
@@ -76,6 +78,12 @@ impl Build {
             },
             epochs: &publisher.journal.epochs,
             objects: publisher,
+            archives: Some(&Sources::new(
+                publisher.mirror,
+                &publisher.sealer,
+                &publisher.journal,
+                None,
+            )),
             keep_going: options.keep_going,
             full: options.full,
         };
@@ -234,16 +242,19 @@ impl Build {
 }
 
 /// Compiles every host and returns the records, without storing any object.
+///
+/// Its bundles are those of a build only with `sources`, where it finds the lock's archives.
 pub fn compile_only(
     site: &Arc<Site>,
     keys: &Keyring,
     epochs: &BTreeMap<String, u32>,
     previous: &Records,
+    sources: Option<&Sources<'_>>,
 ) -> Result<Records, CompileError> {
-    struct Nowhere;
-    impl Objects for Nowhere {
+    struct ReadOnly<'a>(Option<&'a Mirror>);
+    impl Objects for ReadOnly<'_> {
         fn read(&self, link: &Link) -> Result<Object> {
-            bail!("{link} was not kept")
+            self.0.context("there is no mirror")?.object(link)
         }
 
         fn write(&self, _: Object) -> Result<()> {
@@ -257,7 +268,8 @@ pub fn compile_only(
         vault,
         previous,
         epochs,
-        objects: &Nowhere,
+        objects: &ReadOnly(sources.map(|it| it.mirror)),
+        archives: sources.map(|it| it as _),
         keep_going: false,
         full: true,
     };

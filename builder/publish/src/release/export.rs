@@ -1,6 +1,6 @@
 //! One host's share of a mirror, as a tar with the same layout.
 
-use super::{Ledger, LiveHead};
+use super::{Ledger, LiveHead, archives};
 use crate::keys::Keyring;
 use crate::mirror::{Mirror, ObjectTotals};
 use anyhow::{Context, Result, ensure};
@@ -50,6 +50,7 @@ pub fn export(
     let bundle = bundle.with_context(|| format!("the release has no host `{host}`"))?;
     let open = OpenBundle::open(visit(&bundle)?, keys.fleet(), host, &key)?;
     links.extend(open.links());
+    links.extend(archives::links(mirror, &open, |_| true)?);
 
     let mut archive = tar::Builder::new(output);
     let mut append = |path: &str, bytes: &[u8]| {

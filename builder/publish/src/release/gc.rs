@@ -2,7 +2,7 @@
 
 use super::ledger::Shard;
 use super::proposal::Proposal;
-use super::{Journal, Ledger, LiveHead};
+use super::{Journal, Ledger, LiveHead, archives};
 use crate::clock;
 use crate::keys::Keyring;
 use crate::mirror::{LockKind, Mirror, ObjectFile, ObjectTotals};
@@ -129,7 +129,7 @@ fn retained(journal: &Journal, retention: &Retention) -> BTreeSet<Link> {
     recent.chain(reverted).chain(rollout).collect()
 }
 
-/// Reads each shard and bundle once, however many releases share it.
+/// Reads each shard, bundle and catalogue once, however many releases share it.
 fn reachable(mirror: &Mirror, sealer: &Sealer, roots: &[Ledger]) -> Result<HashSet<Link>> {
     let mut links = HashSet::new();
     let mut shards: Vec<Shard> = Vec::new();
@@ -147,12 +147,14 @@ fn reachable(mirror: &Mirror, sealer: &Sealer, roots: &[Ledger]) -> Result<HashS
         );
     }
     let shared = Mutex::new(links);
+    let catalogues = Mutex::new(HashSet::new());
     mirror.map_parallel(&shards, |shard| {
         let mut records = shard.read(mirror, sealer)?;
         records.retain(|record| shared.lock().insert(record.bundle));
         mirror.map_parallel(&records, |record| {
             let open = record.open(sealer, mirror.object(&record.bundle)?)?;
-            shared.lock().extend(open.links());
+            let archives = archives::links(mirror, &open, |it| catalogues.lock().insert(it))?;
+            shared.lock().extend(open.links().chain(archives));
             Ok(())
         })
     })?;

@@ -2,6 +2,7 @@
 //!
 //! Every command that changes a mirror opens a [`Publisher`], makes a [`Draft`], and publishes it.
 
+pub mod archives;
 pub mod build;
 pub(crate) mod commit;
 pub mod export;

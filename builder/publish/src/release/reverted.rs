@@ -2,7 +2,8 @@
 
 use super::{Publisher, Records, changed_hosts};
 use anyhow::{Error, Result, bail};
-use imprint_compile::record::HostRecord;
+use imprint_compile::record::{HostRecord, catalogues_of};
+use imprint_compile::{Objects, Pieces, open_catalogue};
 
 use imprint_data::memo::Memo;
 use imprint_data::text::name_some;
@@ -97,7 +98,11 @@ fn items(
 ) -> Result<HashSet<Digest>> {
     let mut items = HashSet::from([digest(json!([open.bundle.os, open.bundle.settings]), &[])]);
     for scope in &open.bundle.scopes {
-        let fields = json!(scope);
+        // A catalogue counts package by package, so that one more change to it hides no other.
+        let mut fields = scope.clone();
+        fields.pieces.retain(|it| !scope.catalogue.contains(it));
+        fields.catalogue.clear();
+        let fields = json!(fields);
         for (field, list) in fields
             .as_object()
             .into_iter()
@@ -118,7 +123,27 @@ fn items(
             items.extend(known.get_or_race(id, read).map_err(Error::msg)?.iter());
         }
     }
+    for pieces in catalogues_of(&open.bundle, &open.deliveries) {
+        let Some((first, _)) = pieces.first() else {
+            continue;
+        };
+        let read = || catalogue_items(publisher, &pieces).map_err(|why| format!("{why:#}"));
+        // A catalogue of several pieces may share its first with another.
+        let archives = match pieces.len() {
+            1 => known.get_or_race(first, read),
+            _ => read(),
+        };
+        items.extend(archives.map_err(Error::msg)?.iter());
+    }
     Ok(items)
+}
+
+fn catalogue_items(publisher: &Publisher, pieces: &Pieces) -> Result<Arc<[Digest]>> {
+    let catalogue = open_catalogue(&|link| publisher.read(link), publisher.keys.fleet(), pieces)?;
+    let archives = catalogue.archives.iter();
+    Ok(archives
+        .map(|it| digest(json!([it.file, it.sha256]), &[]))
+        .collect())
 }
 
 fn pack_items(publisher: &Publisher, id: PackId, delivery: &Delivery) -> Result<Arc<[Digest]>> {

@@ -3,6 +3,7 @@
 //! Nothing that the proposer wrote is believed. The proposal is compared with the signer's own
 //! checkout, and with releases that enough signers have signed before.
 
+use super::archives::Sources;
 use super::build::CompileError;
 use super::history::Action;
 use super::proposal::Proposal;
@@ -82,7 +83,7 @@ impl<'a> Review<'a> {
         self.check_head(&action)?;
         self.check_times(lifetime)?;
         self.check_epochs(&ledger.journal)?;
-        self.check_content(&proposed, &self.sources(site, &action, naming)?)
+        self.check_content(&proposed, &self.sources(site, &proposed, &action, naming)?)
             .with_context(|| match action {
                 Action::Revert { .. } | Action::WaveReverted { .. }
                     if naming == Naming::Unnamed =>
@@ -159,10 +160,14 @@ impl<'a> Review<'a> {
     fn sources(
         &self,
         site: &Arc<Site>,
+        proposed: &Records,
         action: &Action,
         naming: Naming,
     ) -> Result<Vec<Records>, CompileError> {
-        let checkout = || build::compile_only(site, self.keys, &self.journal.epochs, &self.live);
+        // The proposal only spares the download of archives, which are checked against the lock.
+        let archives = Sources::new(self.mirror, &self.sealer, &self.journal, Some(proposed));
+        let epochs = &self.journal.epochs;
+        let checkout = || build::compile_only(site, self.keys, epochs, &self.live, Some(&archives));
         let earlier = |link: Option<_>| -> Result<Records> {
             let link = link.context("the live release does not lead back to that one")?;
             Ledger::read(self.mirror, &self.sealer, link)?.records(self.mirror, &self.sealer)

@@ -26,6 +26,9 @@ pub struct Member {
     /// Opens the script output in its reports, if the site has it send any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output_key: Option<Key>,
+    /// When the lock that it was built from was last updated.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lock_updated: Option<u64>,
 }
 
 impl From<&HostRecord> for Member {
@@ -36,6 +39,7 @@ impl From<&HostRecord> for Member {
             scopes: record.scopes.clone(),
             checkin: record.checkin.clone(),
             output_key: record.output_key.clone(),
+            lock_updated: record.lock_updated,
         }
     }
 }

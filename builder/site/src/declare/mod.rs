@@ -91,6 +91,8 @@ macro_rules! layer_file {
 layer_file! {
     /// How many hosts of other roles this role needs in its environment.
     needs: Need,
+    /// Where packages come from: on the host, and for `imprint lock`.
+    repositories: Repository,
     packages: Package,
     groups: Group,
     users: User,

@@ -1,8 +1,10 @@
 //! `imprint.yml`.
 
 mod fleet;
+mod lock;
 
 pub use fleet::{CheckinSettings, CheckinUrl, HostLimit, RolloutSettings, Wave, checkin_address};
+pub use lock::LockSettings;
 
 use crate::layer::{unreadable, within_site};
 use crate::layout::LayoutKind;
@@ -43,6 +45,7 @@ pub struct Settings {
     pub fetchers: BTreeMap<String, Spanned<String>>,
     pub checkin: CheckinSettings,
     pub rollout: RolloutSettings,
+    pub lock: LockSettings,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]

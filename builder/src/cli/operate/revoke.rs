@@ -89,8 +89,8 @@ impl Args {
         if let Some(secrets) = published(&host) {
             return Ok((host, secrets));
         }
-        let record =
-            build::compile_only(&site, keys, &keys.public.revoked, &Records::new())?.remove(&host);
+        let record = build::compile_only(&site, keys, &keys.public.revoked, &Records::new(), None)?
+            .remove(&host);
         Ok((
             host,
             record

@@ -64,6 +64,7 @@ mod accounts;
 mod checks;
 mod files;
 mod packages;
+mod repositories;
 mod services;
 mod steps;
 
@@ -71,5 +72,6 @@ pub use accounts::{Group, User};
 pub use checks::Check;
 pub use files::{Crontab, Dir, File};
 pub use packages::Package;
+pub use repositories::Repository;
 pub use services::{Service, ServiceState};
 pub use steps::{Need, Stage, Step};
