@@ -40,10 +40,14 @@ fn every_generation_gets_its_packages_from_every_other(host: &PackageHost) {
         host.expect(names, generations[number]);
     }
 
+    // A revert of the site needs no repository either.
+    host.sh("mv /shared/away /shared/mirror").ok();
+    host.switch_to(&pinned("1.0", "")).ok();
+    host.expect(names, "- 1.0 1.0 1.0 -");
+
     // What stays is what is installed, and what generation 0 had.
     let count = "ls /var/lib/imprint/archives | wc -l";
     assert_eq!(host.machine.ask(count), "8");
-    host.sh("mv /shared/away /shared/mirror").ok();
     for motd in ["a", "b"] {
         host.switch_to(&format!(
             "{}\nfiles: {{/etc/motd: {{content: {motd}}}}}",

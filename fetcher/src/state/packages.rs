@@ -64,6 +64,8 @@ pub struct Change {
 pub struct Former {
     pub key: String,
     pub old: Option<PackageVersion>,
+    /// When its transaction started, which tells what was changed together.
+    pub transaction: u64,
 }
 
 /// The ends of a run of imprint's own changes to a package, with nobody else's in between.
@@ -86,6 +88,9 @@ pub struct Pending {
 pub struct Return {
     pub environment: String,
     pub to: Option<PackageVersion>,
+    /// A new release states this version, and fails if it cannot have it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_stated: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -125,7 +130,7 @@ impl PackageRecords {
     }
 
     /// Notes a change that imprint has made for `environment`.
-    pub fn record(&mut self, environment: &str, change: &Change) {
+    pub fn record(&mut self, environment: &str, transaction: u64, change: &Change) {
         let Change { key, from, to } = change;
         self.stayed.remove(key);
         let found = match self.touched.get(key) {
@@ -143,6 +148,7 @@ impl PackageRecords {
         let former = Former {
             key: key.clone(),
             old: from.clone(),
+            transaction,
         };
         self.undo.add(environment, former);
     }
@@ -210,7 +216,7 @@ mod tests {
                     from: tool(from),
                     to: tool(to),
                 };
-                records.record("", &change);
+                records.record("", generation, &change);
                 records.undo.note_commit(generation, false);
             }
             let first = records.undo.since(0, 2).next().unwrap();

@@ -82,6 +82,11 @@ impl<T: Recorded> UndoLog<T> {
         self.next += 1;
     }
 
+    /// Oldest first.
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &Entry<T>> {
+        self.entries.iter()
+    }
+
     pub fn forget(&mut self, subject: &T::Subject) {
         self.entries.retain(|entry| entry.subject() != *subject);
     }

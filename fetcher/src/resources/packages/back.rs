@@ -1,12 +1,14 @@
 //! Planning the way back for packages: as much of it as is safe and can be had with no network.
 
 use super::forward::Plan;
+use super::installed::allows;
 use super::manager::{Order, Solver};
 use super::protected;
 use super::survey::Survey;
 use crate::resources::Course;
 use crate::state::fault::Fault;
 use crate::state::packages::{Change, PackageRecords, PackageVersion, Return};
+use imprint_format::action::Package;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// The transaction that goes back, and what it has to leave.
@@ -25,6 +27,7 @@ pub fn from_history(records: &PackageRecords, course: Course) -> BTreeMap<String
         returns.entry(entry.key.clone()).or_insert_with(|| Return {
             environment: entry.environment.clone(),
             to: entry.old.clone(),
+            is_stated: false,
         });
     }
     returns
@@ -47,17 +50,51 @@ pub fn from_lock(
             _ => locked,
         };
         if !survey.has_stayed(records, &key) && survey.is_lower(&to.version, &left.version)? {
-            let environment = environment.to_owned();
-            returns.insert(
-                key,
-                Return {
-                    environment,
-                    to: Some(to),
-                },
-            );
+            let back = Return {
+                environment: environment.to_owned(),
+                to: Some(to),
+                is_stated: survey.said_of(&key).any(|it| it.version.is_some()),
+            };
+            returns.insert(key, back);
         }
     }
     Ok(returns)
+}
+
+/// The way to a stated version that imprint has raised the package from, as after a revert of the
+/// site. The repositories may have dropped it, and apt would not lower what was raised along with it.
+pub fn from_pin(
+    survey: &Survey,
+    records: &PackageRecords,
+    environment: &str,
+    pin: &Package,
+) -> BTreeMap<String, Return> {
+    let key = survey.key(pin);
+    let mut transactions = BTreeSet::new();
+    let mut own = records.undo.iter().rev().filter(|entry| entry.key == key);
+    let stated = own.find(|entry| {
+        transactions.insert(entry.transaction);
+        let old = entry.old.as_ref();
+        allows(pin, old) && old.is_some_and(|id| survey.archives().has(id))
+    });
+    let mut returns = BTreeMap::new();
+    if stated.is_none() {
+        return returns;
+    }
+    let together = records
+        .undo
+        .iter()
+        .filter(|entry| transactions.contains(&entry.transaction));
+    for entry in together {
+        returns.entry(entry.key.clone()).or_insert_with(|| Return {
+            environment: environment.to_owned(),
+            to: entry.old.clone(),
+            is_stated: entry.key == key,
+        });
+    }
+    // Only a rollback takes packages away, or brings back those that were taken.
+    returns.retain(|key, it| it.to.is_some() && survey.installed.version(key).is_some());
+    returns
 }
 
 /// The changes that `returns` call for. What somebody else has changed since is theirs.

@@ -101,6 +101,13 @@ pub fn note_intentions(
             if is_news && course.advances(&scope.environment) {
                 records.never_lowered.remove(&survey.key(package));
                 records.stayed.remove(&survey.key(package));
+                if package.version.is_some()
+                    && !survey.installed.satisfies(package)
+                    && survey.lock.is_empty()
+                {
+                    let returns = back::from_pin(survey, records, &scope.environment, package);
+                    records.returning.extend(returns);
+                }
             }
         }
     }
@@ -191,7 +198,7 @@ pub fn prepare(
 }
 
 /// Puts back what is `returning`. What fails for now stays there, for a later poll.
-fn go_back(survey: &mut Survey, state: &mut StateFile, timing: Timing) -> Result<(), Fault> {
+pub fn go_back(survey: &mut Survey, state: &mut StateFile, timing: Timing) -> Result<(), Fault> {
     let environments: BTreeSet<String> = state
         .packages
         .returning
@@ -244,6 +251,14 @@ fn go_back_for(
     let solver = survey.solver(&limits)?;
     let WayBack { plan, left_out } = back::plan(survey, &state.packages, &*solver, wanted)?;
     for (change, why) in &left_out {
+        if state
+            .packages
+            .returning
+            .get(&change.key)
+            .is_some_and(|it| it.is_stated)
+        {
+            continue;
+        }
         history::notice(machine, state.current, &format!("did not {change}: {why}"));
         let version = change
             .from

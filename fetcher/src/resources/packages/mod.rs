@@ -229,6 +229,19 @@ fn apply(download: &Download, context: &mut Context, course: Course) -> Result<(
     let Some(manager) = required_manager(context.machine)? else {
         return Ok(());
     };
+    // What a rollback has yet to put back belongs to the current generation, and not to the next.
+    let records = &context.state.packages;
+    if course.purpose == Purpose::Switch
+        && !records.returning.is_empty()
+        && !records.are_unsettled()
+    {
+        let mut survey = survey_for(manager, download, course.from, course)?;
+        output::warn_if_failed(converge::go_back(
+            &mut survey,
+            context.state,
+            Timing::Arrived,
+        ));
+    }
     let mut survey = survey_for(manager, download, generation, course)?;
     converge::run(&mut survey, context.state, generation, course)
 }

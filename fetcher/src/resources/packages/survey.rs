@@ -118,11 +118,13 @@ impl<'a> Survey<'a> {
         let mut lowest: BTreeMap<String, PackageVersion> = BTreeMap::new();
         for id in self.lock.versions() {
             let key = self.installed.key_of(&id);
-            let is_stated = || {
+            let is_forbidden = || {
                 self.said_of(&key)
-                    .any(|it| it.absent || it.version.is_some())
+                    .any(|it| !installed::allows(it, Some(&id)))
             };
-            if self.installed.version(&key).is_none() || self.installed.is_held(&key) || is_stated()
+            if self.installed.version(&key).is_none()
+                || self.installed.is_held(&key)
+                || is_forbidden()
             {
                 continue;
             }

@@ -191,7 +191,7 @@ fn conclude(
             None => !installed.is_at(key, from.as_ref()),
         };
         if has_happened && from != to {
-            records.record(&environment, &change);
+            records.record(&environment, started, &change);
             let fresh = || Replaced {
                 keys: Default::default(),
                 since: started,
