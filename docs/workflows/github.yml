@@ -6,6 +6,9 @@
 #                 AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and IMPRINT_KEY:
 #                   imprint keys export signer sealing secrets | gh secret set IMPRINT_KEY --env publish
 #                   imprint keys export refresher | gh secret set IMPRINT_KEY --env refresh
+#
+# The job `patch` is for a site with an imprint.lock. It needs the repository's setting "Allow GitHub
+# Actions to create and approve pull requests".
 name: imprint
 
 on:
@@ -14,6 +17,7 @@ on:
     branches: [main]
   schedule:
     - cron: "17 4 * * *"
+    - cron: "43 5 * * 2"
 
 permissions:
   contents: read
@@ -75,7 +79,7 @@ jobs:
           AWS_SECRET_ACCESS_KEY: ${{ secrets.AWS_SECRET_ACCESS_KEY }}
 
   refresh:
-    if: github.event_name == 'schedule'
+    if: github.event.schedule == '17 4 * * *'
     runs-on: ubuntu-latest
     environment: refresh
     steps:
@@ -83,3 +87,34 @@ jobs:
       - *install
       - run: imprint refresh
         env: *credentials
+
+  # Has no key. Merging its pull request is what patches the fleet.
+  patch:
+    if: github.event.schedule == '43 5 * * 2'
+    runs-on: ubuntu-latest
+    permissions:
+      contents: write
+      pull-requests: write
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          submodules: recursive
+          lfs: true
+      - *install
+      - name: Update the lock, and open a pull request
+        if: hashFiles('imprint.lock') != ''
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
+          imprint lock --update
+          if git diff --quiet imprint.lock; then exit; fi
+          # What this token opens starts no `review`, so the diff goes in the description.
+          imprint diff --markdown >"$RUNNER_TEMP/diff.md"
+          git switch -c update-packages
+          git -c user.name=imprint -c user.email=imprint@example.com commit -m "Update packages" imprint.lock
+          git push --force origin update-packages
+          if [ -n "$(gh pr list --head update-packages)" ]; then
+            gh pr edit update-packages --body-file "$RUNNER_TEMP/diff.md"
+          else
+            gh pr create --head update-packages --title "Update packages" --body-file "$RUNNER_TEMP/diff.md"
+          fi

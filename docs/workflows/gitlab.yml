@@ -5,6 +5,8 @@
 #   protected variables  AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, and KEY_FILE of the type "file":
 #                          for the environment `publish`, what `imprint keys export signer sealing secrets` prints
 #                          for the environment `refresh`, what `imprint keys export refresher` prints
+# To patch a site that has an imprint.lock, add a weekly schedule with the variable PATCH set to 1, and
+# the protected variable PUSH_TOKEN: a project access token with the scope write_repository.
 # The runner fetches what is in Git LFS by itself.
 variables:
   GIT_SUBMODULE_STRATEGY: recursive
@@ -41,7 +43,19 @@ publish:
 
 refresh:
   rules:
-    - if: $CI_PIPELINE_SOURCE == "schedule"
+    - if: $CI_PIPELINE_SOURCE == "schedule" && $PATCH != "1"
   environment: refresh
   script:
     - imprint --key "$KEY_FILE" refresh
+
+# Has no key. Merging its merge request is what patches the fleet.
+patch:
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "schedule" && $PATCH == "1"
+  script:
+    - imprint lock --update
+    - if git diff --quiet imprint.lock; then exit 0; fi
+    - git -c user.name=imprint -c user.email=imprint@example.com commit -m "Update packages" imprint.lock
+    - >-
+      git push --force -o merge_request.create -o merge_request.target="$CI_DEFAULT_BRANCH"
+      "https://imprint:$PUSH_TOKEN@$CI_SERVER_HOST/$CI_PROJECT_PATH.git" HEAD:refs/heads/update-packages

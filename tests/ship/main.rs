@@ -7,6 +7,7 @@ mod cosigning;
 mod history;
 mod host_names;
 mod keys;
+mod lock;
 mod monitoring;
 mod old_heads;
 mod page;

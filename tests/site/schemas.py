@@ -10,6 +10,7 @@ from ruamel.yaml import YAML
 
 WRONG = [
     "packges: [vim]",
+    "repositories: {main: {suite: b}}",
     "users: {a: {uid: many}}",
     "files: {/a: {mod: 644}}",
     "variables: {a: {type: integer}}",
@@ -18,6 +19,7 @@ WRONG = [
 RIGHT = [
     "",
     "roles: web",
+    "repositories: {main: {url: 'https://a', suites: [b], components: c, key: d.asc}}",
     "users: '${team}'",
     "users: {a: {uid: '${uid}', groups: sudo}}",
     "packages: [{name: git, version: 2.1}]",

@@ -51,6 +51,8 @@ pub struct FleetStatus<'a> {
     pub expires: Option<u64>,
     /// Set when the head has expired or soon will.
     pub warning: Option<String>,
+    /// When the newest lock that any host is to have was last updated.
+    pub lock_updated: Option<u64>,
     pub summary: BTreeMap<State, usize>,
     pub ignored: Ignored,
     /// The commonest first.
@@ -122,6 +124,7 @@ impl<'a> FleetStatus<'a> {
             serial: head.map(|head| head.head().serial),
             expires: head.map(|head| head.trusted().expires()),
             warning: head.and_then(|head| head.expiry_warning(now)),
+            lock_updated: roster.members.iter().filter_map(|it| it.lock_updated).max(),
             summary: states
                 .map(|&state| {
                     (

@@ -1,6 +1,6 @@
 //! The index files of a catalogue, written from the lock alone.
 
-use super::Locked;
+use super::{Locked, rpm_index};
 use imprint_format::catalogue::ArchiveKind;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -24,7 +24,7 @@ pub(super) fn fields(kind: ArchiveKind) -> &'static [&'static str] {
             "Breaks",
             "Replaces",
         ],
-        ArchiveKind::Rpm => &[],
+        ArchiveKind::Rpm => &rpm_index::FIELDS,
     }
 }
 
@@ -44,7 +44,7 @@ pub(crate) fn files(kind: ArchiveKind, packages: &[Arc<Locked>]) -> BTreeMap<Str
             };
             [("Packages".to_owned(), packages.iter().map(entry).collect())].into()
         }
-        ArchiveKind::Rpm => BTreeMap::new(),
+        ArchiveKind::Rpm => rpm_index::files(packages),
     }
 }
 

@@ -7,6 +7,7 @@ pub(crate) mod index;
 mod repository;
 mod request;
 pub mod resolve;
+mod rpm_index;
 mod share;
 mod version;
 

@@ -45,6 +45,14 @@ impl Origin {
         }
     }
 
+    /// The URL in full. dnf misreads one that starts with `file:/` and not `file:///`.
+    pub(crate) fn full_url(&self) -> String {
+        match self.url.strip_prefix("file:/") {
+            Some(path) => format!("file:///{}", path.trim_start_matches('/')),
+            None => self.url.clone(),
+        }
+    }
+
     /// Fails unless apt, dnf and imprint all take `text` for the same single place.
     pub(crate) fn check_url(text: &str) -> Result<(), &'static str> {
         if text.contains('$') {
@@ -58,7 +66,7 @@ impl Origin {
         let url = Url::parse(text)
             .ok()
             .filter(|_| starts.iter().any(|start| text.starts_with(start)))
-            .filter(|url| url.scheme() != "file" || url.host().is_none())
+            .filter(|_| !text.starts_with("file://") || text.starts_with("file:///"))
             .ok_or("a repository's URL starts with `https://`, `http://` or `file:/`")?;
         if !url.username().is_empty() || url.password().is_some() {
             return Err("a repository's URL cannot have a login, since everyone could read it");
@@ -99,8 +107,8 @@ impl Repository {
     /// The text of its `.sources` or `.repo` file.
     pub(crate) fn configuration(&self, key_path: Option<&str>) -> String {
         let Self { name, origin, .. } = self;
-        let url = &origin.url;
         if origin.kind() == ArchiveKind::Rpm {
+            let url = origin.full_url();
             let check = match key_path {
                 Some(path) => format!("gpgcheck=1\ngpgkey=file://{path}"),
                 None => "gpgcheck=0".to_owned(),
@@ -110,7 +118,7 @@ impl Repository {
         let only_if = |holds: bool, value: &str| String::from(if holds { value } else { "" });
         let fields = [
             ("Types", "deb".to_owned()),
-            ("URIs", url.clone()),
+            ("URIs", origin.url.clone()),
             ("Suites", origin.suites.join(" ")),
             ("Components", origin.components.join(" ")),
             ("Architectures", self.architectures.join(" ")),

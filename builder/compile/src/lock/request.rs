@@ -69,20 +69,27 @@ impl Wanted {
 impl Platform {
     /// What a host can have one version of: a name, with the architecture if that is a foreign one.
     pub(super) fn key(&self, name: &str, architecture: &str) -> String {
+        match [&*self.architecture, "all", "noarch"].contains(&architecture) {
+            true => name.to_owned(),
+            false => format!("{name}{}{architecture}", self.separator()),
+        }
+    }
+
+    /// The architecture that `key` names. rpm's names can have dots, so there it may be no such thing.
+    pub(super) fn foreign_architecture<'k>(&self, key: &'k str) -> Option<&'k str> {
+        Some(key.rsplit_once(self.separator())?.1)
+    }
+
+    fn separator(&self) -> char {
         match self.kind {
-            _ if [&*self.architecture, "all", "noarch"].contains(&architecture) => name.to_owned(),
-            ArchiveKind::Deb => format!("{name}:{architecture}"),
-            ArchiveKind::Rpm => format!("{name}.{architecture}"),
+            ArchiveKind::Deb => ':',
+            ArchiveKind::Rpm => '.',
         }
     }
 
     /// The key of a name as the site writes it.
     pub(super) fn key_of_declared(&self, name: &str) -> String {
-        let separator = match self.kind {
-            ArchiveKind::Deb => ':',
-            ArchiveKind::Rpm => '.',
-        };
-        name.rsplit_once(separator).map_or_else(
+        name.rsplit_once(self.separator()).map_or_else(
             || name.to_owned(),
             |(name, architecture)| self.key(name, architecture),
         )

@@ -1,7 +1,7 @@
 //! apt as the solver. All that it reads and writes is in a folder of ours.
 
 use super::offered::Offered;
-use super::solver::{Output, Problem, Recommended, Scratch, Setup, Solver, run};
+use super::solver::{Output, Problem, Scratch, Setup, Solver, run};
 use crate::lock::request::Platform;
 use crate::lock::share::Selection;
 use crate::lock::{Locked, index};
@@ -25,6 +25,7 @@ const SETTINGS: &str = r#"Acquire::Languages "none";
 Acquire::Retries "2";
 APT::Update::Error-Mode "any";
 APT::Cmd::Pattern-Only "true";
+APT::Install-Recommends "true";
 APT::Immediate-Configure "false";
 APT::Get::Always-Include-Phased-Updates "true";
 "#;
@@ -45,13 +46,19 @@ impl Apt {
         };
         apt.configure(&setup)?;
         let update = apt.run("apt-get", &["update", "-q"])?;
-        let said = update.stderr.lines().filter(|it| it.starts_with("W: "));
-        warnings.extend(said.map(|line| format!("apt: {}", &line[3..])));
+        for warning in update
+            .stderr
+            .lines()
+            .filter_map(|it| it.strip_prefix("W: "))
+        {
+            // apt goes on without a misspelt component, and its updates would never be locked.
+            ensure!(!warning.contains("doesn't have the component"), "{warning}");
+            warnings.push(format!("apt: {warning}"));
+        }
 
         setup.held.into_iter().for_each(|it| apt.offered.add(it));
         for (id, repository) in setup.repositories {
-            let files = apt.index_files(&repository.name)?;
-            for file in files {
+            for file in apt.index_files(&repository.name)? {
                 let text = apt.run(HELPER, &["cat-file", &file])?.stdout;
                 for paragraph in Deb822::iter_paragraphs_from_reader(text.as_bytes()) {
                     let paragraph = paragraph.with_context(|| format!("the index of `{id}`"))?;
@@ -170,21 +177,8 @@ impl Solver for Apt {
             format!("Package: {key}\nPin: version {version}\nPin-Priority: {priority}\n\n")
         });
         preferences.write_all(records.collect::<String>().as_bytes())?;
-        let options = [
-            format!("-oDir::Etc::preferences={}", preferences.path().display()),
-            format!(
-                "-oAPT::Install-Recommends={}",
-                problem.recommended == Recommended::Installed
-            ),
-        ];
-        let mut arguments = vec![
-            "install",
-            "--simulate",
-            "-q",
-            &options[0],
-            &options[1],
-            "--",
-        ];
+        let option = format!("-oDir::Etc::preferences={}", preferences.path().display());
+        let mut arguments = vec!["install", "--simulate", "-q", &option, "--"];
         arguments.extend(&problem.install);
         let output = self.run("apt-get", &arguments)?;
         let lines = output.stdout.lines().filter(|it| it.starts_with("Inst "));

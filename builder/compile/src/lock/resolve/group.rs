@@ -1,9 +1,10 @@
 //! Solves the requests of all hosts that have the same repositories.
 
 use super::apt::Apt;
+use super::dnf::Dnf;
 use super::offered::Offered;
 use super::pool::{Pool, Solution};
-use super::solver::{Problem, Recommended, Setup, Solver};
+use super::solver::{Problem, Setup, Solver};
 use super::{Asked, Update, companions};
 use crate::lock::file::System;
 use crate::lock::request::{Request, Wanted};
@@ -99,7 +100,7 @@ impl<'a> Group<'a> {
             repositories: &self.repositories,
             foreign: wanted
                 .clone()
-                .filter_map(|it| Some(it.key.split_once(':')?.1))
+                .filter_map(|it| platform.foreign_architecture(&it.key))
                 .collect(),
             held: self.as_offered(self.held.packages.iter()),
             spare: self.as_offered(spare.filter(|it| stated.contains(&it.source))),
@@ -107,7 +108,7 @@ impl<'a> Group<'a> {
         let mut warnings = Vec::new();
         let solver: anyhow::Result<Box<dyn Solver>> = match platform.kind {
             ArchiveKind::Deb => Apt::open(setup, &mut warnings).map(|it| Box::new(it) as _),
-            ArchiveKind::Rpm => Err(anyhow::anyhow!("repositories for dnf cannot be locked yet")),
+            ArchiveKind::Rpm => Dnf::open(setup).map(|it| Box::new(it) as _),
         };
         let warnings = warnings.iter().map(|it| escaped_lines(it));
         problems.extend(warnings.map(Diagnostic::warning));
@@ -187,12 +188,10 @@ impl<'a> Group<'a> {
         if has_base && !matches!(self.update, Update::Everything) {
             base.retain(|key| self.earlier.base.contains(key));
         }
-        // An installer leaves out what the base recommends.
         let problem = Problem {
             install: base.iter().map(String::as_str).collect(),
             versions: &versions,
             absent: &[],
-            recommended: Recommended::LeftOut,
         };
         let failed = |why| self.unsolved("the base system", why).at(request.span());
         let chosen = self.by_key(solver.solve(&problem).map_err(failed)?);
@@ -232,7 +231,6 @@ impl<'a> Group<'a> {
                 install: install.iter().map(|it| it.0).collect(),
                 versions: &versions,
                 absent: &request.absent,
-                recommended: Recommended::Installed,
             })
         };
         let mut chosen = self.by_key(solve(&install).map_err(|why| {

@@ -3,6 +3,7 @@
 mod apt;
 mod changes;
 mod companions;
+mod dnf;
 mod group;
 mod offered;
 mod pool;
@@ -13,7 +14,7 @@ pub use changes::{PackageChange, SystemSummary};
 
 use super::file::{FILE_NAME, Lock, System};
 use super::request::{Request, names_system, os_of};
-use super::{Declared, Origin, check_needs_no_lock};
+use super::{Locked, Origin, check_needs_no_lock};
 use crate::assemble::Assembler;
 use crate::check::check_shared;
 use crate::progress::each_host;
@@ -106,7 +107,7 @@ fn requests(site: &Arc<Site>) -> Result<BTreeMap<String, Vec<Asked>>, Diagnostic
             let host = name.clone();
             distinct.insert(key, Asked { host, request });
         }
-        (None::<(Arc<str>, String, Declared)>, host.problems)
+        (None, host.problems)
     });
     problems.append(check_shared(&assembler));
     problems.clone().into_result(())?;
@@ -232,7 +233,7 @@ fn with_ids(old: &System, repositories: &BTreeMap<String, Origin>, asked: &[Aske
         ..old.clone()
     };
     for package in &old.packages {
-        let mut package = super::Locked::clone(package);
+        let mut package = Locked::clone(package);
         let from = std::mem::take(&mut package.from);
         for (id, path) in &from {
             package

@@ -28,7 +28,7 @@ pub(super) trait Solver: Sync {
     /// Has later problems start from a host with these packages.
     fn assume_installed(&self, packages: &Selection) -> Result<()>;
 
-    /// The packages that it would install. The error is in its own words.
+    /// The packages that it would install, recommended ones among them. The error is in its own words.
     fn solve(&self, problem: &Problem<'_>) -> Result<Vec<Arc<Locked>>>;
 }
 
@@ -52,14 +52,6 @@ pub(super) struct Problem<'a> {
     /// The only version that each of these may have.
     pub versions: &'a Selection,
     pub absent: &'a [String],
-    pub recommended: Recommended,
-}
-
-/// Whether to install what a package only recommends.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Recommended {
-    Installed,
-    LeftOut,
 }
 
 /// What a program printed.

@@ -1,5 +1,6 @@
 //! `imprint status`.
 
+mod packages;
 mod text;
 
 use super::config::{MirrorOption, SiteConfig, missing_option};

@@ -1,5 +1,6 @@
 //! The status as people read it.
 
+use super::packages;
 use imprint_data::text::{count, name_some, printable, table, word};
 use imprint_fleet::status::{FleetStatus, HostStatus};
 use imprint_format::checkin::{Report, ScopeReport};
@@ -38,6 +39,7 @@ pub fn fleet(status: &FleetStatus<'_>) -> String {
             failure.error
         ));
     }
+    lines.extend(packages::summary(status));
     let ignored = status
         .ignored
         .by_reason()
@@ -108,6 +110,7 @@ fn report_fields(report: &Report) -> Vec<(&'static str, String)> {
         ("hold", report.hold.clone().unwrap_or_default()),
     ];
     fields.extend(report.drift.iter().map(|path| ("drift", path.clone())));
+    fields.extend(packages::fields(&report.packages));
     for step in report.scopes.iter().flat_map(|scope| &scope.steps) {
         let waiting = step
             .waiting_for
