@@ -8,6 +8,7 @@ mod example;
 mod health;
 mod life_cycle;
 mod network;
+mod package_lock;
 mod package_restarts;
 mod package_safety;
 mod package_undo;

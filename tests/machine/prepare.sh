@@ -21,12 +21,17 @@ chmod 755 /usr/sbin/policy-rc.d
 apt-get update
 apt-get install -y --no-install-recommends -o Dpkg::Options::=--force-unsafe-io \
     acl apt-utils attr createrepo-c cron curl dnf openssh-client openssh-server procps rpm </dev/null
-apt-get clean
 
-mkdir -p /srv/apt /srv/dnf
+# /srv/apt has only what the tree lacks. A lock is solved from nothing, so /srv/archive has everything.
+mkdir -p /srv/apt /srv/archive /srv/dnf
+mv /var/cache/apt/archives/*.deb /srv/archive
 apt-get install -y --no-install-recommends --download-only nginx-light hello </dev/null
 mv /var/cache/apt/archives/*.deb /srv/apt
-(cd /srv/apt && apt-ftparchive packages . >Packages)
+ln /srv/apt/*.deb /srv/archive
+apt-get clean
+for repository in /srv/apt /srv/archive; do
+    (cd "$repository" && apt-ftparchive packages . >Packages)
+done
 
 for package in greeter:1.0 greeter:2.0 relic:1.0; do
     cat >/tmp/package.spec <<SPEC

@@ -3,7 +3,7 @@
 use crate::{Machine, ROLE};
 use imprint_tests::Run;
 
-const IMPRINT: &str = "imprint -C /shared/site --key /shared/site.key";
+pub const IMPRINT: &str = "imprint -C /shared/site --key /shared/site.key";
 const SSHD: &str = "services: {ssh: {reload: [/etc/ssh/]}}";
 const SSHD_CONFIG: &str = "roles/web/root/etc/ssh/sshd_config.d/site.conf";
 const FIREWALL: &str = "roles/web/root/etc/firewall";
@@ -17,7 +17,7 @@ checkin: {command: 'cat >/reports/$IMPRINT_CHECKIN_NAME'}
 rollout: {waves: [web1, rest], timeout: 5m}";
 
 /// The container as the canary `web1`, which reads the mirror over HTTP, and `web2` beside it.
-fn canary_and_other(files: &[(&str, &str)]) -> Machine {
+pub fn canary_and_other(files: &[(&str, &str)]) -> Machine {
     let common = [
         ("imprint.yml", SETTINGS),
         ("hosts/web2.yml", ""),
@@ -39,7 +39,7 @@ fn canary_and_other(files: &[(&str, &str)]) -> Machine {
 }
 
 /// Rolls out a change of `path`, together with one for every host, while both hosts poll.
-fn roll_out(machine: &Machine, path: &str, text: &str) -> Run {
+pub fn roll_out(machine: &Machine, path: &str, text: &str) -> Run {
     machine.sh(&format!("fetch switch; {OTHER} switch")).ok();
     machine.fleet.site.write(path, text).write(MOTD, "two");
     machine.sh(&format!(

@@ -29,9 +29,11 @@ pub(crate) use with_apt_and_dnf;
 
 impl PackageHost {
     pub fn new(manager: &str) -> Self {
-        let host = Self {
-            machine: Machine::new(&[]),
-        };
+        Self::on(Machine::new(&[]), manager)
+    }
+
+    pub fn on(machine: Machine, manager: &str) -> Self {
+        let host = Self { machine };
         let functions = include_str!("tiny_packages.sh");
         host.machine.fleet.scratch.write("tiny.sh", functions);
         host.sh(&format!("set_up_{manager}")).ok();
