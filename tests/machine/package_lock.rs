@@ -73,7 +73,7 @@ fn patches_come_from_the_mirror_and_go_back_without_it(host: &PackageHost) {
     host.expect("tool lib", "2.0 2.0");
 
     // The lock itself goes back, by a new release.
-    host.sh(&format!("{IMPRINT} revert --to /shared/mirror"))
+    host.sh(&format!("{IMPRINT} revert --mirror /shared/mirror"))
         .ok();
     switch(host).ok();
     host.expect("tool lib", "1.0 1.0");

@@ -38,6 +38,13 @@ fn nothing_is_removed_or_brought_against_the_site(host: &PackageHost) {
         .exits(1)
         .says("extra");
     host.expect("tool needy extra", "1.2 - -");
+
+    host.sh("offer mailer 1.0 'Provides: mta'").ok();
+    host.switch_to("packages: [mta]").ok();
+    host.switch_to("packages: [mta, {name: mailer, absent: true}]")
+        .exits(1)
+        .says("mta");
+    host.expect("mailer", "1.0");
 }
 
 fn names_and_versions_are_exact_and_stay_pinned(host: &PackageHost) {

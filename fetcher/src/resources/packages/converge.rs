@@ -53,7 +53,8 @@ pub fn run(
             survey,
             state,
             &request,
-            (&scope.environment, timing),
+            &scope.environment,
+            timing,
         ))?;
         first = first.or(fault.map(|it| blamed(it, &scope.environment)));
     }
@@ -151,7 +152,8 @@ pub fn go_forward(
     survey: &mut Survey,
     state: &mut StateFile,
     request: &Request,
-    owner: (&str, Timing),
+    environment: &str,
+    timing: Timing,
 ) -> Result<(), Fault> {
     if request.is_empty() {
         return Ok(());
@@ -164,17 +166,24 @@ pub fn go_forward(
         survey.look_again()?;
     }
     let plan = prepare(survey, &state.packages, request)?;
+    // Removing one package can take away what another declaration was met by.
+    let mut expected = survey.declared.clone();
+    expected.retain(|it| survey.installed.satisfies(it));
+    expected.extend(&request.unmet);
     let limits = survey.limits()?;
-    let result = transaction::run(survey, state, &*survey.solver(&limits)?, &plan, owner);
+    let result = transaction::run(
+        survey,
+        state,
+        &*survey.solver(&limits)?,
+        &plan,
+        environment,
+        timing,
+    );
     survey.look_again()?;
     result?;
-    match request
-        .unmet
-        .iter()
-        .find(|it| !survey.installed.satisfies(it))
-    {
+    match expected.iter().find(|it| !survey.installed.satisfies(it)) {
         Some(package) => Err(refusal(format!(
-            "the package {} is still not as declared",
+            "the package {} is not as declared after the change",
             package.name
         ))),
         None => Ok(()),
@@ -269,7 +278,7 @@ fn go_back_for(
     if plan.changes.is_empty() {
         return Ok(());
     }
-    let result = transaction::run(survey, state, &*solver, &plan, (environment, timing));
+    let result = transaction::run(survey, state, &*solver, &plan, environment, timing);
     drop(solver);
     survey.look_again()?;
     result

@@ -269,7 +269,7 @@ pub(super) fn apply_step(
             unmet: forward::unmet(&survey, &state.packages, packages)?,
             raises: Vec::new(),
         };
-        converge::go_forward(&mut survey, state, &request, (&scope.environment, timing))
+        converge::go_forward(&mut survey, state, &request, &scope.environment, timing)
     };
     apply().map_err(|fault| converge::blamed(fault, &scope.environment))
 }

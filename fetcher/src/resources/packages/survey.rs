@@ -148,15 +148,14 @@ impl<'a> Survey<'a> {
 
     /// `folders` is `None` for the host's repositories, and empty for no source at all.
     pub fn limits_with(&self, folders: Option<Vec<String>>) -> Limits<'a> {
-        let keys = |absent: bool| {
-            let declared = self.declared.iter().filter(move |it| it.absent == absent);
-            declared.map(|it| self.key(it))
-        };
+        let (absent, wanted): (Vec<&Package>, Vec<_>) =
+            self.declared.iter().partition(|it| it.absent);
+        let keys = |packages: Vec<&'a Package>| packages.into_iter().map(|it| self.key(it));
         let is_missing = |key: &String| self.installed.version(key).is_none();
         Limits {
             pins: pins(self.declared.iter().copied()),
-            wanted: keys(false).collect(),
-            unwanted: keys(true).filter(is_missing).collect(),
+            wanted: keys(wanted).collect(),
+            unwanted: keys(absent).filter(is_missing).collect(),
             folders,
         }
     }

@@ -104,7 +104,8 @@ pub fn run(
     state: &mut StateFile,
     solver: &dyn Solver,
     plan: &Plan,
-    (environment, timing): (&str, Timing),
+    environment: &str,
+    timing: Timing,
 ) -> Result<(), Fault> {
     let machine = survey.machine;
     if timing == Timing::BeforeCommit {
