@@ -3,6 +3,7 @@
 use crate::action::{Check, Group, Package, Service, Step, User, Validator, Wait};
 use crate::compress::{Framing, decompress};
 use crate::encoding::{base64_bytes, is_default, to_json};
+use crate::maintenance::{Maintenance, Urgent};
 use crate::seal::{HostKey, Kind, Sealed};
 use crate::{BundleId, Digest, FormatError, HostPath, Link, Object, PackId, bundle_versions};
 use serde::{Deserialize, Serialize};
@@ -43,6 +44,9 @@ pub struct Settings {
     /// The pieces of the `fetch` binary to run, by platform such as `x86_64-linux`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub fetchers: BTreeMap<String, Vec<PackId>>,
+    /// When to switch and reboot.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub maintenance: Option<Maintenance>,
 }
 
 /// All that one environment asks of a host.
@@ -177,6 +181,9 @@ pub struct OpenBundle {
     pub bundle: Bundle,
     /// Has every pack that `bundle` names.
     pub deliveries: Deliveries,
+    /// Only a bundle whose switches wait for a window has it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub urgent: Option<Urgent>,
 }
 
 /// A bundle in the exact bytes that its id covers.
@@ -185,6 +192,8 @@ pub struct EncodedBundle {
     content: String,
     /// A piece of the fetcher that it offers to readers of format 1, if it is in format 2.
     upgrade: Option<PackId>,
+    switch_in_window: bool,
+    urgent: Option<Urgent>,
 }
 
 impl Bundle {
@@ -194,7 +203,15 @@ impl Bundle {
             id: key.bundle_id(content.as_bytes()),
             content,
             upgrade,
+            switch_in_window: self.switches_in_window(),
+            urgent: None,
         }
+    }
+
+    /// Whether a window holds back the host's switches.
+    pub fn switches_in_window(&self) -> bool {
+        let maintenance = self.settings.maintenance.as_ref();
+        maintenance.is_some_and(|it| it.switch_in_window)
     }
 
     pub fn packs(&self) -> impl Iterator<Item = &PackId> {
@@ -202,11 +219,23 @@ impl Bundle {
             .scopes
             .iter()
             .flat_map(|scope| scope.packs.iter().chain(&scope.pieces));
-        of_scopes.chain(self.settings.fetchers.values().flatten())
+        let pools = self.settings.maintenance.iter().flat_map(|it| &it.pools);
+        of_scopes
+            .chain(self.settings.fetchers.values().flatten())
+            .chain(pools.flat_map(|pool| &pool.hosts))
     }
 }
 
 impl EncodedBundle {
+    /// Has the host's last urgent release sealed with the bundle, if that has a use for it. The id
+    /// stays the same.
+    pub fn marked(self, urgent: Option<Urgent>) -> Self {
+        Self {
+            urgent: urgent.filter(|_| self.switch_in_window),
+            ..self
+        }
+    }
+
     pub fn seal(
         &self,
         fleet: &str,
@@ -214,10 +243,7 @@ impl EncodedBundle {
         deliveries: &Deliveries,
         framing: Framing,
     ) -> Result<Object, FormatError> {
-        let deliveries = match self.upgrade {
-            Some(piece) => to_json(&bundle_versions::add_impossible_pack(deliveries, piece)),
-            None => to_json(deliveries),
-        };
+        let deliveries = bundle_versions::encode_deliveries(deliveries, self.upgrade, self.urgent);
         let lines = format!("{}\n{deliveries}\n", self.content);
         if lines.len() as u64 > MAX_BUNDLE_BYTES {
             return Err(FormatError::TooLarge {
@@ -249,8 +275,12 @@ impl OpenBundle {
             .iter()
             .position(|&byte| byte == b'\n')
             .ok_or_else(|| malformed("it is cut short".into()))?;
-        let (content, deliveries) = lines.split_at(end);
-        let (bundle, deliveries) = bundle_versions::decode(content, deliveries)?;
+        let (content, second_line) = lines.split_at(end);
+        let (bundle, deliveries) = bundle_versions::decode(content, second_line)?;
+        let urgent = match bundle.switches_in_window() {
+            true => bundle_versions::decode_urgent(second_line)?,
+            false => None,
+        };
         if bundle.fleet != fleet || bundle.host != host {
             let found = format!("{} of {}", bundle.host, bundle.fleet);
             return Err(FormatError::OtherHost {
@@ -268,6 +298,7 @@ impl OpenBundle {
             id: key.bundle_id(content),
             bundle,
             deliveries,
+            urgent,
         })
     }
 

@@ -6,10 +6,12 @@
 
 use crate::bundle::{Bundle, Deliveries, Scope, Settings};
 use crate::encoding::{from_json, to_json};
+use crate::maintenance::Urgent;
 use crate::{FormatError, PackId};
 use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
+use std::collections::BTreeMap;
 
 /// No pack has this id, so a reader that tries to get it fails before it has changed anything.
 const IMPOSSIBLE_PACK: PackId = PackId([0; 32]);
@@ -45,9 +47,9 @@ fn needs_format_2(scope: &Scope) -> bool {
             .any(|step| step.irreversible || !step.renamed_from.is_empty())
 }
 
-/// The first line of a bundle. If the second result is a pack, [`add_impossible_pack`] needs it.
+/// The first line of a bundle. If the second result is a pack, [`encode_deliveries`] needs it.
 pub(crate) fn encode(bundle: &Bundle) -> (String, Option<PackId>) {
-    if !bundle.scopes.iter().any(needs_format_2) {
+    if bundle.settings.maintenance.is_none() && !bundle.scopes.iter().any(needs_format_2) {
         return (to_json(bundle), None);
     }
     let Bundle {
@@ -75,8 +77,41 @@ pub(crate) fn encode(bundle: &Bundle) -> (String, Option<PackId>) {
     (content, piece_of_fetcher)
 }
 
+/// The second line of a bundle.
+///
+/// An old reader takes all of it for deliveries, and has to get through it to find its upgrade. So
+/// the mark of an urgent release is a field of the one delivery that no newer reader uses.
+pub(crate) fn encode_deliveries(
+    deliveries: &Deliveries,
+    upgrade: Option<PackId>,
+    urgent: Option<Urgent>,
+) -> String {
+    let with_upgrade = upgrade.map(|piece| add_impossible_pack(deliveries, piece));
+    let deliveries = with_upgrade.as_ref().unwrap_or(deliveries);
+    let Some(urgent) = urgent else {
+        return to_json(deliveries);
+    };
+    let mut line = json!(deliveries);
+    let entry = &mut line[IMPOSSIBLE_PACK.to_string()];
+    if entry.is_null() {
+        *entry = json!({"link": format!("{IMPOSSIBLE_PACK}:0"), "key": "A".repeat(43)});
+    }
+    entry["urgent"] = json!(urgent);
+    to_json(&line)
+}
+
+#[inline]
+pub(crate) fn decode_urgent(deliveries: &[u8]) -> Result<Option<Urgent>, FormatError> {
+    #[derive(Deserialize)]
+    struct Marked {
+        urgent: Option<Urgent>,
+    }
+    let line: BTreeMap<PackId, Marked> = from_json("bundle", deliveries)?;
+    Ok(line.get(&IMPOSSIBLE_PACK).and_then(|entry| entry.urgent))
+}
+
 /// An old reader refuses a bundle that has no delivery for a pack, before it looks for an upgrade.
-pub(crate) fn add_impossible_pack(deliveries: &Deliveries, like: PackId) -> Deliveries {
+fn add_impossible_pack(deliveries: &Deliveries, like: PackId) -> Deliveries {
     let mut all = deliveries.clone();
     all.extend(
         deliveries
@@ -135,6 +170,37 @@ mod tests {
         let (content, _) = encode(&bundle);
         assert_eq!(decode(content.as_bytes(), b"{}").unwrap().0, bundle);
         serde_json::from_str::<OldBundle>(&content).map(|it| it.scopes)
+    }
+
+    #[test]
+    fn a_reader_of_format_1_cannot_ignore_a_window() {
+        let window = json!({"text": "", "days": 1, "start": 0, "length": 1, "offset": 0});
+        let settings = json!({"poll_every": 1, "poll_splay": 1, "script_timeout": 1, "maintenance": {"window": window}});
+        let bundle = json!({"fleet": "f", "host": "h", "settings": settings, "scopes": [{}]});
+        let bundle: Bundle = serde_json::from_str(&bundle.to_string()).unwrap();
+        let (content, _) = encode(&bundle);
+        assert_eq!(decode(content.as_bytes(), b"{}").unwrap().0, bundle);
+        assert!(serde_json::from_str::<OldBundle>(&content).is_err());
+    }
+
+    #[test]
+    fn the_mark_of_an_urgent_release_passes_for_a_delivery() {
+        let piece = PackId([1; 32]);
+        let delivery = json!({"link": format!("{piece}:9"), "key": "A".repeat(43)});
+        let deliveries = json!({piece.to_string(): delivery}).to_string();
+        let deliveries: Deliveries = serde_json::from_str(&deliveries).unwrap();
+        let urgent = Urgent {
+            serial: 7,
+            bundle: crate::BundleId([2; 32]),
+        };
+        for upgrade in [None, Some(piece)] {
+            for urgent in [None, Some(urgent)] {
+                let line = encode_deliveries(&deliveries, upgrade, urgent);
+                let old: Deliveries = serde_json::from_str(&line).unwrap();
+                assert_eq!(old[&piece], deliveries[&piece]);
+                assert_eq!(decode_urgent(line.as_bytes()).unwrap(), urgent);
+            }
+        }
     }
 
     #[test]

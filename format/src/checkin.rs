@@ -4,6 +4,7 @@
 
 use crate::encoding::{base64_bytes, from_json, is_default, to_json};
 use crate::keys::PublicKey;
+use crate::maintenance::{RebootReport, Scheduled};
 use crate::seal::{HostKey, Key, Kind};
 use crate::{BundleId, Digest, FormatError, Locator, Object};
 use serde::{Deserialize, Serialize};
@@ -63,6 +64,12 @@ pub struct Report {
     /// What there is to say about the host's packages.
     #[serde(skip_serializing_if = "is_default")]
     pub packages: PackageReport,
+    /// What waits for the host's window. `outcome` is then `pending`, which every reader knows.
+    #[serde(skip_serializing_if = "is_default")]
+    pub scheduled: Option<Scheduled>,
+    /// Set if the host needs a reboot, or is in the middle of one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reboot: Option<RebootReport>,
     /// Why the host is not taking releases: a hold, a rollback or `.ignore`.
     #[serde(skip_serializing_if = "is_default")]
     pub hold: Option<String>,
@@ -104,7 +111,7 @@ impl PackageReport {
 pub enum Outcome {
     /// Switched or unchanged, with nothing owed and the health checks passed.
     Healthy,
-    /// Switched, with steps that wait for other hosts.
+    /// Switched, with steps that wait for other hosts; or waiting for its window or a reboot.
     Pending,
     Held,
     /// Refused or switched back: the host is whole, on what it had.

@@ -24,12 +24,14 @@ mod error;
 pub mod head;
 pub mod id;
 pub mod keys;
+pub mod maintenance;
 pub mod pack;
 pub mod path;
 pub mod release;
 pub mod seal;
 pub mod token;
 pub mod trust;
+pub mod window;
 
 pub use encoding::is_default;
 pub use error::{FormatError, Refusal};

@@ -14,6 +14,7 @@ mod package_safety;
 mod package_undo;
 mod packaged;
 mod packages;
+mod reboots;
 mod rollouts;
 mod services;
 mod tiny;

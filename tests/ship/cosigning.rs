@@ -224,3 +224,18 @@ fn a_cosigner_takes_hosts_back_only_when_asked_for_that_proposal() {
     second_signs(&fleet, &[&revert]).ok().says("revert to");
     assert_eq!(motd_after_switch(&fleet.enroll("web1")), "one");
 }
+
+#[test]
+fn an_urgent_release_is_signed_only_by_its_digest() {
+    let fleet = two_of_three();
+    let window = "window: 02:00-05:00 UTC\nswitch: in_window";
+    fleet.site.write("common/init.yml", window);
+    let digest = propose(&fleet, &["build", "--urgent"]);
+    second_signs(&fleet, &[]).fails().says("urgent for web1");
+    second_signs(&fleet, &[&digest]).ok();
+
+    // A later release repeats the mark, which needs no new consent.
+    fleet.site.write(MOTD, "two\n");
+    propose(&fleet, &["build"]);
+    second_signs(&fleet, &[]).ok();
+}

@@ -26,3 +26,4 @@ mod strangers;
 mod templates;
 mod tutorial;
 mod vectors;
+mod windows;

@@ -15,11 +15,14 @@ WRONG = [
     "files: {/a: {mod: 644}}",
     "variables: {a: {type: integer}}",
     "steps: {a: {stage: late}}",
+    "reboot: always",
+    "switch: later",
 ]
 RIGHT = [
     "",
     "roles: web",
     "repositories: {main: {url: 'https://a', suites: [b], components: c, key: d.asc}}",
+    "{window: 'Sat 02:00-05:00 UTC', switch: in_window, reboot: when_needed}",
     "users: '${team}'",
     "users: {a: {uid: '${uid}', groups: sudo}}",
     "packages: [{name: git, version: 2.1}]",

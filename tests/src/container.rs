@@ -63,6 +63,18 @@ impl Container {
         self.start();
     }
 
+    /// Waits for a reboot that was started inside. nspawn then exits with 133, to be started again.
+    pub fn await_own_reboot(&mut self) {
+        let (shell, _) = self.running.as_mut().expect("the container is up");
+        let ended = (0..600).find_map(|_| {
+            std::thread::sleep(Duration::from_millis(100));
+            shell.try_wait().expect("a child")
+        });
+        assert_eq!(ended.expect("no reboot within a minute").code(), Some(133));
+        self.running = None;
+        self.start();
+    }
+
     fn start(&mut self) {
         let mut command = Command::new("unshare");
         command

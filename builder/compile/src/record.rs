@@ -5,6 +5,7 @@ use crate::logins::KeyFiles;
 use imprint_format::bundle::{Bundle, Deliveries, OpenBundle};
 use imprint_format::checkin::CheckinReader;
 use imprint_format::compress::Framing;
+use imprint_format::maintenance::Urgent;
 use imprint_format::seal::{Key, Sealer};
 use imprint_format::{BundleId, Digest, Link, Object};
 use imprint_site::select::ScopeRecord;
@@ -40,6 +41,12 @@ pub struct HostRecord {
     /// When the lock that it was built from was last updated.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lock_updated: Option<u64>,
+    /// A window holds back its switches, so its bundle is sealed with `urgent`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub switch_in_window: bool,
+    /// The last release that was urgent for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub urgent: Option<Urgent>,
     /// Without it, the host is always compiled.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inputs: Option<Inputs>,

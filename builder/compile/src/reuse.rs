@@ -14,6 +14,7 @@ use std::sync::LazyLock;
 
 pub(crate) struct Fingerprinter<'a> {
     site: &'a Site,
+    assembler: &'a Assembler,
     /// The hash of what all hosts have in common, or `None` if that has errors.
     shared: Option<Digest>,
     answers: Memo<RoleQuery, Option<Digest>>,
@@ -23,6 +24,7 @@ impl<'a> Fingerprinter<'a> {
     pub(crate) fn new(assembler: &'a Assembler) -> Self {
         Self {
             site: assembler.site(),
+            assembler,
             shared: shared_digest(assembler),
             answers: Memo::default(),
         }
@@ -71,6 +73,11 @@ impl<'a> Fingerprinter<'a> {
             if let Some(imported) = self.site.imported_parameters(&identity.name, scope).ok()? {
                 fingerprint.value(&imported.into());
             }
+        }
+        // The rest of a host's maintenance is in its layers, but its pools depend on other hosts.
+        if let Some(maintenance) = self.assembler.maintenance(host).ok()?.maintenance {
+            let pools = (maintenance.pools, maintenance.overdue);
+            fingerprint.text(&serde_json::to_string(&pools).ok()?);
         }
         Some(fingerprint.finish())
     }

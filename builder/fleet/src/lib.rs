@@ -10,6 +10,7 @@ pub mod alerts;
 pub mod bootstrap;
 pub mod checkins;
 pub mod inbox;
+mod maintenance;
 pub mod memory;
 pub mod metrics;
 pub mod page;

@@ -25,6 +25,9 @@ pub fn prometheus(status: &FleetStatus<'_>) -> String {
             1,
         );
     }
+    metrics
+        .gauge("hosts_needing_reboot", "Hosts that need a reboot.")
+        .sample(&[fleet], status.needing_reboot().count() as u64);
     metrics.gauge("checkins_ignored", "Reports that were not believed.");
     for (reason, count) in status.ignored.by_reason() {
         metrics.sample(&[fleet, ("reason", reason)], count);

@@ -1,6 +1,7 @@
 //! The state of each host and of the whole fleet, from a roster and an inbox.
 
 use super::inbox::{Ignored, Inbox, Verified};
+use super::maintenance;
 use imprint_data::text::printable;
 use imprint_format::BundleId;
 use imprint_format::checkin::{Outcome, Report, StepReport, StepState};
@@ -25,6 +26,7 @@ pub enum State {
     Held,
     Behind,
     Pending,
+    Scheduled,
     NeverSeen,
     Silenced,
     Current,
@@ -140,6 +142,12 @@ impl<'a> FleetStatus<'a> {
         }
     }
 
+    /// The hosts that need a reboot, or are in the middle of one.
+    pub fn needing_reboot(&self) -> impl Iterator<Item = &HostStatus<'a>> {
+        let hosts = self.hosts.iter();
+        hosts.filter(|host| host.report.is_some_and(|report| report.reboot.is_some()))
+    }
+
     /// Such as `2 failed, 48 current`.
     pub fn describe_summary(&self) -> String {
         let present = self.summary.iter().filter(|(_, count)| **count > 0);
@@ -225,12 +233,15 @@ fn state_of(
         Outcome::Degraded => (State::Degraded, report.error.clone()),
         Outcome::Failed => (State::Failed, report.error.clone()),
         Outcome::Held => (State::Held, report.hold.clone()),
+        _ if report.scheduled.is_some() && report.offered == Some(member.id) => {
+            (State::Scheduled, maintenance::note(report))
+        }
         _ if report.bundle != Some(member.id) => (
             State::Behind,
             Some(format!("last saw release {}", report.serial)),
         ),
         Outcome::Pending => state_while_waiting(report, now),
-        Outcome::Healthy if report.drift.is_empty() => (State::Current, None),
+        Outcome::Healthy if report.drift.is_empty() => (State::Current, maintenance::note(report)),
         Outcome::Healthy => (
             State::Current,
             Some(format!("drift: {}", report.drift.join(", "))),
@@ -259,7 +270,7 @@ fn state_while_waiting(report: &Report, now: u64) -> (State, Option<String>) {
         } else {
             State::Pending
         },
-        note,
+        note.or_else(|| maintenance::note(report)),
     )
 }
 

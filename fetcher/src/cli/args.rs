@@ -149,7 +149,7 @@ pub struct Switch {
     /// Only say what would change
     #[arg(long)]
     pub dry_run: bool,
-    /// Take a bundle that was rolled back or has failed, and read every file again
+    /// Take a bundle that was rolled back, has failed or waits for the window, and read every file again
     #[arg(long)]
     pub force: bool,
     /// Run no check or validator, for this run only

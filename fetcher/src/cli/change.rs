@@ -9,7 +9,7 @@ use crate::remote::poll::Offer;
 use crate::resources::schedule::{self, Restart};
 use crate::switch::report::{self, IGNORE_FILE, Pause};
 use crate::switch::session::{Host, Session};
-use crate::switch::{self, follow};
+use crate::switch::{self, follow, reboot, window};
 use anyhow::Context;
 use imprint_format::bundle::Deliveries;
 use imprint_format::checkin::{Outcome, Report};
@@ -43,7 +43,10 @@ pub fn switch(
         let mut session = Session::open(&host)?;
         let from = *from.get_or_insert(session.state.current);
         let mut offer = None;
-        let result = follow::switch(&mut session, &args.options(), &mut offer);
+        let options = args.options();
+        let result = reboot::around_switch(&mut session, &options, |session| {
+            follow::switch(session, &options, &mut offer)
+        });
         if session.state.scheduled {
             let installed = schedule::install(machine, &session.state, Restart::IfChanged);
             output::warn_if_failed(installed.context("cannot put the schedule back"));
@@ -54,7 +57,9 @@ pub fn switch(
         } else {
             Vec::new()
         };
-        let report = report::finish_run(&session, offer.as_ref(), result.as_ref().err(), drift)?;
+        let mut report =
+            report::finish_run(&session, offer.as_ref(), result.as_ref().err(), drift)?;
+        reboot::reboot_if_due(&session, &options, offer.as_ref(), &mut report)?;
         changes.append(&mut session.changes);
         let is_waiting = report.outcome == Outcome::Pending
             && session.state.is_waiting()
@@ -152,7 +157,7 @@ fn print_switch(
         session,
         report,
         from,
-        summary(session, report, from, "switched") + &note,
+        summary(session, report, from, "switched") + &note + &maintenance_note(report),
         format,
     )
 }
@@ -168,6 +173,14 @@ fn summary(session: &Session, report: &Report, from: u64, verb: &str) -> String 
         Outcome::Healthy => format!("generation {number} is up to date"),
         Outcome::Held | Outcome::Pending => format!("staying on generation {number}"),
     }
+}
+
+fn maintenance_note(report: &Report) -> String {
+    let reboot = report.reboot.as_ref().map(|it| it.describe());
+    let notes = reboot
+        .into_iter()
+        .chain(report.scheduled.map(window::describe));
+    notes.map(|note| format!("; {note}")).collect()
 }
 
 fn pending_note(report: &Report) -> String {
@@ -217,8 +230,9 @@ fn print_run(
     match format {
         Format::Text => lines.iter().for_each(output::result),
         Format::Json => output::json(&json!({
-            "outcome": report.outcome, "generation": number, "serial": report.serial,
+            "outcome": report::state_word(report), "generation": number, "serial": report.serial,
             "message": message, "error": report.error, "cause": report.cause, "changes": changes,
+            "scheduled": report.scheduled, "reboot": report.reboot,
         }))?,
     }
     Ok(match report.outcome {

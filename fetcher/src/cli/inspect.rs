@@ -12,8 +12,8 @@ use crate::switch::follow::{self, Options};
 use crate::switch::goal::Goal;
 use crate::switch::health::{self, CostlyChecks};
 use crate::switch::preview::{self, Detail, DryRun};
-use crate::switch::report;
 use crate::switch::session::{Host, Session};
+use crate::switch::{reboot, report};
 use anyhow::Result;
 use imprint_format::bundle::Deliveries;
 use serde_json::json;
@@ -34,7 +34,13 @@ pub fn switch(host: &Host, args: &Switch, format: Format) -> Exit {
     }
     let mut offer = None;
     let goal = follow::goal(&session, &args.options(), &mut offer)?;
-    show(&session, goal, Detail::Paths, format)
+    let exit = show(&session, goal, Detail::Paths, format);
+    let settings = offer.map(|offer| offer.open.bundle.settings);
+    let maintenance = settings.and_then(|settings| settings.maintenance);
+    if let Some(note) = reboot::predict(host.machine, &session.state, maintenance.as_ref()) {
+        output::progress(note);
+    }
+    exit
 }
 
 pub fn rollback(host: &Host, args: &Rollback, detail: Detail, format: Format) -> Exit {

@@ -13,7 +13,7 @@ use crate::state::trust::StoredTrust;
 use crate::state::{Owed, State};
 use crate::switch::report::RunError;
 use crate::switch::session::Host;
-use crate::switch::{metrics, report};
+use crate::switch::{metrics, report, window};
 use anyhow::Result;
 use imprint_format::bundle::GENERAL_SCOPE;
 use imprint_format::checkin::{Outcome, Report};
@@ -31,6 +31,7 @@ struct Status<'a> {
     expires: Option<u64>,
     /// A commit is under way, or was cut short.
     is_interrupted: bool,
+    window: Option<String>,
 }
 
 pub fn status(host: &Host, format: Format) -> Exit {
@@ -69,7 +70,11 @@ impl<'a> Status<'a> {
             report.outcome = Outcome::Pending;
         }
         let expires = StoredTrust::load(machine, token)?.expires;
+        let window = state
+            .settings
+            .and_then(|it| Some(it.maintenance?.window?.text));
         Ok(Self {
+            window,
             fleet: token.fleet(),
             report,
             current,
@@ -84,12 +89,13 @@ impl<'a> Status<'a> {
         let report = &self.report;
         json!({
             "host": report.host, "fleet": self.fleet, "generation": report.generation,
-            "outcome": report.outcome, "serial": report.serial, "bundle": report.bundle,
+            "outcome": report::state_word(report), "serial": report.serial, "bundle": report.bundle,
             "offered": report.offered, "roles": roles(&self.current), "error": report.error,
             "cause": report.cause,
             "hold": report.hold, "drift": report.drift, "last_run": self.last_run,
             "expires": self.expires, "interrupted": self.is_interrupted, "owed": self.owed,
             "scopes": report.scopes, "fetcher": report.fetcher,
+            "scheduled": report.scheduled, "reboot": report.reboot, "window": self.window,
         })
     }
 
@@ -117,9 +123,12 @@ impl<'a> Status<'a> {
         let interrupted = "under way or interrupted; `fetch recover` finishes it";
         let mut rows = vec![
             ("host", Some(format!("{} of {}", report.host, self.fleet))),
-            ("state", Some(word(report.outcome))),
+            ("state", Some(report::state_word(report))),
             ("error", report.error.clone()),
             ("hold", report.hold.clone()),
+            ("window", self.window.clone()),
+            ("waiting", report.scheduled.map(window::describe)),
+            ("reboot", report.reboot.as_ref().map(|it| it.describe())),
             (
                 "commit",
                 self.is_interrupted.then(|| interrupted.to_owned()),

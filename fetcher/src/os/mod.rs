@@ -1,6 +1,7 @@
 //! The operating system: the disk, other programs, the clock and output.
 
 pub mod accounts;
+pub mod boot;
 pub mod clock;
 pub mod disk;
 pub mod facts;

@@ -249,6 +249,11 @@ impl Finished {
         self.was_interrupted
     }
 
+    /// Whether a signal ended it that `fetch` did not send.
+    pub fn was_signalled(&self) -> bool {
+        self.status.as_ref().is_ok_and(|it| it.signal().is_some())
+    }
+
     pub fn succeeded(&self) -> bool {
         self.code() == Some(0)
     }

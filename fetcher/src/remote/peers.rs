@@ -86,7 +86,7 @@ fn read_peers<'a>(remote: &Remote, url: &str, wait: &'a Wait) -> Readiness<'a> {
 
 /// The age of a report made at `time`, by the clock or by the collector, whichever makes it older.
 /// If the collector does not say, a time far in the future is as doubtful as one long past.
-fn report_age(time: u64, now: u64, stored_for: Option<u64>) -> u64 {
+pub fn report_age(time: u64, now: u64, stored_for: Option<u64>) -> u64 {
     match stored_for {
         Some(stored_for) => stored_for.max(now.saturating_sub(time)),
         None => now.abs_diff(time),

@@ -28,6 +28,7 @@ pub enum EventKind {
     Gc,
     Upgrade,
     SkipChecks,
+    Reboot,
     /// A user or group was made, changed or removed.
     Account,
     /// A transaction of the package manager. Its `output` has a line for each change.

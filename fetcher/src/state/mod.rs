@@ -11,6 +11,7 @@ pub mod generation;
 pub mod held;
 pub mod history;
 pub mod irreversible;
+pub mod maintenance;
 pub mod manifest;
 mod migrate;
 pub mod packages;

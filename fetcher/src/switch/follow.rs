@@ -3,7 +3,7 @@
 use super::choice::Choice;
 use super::goal::Goal;
 use super::session::{Host, Session};
-use super::{attempt, health};
+use super::{attempt, health, window};
 use crate::os::machine::Machine;
 use crate::os::{clock, output, release};
 use crate::remote::mirror::MirrorError;
@@ -25,7 +25,7 @@ const REBOOT_FILE: &str = ".reboot";
 
 #[derive(Default)]
 pub struct Options {
-    /// Take the offer even if it was rolled back or has failed, and trust no cache.
+    /// Take the offer even if it was rolled back or has failed, or the window is closed, and trust no cache.
     pub force: bool,
     /// Change only this environment.
     pub only: Option<String>,
@@ -98,6 +98,7 @@ pub fn switch(
         Rerun::OnlyChanged
     };
     let result = take(session, offer, choice, options, rerun);
+    output::warn_if_failed(window::note_caught_up(machine, &session.current, offer));
     if has_reboot_file {
         machine.disk.remove(&reboot_file)?;
     }
@@ -134,6 +135,9 @@ fn take(
         host.download(deliveries).repair_store()?;
     }
     let postponed = postponed_failure(&session.state, &choice, options);
+    if !options.force && window::schedule(host.machine, &session.state, &choice, offer)?.is_some() {
+        choice.left_out = choice.base.differences(&choice.offered);
+    }
     if choice.changes_nothing(&session.current) {
         attempt::repair(session, deliveries, rerun)?;
     } else {
@@ -325,6 +329,12 @@ pub fn goal<'a>(
         output::progress(format!(
             "the mirror's version {why}, and is left out; --force would take it"
         ));
+    }
+    if let Some(scheduled) = window::schedule(host.machine, state, &choice, &polled)?
+        && !options.force
+    {
+        let note = window::describe(scheduled);
+        output::progress(format!("{note}; --force would take it now"));
     }
     Ok(choice.goal(
         current,

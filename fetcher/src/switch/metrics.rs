@@ -30,12 +30,14 @@ pub fn text(report: &Report, expires: Option<u64>) -> String {
         .gauge("last_run_timestamp_seconds", "When fetch last ran.")
         .sample(&[], report.time);
     metrics.gauge("outcome", "How the last run ended.");
-    for outcome in OUTCOMES {
-        metrics.sample(
-            &[("outcome", &output::word(outcome))],
-            (outcome == report.outcome).into(),
-        );
+    let state = super::report::state_word(report);
+    let words = OUTCOMES.map(output::word);
+    for word in words.iter().map(String::as_str).chain(["scheduled"]) {
+        metrics.sample(&[("outcome", word)], (word == state).into());
     }
+    metrics
+        .gauge("reboot_needed", "Whether the host needs a reboot.")
+        .sample(&[], report.reboot.is_some().into());
     metrics
         .gauge("generation", "The current generation.")
         .sample(&[], report.generation);

@@ -13,6 +13,7 @@ pub mod health;
 pub mod metrics;
 mod owed;
 pub mod preview;
+pub mod reboot;
 mod record;
 pub mod report;
 mod roles;
@@ -20,5 +21,6 @@ pub mod rollback;
 pub mod session;
 mod transition;
 pub mod way_back;
+pub mod window;
 
 pub use transition::finish_boot;

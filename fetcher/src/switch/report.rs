@@ -2,7 +2,7 @@
 
 use super::choice::Choice;
 use super::session::{Host, Session};
-use super::{health, metrics};
+use super::{health, metrics, reboot, window};
 use crate::os::{clock, output};
 use crate::remote::checkin;
 use crate::remote::poll::Offer;
@@ -15,6 +15,7 @@ use crate::state::{State, disputed};
 use anyhow::{Context, Result};
 use imprint_format::bundle::Scope;
 use imprint_format::checkin::{Cause, Outcome, Report, ScopeReport, StepState};
+use imprint_format::maintenance::RebootStage;
 
 /// If this file is in the settings folder, a switch does nothing.
 pub const IGNORE_FILE: &str = ".ignore";
@@ -68,6 +69,15 @@ fn choice(current: &Generation, offer: Option<&Offer>) -> Choice {
         current.clone(),
         offer.map_or_else(|| current.clone(), |offer| offer.generation(current)),
     )
+}
+
+/// The outcome as people and metrics get it. A check-in has no word for `scheduled`, since a
+/// reader of version 0.1.0 would refuse it.
+pub fn state_word(report: &Report) -> String {
+    match report.scheduled {
+        Some(_) => "scheduled".to_owned(),
+        None => output::word(report.outcome),
+    }
 }
 
 /// What a run ended with.
@@ -127,10 +137,17 @@ pub fn make(
             .find(|it| any(*it))
             .unwrap_or(Outcome::Healthy)
     };
+    let scheduled = match offer.filter(|_| matches!(outcome, Outcome::Healthy | Outcome::Pending)) {
+        Some(offer) => window::schedule(host.machine, state, &choice, offer)?,
+        None => None,
+    };
+    let outcome = scheduled.map_or(outcome, |_| Outcome::Pending);
     let serial = StoredTrust::load(host.machine, &host.remote.token)?
         .trust
         .serial;
-    Ok(Report {
+    let mut report = Report {
+        scheduled,
+        reboot: None,
         packages: crate::resources::packages::report(&state.packages),
         host: host.remote.token.host.clone(),
         time: clock::now(),
@@ -162,7 +179,9 @@ pub fn make(
         facts: Default::default(),
         reached_mirror: None,
         output: None,
-    })
+    };
+    reboot::describe(host.machine, state, &mut report);
+    Ok(report)
 }
 
 /// About each scope that the host holds, or about its offered version if that has failed or waits.
@@ -243,6 +262,11 @@ pub(super) fn send_progress(host: &Host, state: &State, current: &Generation) {
             &mut Report {
                 outcome: Outcome::Pending,
                 error: None,
+                scheduled: None,
+                // A reboot that is not under way waits until this run is over.
+                reboot: report
+                    .reboot
+                    .filter(|it| it.stage == RebootStage::Rebooting),
                 ..report
             },
         );

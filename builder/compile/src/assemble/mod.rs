@@ -3,6 +3,7 @@
 
 mod clashes;
 mod cluster;
+mod maintenance;
 mod scope;
 mod share;
 mod wipe;
@@ -26,6 +27,7 @@ use std::sync::{Arc, OnceLock};
 pub struct Assembler {
     scopes: Arc<ScopeAssembler>,
     packer: Packer,
+    maintenance: maintenance::Planner,
     fetchers: OnceLock<Result<BTreeMap<String, Arc<SiteFile>>, Diagnostic>>,
     lock: Result<Option<SiteLock>, Diagnostics>,
 }
@@ -38,6 +40,7 @@ pub struct Host {
     /// The environments that have errors. If `scopes` is empty, the whole host counts as broken.
     pub(crate) broken: Vec<Option<Arc<str>>>,
     pub problems: Diagnostics,
+    pub(crate) maintenance: maintenance::Plan,
 }
 
 /// The files and actions of one environment on one host.
@@ -105,6 +108,7 @@ impl Assembler {
         Self {
             scopes: Arc::new(scopes),
             packer: Packer::default(),
+            maintenance: maintenance::Planner::default(),
             fetchers: OnceLock::new(),
             lock: Ok(None),
         }
@@ -136,6 +140,11 @@ impl Assembler {
         &self.scopes.renderer.site
     }
 
+    /// When a host may switch and reboot.
+    pub(crate) fn maintenance(&self, host: &Classified) -> Result<maintenance::Plan, Diagnostic> {
+        self.maintenance.plan(self.site(), host)
+    }
+
     /// Checks only that the template parses.
     pub(crate) fn check_template(&self, file: &SiteFile) -> Result<(), Diagnostic> {
         self.scopes.renderer.check_template(file)
@@ -158,6 +167,7 @@ impl Assembler {
             scopes: Vec::new(),
             broken: unreadable.iter().cloned().map(Some).collect(),
             problems: classified.problems.clone(),
+            maintenance: maintenance::Plan::default(),
         };
         for position in 0..classified.scopes.len() {
             let (scope, problems) = self.scopes.assemble(&classified, position);
@@ -184,6 +194,16 @@ impl Assembler {
             host.scopes.clear();
         }
         host.problems.append(clashes);
+        // A broken environment may hide a window, so such a host keeps the maintenance that it had.
+        if host.broken.is_empty() && !host.scopes.is_empty() {
+            match self.maintenance(&classified) {
+                Ok(plan) => host.maintenance = plan,
+                Err(problem) => {
+                    host.problems.push(problem);
+                    host.scopes.clear();
+                }
+            }
+        }
         wipe::add_wipes(self.site(), &classified, &mut host.scopes);
         if !host.scopes.is_empty() && host.scopes.len() + host.broken.len() > 1 {
             host.scopes = share::extract_common(&classified, std::mem::take(&mut host.scopes));
@@ -194,7 +214,7 @@ impl Assembler {
     }
 
     /// Hands the host's packs to `sink`. The bundle still lacks what needs keys: each scope's
-    /// `content` and `waits`.
+    /// `content` and `waits`, and each pool's `hosts`.
     pub(crate) fn bundle(
         &self,
         fleet: &str,
@@ -217,6 +237,7 @@ impl Assembler {
             Ok(actions)
         };
         let mut settings = self.site().settings.for_hosts();
+        settings.maintenance = host.maintenance.maintenance.clone();
         for (platform, file) in self.fetchers()? {
             settings
                 .fetchers

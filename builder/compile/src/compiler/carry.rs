@@ -55,6 +55,11 @@ pub(crate) fn carry_over(
         }
         bundle.scopes.push(scope.clone());
     }
+    bundle.settings.maintenance = previous.bundle.settings.maintenance.clone();
+    let pools = bundle.settings.maintenance.iter().flat_map(|it| &it.pools);
+    for id in pools.flat_map(|pool| &pool.hosts) {
+        deliveries.insert(*id, previous.deliveries.get(id)?.clone());
+    }
     bundle
         .scopes
         .sort_by(|one, other| one.environment.cmp(&other.environment));

@@ -3,6 +3,7 @@
 mod archives;
 mod carry;
 mod deliver;
+mod pools;
 
 pub use archives::{ArchiveSources, Pieces, open_catalogue};
 pub(crate) use deliver::ReadObject;
@@ -74,6 +75,7 @@ pub fn compile_fleet(site: &Arc<Site>, job: &Job<'_>) -> anyhow::Result<Compiled
         writer: PackWriter::new(job),
         unreadable: site.unreadable_environments(),
         peers: Memo::default(),
+        pool_lists: pools::PoolLists::new(job),
     };
     let earlier = job
         .previous
@@ -129,6 +131,7 @@ struct Compiler<'a> {
     writer: PackWriter<'a>,
     unreadable: Vec<Arc<str>>,
     peers: Memo<Arc<str>, Option<Arc<PeerView>>>,
+    pool_lists: pools::PoolLists<'a>,
 }
 
 /// What a waiting host must know about the host that it waits for.
@@ -146,7 +149,11 @@ impl Compiler<'_> {
             .get(&**name)
             .filter(|record| record.epoch == self.job.epoch(name));
         let classified = self.assembler.site().classify(name);
-        let fingerprint = self.fingerprinter.host(&classified);
+        let plan = self.assembler.maintenance(&classified);
+        let mut fingerprint = self.fingerprinter.host(&classified);
+        if plan.is_ok_and(|plan| !plan.members.is_empty()) {
+            fingerprint = fingerprint.map(|host| self.pool_lists.fingerprint(host));
+        }
         let inputs = |asked| self.fingerprinter.inputs(fingerprint?, asked);
         if let Some(record) = previous.filter(|_| !self.job.full)
             && record
@@ -233,7 +240,8 @@ impl Compiler<'_> {
             let Some(()) = carried else { return Ok(None) };
         }
         let secrets = secret_places(host, previous);
-        let encoded = bundle.encode(&key);
+        let urgent = previous.and_then(|it| it.urgent);
+        let encoded = bundle.encode(&key).marked(urgent);
         let link =
             match previous.filter(|it| it.id == encoded.id && opened.is_some() && !self.job.full) {
                 Some(unchanged) => unchanged.bundle,
@@ -256,6 +264,8 @@ impl Compiler<'_> {
             name: name.to_string(),
             epoch: self.job.epoch(name),
             id: encoded.id,
+            switch_in_window: bundle.switches_in_window(),
+            urgent,
             login: Some(key_files.give_login(&bundle.scopes)),
             bundle: link,
             output_key: bundle.settings.checkin_output.then(|| key.output_key()),
@@ -290,6 +300,7 @@ impl Compiler<'_> {
         let mut bundle = self
             .assembler
             .bundle(self.job.sealer.fleet(), host, &host_packs)?;
+        self.pool_lists.add(host, &mut bundle, &host_packs)?;
         bundle
             .scopes
             .iter_mut()

@@ -128,6 +128,13 @@ fn resources(bundle: &Bundle, shared: bool) -> Resources {
         scopes,
     } = bundle;
     let mut host = fields(settings);
+    host.remove("maintenance");
+    host.extend(
+        settings
+            .maintenance
+            .iter()
+            .flat_map(super::maintenance::fields),
+    );
     host.extend(os.clone().map(|os| ("os".into(), os.into())));
     let environments: Vec<&str> = scopes.iter().filter_map(environment_of).collect();
     host.extend(

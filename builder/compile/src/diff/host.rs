@@ -3,7 +3,9 @@
 use super::blank::Secrets;
 use super::undecided::{self, EncryptedTemplate, Side};
 use super::view::{Packs, View};
-use super::{Action, Before, Change, Kind, accounts, actions, effects, files, locked, waits};
+use super::{
+    Action, Before, Change, Kind, accounts, actions, effects, files, locked, maintenance, waits,
+};
 use crate::assemble::{Assembler, Host};
 use crate::logins::has_login;
 use crate::render::SecretMode;
@@ -242,6 +244,7 @@ impl<'a> Comparison<'a> {
             self.add_undecided([old_host, new_host], &encrypted, &mut changes);
         }
         effects::predict(&old, &new, &touched, &mut changes)?;
+        changes.extend(maintenance::held_back(&old.bundle, &new.bundle, &changes));
         if changes.is_empty() && old.comparable() != new.comparable() {
             changes.push(Change {
                 details: vec![

@@ -8,6 +8,7 @@ mod effects;
 mod files;
 mod host;
 mod locked;
+mod maintenance;
 mod renames;
 pub mod report;
 pub mod revision;

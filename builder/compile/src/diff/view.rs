@@ -160,6 +160,10 @@ impl<'a> View<'a> {
     pub(super) fn comparable(&self) -> Bundle {
         let mut bundle = self.bundle.clone();
         bundle.fleet.clear();
+        let maintenance = bundle.settings.maintenance.iter_mut();
+        for pool in maintenance.flat_map(|it| &mut it.pools) {
+            pool.hosts.clear();
+        }
         for scope in &mut bundle.scopes {
             scope.content = None;
             scope.waits.clear();

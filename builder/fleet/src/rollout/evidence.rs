@@ -3,9 +3,11 @@
 //! Reports are ordered by their sequence numbers and timed by their arrival, so a host's clock
 //! cannot make an old report count as a new one.
 
+use crate::maintenance;
 use imprint_data::text::printable;
 use imprint_format::BundleId;
 use imprint_format::checkin::{Cause, Outcome, Report};
+use imprint_publish::release::Urgency;
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -16,6 +18,8 @@ pub(super) enum Standing {
     Healthy,
     /// It has shown nothing yet. It may have reported an error that is not the bundle's fault.
     Awaited(Option<String>),
+    /// It waits for its window, as the text says.
+    Scheduled(String),
     Held,
     Failed(Failure),
     /// There is no report at all.
@@ -47,6 +51,7 @@ pub(super) struct Evidence {
     bundle: BundleId,
     /// The release that published the wave.
     serial: u64,
+    urgency: Urgency,
     /// By instance.
     machines: BTreeMap<String, Machine>,
 }
@@ -66,8 +71,14 @@ impl Evidence {
         Self {
             bundle,
             serial,
+            urgency: Urgency::Ordinary,
             machines: BTreeMap::new(),
         }
+    }
+
+    /// An urgent wave does not wait for a reboot that is put off until a window.
+    pub(super) fn with_urgency(self, urgency: Urgency) -> Self {
+        Self { urgency, ..self }
     }
 
     /// Takes note of a report, unless it is known already.
@@ -85,7 +96,9 @@ impl Evidence {
         let machine = Machine {
             latest: report.clone(),
             arrived,
-            was_healthy: is_healthy || before.is_some_and(|machine| machine.was_healthy),
+            was_healthy: is_healthy
+                || self.holds_bundle(report) && maintenance::is_well_until_reboot(report)
+                || before.is_some_and(|machine| machine.was_healthy),
             is_proven: is_healthy
                 && (reached_mirror || before.is_some_and(|machine| machine.is_proven)),
         };
@@ -122,7 +135,12 @@ impl Evidence {
             ([], []) => Standing::Awaited(Some("its check-in is overdue".to_owned())),
             (_, []) => Standing::Held,
             _ if updating.iter().all(|machine| machine.is_proven) => Standing::Healthy,
-            _ => Standing::Awaited(updating.iter().find_map(|machine| self.obstacle(machine))),
+            _ => match updating.iter().find_map(|machine| self.schedule(machine)) {
+                Some(note) => Standing::Scheduled(note),
+                None => {
+                    Standing::Awaited(updating.iter().find_map(|machine| self.obstacle(machine)))
+                }
+            },
         }
     }
 
@@ -130,10 +148,21 @@ impl Evidence {
         report.serial >= self.serial && report.offered == Some(self.bundle)
     }
 
+    fn holds_bundle(&self, report: &Report) -> bool {
+        self.is_about_bundle(report) && report.bundle == Some(self.bundle)
+    }
+
     fn is_healthy(&self, report: &Report) -> bool {
-        self.is_about_bundle(report)
-            && report.outcome == Outcome::Healthy
-            && report.bundle == Some(self.bundle)
+        let is_excused =
+            self.urgency == Urgency::Urgent && maintenance::is_reboot_scheduled(report);
+        self.holds_bundle(report) && (report.outcome == Outcome::Healthy || is_excused)
+    }
+
+    /// What a machine has put off until its window, if that is what the wave waits for.
+    fn schedule(&self, machine: &Machine) -> Option<String> {
+        let report = &machine.latest;
+        let is_scheduled = report.scheduled.is_some() && self.is_about_bundle(report);
+        maintenance::note(report).filter(|_| is_scheduled && !self.is_healthy(report))
     }
 
     fn failure(&self, machine: &Machine) -> Option<Failure> {
@@ -168,7 +197,9 @@ impl Evidence {
         if self.is_healthy(report) && report.reached_mirror == Some(false) && !machine.is_proven {
             return Some("it is healthy, but has not shown that it reaches the mirror".to_owned());
         }
-        report.error.as_deref().map(printable)
+        let reboot = maintenance::note(report)
+            .filter(|_| self.holds_bundle(report) && report.outcome == Outcome::Pending);
+        report.error.as_deref().map(printable).or(reboot)
     }
 }
 
@@ -176,9 +207,18 @@ impl Evidence {
 mod tests {
     use super::*;
     use imprint_format::checkin::ScopeReport;
+    use imprint_format::maintenance::{RebootReport, RebootStage, Scheduled};
 
     const OLD: BundleId = BundleId([1; 32]);
     const NEW: BundleId = BundleId([2; 32]);
+
+    fn reboot(stage: RebootStage) -> RebootReport {
+        RebootReport {
+            stage,
+            reasons: Vec::new(),
+            waiting_for: None,
+        }
+    }
 
     fn report(event: &str) -> Report {
         let mut report = Report {
@@ -203,6 +243,16 @@ mod tests {
                 "failed" => report.outcome = Outcome::Failed,
                 "degraded" => report.outcome = Outcome::Degraded,
                 "irreversible" => report.irreversible = true,
+                "window" => {
+                    report.outcome = Outcome::Pending;
+                    let switch = report.bundle == Some(OLD);
+                    report.scheduled = Some(Scheduled { switch, at: 99 });
+                    report.reboot = (!switch).then(|| reboot(RebootStage::Scheduled));
+                }
+                "rebooting" => {
+                    report.outcome = Outcome::Pending;
+                    report.reboot = Some(reboot(RebootStage::Rebooting));
+                }
                 "scope" => report.scopes.push(ScopeReport::default()),
                 cause => {
                     report.outcome = Outcome::Failed;
@@ -220,6 +270,7 @@ mod tests {
             match event {
                 "SOAK" => evidence.require_new_reports(),
                 "SILENCE" => overdue_before = time,
+                "URGENT" => evidence.urgency = Urgency::Urgent,
                 _ => evidence.observe(
                     &Report {
                         sequence: time,
@@ -233,6 +284,7 @@ mod tests {
             Standing::Healthy => "healthy",
             Standing::Awaited(_) => "awaited",
             Standing::Held => "held",
+            Standing::Scheduled(_) => "scheduled",
             Standing::Missing => "missing",
             Standing::Failed(failure) => match failure.kind {
                 FailureKind::Preexisting => "preexisting",
@@ -244,7 +296,8 @@ mod tests {
 
     #[test]
     fn each_history_of_reports_has_its_standing() {
-        let table: [(&str, &[&str]); 7] = [
+        let table: [(&str, &[&str]); 8] = [
+            ("scheduled", &["old+window", "window", "URGENT old+window"]),
             ("missing", &[""]),
             (
                 "healthy",
@@ -260,6 +313,8 @@ mod tests {
                     "twin SILENCE poll",
                     "twin+held poll",
                     "unwell poll",
+                    "window rebooting poll",
+                    "URGENT window",
                 ],
             ),
             (
@@ -286,6 +341,10 @@ mod tests {
                     "0.1.0 0.1.0+held 0.1.0",
                     "0.1.0+old+failed",
                     "poll twin+old",
+                    "rebooting",
+                    "URGENT rebooting",
+                    "early+old+window",
+                    "window SILENCE",
                 ],
             ),
             ("held", &["held", "poll held"]),
@@ -302,6 +361,7 @@ mod tests {
                     "old+from_a_later_version",
                     "fetcher",
                     "poll unwell",
+                    "rebooting unwell",
                     "poll SOAK unwell",
                     "old+check SILENCE",
                     "download+degraded",

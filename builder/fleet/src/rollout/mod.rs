@@ -163,7 +163,7 @@ impl<'a> Rollout<'a> {
         let numbered = (1..).zip(&self.plan.waves);
         for (wave, hosts) in numbered.skip(self.resumes_at().map_or(0, |wave| wave - 1)) {
             lock.confirm()?;
-            if self.resumes_at() != Some(wave) {
+            if self.resumes_at() != Some(wave) || self.hurries(wave) {
                 if let Some(reason) = self.check_pools(watcher, hosts)? {
                     return summary(RolloutOutcome::Stopped { reason }, wave, Tally::default());
                 }
@@ -233,6 +233,7 @@ impl<'a> Rollout<'a> {
                 .as_ref()
                 .map_or(0, |state| state.serial),
             never_seen: &self.attendance.never_seen,
+            urgency: self.build.urgency,
             criteria: Criteria {
                 max_failed: watcher.rollout.max_failed,
                 may_pass_unseen: self.attendance.any_seen && !is_canary,

@@ -74,6 +74,7 @@ impl Pool {
 /// Whether a host may be out of service. One that has switched back, or cannot download, is not.
 pub(super) fn is_down(host: &HostStatus<'_>) -> bool {
     match host.state {
+        State::Pending => host.report.is_some_and(crate::maintenance::is_rebooting),
         State::Degraded | State::Overdue => true,
         State::Failed => host
             .report

@@ -4,7 +4,9 @@ use super::Rollout;
 use anyhow::{Context, Result, ensure};
 use imprint_format::Link;
 use imprint_publish::release::history::Action;
-use imprint_publish::release::{Draft, Outcome, Publisher, Records, Reverted, RolloutState};
+use imprint_publish::release::{
+    Draft, Outcome, Publisher, Records, Reverted, RolloutState, Urgency,
+};
 
 const OVERTAKEN: &str = "another release has taken the place of this rollout";
 
@@ -60,8 +62,19 @@ impl<'a> Rollout<'a> {
         Ok(publisher)
     }
 
+    /// Whether this run is urgent, and resumes at a `wave` that went out as an ordinary one.
+    pub(super) fn hurries(&self, wave: usize) -> bool {
+        let journal = &self.initial.journal;
+        let state = journal.rollout.as_ref();
+        let entry = state.and_then(|state| journal.entry(state.serial).ok());
+        self.build.urgency == Urgency::Urgent
+            && self.resumes_at() == Some(wave)
+            && entry.is_none_or(|entry| !entry.urgent)
+    }
+
     pub(super) fn publish_wave(&self, wave: usize, hosts: &[String]) -> Result<Outcome> {
         let publisher = match wave {
+            _ if self.resumes_at() == Some(wave) => self.reopen_at(wave)?,
             1 => self.reopen_at_start()?,
             _ => self.reopen_at(wave - 1)?,
         };
@@ -83,6 +96,7 @@ impl<'a> Rollout<'a> {
                 wave,
                 sizes: self.plan.waves.iter().map(Vec::len).collect(),
             },
+            urgent: self.build.urgency.among(hosts),
             source: self.build.source.clone(),
             undo: Some(self.base.serial),
         };
@@ -111,6 +125,7 @@ impl<'a> Rollout<'a> {
             journal,
             action: Action::WaveReverted { wave },
             source: None,
+            urgent: Urgency::Urgent.among(hosts),
             undo,
         };
         Ok(publisher.publish(draft)?.outcome)
@@ -125,6 +140,7 @@ impl<'a> Rollout<'a> {
             records: self.build.records.clone(),
             journal,
             action: Action::RolloutDone,
+            urgent: Default::default(),
             source: self.build.source.clone(),
             undo: Some(self.base.serial),
         };

@@ -17,6 +17,8 @@ pub struct Tally {
     /// They have never checked in, and are not waited for either.
     pub never_seen: Vec<String>,
     pub waiting: Vec<String>,
+    /// Those of `waiting` that wait for their windows.
+    pub scheduled: Vec<String>,
     /// What is known of why a host is still waited for, by its name.
     pub obstacles: BTreeMap<String, String>,
     pub failed: Vec<FailedHost>,
@@ -74,6 +76,10 @@ impl Tally {
 
     /// Whether the wave passes if the hosts that are still awaited never report.
     pub(super) fn suffices(&self, criteria: Criteria) -> bool {
+        // `max_failed` is for hosts that have had their chance.
+        if !self.scheduled.is_empty() {
+            return false;
+        }
         let unhealthy = self.failed.len() + self.waiting.len();
         if self.healthy > 0 {
             return unhealthy <= criteria.max_failed;
@@ -87,7 +93,8 @@ impl fmt::Display for Tally {
         write!(f, "{} healthy", self.healthy)?;
         let others = [
             (self.failed.len(), "failed"),
-            (self.waiting.len(), "awaited"),
+            (self.waiting.len() - self.scheduled.len(), "awaited"),
+            (self.scheduled.len(), "scheduled"),
             (self.excused, "held or silenced"),
             (self.never_seen.len(), "never seen"),
         ];
@@ -120,6 +127,10 @@ mod tests {
                 "held" => tally.held += 1,
                 "unseen" => tally.never_seen.push(host.into()),
                 "awaited" => tally.waiting.push(host.into()),
+                "scheduled" => {
+                    tally.waiting.push(host.into());
+                    tally.scheduled.push(host.into());
+                }
                 "sick" => tally.failed.push(failed(Preexisting)),
                 "broken" => tally.failed.push(failed(Release)),
                 "migrated" => tally.failed.push(failed(Irreversible)),
@@ -136,6 +147,7 @@ mod tests {
             ("healthy awaited", 0, None, false),
             ("healthy awaited", 1, None, true),
             ("awaited", 1, None, false),
+            ("healthy scheduled", 1, None, false),
             ("healthy broken awaited", 1, None, false),
             ("healthy broken", 0, Some(Release), false),
             ("healthy broken", 1, None, true),

@@ -6,6 +6,7 @@ use crate::checkins::Checkins;
 use crate::inbox::{Inbox, checkin_index};
 use anyhow::Result;
 use imprint_publish::clock;
+use imprint_publish::release::Urgency;
 use imprint_publish::release::roster::Member;
 use imprint_site::settings::{CheckinSettings, RolloutSettings};
 use std::collections::BTreeSet;
@@ -40,6 +41,7 @@ pub(super) struct LiveWave<'a> {
     /// The hosts that had never checked in when the command started.
     pub never_seen: &'a BTreeSet<String>,
     pub criteria: Criteria,
+    pub urgency: Urgency,
 }
 
 impl Watcher<'_> {
@@ -88,6 +90,13 @@ impl Watcher<'_> {
             if let Some(kind) = tally.failure(wave.criteria) {
                 return Ok((Verdict::Failed(kind), tally));
             }
+            // A window may be days away, so only a timeout that somebody chose runs meanwhile.
+            let is_paused = self.rollout.timeout.is_none() && !tally.scheduled.is_empty();
+            if is_paused && phase != WavePhase::Soaking {
+                phase_started = Instant::now();
+                std::thread::sleep(LONGEST_PAUSE);
+                continue;
+            }
             let timed_out = match phase {
                 WavePhase::Soaking => elapsed >= soak.saturating_add(timeout),
                 WavePhase::Switching | WavePhase::Confirming => elapsed >= timeout,
@@ -127,7 +136,7 @@ impl<'a> Watch<'a> {
         let evidence = wave
             .members
             .iter()
-            .map(|member| Evidence::new(member.id, wave.serial));
+            .map(|member| Evidence::new(member.id, wave.serial).with_urgency(wave.urgency));
         Self {
             watcher,
             wave,
@@ -180,6 +189,11 @@ impl<'a> Watch<'a> {
                     tally.never_seen.push(name)
                 }
                 Standing::Missing => tally.waiting.push(name),
+                Standing::Scheduled(note) => {
+                    tally.obstacles.insert(name.clone(), note);
+                    tally.scheduled.push(name.clone());
+                    tally.waiting.push(name);
+                }
                 Standing::Awaited(obstacle) => {
                     tally
                         .obstacles

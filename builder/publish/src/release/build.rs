@@ -5,7 +5,9 @@ use super::commit::{self, CommitPosition, SourceCommit};
 use super::history::Action;
 use super::ledger::by_name;
 use super::past;
-use super::{Draft, Journal, Outcome, Published, Publisher, Records, changed_hosts, lockout};
+use super::{
+    Draft, Journal, Outcome, Published, Publisher, Records, Urgency, changed_hosts, lockout,
+};
 use crate::clock;
 use crate::keys::Keyring;
 use crate::mirror::Mirror;
@@ -32,6 +34,7 @@ pub struct Options {
     pub allow_lockout: bool,
     /// Hosts that have left the fleet before, and may go on with their old tokens.
     pub same_machines: Vec<String>,
+    pub urgency: Urgency,
 }
 
 /// A compiled site that may be published.
@@ -40,6 +43,7 @@ pub struct Build {
     /// Warnings, and with `keep_going` the errors of the hosts that were carried over.
     pub problems: Diagnostics,
     pub source: Option<SourceCommit>,
+    pub urgency: Urgency,
     position: Option<CommitPosition>,
     /// Hosts that have a record only to be emptied or wiped.
     unlisted: BTreeSet<String>,
@@ -149,6 +153,7 @@ impl Build {
             records,
             problems,
             source,
+            urgency: options.urgency,
             position,
             unlisted,
         })
@@ -181,7 +186,10 @@ impl Build {
     /// Gives every host its bundle at once. A mirror that has them all gets no new release.
     pub fn publish(self, publisher: &Publisher) -> Result<Published> {
         let changes_hosts = !changed_hosts(&publisher.records, &self.records).is_empty();
-        if let Some(unchanged) = self.leave_unchanged(publisher, changes_hosts)? {
+        let urgent = self.urgency.between(&publisher.records, &self.records);
+        let mut records = self.records.values();
+        let hurries = records.any(|it| it.switch_in_window && urgent.contains(&it.name));
+        if let Some(unchanged) = self.leave_unchanged(publisher, changes_hosts || hurries)? {
             return Ok(unchanged);
         }
         let current = publisher.journal.history.last().map(|entry| entry.serial);
@@ -194,6 +202,7 @@ impl Build {
             },
             records: self.records,
             source: self.source,
+            urgent,
             undo: if changes_hosts {
                 current
             } else {

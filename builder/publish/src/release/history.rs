@@ -14,6 +14,9 @@ pub struct Entry {
     pub time: u64,
     #[serde(flatten)]
     pub action: Action,
+    /// It passed over the windows of its hosts.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub urgent: bool,
     pub source: Option<SourceCommit>,
     pub(crate) keys_version: u32,
     pub hosts: usize,

@@ -22,6 +22,7 @@ pub mod revoke;
 pub mod roster;
 mod sealed;
 pub mod tokens;
+mod urgent;
 
 pub use head::{LiveHead, MAX_RENEWAL};
 pub(crate) use ledger::Journal;
@@ -29,3 +30,4 @@ pub use ledger::{Ledger, Records, RolloutState, changed_hosts};
 pub use publish::{Draft, Outcome, Published, Publisher};
 pub use reverted::Reverted;
 pub use review::{Naming, Review};
+pub use urgent::Urgency;

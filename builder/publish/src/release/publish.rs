@@ -5,7 +5,7 @@ use super::history::{self, Action, Entry};
 use super::ledger::{self, Journal, Ledger, Records, Shard, changed_hosts};
 use super::roster::{self, Member};
 use super::sealed::DocumentCipher;
-use super::{LiveHead, past, proposal, revoke};
+use super::{LiveHead, past, proposal, revoke, urgent};
 use crate::clock;
 use crate::keys::{KEYS_FILE, Keyring, Part};
 use crate::mirror::{Lock, LockKind, Mirror, ObjectTotals, Spool};
@@ -22,7 +22,7 @@ use imprint_format::seal::Sealer;
 use imprint_format::{Digest, FORMAT, Link, Object, PackId};
 use rayon::prelude::*;
 use serde::Serialize;
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 /// A serial that is further ahead of the clock than this was not made by an honest builder.
 const IMPLAUSIBLE_SERIAL_LEAD: u64 = 366 * 86_400;
@@ -36,6 +36,8 @@ pub struct Draft {
     pub source: Option<SourceCommit>,
     /// Where `imprint revert` is to lead from here.
     pub undo: Option<u64>,
+    /// The hosts that are not to wait for their windows.
+    pub urgent: BTreeSet<String>,
 }
 
 /// What became of a draft.
@@ -198,6 +200,7 @@ impl<'a> Publisher<'a> {
         base.map(LiveHead::check_may_extend).transpose()?;
         past::remember(self, &mut draft);
         revoke::reseal_revoked(self, &mut draft)?;
+        urgent::mark(self, &mut draft)?;
         let now = clock::now();
         let serial = self.serial;
         let set = self.keys.chain.keys();
@@ -211,6 +214,7 @@ impl<'a> Publisher<'a> {
             action,
             source,
             undo,
+            urgent,
         } = draft;
         journal
             .history
@@ -219,6 +223,7 @@ impl<'a> Publisher<'a> {
             serial,
             time: now,
             action,
+            urgent: !urgent.is_empty(),
             source,
             keys_version: set.version,
             hosts: records.len(),

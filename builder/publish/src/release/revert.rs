@@ -2,7 +2,7 @@
 
 use super::history::Action;
 use super::reverted::Reverted;
-use super::{Draft, Ledger, Published, Publisher, changed_hosts, irreversible};
+use super::{Draft, Ledger, Published, Publisher, Urgency, changed_hosts, irreversible};
 use crate::mirror::LockKind;
 use anyhow::{Context, Result, ensure};
 use imprint_data::text::name_some;
@@ -20,6 +20,7 @@ pub fn publish(
     publisher: &Publisher,
     serial: Option<u64>,
     crossing: Crossing,
+    urgency: Urgency,
 ) -> Result<Published> {
     let (current, bad) = publisher.current()?;
     let serial = serial
@@ -54,6 +55,7 @@ pub fn publish(
         good: target.link,
     });
     publisher.publish(Draft {
+        urgent: urgency.between(&publisher.records, &records),
         records,
         journal,
         action: Action::Revert { to: serial },

@@ -78,7 +78,8 @@ impl<'a> Review<'a> {
     ) -> Result<Action, CompileError> {
         let ledger = Ledger::read(self.mirror, &self.sealer, self.proposal.release()?)?;
         let entry = ledger.journal.history.last();
-        let action = entry.context("the ledger has no history")?.action.clone();
+        let entry = entry.context("the ledger has no history")?;
+        let action = entry.action.clone();
         let proposed = ledger.records(self.mirror, &self.sealer)?;
         self.check_head(&action)?;
         self.check_times(lifetime)?;
@@ -96,6 +97,7 @@ impl<'a> Review<'a> {
                 _ => format!("the proposal ({action}) is not signed"),
             })?;
         self.check_index(&ledger, &proposed)?;
+        self.check_urgency(&proposed, &action, naming)?;
         Ok(action)
     }
 
@@ -218,13 +220,35 @@ impl<'a> Review<'a> {
         Ok(open.bundle.encode(&key).id)
     }
 
+    /// The checkout does not say whether a release is urgent, so the signer has to.
+    fn check_urgency(&self, proposed: &Records, action: &Action, naming: Naming) -> Result<()> {
+        let is_agreed = |host: &String| {
+            naming == Naming::ByDigest
+                || matches!(action, Action::Revoke { host: revoked } if revoked == host)
+        };
+        let hurried = proposed.values().filter(|record| {
+            let live = self.live.get(&record.name).and_then(|live| live.urgent);
+            record.urgent != live && !is_agreed(&record.name)
+        });
+        let hurried = Vec::from_iter(hurried.map(|record| &record.name));
+        ensure!(
+            hurried.is_empty(),
+            "the proposal is urgent for {}; to agree, run `imprint sign {}`",
+            name_some(&hurried, hurried.len()),
+            self.proposal.digest()
+        );
+        Ok(())
+    }
+
     /// Hosts follow the index and not the ledger, so it must hold the ledger's bundles and no more.
     fn check_index(&self, ledger: &Ledger, proposed: &Records) -> Result<()> {
         let records = Vec::from_iter(proposed.values());
         let rows = self.mirror.map_parallel(&records, |record| {
             let open = record.open(&self.sealer, self.mirror.object(&record.bundle)?)?;
             ensure!(
-                open.id == record.id && record.epoch == self.journal.epoch(&record.name),
+                open.id == record.id
+                    && open.urgent == record.urgent.filter(|_| open.bundle.switches_in_window())
+                    && record.epoch == self.journal.epoch(&record.name),
                 "the proposal misstates what {} gets",
                 record.name
             );

@@ -20,6 +20,7 @@ pub fn publish(publisher: &Publisher, host: &str, epoch: u32) -> Result<Publishe
         },
         source: None,
         undo: publisher.undo(),
+        urgent: [host.to_owned()].into(),
     })
 }
 
@@ -41,7 +42,7 @@ pub(super) fn reseal_revoked(publisher: &Publisher, draft: &mut Draft) -> Result
         };
         let open = publisher.open_bundle(record)?;
         let key = publisher.sealer.host_key(host, epoch);
-        let encoded = open.bundle.encode(&key);
+        let encoded = open.bundle.encode(&key).marked(record.urgent);
         let framing = framing_for(&record.secrets);
         let sealed = encoded.seal(publisher.keys.fleet(), &key, &open.deliveries, framing)?;
         record.epoch = epoch;

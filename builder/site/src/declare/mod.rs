@@ -4,6 +4,7 @@ mod assign;
 mod resources;
 mod section;
 mod variable;
+mod window;
 
 pub(crate) use assign::{HostAttributes, Rules};
 pub use resources::*;
@@ -11,6 +12,7 @@ pub use section::Named;
 pub(crate) use section::Section;
 pub use variable::Variable;
 pub(crate) use variable::Variables;
+pub use window::{RebootSetting, SwitchSetting, WindowSetting};
 
 use crate::settings::HostLimit;
 use imprint_data::diagnostic::Diagnostics;
@@ -54,8 +56,14 @@ macro_rules! layer_file {
             pub optional: bool,
             /// The names that this role has had. A host that held one runs no `uninstall` or `install` for it.
             pub renamed_from: Vec<Spanned<String>>,
-            /// How many of a role's hosts in one environment a wave of a rollout may change.
+            /// How many of a role's hosts in one environment a wave of a rollout may change, or may reboot at once.
             pub max_unavailable: Option<Spanned<HostLimit>>,
+            /// When a host may reboot, such as `Sat,Sun 02:00-05:00 Europe/Amsterdam`. The default is `any_time`.
+            pub window: Option<Spanned<WindowSetting>>,
+            /// With `in_window`, releases wait for the `window` too. The default is `any_time`.
+            pub switch: Option<Spanned<SwitchSetting>>,
+            /// With `when_needed`, a host reboots by itself. The default is `never`.
+            pub reboot: Option<Spanned<RebootSetting>>,
 
             /// Values for templates and references. Maps merge deeply and lists append.
             pub parameters: Option<Raw>,

@@ -39,11 +39,16 @@ impl CheckinSettings {
 
     /// Whether `host` is to raise no alert at present.
     pub fn is_silenced(&self, host: &str, now: u64) -> bool {
+        now < self.silenced_until(host)
+    }
+
+    /// When the silence of `host` ends, or 0 if it has none.
+    pub fn silenced_until(&self, host: &str) -> u64 {
         let until = self
             .silence
             .get(host)
             .or_else(|| self.silence.get(short_name(host)));
-        until.is_some_and(|until| now < until.0)
+        until.map_or(0, |until| until.0)
     }
 }
 

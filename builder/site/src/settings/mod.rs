@@ -87,6 +87,7 @@ impl Settings {
             checkin: self.checkin.address(),
             checkin_output: self.checkin.output,
             fetchers: BTreeMap::new(),
+            maintenance: None,
         }
     }
 }

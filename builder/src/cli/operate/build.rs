@@ -5,8 +5,8 @@ use super::print::{Format, warn};
 use crate::cli::error::Result;
 use crate::cli::output;
 use imprint_publish::mirror::Mirror;
-use imprint_publish::release::Publisher;
 use imprint_publish::release::build::{self, Build};
+use imprint_publish::release::{Publisher, Urgency};
 use imprint_site::Site;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -32,6 +32,26 @@ pub struct CompileOptions {
     /// A host whose name returns to the fleet is the machine that left, and keeps its token
     #[arg(long, value_name = "HOST", value_delimiter = ',')]
     same_machine: Vec<String>,
+    #[command(flatten)]
+    urgent: UrgentOption,
+}
+
+/// `--urgent`.
+#[derive(clap::Args)]
+pub struct UrgentOption {
+    /// Have hosts switch at their next poll, even outside their windows
+    #[arg(long)]
+    urgent: bool,
+}
+
+impl UrgentOption {
+    pub fn urgency(&self) -> Urgency {
+        if self.urgent {
+            Urgency::Urgent
+        } else {
+            Urgency::Ordinary
+        }
+    }
 }
 
 impl CompileOptions {
@@ -58,6 +78,7 @@ impl CompileOptions {
             allow_reverted,
             allow_lockout,
             same_machines: self.same_machine.clone(),
+            urgency: self.urgent.urgency(),
             ..build::Options::default()
         }
     }

@@ -105,7 +105,11 @@ fn list(entries: &[&Entry]) -> String {
             entry.serial.to_string(),
             clock::timestamp(entry.time),
             commit.unwrap_or_else(|| "-".into()),
-            entry.action.to_string(),
+            format!(
+                "{}{}",
+                entry.action,
+                if entry.urgent { ", urgent" } else { "" }
+            ),
             if (1..=3).contains(&entry.hosts_changed) {
                 format!("{hosts}: {}", entry.changed.join(", "))
             } else {

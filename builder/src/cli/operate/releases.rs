@@ -1,5 +1,6 @@
 //! `imprint revert`, `refresh`, `gc` and `export`.
 
+use super::build::UrgentOption;
 use super::config::{MirrorOption, SiteConfig};
 use super::print::{Format, warn, warn_of_expiry};
 use crate::cli::error::Result;
@@ -25,6 +26,8 @@ pub struct Revert {
     #[arg(long)]
     force: bool,
     #[command(flatten)]
+    urgent: UrgentOption,
+    #[command(flatten)]
     mirror: MirrorOption,
     #[command(flatten)]
     format: Format,
@@ -40,8 +43,12 @@ impl Revert {
         } else {
             Crossing::Refused
         };
-        self.format
-            .print_published(&revert::publish(&publisher, self.serial, crossing)?)
+        self.format.print_published(&revert::publish(
+            &publisher,
+            self.serial,
+            crossing,
+            self.urgent.urgency(),
+        )?)
     }
 }
 

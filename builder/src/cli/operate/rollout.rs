@@ -177,7 +177,12 @@ fn describe_summary(summary: &RolloutSummary) -> String {
 
 fn describe_timeout(tally: &Tally) -> String {
     let names = |hosts: &[String]| name_some(hosts, hosts.len());
-    if !tally.waiting.is_empty() {
+    if !tally.scheduled.is_empty() {
+        format!(
+            " waiting for the window of {}; run this again to go on, or with --urgent to switch now",
+            names(&tally.scheduled)
+        )
+    } else if !tally.waiting.is_empty() {
         format!(
             " waiting for {}; run this again to go on, or `imprint revert` to go back",
             names(&tally.waiting)

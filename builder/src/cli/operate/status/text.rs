@@ -51,6 +51,11 @@ pub fn fleet(status: &FleetStatus<'_>) -> String {
     if !ignored.is_empty() {
         lines.push(format!("ignored check-ins: {}", ignored.join(", ")));
     }
+    let rebooting = Vec::from_iter(status.needing_reboot().map(|host| host.name));
+    if !rebooting.is_empty() {
+        let names = name_some(&rebooting, rebooting.len());
+        lines.push(format!("reboot needed: {names}"));
+    }
     if let Some(latest) = status.history.last() {
         let wave =
             matches!(latest.action, Action::Wave { .. }).then(|| format!(" ({})", latest.action));
@@ -109,6 +114,7 @@ fn report_fields(report: &Report) -> Vec<(&'static str, String)> {
         ("cause", report.cause.map(word).unwrap_or_default()),
         ("hold", report.hold.clone().unwrap_or_default()),
     ];
+    fields.extend(report.reboot.iter().map(|it| ("reboot", it.describe())));
     fields.extend(report.drift.iter().map(|path| ("drift", path.clone())));
     fields.extend(packages::fields(&report.packages));
     for step in report.scopes.iter().flat_map(|scope| &scope.steps) {
