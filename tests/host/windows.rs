@@ -232,7 +232,8 @@ fn the_default_timeout_does_not_run_while_a_host_waits_for_its_window() {
     let mut command = Command::new("faketime");
     command.args(["-f", "+0 x3600"]).env("NO_FAKE_STAT", "1");
     command.arg(imprint.get_program()).args(imprint.get_args());
-    let mut rollout = command.stderr(Stdio::null()).spawn().unwrap();
+    command.stdout(Stdio::null()).stderr(Stdio::null());
+    let mut rollout = command.spawn().unwrap();
     std::thread::sleep(Duration::from_secs(3));
     let early_end = rollout.try_wait().unwrap();
     host.fetch(&["switch", "--force"]).ok();

@@ -20,6 +20,7 @@ mod services;
 mod tiny;
 mod tuttle;
 mod units;
+mod windows;
 
 use imprint_tests::{Container, Fleet, Run};
 

@@ -136,6 +136,7 @@ fn take(
     }
     let postponed = postponed_failure(&session.state, &choice, options);
     if !options.force && window::schedule(host.machine, &session.state, &choice, offer)?.is_some() {
+        window::gather(session, &choice, deliveries);
         choice.left_out = choice.base.differences(&choice.offered);
     }
     if choice.changes_nothing(&session.current) {

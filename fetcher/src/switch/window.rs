@@ -1,14 +1,22 @@
 //! Holding a switch back until the host's window.
 
 use super::choice::Choice;
-use crate::os::clock;
+use super::session::Session;
 use crate::os::machine::Machine;
+use crate::os::{clock, output};
 use crate::remote::poll::Offer;
+use crate::resources::{self, Context, Pass, Purpose};
 use crate::state::State;
 use crate::state::generation::Generation;
 use crate::state::maintenance::MaintenanceRecord;
 use anyhow::Result;
+use imprint_format::Digest;
+use imprint_format::bundle::Deliveries;
+use imprint_format::checkin::Cause;
 use imprint_format::maintenance::{Maintenance, Scheduled};
+
+/// Holds the identity of the last generation that [`gather`] has dealt with.
+const GATHERED_FILE: &str = "cache/gathered";
 
 /// When the window opens, if the host has one and it is closed now.
 pub(super) fn next_opening(maintenance: &Maintenance) -> Option<u64> {
@@ -45,6 +53,35 @@ pub(super) fn schedule(
         return Ok(None);
     }
     Ok(Some(Scheduled { switch: true, at }))
+}
+
+/// Downloads what a switch that is put off needs besides its packs: the archives of packages.
+/// That runs the package manager, so it is done once for each release. If it fails, the switch
+/// itself will say why.
+pub(super) fn gather(session: &mut Session, choice: &Choice, deliveries: &Deliveries) {
+    let machine = session.host.machine;
+    let goal = choice.goal(&session.current, Purpose::Repair, deliveries);
+    let identity = goal.generation.identity();
+    if machine.load::<Digest>(GATHERED_FILE).ok().flatten() == Some(identity) {
+        return;
+    }
+    let download = session.host.download(deliveries);
+    let mut context = Context {
+        machine,
+        generation: &goal.generation,
+        state: &mut session.state,
+    };
+    let gathered = resources::KINDS.iter().try_for_each(|kind| {
+        let course = goal.course(&session.current);
+        kind.prepare(Pass::Gather(&download), &mut context, course)
+    });
+    if !gathered
+        .as_ref()
+        .is_err_and(|it| it.cause == Cause::Download)
+    {
+        output::warn_if_failed(machine.save(GATHERED_FILE, &identity));
+    }
+    output::warn_if_failed(gathered);
 }
 
 /// Whether the host has yet to catch up with the last release that was urgent for it.
