@@ -105,6 +105,44 @@ fn diff_sees_into_submodules_even_one_that_is_gone() {
 }
 
 #[test]
+fn a_merge_conflict_is_an_error() {
+    let fleet = fleet();
+    commit(&fleet);
+    fleet.site.write("common/root/etc/motd", "mine\n");
+    git(&fleet, &["stash"]);
+    fleet.site.write("common/root/etc/motd", "theirs\n");
+    commit(&fleet);
+    let mut pop = Command::new("git");
+    Run::of(pop.args(["stash", "pop"]).current_dir(fleet.scratch.path())).fails();
+    assert_refused(&fleet, "merge conflict", "git add");
+    fleet.site.write("common/root/etc/motd", "both\n");
+    git(&fleet, &["add", "site"]);
+    fleet.build();
+}
+
+#[test]
+fn a_link_that_git_wrote_as_a_file_is_an_error() {
+    let fleet = fleet();
+    fleet.site.symlink("common/root/etc/issue", "motd");
+    commit(&fleet);
+    fleet.site.remove("common/root/etc/issue");
+    fleet.site.write("common/root/etc/issue", "an edit");
+    fleet.imprint(&["check"]).ok();
+    git(&fleet, &["config", "core.symlinks", "false"]);
+    git(&fleet, &["checkout", "site"]);
+    assert_refused(&fleet, "as a plain file", "core.symlinks=true");
+}
+
+#[test]
+fn a_root_or_scripts_link_that_leads_nowhere_is_an_error() {
+    for folder in ["hosts/h/root", "common/scripts"] {
+        let fleet = fleet();
+        fleet.site.symlink(folder, "../gone");
+        fleet.imprint(&["check"]).fails().says(folder);
+    }
+}
+
+#[test]
 fn a_sparse_checkout_is_an_error_unless_it_has_the_whole_site() {
     let fleet = fleet();
     fleet.scratch.write("elsewhere/file", "");

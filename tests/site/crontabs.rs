@@ -1,6 +1,6 @@
 //! Values in crontabs, and files that cron or sudo would ignore.
 
-use crate::inspect::{render, site};
+use crate::inspect::{refused, render, site};
 use imprint_tests::Fleet;
 
 const PARAMETERS: &str =
@@ -68,6 +68,40 @@ fn the_path_decides_whether_a_template_is_a_crontab() {
 }
 
 #[test]
+fn a_reference_in_content_stays_text_unless_it_has_its_own_line() {
+    let with_content = |content: &str| {
+        let files = format!("files: {{/etc/cron.d/a: {{content: \"{content}\"}}}}");
+        site(&[("hosts/h.yml", &format!("{PARAMETERS}\n{files}"))])
+    };
+    let fleet = with_content(r"A=${percent}\n* ${percent} %\n${lines}\n");
+    assert_eq!(
+        render(&fleet, "h").read("etc/cron.d/a"),
+        "A=5%\n* 5\\% %\na\nb\n"
+    );
+    for (content, why) in [
+        (r"* ${lines}\n", "line break"),
+        (r"* ${share}\n", "backslash"),
+    ] {
+        let run = with_content(content).imprint(&["check"]);
+        run.fails().says("hosts/h.yml:2").says(why);
+    }
+}
+
+#[test]
+fn a_crontab_from_windows_and_an_open_sudoers_folder_are_errors() {
+    for text in ["* job\r\n", "\u{feff}* job\n"] {
+        refused(&[("hosts/h/root/etc/cron.d/a", text)]).says("cron would misread");
+    }
+    for (fields, cause) in [("mode: 0777", "mode"), ("owner: ada", "owner")] {
+        let host = format!("dirs: {{/etc/sudoers.d: {{{fields}}}}}");
+        refused(&[("hosts/h.yml", &host)])
+            .says(&format!("ignore /etc/sudoers.d because of its {cause}"));
+    }
+    let sound = site(&[("hosts/h.yml", "dirs: {/etc/sudoers.d: {mode: 0750}}")]);
+    sound.imprint(&["check"]).ok();
+}
+
+#[test]
 fn a_value_that_cannot_stay_text_is_an_error() {
     for (template, why) in [
         ("* {{ lines }}", "line break"),
@@ -102,6 +136,7 @@ fn a_file_that_cron_or_sudo_would_ignore_is_an_error() {
         ("/etc/cron.d/a", "content: '# off'", None),
         ("/etc/cron.d/.a", "content: '* job', mode: 0666", None),
         ("/etc/cron.daily/a", "LINE", Some("mode")),
+        ("/etc/cron.yearly/a", "LINE", Some("mode")),
         ("/etc/cron.daily/a", "LINE, mode: 0755, owner: www", None),
         (
             "/etc/cron.daily/a",

@@ -76,6 +76,9 @@ ports.index(80) ; ports.index(1) ; ports.count(80) ; ports.copy() ; db.get('x', 
 1 | filesizeformat ; 999 | filesizeformat ; 1500000 | filesizeformat ; '2048' | filesizeformat(true)
 db.nope | default(1) ; db['nope'] is defined ; missing | default(missing) ; 1 | default(missing) ; nothing | default('x', true)
 '{:,}'.format(1234567) ; '%s' % missing ; '%d' | format(missing) ; '{}'.format(missing)
+nothing | list ; nothing | sort ; nothing | sum ; [1, 'a'] | sort ; [1, nothing] | max ; missing is even ; 1 is eq missing
+'a' is sequence ; db is sequence ; nothing is iterable ; 1 < 2 < 3 ; 3 > 2 >= 3 ; 1 < 2 == 2 ; not 1 > 2 ; -(1 + 2) * 2 < -5
+(1, 2) < (1, 3) ; [1] + [2] <= [1] ; (1 if false else 3) > 2 ; (1 < 2) < 2 ; 'a' ~ 1 < 'a2' ; 80 not in ports ; 7 % 4>db.port
 missing ; db.nope ; missing.a ; nothing ; db.get('x') ; missing | upper ; missing | tojson ; [missing] | tojson ; missing | indent
 {'a': [db.nope]} | tojson ; [1, missing] | join ; missing | length ; missing ~ 'a' ; 'a' | replace('a', missing) ; missing.upper()
 """
@@ -101,7 +104,11 @@ MAP_STATEMENTS = [
 MAP_CALLS = """update({'b':2}) update(name=3) update([('c',4)],d=5) setdefault('name',6) setdefault('z',[]).append(1)
 pop('name') pop('z',0) popitem() clear()""".split()
 
+ORDERED = ["1", "2.5", "true", "'1'", "'a'", "ports", "nothing", "missing"]
+
 WHOLE = [
+    "{% for i in nothing %}{% endfor %}",
+    "{% for i in ports %}{% if i < 99 %}{% continue %}{% endif %}{% with j = i %}{{ j }}{% endwith %}{% break %}{% endfor %}",
     "{% for i in ports %}{{ loop.cycle('a', 'b') }}{{ loop.cycle(*words) }}{{ loop.index % 2 }}{% endfor %}",
     "{% for i in ports %}{{ loop.cycle() }}{% endfor %}",
     "{% for i in ports %}{{ loop.cycle(*[]) }}{% endfor %}",
@@ -125,6 +132,7 @@ def templates() -> list[str]:
         expressions += [f"'{pattern}' % {value}", f"'{pattern}' | format({value})"]
     expressions += [f"'{pattern}'.format({value})" for pattern in BRACES for value in FORMATTED]
     expressions += [it.strip() for line in EXPRESSIONS.strip().splitlines() for it in line.split(" ; ")]
+    expressions += [f"{a} {op} {b}" for a, op, b in itertools.product(ORDERED, ["<", ">=", "is gt"], ORDERED)]
     seeded = random.Random(1)
     for _ in range(400):
         text = "".join(seeded.choices(["a", "bc", "def", "1", " ", " ", "  ", "-", "--", ",", "\n"], k=24))
@@ -146,7 +154,10 @@ def printed(value: object) -> object:
 
 def by_jinja(template: str) -> str | None:
     engine = jinja2.Environment(
-        undefined=jinja2.StrictUndefined, keep_trailing_newline=True, finalize=printed, extensions=["jinja2.ext.do"]
+        undefined=jinja2.StrictUndefined,
+        keep_trailing_newline=True,
+        finalize=printed,
+        extensions=["jinja2.ext.do", "jinja2.ext.loopcontrols"],
     )
     try:
         text = engine.from_string(template).render(json.loads(json.dumps(PARAMETERS)))

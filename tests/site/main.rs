@@ -11,6 +11,7 @@ mod every_change;
 mod files;
 mod incremental;
 mod inspect;
+mod keyless;
 mod logins;
 mod main_job;
 mod memory_limit;

@@ -108,6 +108,37 @@ fn null_never_becomes_text_or_a_number() {
 }
 
 #[test]
+fn null_is_no_empty_list() {
+    let filters = ["list", "sort", "sum", "unique", "batch(2)", "max"];
+    let mut templates = printed(filters.map(|it| format!("nothing | {it}")));
+    templates.push("{% for _ in nothing %}{% endfor %}".to_owned());
+    assert_each_is_refused(&templates, &["not a list"]);
+    assert_each_gives(&[("nothing | default([], true) | sum", "0")]);
+}
+
+#[test]
+fn only_values_of_one_kind_have_an_order() {
+    let wrong = [
+        "'80' < 1024",
+        "db.port + 1 >= '2'",
+        "0 < 1 < '2'",
+        "nothing > 0",
+        "list is gt 1",
+        "[1, '2'] | sort",
+        "['1'] | select('>', 0) | list",
+    ];
+    assert_each_is_refused(&printed(wrong), &["cannot compare"]);
+    assert_each_is_refused(
+        &printed(["nope is even", "1 is eq nope", "nope < 1"]),
+        &["no parameter"],
+    );
+    assert_each_gives(&[
+        ("'80' | int < 1024", "true"),
+        ("-db.port < 0.5 <= 0", "false"),
+    ]);
+}
+
+#[test]
 fn an_undefined_name_passes_no_filter() {
     let filters = "abs attr('a') b64decode b64encode batch(1) bool capitalize center chain([]) count cron_quote \
         dictsort e escape filesizeformat first float format groupby('a') indent int items join last length lines list \
@@ -177,8 +208,12 @@ fn a_group_in_regex_replace_is_a_group_or_an_error() {
         "$3",
         "$1_a",
         "$$$y",
+        "${1",
+        r"\10",
     ];
     assert_each_is_refused(&printed(wrong.map(replace)), &["group"]);
+    let patterns = [r"\ba", r"(a)\1"].map(|it| format!("'aa' | regex_replace('{it}', '')"));
+    assert_each_is_refused(&printed(patterns), &["double"]);
     assert_each_gives(&[(&replace(r"$2${1}_$x $$y $ \\n"), r"ba_b $y $ \n")]);
 }
 
@@ -236,6 +271,16 @@ fn no_template_ends_the_program() {
     let cycles = ["loop.cycle()", "loop.cycle(*[])"]
         .map(|it| format!("{{% for _ in list %}}{{{{ {it} }}}}{{% endfor %}}"));
     assert_each_is_refused(&cycles, &["no items"]);
+    let jumps = [
+        "{% with a = 1 %}{% break %}{% endwith %}",
+        "{% filter upper %}{% if on %}{% continue %}{% endif %}{% endfilter %}",
+        "{% set a %}{% break %}{% endset %}",
+        "{% autoescape true %}{% break %}{% endautoescape %}",
+        "{% else %}{% break %}",
+    ];
+    let jumps = jumps.map(|it| format!("{{% for _ in list %}}{it}{{% endfor %}}"));
+    assert_each_is_refused(&jumps, &["body of a loop"]);
+    assert_each_is_refused(&printed(["hosts", "range"]), &["cannot be printed"]);
     let huge = [
         "'a'.ljust(2 ** 62)",
         "'a'.zfill(2 ** 62)",
@@ -248,6 +293,13 @@ fn no_template_ends_the_program() {
     site_of(&[nested("n.a[:]", "{{ n.a }}"), at_the_limit])
         .imprint(&["check"])
         .ok();
+}
+
+#[test]
+fn a_template_or_secret_with_its_endings_out_of_order_is_not_shipped_as_it_is() {
+    for name in ["hosts/h/root/a.j2.part", "hosts/h/root/a.age.part"] {
+        refused(&[(name, "")]).says(name).says("`.part.j2.age`");
+    }
 }
 
 #[test]
@@ -305,4 +357,6 @@ fn a_minor_version_gets_the_layers_and_rules_of_its_major_version() {
         render(&fleet, "h").read("order"),
         "rocky\nrocky/9\nrocky/9.3\nrocky/9.3.1\nrole"
     );
+    let listed = fleet.imprint(&["hosts", "--fact", "os=rocky/9"]).ok();
+    assert_eq!(listed.stdout, "h\n");
 }

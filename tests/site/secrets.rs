@@ -29,6 +29,55 @@ fn site_with(files: &[(&str, &str)]) -> Fleet {
 }
 
 #[test]
+fn a_host_is_sent_only_the_secrets_that_end_up_in_its_files() {
+    let own = "own's\"key";
+    let templates = [
+        (
+            "{% for name, key in keys.items() if name == 'h' %}{{ key }}{% endfor %}",
+            true,
+        ),
+        ("{{ (keys | dictsort)[2][1] | quote }}", true),
+        (
+            "{% set all = keys.values() | select | list %}{{ all[0] | b64encode }}",
+            true,
+        ),
+        (
+            "{% set unused %}{{ url }}{% endset %}{{ keys.h | tojson }} admin",
+            true,
+        ),
+        (
+            "{% if keys.b and keys.c is defined %}{{ keys.h | urlencode }}{% endif %}",
+            true,
+        ),
+        ("{{ keys | tojson | length > 9 }} {{ keys.h[:3] }}", false),
+    ];
+    let fleet = Fleet::new(&[("hosts/h.yml", "")]);
+    let [h, b, c] = [own, "admin", &noise(40)].map(|plain| secret(&fleet, plain));
+    let parameters =
+        format!("parameters:\n url: 'x:${{keys:c}}'\n keys:\n  h: {h}\n  b: {b}\n  c: {c}\n");
+    fleet.site.write("common/init.yml", parameters);
+    for (template, has_all_of_it) in templates {
+        fleet.site.write("common/root/key.j2", template);
+        let sent = &crate::inspect::scopes(&fleet, "h")[0]["secrets"];
+        let expected = has_all_of_it.then_some([own]);
+        assert_eq!(*sent, serde_json::json!(expected), "{template}");
+    }
+    let revoked = fleet.imprint(&["revoke", "h", "--mirror", "mirror"]).ok();
+    revoked
+        .says("init.yml:4")
+        .never_says("init.yml:5")
+        .never_says("init.yml:6");
+}
+
+#[test]
+fn a_secret_in_quotes_is_not_taken_for_text() {
+    let fleet = Fleet::new(&[]);
+    let host = format!("parameters: {{password: '{}'}}", secret(&fleet, "x"));
+    fleet.site.write("hosts/h.yml", host);
+    fleet.imprint(&["check"]).fails().says("remove the quotes");
+}
+
+#[test]
 fn a_mode_for_other_content_never_opens_a_secret() {
     let plain = ("common/root/etc/app/conf", "plain");
     let open = ("common/init.yml", "files: {/etc/app/conf: {mode: 0644}}");
@@ -38,7 +87,13 @@ fn a_mode_for_other_content_never_opens_a_secret() {
     let appended = "files: {/etc/app/conf: {content: x, append: true, mode: 0644}}";
     let content = "files: {/etc/app/conf: {content: '${password}'}}";
     let template = "{{ password }}";
-    let sites: [&[(&str, &str)]; 8] = [
+    let sites: [&[(&str, &str)]; 9] = [
+        &[
+            open,
+            ("common/root/etc/app/conf.j2", "{% include 'more' %}"),
+            ("common/more", "plain"),
+            ("hosts/h/more", template),
+        ],
         &[plain, open, ("hosts/h/root/etc/app/conf.age", "x")],
         &[plain, open, ("hosts/h/root/etc/app/conf.part.age", "x")],
         &[plain, open, ("hosts/h/root/etc/app/conf.j2", template)],

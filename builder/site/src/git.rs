@@ -25,6 +25,7 @@ const REPOSITORY_VARIABLES: [&str; 5] = [
 ];
 
 const SUBMODULE_MODE: &str = "160000";
+const SYMLINK_MODE: &str = "120000";
 
 /// A working tree of git.
 #[derive(Clone)]
@@ -41,6 +42,9 @@ pub struct IndexEntry<'a> {
     pub path: &'a Path,
     /// git does not expect it in the working tree.
     pub skipped: bool,
+    /// A merge has left it with a conflict.
+    pub conflicted: bool,
+    pub is_symlink: bool,
     /// For a submodule, the commit that it should have.
     pub submodule: Option<&'a str>,
 }
@@ -135,11 +139,14 @@ impl<'a> IndexEntry<'a> {
             let tab = record.iter().position(|byte| *byte == b'\t')?;
             let mut fields = str::from_utf8(&record[..tab]).ok()?.split(' ');
             let skipped = fields.next()? == "S";
-            let is_submodule = fields.next()? == SUBMODULE_MODE;
+            let mode = fields.next()?;
+            let object = fields.next()?;
             Some(Self {
                 path: Path::new(OsStr::from_bytes(&record[tab + 1..])),
                 skipped,
-                submodule: fields.next().filter(|_| is_submodule),
+                conflicted: fields.next()? != "0",
+                is_symlink: mode == SYMLINK_MODE,
+                submodule: (mode == SUBMODULE_MODE).then_some(object),
             })
         })
     }

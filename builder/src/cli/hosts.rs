@@ -10,7 +10,7 @@ use super::{Context, output};
 use imprint_data::diagnostic::Diagnostics;
 use imprint_data::text::{escaped_lines, table};
 use imprint_data::value::Value;
-use imprint_site::classify::{Classified, Identity};
+use imprint_site::classify::{Classified, Identity, os_names};
 
 const EXAMPLE: &str = "Examples:
   imprint hosts --long
@@ -129,11 +129,11 @@ fn has_fact(host: &Identity, fact: &Fact) -> bool {
     let is_it = |value: &Value| value.to_string() == fact.value;
     let stated = host.facts.get_path(&fact.path);
     let built_in = match fact.path.join(":").as_str() {
-        // `debian` takes in `debian/12`.
+        // `debian` and `debian/12` take in `debian/12.5`.
         "os" => host
             .os
             .as_deref()
-            .is_some_and(|os| std::path::Path::new(os).starts_with(&fact.value)),
+            .is_some_and(|os| os_names(os).any(|name| name == fact.value)),
         "domain" => host.domain.as_deref() == Some(&fact.value),
         _ => false,
     };

@@ -98,6 +98,7 @@ impl ScopeAssembler {
             &mut actions.steps,
             problems,
         );
+        problems.extend(dependencies.doubts.drain(..));
         actions.secrets = dependencies
             .secrets
             .values

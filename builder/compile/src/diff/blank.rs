@@ -1,12 +1,11 @@
 //! Takes the secrets out of the diff of a file that holds some.
 
 use crate::assemble::Host;
-use crate::render::{Item, PLACEHOLDER};
+use crate::render::{Item, PLACEHOLDER_PATTERN};
 use imprint_data::value::REDACTED;
-use regex::Regex;
+
 use std::borrow::Cow;
 use std::collections::HashSet;
-use std::sync::LazyLock;
 
 /// How the secrets in both sides of a comparison are written.
 #[derive(Clone, Copy)]
@@ -21,10 +20,7 @@ pub(super) enum Secrets<'a> {
 
 /// `text` with every placeholder the same, whichever ciphertext it stands for.
 pub(super) fn without_placeholders(text: &str) -> Cow<'_, str> {
-    static PATTERN: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(&format!("{PLACEHOLDER}[0-9a-f]+>")).expect("the pattern is valid")
-    });
-    PATTERN.replace_all(text, REDACTED)
+    PLACEHOLDER_PATTERN.replace_all(text, REDACTED)
 }
 
 impl Secrets<'_> {

@@ -1,7 +1,7 @@
 //! All that changes on one host.
 
 use super::blank::Secrets;
-use super::undecided::{self, EncryptedTemplate, Side};
+use super::undecided::{self, SecretTemplate, Side};
 use super::view::{Packs, View};
 use super::{Action, Before, Change, Kind, accounts, actions, effects, files, waits};
 use crate::assemble::{Assembler, Host};
@@ -115,7 +115,7 @@ impl<'a> Comparison<'a> {
     fn add_undecided(
         &self,
         [old, new]: [&Host; 2],
-        encrypted: &[EncryptedTemplate],
+        templates: &[SecretTemplate],
         changes: &mut Vec<Change>,
     ) {
         let Some((assembler, fingerprinter)) = self.old_site() else {
@@ -131,7 +131,7 @@ impl<'a> Comparison<'a> {
             fingerprinter: &self.new_fingerprinter,
             host: new,
         };
-        undecided::add([old, new], encrypted, || self.other_hosts_differ(), changes);
+        undecided::add([old, new], templates, || self.other_hosts_differ(), changes);
     }
 
     /// Compares the files of `host`, whose bundle `new` is.
@@ -170,8 +170,8 @@ impl<'a> Comparison<'a> {
     ) -> Result<Vec<Change>, Diagnostic> {
         let new_host = new;
         let mut old_host = None;
-        let encrypted = match self.before {
-            Before::Site(_) => undecided::encrypted_templates(self.after, new),
+        let secret_templates = match self.before {
+            Before::Site(_) => undecided::secret_templates(self.after, new),
             _ => Vec::new(),
         };
         let asked: BTreeSet<_> = new
@@ -185,7 +185,7 @@ impl<'a> Comparison<'a> {
         };
         let new_inputs = inputs(&self.new_fingerprinter, &new.classified)
             .filter(|_| !new.scopes.iter().any(|it| it.depends_on_fleet))
-            .filter(|_| encrypted.is_empty() || !self.other_hosts_differ());
+            .filter(|_| secret_templates.is_empty() || !self.other_hosts_differ());
         let is_same = |old_inputs| new_inputs.is_some() && new_inputs == old_inputs;
         let mut had_login = false;
         let old = match self.before {
@@ -238,7 +238,7 @@ impl<'a> Comparison<'a> {
         accounts::explain(&old.bundle, &new.bundle, &mut changes);
         changes.extend(locks_out.then(accounts::lockout));
         if let Some(old_host) = &old_host {
-            self.add_undecided([old_host, new_host], &encrypted, &mut changes);
+            self.add_undecided([old_host, new_host], &secret_templates, &mut changes);
         }
         effects::predict(&old, &new, &touched, &mut changes)?;
         if changes.is_empty() && old.comparable() != new.comparable() {

@@ -1,7 +1,7 @@
 //! What may change in ways that only a key could show.
 //!
 //! Without a key, an encrypted template is one placeholder whatever it reads, and a template that
-//! takes a secret apart may make the same text of two placeholders.
+//! looks into a secret may take another branch, or make the same text of two placeholders.
 
 use super::{Action, Change, Kind};
 use crate::assemble::{Assembler, Host};
@@ -24,45 +24,50 @@ pub(super) struct Side<'a> {
     pub host: &'a Host,
 }
 
-/// A template that cannot be read without a key.
-pub(super) struct EncryptedTemplate {
+/// A template that cannot be read, or cannot be run faithfully, without a key.
+pub(super) struct SecretTemplate {
     kind: Kind,
     name: String,
     /// A declaration names it, and so may hand it an `item`.
     declared: bool,
+    encrypted: bool,
 }
 
-/// The encrypted templates that a host's files and steps are made from.
-pub(super) fn encrypted_templates(assembler: &Assembler, host: &Host) -> Vec<EncryptedTemplate> {
-    let mut sources: BTreeSet<&str> = secret_places(host)
-        .filter(|place| Suffixes::of(place).1.encrypted)
+/// The secret templates that a host's files and steps are made from.
+pub(super) fn secret_templates(assembler: &Assembler, host: &Host) -> Vec<SecretTemplate> {
+    let undecided = host.scopes.iter().flat_map(|it| &it.dependencies.undecided);
+    let sources: BTreeSet<&str> = secret_places(host)
+        .filter(|place| Suffixes::of(place).1.encrypted && Suffixes::of(place).1.template)
+        .chain(undecided.map(|name| &**name))
         .collect();
     if sources.is_empty() {
         return Vec::new();
     }
     let mut templates = Vec::new();
+    let mut of_steps = sources.clone();
     let positions = 0..host.classified.scopes.len();
     let drafts = positions.filter_map(|position| assembler.drafts(&host.classified, position).ok());
     for (path, draft) in drafts.flatten() {
         for part in &draft.parts {
             if let Some(file) = &part.file
-                && part.suffixes.encrypted
                 && part.suffixes.template
+                && (part.suffixes.encrypted || sources.contains(&*file.name))
             {
-                sources.remove(&*file.name);
-                templates.push(EncryptedTemplate {
+                of_steps.remove(&*file.name);
+                templates.push(SecretTemplate {
                     kind: Kind::File,
                     name: path.to_string(),
                     declared: part.statement.is_some(),
+                    encrypted: part.suffixes.encrypted,
                 });
             }
         }
     }
-    let of_steps = sources.into_iter().filter(|it| Suffixes::of(it).1.template);
-    templates.extend(of_steps.map(|source| EncryptedTemplate {
+    templates.extend(of_steps.into_iter().map(|source| SecretTemplate {
         kind: Kind::Script,
         name: source.to_owned(),
         declared: true,
+        encrypted: Suffixes::of(source).1.encrypted,
     }));
     templates
 }
@@ -71,7 +76,7 @@ pub(super) fn encrypted_templates(assembler: &Assembler, host: &Host) -> Vec<Enc
 /// another ciphertext to no visible effect.
 pub(super) fn add(
     sides: [Side<'_>; 2],
-    templates: &[EncryptedTemplate],
+    templates: &[SecretTemplate],
     other_hosts_differ: impl FnOnce() -> bool,
     changes: &mut Vec<Change>,
 ) {
@@ -86,10 +91,11 @@ pub(super) fn add(
             other_hosts_differ().then_some("what `hosts()` can tell it differs")
         };
         let declarations = differs(|side| side.fingerprinter.host(&side.host.classified));
-        for EncryptedTemplate {
+        for SecretTemplate {
             kind,
             name,
             declared,
+            encrypted,
         } in templates
         {
             let own = (*declared && declarations).then_some("its declaration may differ");
@@ -98,7 +104,12 @@ pub(super) fn add(
                     .iter()
                     .any(|it| it.kind == *kind && it.name == *name)
             {
-                let detail = format!("its template is encrypted, and {reason}");
+                let cause = if *encrypted {
+                    "is encrypted"
+                } else {
+                    "looks into a secret"
+                };
+                let detail = format!("its template {cause}, and {reason}");
                 changes.push(Change::uncertain(*kind, name, detail));
             }
         }

@@ -169,7 +169,7 @@ impl Composer<'_> {
         // The layer that states the mode has not seen a template that a later one puts in its place.
         let is_unforeseen = source
             .as_ref()
-            .is_some_and(|source| !suffixes.encrypted && self.comes_after(source, layer));
+            .is_some_and(|source| !suffixes.encrypted && comes_after(self.scope, source, layer));
         let draft = self.fresh_draft(statement);
         match link {
             _ if absent => draft.replace(EntryKind::Absent, None, by(Effect::Absent)),
@@ -186,7 +186,7 @@ impl Composer<'_> {
             None => draft.replace(EntryKind::File, Some(part), by(Effect::Whole)),
         }
         let foreseen = draft.parts.len().saturating_sub(is_unforeseen.into());
-        draft.note_mode(mode, span, foreseen);
+        draft.note_mode(mode, statement, foreseen);
         draft.is_crontab |= is_crontab;
         draft.entry.executable |= matches!(statement.subject, PathKind::Program(_));
         Attributes::new(mode, owner, group, early, keep)
@@ -215,7 +215,7 @@ impl Composer<'_> {
         let draft = self.fresh_draft(statement);
         draft.replace(EntryKind::Directory, None, folder());
         attributes.apply(&mut draft.entry);
-        draft.note_mode(mode, span, 0);
+        draft.note_mode(mode, statement, 0);
         if let Some(atomic) = atomic {
             draft.entry.kind = if atomic {
                 EntryKind::AtomicDirectory
@@ -243,7 +243,7 @@ impl Composer<'_> {
             };
             Attributes { mode, ..attributes }.apply(&mut draft.entry);
             // It is stated for the folder's files at large, and for no secret among them.
-            draft.note_mode(mode, span, 0);
+            draft.note_mode(mode, statement, 0);
             let between = std::iter::successors(placed.path.parent(), HostPath::parent);
             folders.extend(between.take_while(|above| above != path));
         }
@@ -253,22 +253,10 @@ impl Composer<'_> {
             if !draft.entry.kind.is_directory() {
                 draft.replace(EntryKind::Directory, None, folder());
                 attributes.apply(&mut draft.entry);
-                draft.note_mode(mode, span, 0);
+                draft.note_mode(mode, statement, 0);
             }
         }
         Ok(())
-    }
-
-    /// Whether `file` lies in a layer that is more specific than `layer`.
-    fn comes_after(&self, file: &Arc<SiteFile>, layer: &Arc<Layer>) -> bool {
-        let layers = self.scope.layers.iter();
-        let mut later = layers.skip_while(|it| !Arc::ptr_eq(it, layer)).skip(1);
-        later.any(|it| {
-            let within = file.name.strip_prefix(&*it.name);
-            within
-                .and_then(|name| it.contents().tree.files.get(name.strip_prefix('/')?))
-                .is_some_and(|own| Arc::ptr_eq(own, file))
-        })
     }
 
     /// `~PATH` forgets the owner, mode and flags that earlier layers gave.
@@ -291,6 +279,18 @@ impl Composer<'_> {
         }
         draft
     }
+}
+
+/// Whether `file` lies in a layer that is more specific than `layer`.
+pub(super) fn comes_after(scope: &HostScope, file: &Arc<SiteFile>, layer: &Arc<Layer>) -> bool {
+    let layers = scope.layers.iter();
+    let mut later = layers.skip_while(|it| !Arc::ptr_eq(it, layer)).skip(1);
+    later.any(|it| {
+        let within = file.name.strip_prefix(&*it.name);
+        within
+            .and_then(|name| it.contents().tree.files.get(name.strip_prefix('/')?))
+            .is_some_and(|own| Arc::ptr_eq(own, file))
+    })
 }
 
 #[derive(Clone, Copy)]

@@ -1,5 +1,6 @@
 //! What the layers declare about one path, built up from the most general to the most specific.
 
+use super::Statement;
 use imprint_data::diagnostic::{Diagnostic, Span};
 use imprint_data::typed::Mode;
 use imprint_format::HostPath;
@@ -23,6 +24,7 @@ pub struct PathDraft {
 /// A stated mode that lets everyone read.
 #[derive(Clone)]
 pub struct OpenMode {
+    pub layer: Arc<Layer>,
     pub span: Span,
     /// How many of the file's parts it was stated for. A later one may not be a secret.
     pub parts: usize,
@@ -126,11 +128,12 @@ impl PathDraft {
         }
     }
 
-    /// Notes that the declaration at `span` gives `mode`, for the first so many `parts`.
-    pub(crate) fn note_mode(&mut self, mode: Option<Mode>, span: &Span, parts: usize) {
+    /// Notes that `statement` gives `mode`, for the first so many `parts`.
+    pub(crate) fn note_mode(&mut self, mode: Option<Mode>, statement: &Statement, parts: usize) {
         if let Some(mode) = mode {
             self.open_mode = (mode.0 & 0o004 != 0).then(|| OpenMode {
-                span: span.clone(),
+                layer: statement.layer.clone(),
+                span: statement.span.clone(),
                 parts,
             });
         }

@@ -14,6 +14,7 @@ enum Reader {
     /// cron runs the programs of a folder through `run-parts`.
     RunParts,
     Sudo,
+    SudoFolder,
 }
 
 fn reader_of(path: &HostPath) -> Option<Reader> {
@@ -22,9 +23,11 @@ fn reader_of(path: &HostPath) -> Option<Reader> {
         (_, name) if name.starts_with('.') => None,
         ("/etc", "crontab") | ("/etc/cron.d", _) => Some(Reader::SystemCrontab),
         ("/var/spool/cron" | "/var/spool/cron/crontabs", _) => Some(Reader::UserCrontab),
-        ("/etc/cron.hourly" | "/etc/cron.daily" | "/etc/cron.weekly" | "/etc/cron.monthly", _) => {
-            Some(Reader::RunParts)
-        }
+        (
+            "/etc/cron.hourly" | "/etc/cron.daily" | "/etc/cron.weekly" | "/etc/cron.monthly"
+            | "/etc/cron.yearly",
+            _,
+        ) => Some(Reader::RunParts),
         ("/etc", "sudoers") | ("/etc/sudoers.d", _) => Some(Reader::Sudo),
         _ => None,
     }
@@ -39,16 +42,25 @@ pub(super) fn is_crontab(path: &HostPath) -> bool {
 
 /// The error for a file that would be ignored for its name, owner or mode.
 pub(super) fn check_entry(entry: &Entry) -> Option<Diagnostic> {
-    let reader = reader_of(&entry.path).filter(|_| !entry.kind.is_directory())?;
-    let is_file = matches!(entry.kind, EntryKind::File | EntryKind::Append);
+    // sudo passes over a whole folder for the same reasons as over a file.
+    let is_sudo_folder = entry.kind.is_directory() && entry.path.as_str() == "/etc/sudoers.d";
+    let reader = match is_sudo_folder {
+        true => Reader::SudoFolder,
+        false => reader_of(&entry.path).filter(|_| !entry.kind.is_directory())?,
+    };
+    let has_attributes =
+        is_sudo_folder || matches!(entry.kind, EntryKind::File | EntryKind::Append);
     let (cause, help) = if has_bad_name(reader, entry.path.file_name()) {
         ("name", "use only letters, digits, `-` and `_`, and no dot")
-    } else if is_file && has_bad_owner(reader, entry) {
+    } else if has_attributes && has_bad_owner(reader, entry) {
         ("owner", "leave it to root")
     } else {
-        ("mode", mode_advice(reader, entry).filter(|_| is_file)?)
+        (
+            "mode",
+            mode_advice(reader, entry).filter(|_| has_attributes)?,
+        )
     };
-    let program = if reader == Reader::Sudo {
+    let program = if matches!(reader, Reader::Sudo | Reader::SudoFolder) {
         "sudo"
     } else {
         "cron"
@@ -63,7 +75,7 @@ pub(super) fn check_entry(entry: &Entry) -> Option<Diagnostic> {
 fn has_bad_name(reader: Reader, name: &str) -> bool {
     match reader {
         Reader::Sudo => name.contains('.') || name.ends_with('~'),
-        Reader::UserCrontab => false,
+        Reader::UserCrontab | Reader::SudoFolder => false,
         Reader::SystemCrontab | Reader::RunParts => !name
             .chars()
             .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)),
@@ -73,7 +85,7 @@ fn has_bad_name(reader: Reader, name: &str) -> bool {
 fn has_bad_owner(reader: Reader, entry: &Entry) -> bool {
     let other = entry.owner.as_deref().filter(|owner| !is_root(owner));
     other.is_some_and(|owner| match reader {
-        Reader::SystemCrontab | Reader::Sudo => true,
+        Reader::SystemCrontab | Reader::Sudo | Reader::SudoFolder => true,
         // Only the host knows whose a number is.
         Reader::UserCrontab => owner != entry.path.file_name() && owner.parse::<u32>().is_err(),
         Reader::RunParts => false,
@@ -89,6 +101,7 @@ fn mode_advice(reader: Reader, entry: &Entry) -> Option<&'static str> {
         .mode
         .map_or(entry.executable, |mode| mode & 0o111 != 0);
     let group_is_not_root = entry.group.as_deref().is_some_and(|group| !is_root(group));
+    let others_may_write = has(0o002) || (has(0o020) && group_is_not_root);
     match reader {
         Reader::SystemCrontab if has(0o022) => {
             Some("only its owner may write it: give it `mode: 0644`")
@@ -99,9 +112,10 @@ fn mode_advice(reader: Reader, entry: &Entry) -> Option<&'static str> {
         Reader::RunParts if is_whole && !is_executable => {
             Some("make it executable, or give it `mode: 0755`; to turn a job off, mark it `absent`")
         }
-        Reader::Sudo if has(0o002) || (has(0o020) && group_is_not_root) => {
-            Some("only root may write it: give it `mode: 0440`")
+        Reader::SudoFolder if others_may_write => {
+            Some("only root may write it: give it `mode: 0750`")
         }
+        Reader::Sudo if others_may_write => Some("only root may write it: give it `mode: 0440`"),
         _ => None,
     }
 }
@@ -110,8 +124,9 @@ fn is_root(name: &str) -> bool {
     matches!(name, "root" | "0")
 }
 
-/// Fails if `item` is a whole crontab whose last line does not end. `place` is where it comes from.
-pub(super) fn check_last_line(item: &Item, place: &str) -> Result<(), Diagnostic> {
+/// Fails if `item` is a whole crontab whose last line does not end, or that is saved as on Windows.
+/// `place` is where it comes from.
+pub(super) fn check_lines(item: &Item, place: &str) -> Result<(), Diagnostic> {
     let crontab = item
         .entry()
         .filter(|it| it.kind == EntryKind::File && is_crontab(&it.path));
@@ -119,6 +134,15 @@ pub(super) fn check_last_line(item: &Item, place: &str) -> Result<(), Diagnostic
         return Ok(());
     };
     let bytes = item.body.read()?;
+    if bytes.starts_with("\u{feff}".as_bytes()) || bytes.windows(2).any(|pair| pair == b"\r\n") {
+        let message = format!(
+            "cron would misread {} because of its CRLF line ends or byte-order mark",
+            entry.path
+        );
+        return Err(Diagnostic::error(message)
+            .in_file(place)
+            .help("save it with LF line ends, and without a byte-order mark"));
+    }
     let rest = bytes
         .rsplit(|byte| *byte == b'\n')
         .next()

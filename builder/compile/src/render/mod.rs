@@ -14,7 +14,7 @@ mod validate;
 pub use item::Body;
 pub(crate) use item::{Bytes, Chunk, FileUse, Item, ItemHeader, Listing};
 pub use reveal::SecretMode;
-pub(crate) use reveal::{PLACEHOLDER, UsedSecrets};
+pub(crate) use reveal::{PLACEHOLDER, PLACEHOLDER_PATTERN, UsedSecrets};
 pub(crate) use statement::{PathKind, Statement};
 pub(crate) use template::{Context, Destination, Usage};
 
@@ -26,6 +26,7 @@ use imprint_data::value::Value;
 use imprint_format::Digest;
 use imprint_format::entry::EntryKind;
 use imprint_site::Site;
+use imprint_site::classify::HostScope;
 use imprint_site::layer::{SiteFile, Suffixes};
 use plan::{FilePlan, PendingItem};
 use std::collections::BTreeSet;
@@ -64,12 +65,18 @@ impl Files {
 pub(crate) struct Dependencies {
     pub secrets: UsedSecrets,
     pub role_queries: BTreeSet<RoleQuery>,
+    /// The templates that looked into a placeholder, and so may give something else with the key.
+    pub undecided: BTreeSet<Arc<str>>,
+    /// Warnings about those that failed.
+    pub doubts: Vec<Diagnostic>,
 }
 
 impl Dependencies {
     pub(crate) fn add(&mut self, other: &Dependencies) {
         self.secrets.add(&other.secrets);
         self.role_queries.extend(other.role_queries.iter().cloned());
+        self.undecided.extend(other.undecided.iter().cloned());
+        self.doubts.extend(other.doubts.iter().cloned());
     }
 }
 
@@ -79,6 +86,8 @@ pub(crate) struct RenderedChunk {
     pub secret: bool,
     /// It read something that is particular to its host.
     host_specific: bool,
+    /// What its template included, if it is a secret.
+    included: Vec<Arc<SiteFile>>,
 }
 
 impl Renderer {
@@ -116,7 +125,8 @@ impl Renderer {
                 ))
             });
             let made: Vec<Option<RenderedChunk>> = made.collect();
-            problems.ok_or_report(finish(pending, made.into_iter().collect::<Option<_>>()?))
+            let made = made.into_iter().collect::<Option<_>>()?;
+            problems.ok_or_report(finish(context.scope(), pending, made))
         };
         Files {
             fixed: plan.fixed.clone(),
@@ -158,6 +168,7 @@ impl Renderer {
                     chunk,
                     secret: false,
                     host_specific: false,
+                    included: Vec::new(),
                 });
             }
             (_, Some(file), _) => self.file(
@@ -174,13 +185,20 @@ impl Renderer {
             (_, None, Some(content))
                 if !matches!(content.value, Value::List(_) | Value::Map(_)) =>
             {
-                let text = self
-                    .secret_mode
-                    .text(&content.value, &mut dependencies.secrets)?;
+                let mut text_of =
+                    |value: &_| self.secret_mode.text(value, &mut dependencies.secrets);
+                let text = match destination {
+                    Destination::Crontab if !content.pieces.is_empty() => {
+                        template::crontab_of_content(&content.pieces, text_of)
+                            .map_err(|problem| problem.at(&content.span))?
+                    }
+                    _ => text_of(&content.value)?,
+                };
                 RenderedChunk {
                     chunk: Chunk::Bytes(Bytes::new(text)),
                     secret: content.value.contains_secret(),
                     host_specific: false,
+                    included: Vec::new(),
                 }
             }
             (_, None, content) => {
@@ -217,32 +235,47 @@ impl Renderer {
                 chunk,
                 secret: suffixes.encrypted,
                 host_specific: false,
+                included: Vec::new(),
             });
         }
         let (output, host_specific) =
             self.templates
                 .render(context, file, plain.as_deref(), usage)?;
         dependencies.add(&output.dependencies);
-        let secret = suffixes.encrypted || !output.dependencies.secrets.is_empty();
+        let secret = suffixes.encrypted || output.read_secret;
         Ok(RenderedChunk {
             chunk: Chunk::Bytes(output.bytes.clone()),
             secret,
             host_specific,
+            included: if secret {
+                output.included.clone()
+            } else {
+                Vec::new()
+            },
         })
     }
 }
 
 /// Fails if everyone could read a secret, by a mode that was not stated for it.
-fn check_mode(pending: &PendingItem, made: &[RenderedChunk]) -> Result<(), Diagnostic> {
+fn check_mode(
+    scope: &HostScope,
+    pending: &PendingItem,
+    made: &[RenderedChunk],
+) -> Result<(), Diagnostic> {
     let Some((mode, entry)) = pending.open_mode.as_ref().zip(pending.item.entry()) else {
         return Ok(());
     };
     let mut unforeseen = pending.parts.iter().zip(made).skip(mode.parts);
-    let Some((part, _)) = unforeseen.find(|(_, made)| made.secret) else {
-        return Ok(());
+    let mut included = made.iter().flat_map(|it| &it.included);
+    let file = match unforeseen.find(|(_, made)| made.secret) {
+        Some((part, _)) => part.file.as_ref(),
+        None => match included.find(|file| compose::comes_after(scope, file, &mode.layer)) {
+            None => return Ok(()),
+            file => file,
+        },
     };
     let path = &entry.path;
-    let file = part.file.as_ref().map(|file| &*file.name);
+    let file = file.map(|file| &*file.name);
     let origin = file.or(pending.place.as_deref()).unwrap_or_default();
     Err(Diagnostic::error(format!(
         "everyone could read the secret in {path}, by a mode that was stated for other content"
@@ -254,13 +287,17 @@ fn check_mode(pending: &PendingItem, made: &[RenderedChunk]) -> Result<(), Diagn
     )))
 }
 
-fn finish(pending: &PendingItem, made: Vec<RenderedChunk>) -> Result<Item, Diagnostic> {
+fn finish(
+    scope: &HostScope,
+    pending: &PendingItem,
+    made: Vec<RenderedChunk>,
+) -> Result<Item, Diagnostic> {
     let mut item = pending.item.clone();
     item.layer = item
         .layer
         .filter(|_| !made.iter().any(|it| it.host_specific));
     if made.iter().any(|it| it.secret) {
-        check_mode(pending, &made)?;
+        check_mode(scope, pending, &made)?;
         let mut listing = item.header.listing.clone();
         match &mut listing {
             Listing::Entry(entry) if entry.kind == EntryKind::Append && entry.mode.is_none() => {
@@ -278,6 +315,6 @@ fn finish(pending: &PendingItem, made: Vec<RenderedChunk>) -> Result<Item, Diagn
         item.header = ItemHeader::new(listing);
     }
     item.body.chunks = made.into_iter().map(|it| it.chunk).collect();
-    ignored::check_last_line(&item, pending.place.as_deref().unwrap_or_default())?;
+    ignored::check_lines(&item, pending.place.as_deref().unwrap_or_default())?;
     Ok(item)
 }

@@ -50,7 +50,7 @@ impl FilePlan {
             match pending.parts.iter().map(Part::fixed_chunk).collect() {
                 Some(chunks) => {
                     pending.item.body.chunks = chunks;
-                    problems.ok_or_report(ignored::check_last_line(
+                    problems.ok_or_report(ignored::check_lines(
                         &pending.item,
                         pending.place.as_deref().unwrap_or_default(),
                     ));

@@ -1,16 +1,34 @@
 //! The one place where a secret becomes plain text.
 
-use imprint_data::diagnostic::Diagnostic;
+use crate::memory_limit::without_limit;
+use imprint_data::diagnostic::{Diagnostic, Span};
 use imprint_data::value::{Map, Secret, SecretPart, Value};
 use imprint_format::Digest;
 use imprint_site::layer::SiteFile;
 use imprint_site::secret::{Vault, check_ciphertext};
+use regex::Regex;
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, LazyLock};
 
 /// How the placeholder for a secret begins.
 pub(crate) const PLACEHOLDER: &str = "<secret ";
+
+/// A placeholder, even one that a template has put in capitals or escaped for JSON or HTML.
+pub(crate) static PLACEHOLDER_PATTERN: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r"(?i-u)(<|\\u003c|&lt;)secret [0-9a-f]+(>|\\u003e|&gt;)";
+    Regex::new(pattern).expect("the pattern is valid")
+});
+
+/// Whether `text` has a placeholder. The pattern has a lock, which the memory limit must not meet.
+pub(crate) fn has_placeholder(text: &str) -> bool {
+    without_limit(|| PLACEHOLDER_PATTERN.is_match(text))
+}
+
+/// A placeholder that changes when `bytes` do. They must be no secret themselves.
+pub(crate) fn placeholder_for(bytes: &[u8]) -> String {
+    format!("{PLACEHOLDER}{}>", Digest::of(bytes).short())
+}
 
 /// What a secret turns into when it is rendered.
 #[derive(Clone)]
@@ -31,11 +49,6 @@ pub struct UsedSecrets {
 }
 
 impl UsedSecrets {
-    /// Whether no secret was used.
-    pub fn is_empty(&self) -> bool {
-        self.places.is_empty()
-    }
-
     /// Adds the secrets of `other`.
     pub fn add(&mut self, other: &UsedSecrets) {
         self.places.extend(other.places.iter().cloned());
@@ -50,6 +63,19 @@ impl SecretMode {
 
     /// The text of a `!secret` value. Its use is noted in `used`.
     pub fn secret(&self, secret: &Secret, used: &mut UsedSecrets) -> Result<String, Diagnostic> {
+        self.reveal(secret, |text, span| {
+            used.places.insert(span.place());
+            used.values.extend(self.has_key().then(|| text.clone()));
+            text
+        })
+    }
+
+    /// The text of a `!secret` value, with each secret part as `show` returns it.
+    pub(crate) fn reveal(
+        &self,
+        secret: &Secret,
+        mut show: impl FnMut(String, &Span) -> String,
+    ) -> Result<String, Diagnostic> {
         let mut text = String::new();
         for part in secret.parts() {
             match part {
@@ -64,19 +90,14 @@ impl SecretMode {
                             .help("put it in a `.age` file")
                     };
                     let plain = str::from_utf8(&bytes).map_err(|_| not_text())?;
-                    used.places.insert(span.place());
-                    used.values.extend(self.has_key().then(|| plain.to_owned()));
-                    text.push_str(plain);
+                    text.push_str(&show(plain.to_owned(), span));
                 }
                 SecretPart::Sensitive { value, span } => {
-                    let plain = value.to_string();
-                    used.places.insert(span.place());
-                    if self.has_key() {
-                        text.push_str(&plain);
-                        used.values.insert(plain);
-                    } else {
-                        text.push_str(&unguessable_placeholder(&plain));
-                    }
+                    let plain = match self.has_key() {
+                        true => value.to_string(),
+                        false => unguessable_placeholder(&value.to_string()),
+                    };
+                    text.push_str(&show(plain, span));
                 }
             }
         }
@@ -125,8 +146,7 @@ impl SecretMode {
                 .map_err(|why| Diagnostic::error(format!("{why:#}"))),
             Self::Placeholders => {
                 check_ciphertext(ciphertext)?;
-                let placeholder = format!("{PLACEHOLDER}{}>", Digest::of(ciphertext).short());
-                Ok(placeholder.into_bytes().into())
+                Ok(placeholder_for(ciphertext).into_bytes().into())
             }
         }
     }

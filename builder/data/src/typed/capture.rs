@@ -29,6 +29,8 @@ pub struct Raw(pub YamlNode);
 #[derive(Clone, Debug)]
 pub struct Data {
     pub value: Value,
+    /// The same with its text and its values apart, if it is text with references in it.
+    pub pieces: Vec<ShellPiece>,
     pub span: Span,
 }
 
@@ -71,10 +73,19 @@ pub(super) fn capture(
     CAPTURED.set(match (name, input) {
         (SPANNED, _) => Some(Captured::Span(span)),
         (RAW, Input::Yaml(node)) => Some(Captured::Raw(Raw(node.clone()))),
-        (DATA, _) => Some(Captured::Data(Data {
-            value: input.to_value(references)?,
-            span,
-        })),
+        (DATA, _) => {
+            let value = input.to_value(references)?;
+            let is_text = matches!(value, Value::String(_) | Value::Secret(_));
+            let pieces = match is_text && input.is_reference() {
+                true => shell_pieces(input, references)?,
+                false => Vec::new(),
+            };
+            Some(Captured::Data(Data {
+                value,
+                pieces,
+                span,
+            }))
+        }
         (SHELL, _) => Some(Captured::Shell(Shell {
             pieces: shell_pieces(input, references)?,
             span,

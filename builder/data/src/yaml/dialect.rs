@@ -24,12 +24,19 @@ pub enum Dialect {
     Json,
 }
 
+/// How every value from `imprint secret encrypt` starts.
+const QUOTED_SECRET: &str = "!secret YWdlLWVuY3J5cHRpb24u";
+
 impl Dialect {
     /// The value of a scalar in this dialect.
     pub fn scalar(self, scalar: &Scalar, span: &Span) -> Result<Value, Diagnostic> {
         let text = &scalar.text;
         let typed = match scalar.tag {
             Some(Tag::Secret) => Ok(Some(Secret::encrypted(text.clone(), span.clone()).into())),
+            None if text.starts_with(QUOTED_SECRET) => Err(Diagnostic::error(
+                "this secret is written as text, so hosts would get its ciphertext",
+            )
+            .help("remove the quotes around `!secret ...`")),
             Some(Tag::Str) => Ok(None),
             Some(Tag::Null) => Ok(Some(Value::Null)),
             Some(Tag::Binary) => self.binary(text),

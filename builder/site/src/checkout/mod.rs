@@ -9,6 +9,7 @@ use crate::git::{self, Git, IndexEntry};
 use anyhow::Result;
 use imprint_data::diagnostic::{Diagnostic, Diagnostics};
 use imprint_data::text::count;
+use std::cell::LazyCell;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -119,6 +120,7 @@ impl Inspection<'_> {
             let problem = stand_in::problem(self.root, &git.top.join(path));
             self.findings.problems.extend(problem);
         }
+        self.find_stand_ins(git, &index);
         let mut left_out = Vec::new();
         for entry in IndexEntry::all_in(&index).filter(|it| it.skipped || it.submodule.is_some()) {
             let path = git.top.join(entry.path);
@@ -139,6 +141,30 @@ impl Inspection<'_> {
             self.findings.problems.push(problem);
         }
         Ok(())
+    }
+
+    /// Reports the files in which git has put conflict markers, or the name of a link's target.
+    fn find_stand_ins(&mut self, git: &Git, index: &[u8]) {
+        let links_are_files = LazyCell::new(|| {
+            git.run(&["config", "--type=bool", "core.symlinks"])
+                .is_ok_and(|it| it == "false")
+        });
+        for entry in IndexEntry::all_in(index).filter(|it| it.conflicted || it.is_symlink) {
+            let path = git.top.join(entry.path);
+            let problem = if entry.conflicted {
+                Diagnostic::error("this file has a merge conflict")
+                    .help("resolve it, and `git add` it")
+            } else if path.symlink_metadata().is_ok_and(|it| it.is_file()) && *links_are_files {
+                Diagnostic::error("this symlink is checked out as a plain file").help(
+                    "clone with `git clone -c core.symlinks=true`, on a disk that has symlinks",
+                )
+            } else {
+                continue;
+            };
+            self.findings
+                .problems
+                .push(problem.in_file(shown(self.root, &path)));
+        }
     }
 
     fn submodule(&mut self, folder: &Path, recorded: &str) -> Result<()> {

@@ -4,7 +4,8 @@ mod names;
 mod roles;
 
 pub use names::check_name;
-pub(crate) use names::{os_names, short_name};
+pub use names::os_names;
+pub(crate) use names::short_name;
 
 pub(crate) use roles::{RoleAssigner, RoleLayers};
 

@@ -26,7 +26,7 @@ pub fn check_name(what: &str, name: &str) -> Result<(), Diagnostic> {
 }
 
 /// The names that hold for a host on `os`: for `rocky/9.3`, `rocky`, `rocky/9` and `rocky/9.3`.
-pub(crate) fn os_names(os: &str) -> impl Iterator<Item = &str> {
+pub fn os_names(os: &str) -> impl Iterator<Item = &str> {
     let ends = os.match_indices(['/', '.']).map(|(at, _)| at);
     // A dot in the system's own name starts no version.
     ends.filter(|at| os[..=*at].contains('/'))

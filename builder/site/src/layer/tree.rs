@@ -151,6 +151,16 @@ impl FileTree {
                     Suffixes::default(),
                 ),
             };
+            let is_misordered = naming == Naming::BySuffix
+                && suffixes.part
+                && !suffixes.template
+                && !suffixes.encrypted
+                && Suffixes::of(name).1 != Suffixes::default();
+            if is_misordered {
+                let problem = Diagnostic::error(format!("this part would be appended as it is, to a file named `{name}`"))
+                    .help("the endings go in the order `.part.j2.age`; if it is meant, declare it under `files` with `append` and `verbatim`");
+                problems.push(problem.in_file(&*file.name));
+            }
             let path = format!("{target}/{name}").parse::<HostPath>();
             let Some(path) = problems.ok_or_report(
                 path.map_err(|why| Diagnostic::error(why.to_string()).in_file(&*file.name)),
@@ -281,6 +291,10 @@ impl Walk<'_> {
             || Diagnostic::error("the name, or the link's target, is not UTF-8").in_file(&shown);
         let name = name.to_str().ok_or_else(not_utf8)?;
         let metadata = entry.metadata().map_err(|why| unreadable(&shown, &why))?;
+        // Such a link to nothing would pass for a layer without files.
+        if depth == 0 && metadata.is_symlink() && matches!(name, "root" | "scripts") {
+            within_site(self.root, &shown)?;
+        }
         let linked_folder = depth == 0 && metadata.is_symlink() && entry.path().is_dir();
         if metadata.is_dir() || linked_folder {
             if depth == 0 && self.skipped.contains(&name) {

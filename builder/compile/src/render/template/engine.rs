@@ -1,7 +1,7 @@
 //! Sets up the template engine, and finds and loads templates for it.
 
 use super::objects::{self, Render};
-use super::rewrite::{MAX_NESTING, Rewrite, TooDeep};
+use super::rewrite::{Refusal, Rewrite};
 use super::trace::{GLOBALS, ReadKind};
 use super::{Destination, crontab, filters, print, python};
 use crate::memory_limit::without_limit;
@@ -72,14 +72,8 @@ pub(super) fn syntax() -> SyntaxConfig {
 pub(super) fn load(root: &Path, name: &str) -> Result<String, Diagnostic> {
     let source = read_template(root, name)?;
     let rewrite = Rewrite::of(source.text())
-        .map_err(|TooDeep(offset)| too_deep().at(&source.span(offset..offset)))?;
+        .map_err(|Refusal { offset, problem }| problem.at(&source.span(offset..offset)))?;
     Ok(rewrite.text())
-}
-
-pub(super) fn too_deep() -> Diagnostic {
-    Diagnostic::error(format!(
-        "the template nests more than the limit of {MAX_NESTING} operators or branches"
-    ))
 }
 
 /// The path within the site of the template that `from` includes as `name`.
@@ -88,16 +82,15 @@ fn locate(name: &str, from: &str) -> String {
         render
             .trace
             .record(ReadKind::Include, GLOBALS, &format!("{name}\n{from}"));
-        render
-            .context
-            .included(name, from, render.role.as_ref())
-            .map(|file| {
-                (
-                    file.name.to_string(),
-                    render.templates.clone(),
-                    render.destination,
-                )
-            })
+        let file = render.context.included(name, from, render.role.as_ref())?;
+        if !render.included.iter().any(|it| it.id == file.id) {
+            render.included.push(file.clone());
+        }
+        Some((
+            file.name.to_string(),
+            render.templates.clone(),
+            render.destination,
+        ))
     });
     let Some((path, templates, destination)) = found.flatten() else {
         return format!("{NOT_FOUND}{name}");

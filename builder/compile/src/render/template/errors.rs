@@ -26,13 +26,9 @@ pub(crate) fn explain(
     text: TemplateText,
 ) -> Diagnostic {
     let hidden = text == TemplateText::Secret;
-    // An error in an included template is wrapped in one about the `include`.
-    let chain = std::iter::successors(Some(error), |&error| {
-        std::error::Error::source(error)?.downcast_ref()
-    });
-    let error = chain.last().unwrap_or(error);
+    let error = innermost(error);
     let span = place(root, error).filter(|_| !hidden);
-    let saw_secret = hidden || render.is_some_and(|render| !render.dependencies.secrets.is_empty());
+    let saw_secret = hidden || render.is_some_and(|render| !render.secrets.is_empty());
     let problem = match (
         render.and_then(|render| render.failure.clone()),
         error.kind(),
@@ -65,6 +61,14 @@ pub(crate) fn explain(
     problem.in_file(&*file.name).at(span.as_ref())
 }
 
+/// An error in an included template is wrapped in one about the `include`.
+pub(super) fn innermost(error: &Error) -> &Error {
+    let chain = std::iter::successors(Some(error), |&error| {
+        std::error::Error::source(error)?.downcast_ref()
+    });
+    chain.last().unwrap_or(error)
+}
+
 fn place(root: &Path, error: &Error) -> Option<Span> {
     let source = read_template(root, error.name()?).ok()?;
     let rewrite = Rewrite::of(source.text()).ok()?;
@@ -73,6 +77,12 @@ fn place(root: &Path, error: &Error) -> Option<Span> {
         .range()
         .map(|range| source.span(original(range.start)..original(range.end)))
         .or(error.line().map(|line| source.line_span(line)))
+}
+
+/// Whether `error` is about a parameter that the host lacks.
+pub(super) fn is_missing_parameter(render: &Render, error: &Error) -> bool {
+    let span = place(&render.templates.site.root, error);
+    span.is_some_and(|span| undefined(render, &span).is_some())
 }
 
 /// Names the parameter, if the last one that was missed is on the line that failed.

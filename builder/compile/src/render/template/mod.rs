@@ -6,16 +6,20 @@ mod crontab;
 mod engine;
 mod errors;
 mod filters;
+mod keyless;
 mod objects;
 mod other_host;
 mod print;
 mod python;
 mod rewrite;
+mod secrets;
 mod trace;
 
 pub(crate) use context::Context;
+pub(crate) use crontab::of_content as crontab_of_content;
 
 use super::item::{Bytes, MAX_TEXT_BYTES};
+use super::reveal::placeholder_for;
 use super::{Dependencies, SecretMode};
 use crate::memory_limit::{Overruns, with_limit};
 use crate::record::RoleQuery;
@@ -26,11 +30,13 @@ use imprint_data::text::normalize_newlines;
 use imprint_data::value::Value;
 use imprint_site::Site;
 use imprint_site::layer::SiteFile;
+use keyless::Verdict;
 use minijinja::{Environment, Error, ErrorKind};
 use objects::Render;
 use other_host::OtherHost;
 use parking_lot::RwLock;
 use rewrite::Rewrite;
+use secrets::SecretReads;
 use std::io::Write;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -73,6 +79,9 @@ pub(crate) struct Usage<'a> {
 pub(crate) struct Output {
     pub bytes: Arc<Bytes>,
     pub dependencies: Dependencies,
+    /// It read a secret, whether or not that ends up in it.
+    pub read_secret: bool,
+    pub included: Vec<Arc<SiteFile>>,
 }
 
 struct CachedOutputs {
@@ -132,41 +141,49 @@ impl Templates {
             return Ok(known);
         }
         self.overruns.check_may_run(&file.name)?;
-        let render = Render {
-            templates: self.clone(),
-            context: context.clone(),
-            item: item.cloned(),
-            role: role.cloned(),
-            destination,
-            changed: foldhash::HashMap::default(),
-            trace: Trace::with_room(),
-            dependencies: Dependencies::default(),
-            missed: None,
-            other_host: None,
-            lacked: None,
-            failure: None,
-        };
-        let (bytes, render) =
-            match render.run(|globals| self.evaluate(file, decrypted, destination, globals)) {
-                (Ok(bytes), Some(render)) if render.failure.is_none() => (bytes, render),
-                (result, render) => {
-                    let text = if decrypted.is_some() {
-                        TemplateText::Secret
-                    } else {
-                        TemplateText::Public
-                    };
-                    let error = result
-                        .err()
-                        .unwrap_or_else(|| ErrorKind::InvalidOperation.into());
-                    return Err(errors::explain(
-                        &self.site.root,
-                        file,
-                        &error,
-                        render.as_ref(),
-                        text,
-                    ));
-                }
+        let run = |secrets| {
+            let render = Render {
+                templates: self.clone(),
+                context: context.clone(),
+                item: item.cloned(),
+                role: role.cloned(),
+                destination,
+                changed: foldhash::HashMap::default(),
+                trace: Trace::with_room(),
+                dependencies: Dependencies::default(),
+                secrets,
+                inspected_secret: false,
+                included: Vec::new(),
+                missed: None,
+                other_host: None,
+                lacked: None,
+                failure: None,
             };
+            render.run(|globals| self.evaluate(file, decrypted, destination, globals))
+        };
+        let (bytes, mut render) = match run(SecretReads::default()) {
+            (Ok(bytes), Some(render)) if render.failure.is_none() => (bytes, render),
+            (result, render) => {
+                let text = match decrypted {
+                    Some(_) => TemplateText::Secret,
+                    None => TemplateText::Public,
+                };
+                let error = result.err();
+                let error = error.unwrap_or_else(|| ErrorKind::InvalidOperation.into());
+                self.stand_in(file, &error, render, text)?
+            }
+        };
+        render.dependencies.secrets = if self.secret_mode.has_key() {
+            render.secrets.used_in(&bytes, |texts| {
+                let (other, _) = run(SecretReads::masking(texts));
+                !other.is_ok_and(|other| other == bytes)
+            })
+        } else {
+            render.secrets.all_places()
+        };
+        if render.inspected_secret {
+            render.dependencies.undecided.insert(file.name.clone());
+        }
         let bytes = match destination {
             Destination::Text => bytes,
             Destination::Crontab => crontab::finish(&String::from_utf8_lossy(&bytes))
@@ -185,6 +202,8 @@ impl Templates {
         let output = Arc::new(Output {
             bytes: Bytes::new(bytes),
             dependencies: render.dependencies,
+            read_secret: !render.secrets.is_empty(),
+            included: render.included,
         });
         if expensive || !answers.host_specific {
             self.add_to_cache(
@@ -195,6 +214,31 @@ impl Templates {
             );
         }
         Ok((output, answers.host_specific))
+    }
+
+    /// What stands for the output of a template that may have failed only for want of the key.
+    /// Any other failure is an error.
+    fn stand_in(
+        &self,
+        file: &SiteFile,
+        error: &Error,
+        render: Option<Render>,
+        text: TemplateText,
+    ) -> Result<(Vec<u8>, Render), Diagnostic> {
+        let problem = errors::explain(&self.site.root, file, error, render.as_ref(), text);
+        let Some(mut render) = render else {
+            return Err(problem);
+        };
+        match keyless::judge(&render, errors::innermost(error)) {
+            Verdict::Mistake => return Err(problem),
+            Verdict::Doubtful => render
+                .dependencies
+                .doubts
+                .push(keyless::as_warning(problem)),
+            Verdict::Expected => {}
+        }
+        render.inspected_secret = true;
+        Ok((placeholder_for(file.name.as_bytes()).into_bytes(), render))
     }
 
     fn evaluate(
@@ -212,7 +256,7 @@ impl Templates {
         let text = text
             .map(|text| Rewrite::of(&text).map(|rewrite| rewrite.text()))
             .transpose()
-            .map_err(|_| Render::fail_plainly(engine::too_deep()))?;
+            .map_err(|refusal| Render::fail_plainly(refusal.problem))?;
         let engine = self.engine(destination);
         let template = match &text {
             Some(text) => engine.template_from_named_str(&file.name, text)?,

@@ -5,6 +5,7 @@
 
 use super::print::require_defined;
 use super::python::stack;
+use super::secrets::SecretReads;
 use super::trace::{GLOBALS, NodeId, ReadKind, Trace};
 use super::{Context, Destination, Templates};
 use crate::memory_limit::without_limit;
@@ -12,6 +13,7 @@ use crate::record::RoleQuery;
 use crate::render::Dependencies;
 use imprint_data::diagnostic::Diagnostic;
 use imprint_data::value::Value;
+use imprint_site::layer::SiteFile;
 use minijinja::value::{Enumerator, Object, ObjectRepr, Rest, Value as Jinja};
 use minijinja::{Error, ErrorKind, State};
 use std::cell::RefCell;
@@ -27,6 +29,10 @@ pub(crate) struct Render {
     pub changed: foldhash::HashMap<Vec<String>, Jinja>,
     pub trace: Trace,
     pub dependencies: Dependencies,
+    pub secrets: SecretReads,
+    /// It has done more with a placeholder than to print it.
+    pub inspected_secret: bool,
+    pub included: Vec<Arc<SiteFile>>,
     /// The last name that was not there, with those that were.
     pub missed: Option<(NodeId, Value)>,
     /// The host from `hosts()` that the template last read.
@@ -85,6 +91,10 @@ impl Render {
         error
     }
 
+    pub(super) fn has_read_placeholder(&self) -> bool {
+        !self.secrets.is_empty() && !self.templates.secret_mode.has_key()
+    }
+
     fn path(&self, node: NodeId) -> Vec<String> {
         self.trace
             .path(node)
@@ -102,9 +112,8 @@ impl Render {
         match found {
             Some(Value::Secret(secret)) => {
                 let revealed = without_limit(|| {
-                    self.templates
-                        .secret_mode
-                        .secret(secret, &mut self.dependencies.secrets)
+                    let read = |text, span: &_| self.secrets.read(text, span);
+                    self.templates.secret_mode.reveal(secret, read)
                 });
                 revealed
                     .map_err(|problem| {

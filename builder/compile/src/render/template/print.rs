@@ -61,6 +61,15 @@ pub(super) fn null_error() -> Error {
     )
 }
 
+/// The engine would take null for an empty list.
+pub(super) fn require_list(value: &Value) -> Result<(), Error> {
+    if !value.is_none() {
+        return Ok(());
+    }
+    Err(Render::fail_plainly(Diagnostic::error("this value is null, and not a list")
+        .help("give the parameter the value `[]`, or write `| default([], true)` where it may be empty")))
+}
+
 fn write_literal(value: &Value, depth: usize, out: &mut String) -> Result<(), Error> {
     if depth > MAX_PRINTED_DEPTH {
         return Err(invalid("a value is nested too deeply, or holds itself"));
@@ -68,6 +77,7 @@ fn write_literal(value: &Value, depth: usize, out: &mut String) -> Result<(), Er
     let (open, close) = match value.kind() {
         ValueKind::Undefined => return Err(ErrorKind::UndefinedError.into()),
         ValueKind::None => return Err(null_error()),
+        ValueKind::Plain => return Err(invalid("a function cannot be printed; call it with `()`")),
         ValueKind::Seq if value.is_tuple() && value.len() == Some(1) => ("(", ",)"),
         ValueKind::Seq if value.is_tuple() => ("(", ")"),
         ValueKind::Seq | ValueKind::Iterable => ("[", "]"),

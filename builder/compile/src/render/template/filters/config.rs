@@ -5,6 +5,7 @@ use super::lists::require_all_defined_within;
 use crate::render::template::arguments::bind;
 use crate::render::template::crontab;
 use crate::render::template::errors::invalid;
+use crate::render::template::keyless;
 use crate::render::template::print::text;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -16,8 +17,8 @@ use regex::Regex;
 pub(super) fn add_to(engine: &mut Environment<'static>) {
     add_of_text(engine, "quote", |text| Ok(shell_quoted(text)));
     add_of_text(engine, "unit_quote", |text| Ok(unit_quoted(text)));
-    add_of_text(engine, "b64encode", |text| Ok(BASE64_STANDARD.encode(text)));
-    add_of_text(engine, "b64decode", |text| {
+    add_encoding(engine, "b64encode", |text| Ok(BASE64_STANDARD.encode(text)));
+    add_encoding(engine, "b64decode", |text| {
         String::from_utf8(BASE64_STANDARD.decode(text.trim()).map_err(invalid)?).map_err(invalid)
     });
     add(engine, "bool", |_, value, arguments| {
@@ -28,6 +29,7 @@ pub(super) fn add_to(engine: &mut Environment<'static>) {
     add(engine, "cron_quote", cron_quoted);
     add(engine, "regex_replace", |state, value, arguments| {
         let [pattern, replacement] = bind(arguments, ["pattern", "replacement"])?;
+        check_pattern(pattern.text()?)?;
         let pattern = Regex::new(pattern.text()?).map_err(invalid)?;
         let replacement = text(state, replacement.required()?)?;
         check_replacement(&pattern, &replacement)?;
@@ -52,6 +54,19 @@ fn add_of_text(
     add(engine, name, move |state, value, arguments| {
         let [] = bind(arguments, [])?;
         filter(&text(state, value)?).map(Value::from)
+    });
+}
+
+/// For a filter that would refuse a placeholder, or make noise of it.
+fn add_encoding(
+    engine: &mut Environment<'static>,
+    name: &'static str,
+    filter: fn(&str) -> Result<String, Error>,
+) {
+    add(engine, name, move |state, value, arguments| {
+        let [] = bind(arguments, [])?;
+        let text = text(state, value)?;
+        keyless::encoded(name, &text).map_or_else(|| filter(&text).map(Value::from), Ok)
     });
 }
 
@@ -114,6 +129,16 @@ fn unit_quoted(text: &str) -> String {
     format!("\"{escaped}\"")
 }
 
+/// Jinja reads "\1" and "\b" as characters, which would silently match nothing.
+fn check_pattern(pattern: &str) -> Result<(), Error> {
+    if pattern.contains(|c| ('\x01'..='\x08').contains(&c)) {
+        return Err(invalid(
+            r"double the pattern's backslashes, as in `\\b`; a pattern cannot refer back to a group",
+        ));
+    }
+    Ok(())
+}
+
 /// Refuses a group that is written as in Python or sed, which would be printed as it is, and a
 /// `$name` that is no group, which would vanish.
 fn check_replacement(pattern: &Regex, replacement: &str) -> Result<(), Error> {
@@ -122,7 +147,7 @@ fn check_replacement(pattern: &Regex, replacement: &str) -> Result<(), Error> {
         Err(_) => pattern.capture_names().any(|it| it == Some(name)),
     };
     // Jinja reads "\1" as the character with that code.
-    let has_backslash_group = replacement.contains(|c| ('\0'..='\x07').contains(&c))
+    let has_backslash_group = replacement.contains(|c| ('\0'..='\x08').contains(&c))
         || (replacement.split('\\').skip(1)).any(|after| {
             after.starts_with(|c: char| c.is_ascii_digit()) || after.starts_with("g<")
         });
@@ -135,6 +160,11 @@ fn check_replacement(pattern: &Regex, replacement: &str) -> Result<(), Error> {
     while let Some((_, after)) = rest.split_once('$') {
         let name = match after.strip_prefix('{').and_then(|it| it.split_once('}')) {
             Some((name, _)) => Some(name),
+            None if after.starts_with('{') => {
+                return Err(invalid(
+                    "a group's `${` is not closed; write `$$` for a dollar sign",
+                ));
+            }
             None => after
                 .split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
                 .next()

@@ -1,12 +1,13 @@
 //! The engine's filters for lists and maps, with Jinja's arguments. The engine would pass over an
 //! item or attribute that is undefined, so those are looked for first.
 
+use super::compare::require_comparable;
 use super::{add, apply};
 use crate::render::template::arguments::{self, Argument, bind, bind_into};
 use crate::render::template::errors::invalid;
 use crate::render::template::objects::is_from_site;
 use crate::render::template::print::{
-    is_partly_escaped, null_error, require_defined, text, text_value,
+    is_partly_escaped, null_error, require_defined, require_list, text, text_value,
 };
 use crate::render::template::python::mutable::kept;
 use minijinja::value::{Value, ValueKind};
@@ -39,6 +40,7 @@ pub(super) fn add_to(engine: &mut Environment<'static>) {
     add(engine, "join", join);
     add(engine, "list", |state, value, arguments| {
         let [] = bind(arguments, [])?;
+        require_list(value)?;
         kept(filters::list(state, value.clone())?)
     });
     for (name, size, filter) in [
@@ -46,6 +48,7 @@ pub(super) fn add_to(engine: &mut Environment<'static>) {
         ("slice", "slices", Value::from_function(filters::slice)),
     ] {
         add(engine, name, move |state, value, arguments| {
+            require_list(value)?;
             let [size, fill] = bind(arguments, [size, "fill_with"])?;
             apply(
                 state,
@@ -122,6 +125,7 @@ fn add_comparing(engine: &mut Environment<'static>) {
     ];
     for (name, parameters, filter) in all {
         add(engine, name, move |state, value, arguments| {
+            require_list(value)?;
             let mut bound: [Argument; 3] = Default::default();
             bind_into(arguments, parameters, &mut bound)?;
             let mut named = Vec::new();
@@ -139,6 +143,9 @@ fn add_comparing(engine: &mut Environment<'static>) {
             }
             if !named.iter().any(|(name, _)| name == "default") {
                 require_each_defined(state, value, &paths)?;
+            }
+            if matches!(name, "sort" | "min" | "max") {
+                require_one_kind(value, paths.split(',').next().unwrap_or_default().trim())?;
             }
             apply(state, &filter, value, &arguments::join(Vec::new(), named))
         });
@@ -224,6 +231,18 @@ fn require_each_defined(state: &State<'_, '_>, list: &Value, paths: &str) -> Res
         }
     }
     Ok(())
+}
+
+/// Fails unless what the items of `list` have at `path` can be put in order.
+fn require_one_kind(list: &Value, path: &str) -> Result<(), Error> {
+    let mut keys = list
+        .try_iter()?
+        .checked()
+        .map(|item| attribute(item?, path));
+    let Some(first) = keys.next().transpose()? else {
+        return Ok(());
+    };
+    keys.try_for_each(|key| require_comparable(&first, &key?))
 }
 
 /// For a filter that writes out all of a value.

@@ -1,5 +1,6 @@
 //! The filters. None but `default` takes an undefined value.
 
+mod compare;
 mod config;
 mod layout;
 mod lists;
@@ -7,10 +8,12 @@ mod operators;
 mod scalars;
 
 use super::arguments::require_all_defined;
+use super::keyless::note_call;
 use minijinja::value::{Rest, Value, ValueOrKwargs};
 use minijinja::{Environment, Error, ErrorKind, State};
 
 pub(super) fn add_to(engine: &mut Environment<'static>) {
+    compare::add_to(engine);
     config::add_to(engine);
     layout::add_to(engine);
     lists::add_to(engine);
@@ -39,7 +42,9 @@ fn add_boxed(engine: &mut Environment<'static>, name: &'static str, filter: Box<
         let all = all.into_values();
         require_all_defined(state, &all)?;
         let (value, arguments) = all.split_first().ok_or(ErrorKind::MissingArgument)?;
-        filter(state, value, arguments)
+        let result = filter(state, value, arguments);
+        note_call(&all, &result);
+        result
     });
 }
 

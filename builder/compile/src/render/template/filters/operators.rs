@@ -2,7 +2,7 @@
 
 use crate::render::template::arguments::bind;
 use crate::render::template::errors::invalid;
-use crate::render::template::print::{require_defined, text_value};
+use crate::render::template::print::{require_defined, require_list, text_value};
 use crate::render::template::python::collections::entries_from;
 use crate::render::template::python::format;
 use crate::render::template::python::mutable::{Dict, kept, kept_in_namespace};
@@ -19,6 +19,9 @@ pub(super) fn add_to(engine: &mut Environment<'static>) {
             true => Ok(Value::UNDEFINED),
             false => parent.get_item(key),
         }
+    });
+    engine.add_filter("_not_null", |items: &Value| {
+        require_list(items).map(|()| items.clone())
     });
     engine.add_filter("_kept", kept);
     engine.add_filter("_kept_in_namespace", kept_in_namespace);

@@ -3,6 +3,7 @@
 use super::{add, apply};
 use crate::render::template::arguments::bind;
 use crate::render::template::errors::invalid;
+use crate::render::template::keyless;
 use crate::render::template::print::{is_partly_escaped, null_error, text, text_value};
 use crate::render::template::python::format::printf;
 use minijinja::value::{Value, ValueKind};
@@ -39,7 +40,11 @@ pub(super) fn add_to(engine: &mut Environment<'static>) {
         printf(state, &pattern, arguments)
     });
     add(engine, "urlencode", |state, value, arguments| {
-        bind(arguments, []).and_then(|[]| url_encoded(state, value))
+        let [] = bind(arguments, [])?;
+        let stand_in = value
+            .as_str()
+            .and_then(|it| keyless::encoded("urlencode", it));
+        stand_in.map_or_else(|| url_encoded(state, value), Ok)
     });
     for (name, filter) in [
         ("int", Value::from_function(filters::int)),
@@ -54,6 +59,8 @@ pub(super) fn add_to(engine: &mut Environment<'static>) {
         });
     }
     for (name, filter) in [
+        ("length", Value::from_function(filters::length)),
+        ("count", Value::from_function(filters::length)),
         ("abs", Value::from_function(filters::abs)),
         ("round", Value::from_function(filters::round)),
         ("attr", Value::from_function(filters::attr)),

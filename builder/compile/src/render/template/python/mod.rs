@@ -7,6 +7,7 @@ pub(super) mod stack;
 pub(super) mod strings;
 
 use super::arguments::require_all_defined;
+use super::keyless::note_call;
 use super::print::require_defined;
 use minijinja::value::{Value, ValueKind};
 use minijinja::{Error, State};
@@ -20,6 +21,17 @@ pub(super) fn call_method(
 ) -> Result<Value, Error> {
     require_defined(state, value)?;
     require_all_defined(state, arguments)?;
+    let result = call(state, value, method, arguments);
+    note_call(std::iter::once(value).chain(arguments), &result);
+    result
+}
+
+fn call(
+    state: &mut State<'_, '_>,
+    value: &Value,
+    method: &str,
+    arguments: &[Value],
+) -> Result<Value, Error> {
     let result = match (value.kind(), value.as_str()) {
         (ValueKind::String, Some(text)) => strings::call(state, text, method, arguments)?,
         (ValueKind::Seq | ValueKind::Iterable, _) => {

@@ -8,37 +8,60 @@
 //! | `a ~ b`                | `a\|_text ~ b\|_text`                        | both print as they would |
 //! | `a % b`                | `a\|_percent(b)`                             | it can format text       |
 //! | `a.b[c] \| default`    | `a\|_lookup("b")\|_lookup(c) \| default`     | `a` may be missing       |
+//! | `a < b`                | `(a)\|_ordered('<', b)`                      | their kinds must agree   |
+//! | `a == b`, `a in b`     | `a\|_compared == b\|_compared`               | a secret's use is seen   |
+//! | `for a in b`           | `for a in b\|_not_null`                      | null is no empty list    |
 //! | `[a]`, `set b = a`     | `([a]\|_kept)`, `set b = (a)\|_kept`         | `append` can change it   |
 //!
 //! No line break is added or removed, and [`Rewrite::original`] maps places back for errors.
 
+mod comparisons;
+
 use super::engine::syntax;
+use imprint_data::diagnostic::Diagnostic;
 use minijinja::machinery::ast::{self, BinOpKind, CallArg, Expr, Stmt};
 use minijinja::machinery::{Token, parse, tokenize};
 use std::ops::Range;
 
 /// The engine's parser and compiler recurse once for each of these, with no limit of their own.
-pub(super) const MAX_NESTING: usize = 500;
+const MAX_NESTING: usize = 500;
 
 /// The changes to one source, in order.
 pub(super) struct Rewrite<'a> {
     source: &'a str,
     edits: Vec<(Range<usize>, String)>,
+    /// The statement that is being visited is in a loop's body, with nothing but `if` between.
+    may_leave_loop: bool,
+    /// The offset of a `break` or `continue` that is anywhere else.
+    stray_jump: Option<usize>,
 }
 
-/// The offset at which a template passes [`MAX_NESTING`].
-pub(super) struct TooDeep(pub usize);
+/// Why the engine cannot be trusted to run a template.
+pub(super) struct Refusal {
+    pub offset: usize,
+    pub problem: Diagnostic,
+}
 
 impl<'a> Rewrite<'a> {
     /// A source with a syntax error stays as it is, for the engine to report.
-    pub(super) fn of(source: &'a str) -> Result<Self, TooDeep> {
+    pub(super) fn of(source: &'a str) -> Result<Self, Refusal> {
         check_nesting(source)?;
         let mut rewrite = Self {
             source,
             edits: Vec::new(),
+            may_leave_loop: false,
+            stray_jump: None,
         };
         if let Ok(template) = parse(source, "", syntax()) {
             rewrite.statement(&template);
+        }
+        // The engine would leave the block open, and then panic or swallow the rest of the file.
+        if let Some(offset) = rewrite.stray_jump {
+            let problem = Diagnostic::error(
+                "`break` and `continue` must be in the body of a loop, and in no block but `if`",
+            )
+            .help("move it out of the `with`, `filter`, `set`, `autoescape` or `else` block");
+            return Err(Refusal { offset, problem });
         }
         // The sort is stable, so edits at one place stay in the order of the text that they add.
         rewrite.edits.sort_by_key(|(range, _)| range.start);
@@ -89,13 +112,29 @@ impl<'a> Rewrite<'a> {
     }
 
     fn statement(&mut self, statement: &Stmt<'_>) {
+        let may_leave_loop = self.may_leave_loop;
+        if let Stmt::WithBlock(_) | Stmt::SetBlock(_) | Stmt::FilterBlock(_) | Stmt::AutoEscape(_) =
+            statement
+        {
+            self.may_leave_loop = false;
+        }
         match statement {
             Stmt::Template(it) => self.statements(&it.children),
             Stmt::EmitExpr(it) => self.expression(&it.expr),
             Stmt::ForLoop(it) => {
                 self.expression(&it.iter);
+                if let Expr::Var(_)
+                | Expr::GetAttr(_)
+                | Expr::GetItem(_)
+                | Expr::Call(_)
+                | Expr::Filter(_) = it.iter
+                {
+                    self.insert(end(&it.iter), "|_not_null ");
+                }
                 self.expressions(&it.filter_expr);
+                self.may_leave_loop = true;
                 self.statements(&it.body);
+                self.may_leave_loop = may_leave_loop;
                 self.statements(&it.else_body);
             }
             Stmt::IfCond(it) => {
@@ -128,7 +167,16 @@ impl<'a> Rewrite<'a> {
                 self.macro_definition(&it.macro_decl);
             }
             Stmt::Do(it) => self.call(&it.call),
-            Stmt::EmitRaw(_) | Stmt::Continue(_) | Stmt::Break(_) => {}
+            Stmt::Continue(it) => self.jump(it.span().start_offset as usize),
+            Stmt::Break(it) => self.jump(it.span().start_offset as usize),
+            Stmt::EmitRaw(_) => {}
+        }
+        self.may_leave_loop = may_leave_loop;
+    }
+
+    fn jump(&mut self, offset: usize) {
+        if !self.may_leave_loop {
+            self.stray_jump.get_or_insert(offset);
         }
     }
 
@@ -167,8 +215,8 @@ impl<'a> Rewrite<'a> {
             Expr::UnaryOp(it) => self.expression(&it.expr),
             Expr::BinOp(it) => self.binary(it),
             Expr::Compare(it) => {
-                self.expression(&it.expr);
-                self.expressions(it.ops.iter().map(|op| &op.expr));
+                let others = Vec::from_iter(it.ops.iter().map(|op| &op.expr));
+                self.comparison(&it.expr, &others, end(expression));
             }
             Expr::IfExpr(it) => {
                 self.expressions([&it.true_expr, &it.test_expr]);
@@ -233,6 +281,16 @@ impl<'a> Rewrite<'a> {
         let ast::BinOp { op, left, right } = &**operation;
         let operator = self.operator_after(left);
         let last = operation.span().end_offset as usize;
+        if let BinOpKind::Eq
+        | BinOpKind::Ne
+        | BinOpKind::In
+        | BinOpKind::Lt
+        | BinOpKind::Lte
+        | BinOpKind::Gt
+        | BinOpKind::Gte = op
+        {
+            return self.comparison(left, &[right], last);
+        }
         self.expression(left);
         match op {
             BinOpKind::Concat => {
@@ -318,7 +376,7 @@ fn end(expression: &Expr<'_>) -> usize {
 }
 
 /// Bounds the depth of the syntax tree from the tokens alone.
-fn check_nesting(source: &str) -> Result<(), TooDeep> {
+fn check_nesting(source: &str) -> Result<(), Refusal> {
     // The operators so far in each open bracket, and the branches of each open `if`.
     let mut operators = vec![0];
     let mut branches = Vec::new();
@@ -350,7 +408,13 @@ fn check_nesting(source: &str) -> Result<(), TooDeep> {
         }
         starts_tag = matches!(token, Token::BlockStart);
         if operators.iter().chain(&branches).sum::<usize>() > MAX_NESTING {
-            return Err(TooDeep(span.start_offset as usize));
+            let message = format!(
+                "the template nests more than the limit of {MAX_NESTING} operators or branches"
+            );
+            return Err(Refusal {
+                offset: span.start_offset as usize,
+                problem: Diagnostic::error(message),
+            });
         }
     }
     Ok(())
@@ -376,6 +440,14 @@ mod tests {
             (
                 "{{ a.b[c].0|d }}",
                 Some("{{ a|_lookup('b')|_lookup(c)|_lookup(0)|d }}"),
+            ),
+            (
+                "{{ (-a + 1) * 2 <= b < 3 }}",
+                Some("{{ ((-a + 1) * 2 )|_ordered('<=', b ,'<', 3) }}"),
+            ),
+            (
+                "{{ a not in b }}",
+                Some("{{ a |_compared not in b|_compared  }}"),
             ),
             (
                 "{% set a=[b]+c-%}",
