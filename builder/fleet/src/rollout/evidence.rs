@@ -138,6 +138,15 @@ impl Evidence {
 
     fn failure(&self, machine: &Machine) -> Option<Failure> {
         let report = &machine.latest;
+        // Whoever takes a host back by hand has seen something that its checks have not.
+        let has_left_bundle = machine.was_healthy && report.bundle != Some(self.bundle);
+        if has_left_bundle && self.is_about_bundle(report) && report.outcome == Outcome::Held {
+            return Some(Failure {
+                error: "it was rolled back by hand".to_owned(),
+                cause: None,
+                kind: FailureKind::Release,
+            });
+        }
         let is_bad = |outcome| matches!(outcome, Outcome::Failed | Outcome::Degraded);
         if !self.is_about_bundle(report) || !is_bad(report.outcome) {
             return None;
@@ -288,7 +297,7 @@ mod tests {
                     "poll twin+old",
                 ],
             ),
-            ("held", &["held", "poll held"]),
+            ("held", &["held", "poll held", "old+held"]),
             (
                 "blames the release",
                 &[
@@ -302,6 +311,8 @@ mod tests {
                     "old+from_a_later_version",
                     "fetcher",
                     "poll unwell",
+                    "poll old+held",
+                    "poll SOAK old+held",
                     "poll SOAK unwell",
                     "old+check SILENCE",
                     "download+degraded",
