@@ -183,9 +183,63 @@ fn signalled(name: &str, signals: &[&str]) -> Option<i32> {
 
 #[test]
 fn no_signal_leaves_a_commit_without_its_verdict() {
-    for signals in [&["-HUP"][..], &["-INT"], &["-TERM"], &["-INT", "-INT"]] {
+    for signals in [
+        &["-HUP"][..],
+        &["-TSTP"],
+        &["-INT"],
+        &["-QUIT"],
+        &["-TERM"],
+        &["-INT", "-INT"],
+    ] {
         assert_eq!(signalled("post", signals), Some(1), "{signals:?}");
     }
+}
+
+#[test]
+fn a_terminal_that_takes_no_more_output_does_not_hold_up_the_verdict() {
+    let check = "{run: 'grep -q good \"$IMPRINT_ROOT/etc/net.conf\"'}";
+    // More than a pipe holds.
+    let steps = String::from_iter((0..12).map(|it| format!("  s{it}: {{run: seq 9999}}\n")));
+    let (fleet, host) = site(&[(CONFIG, "good")]);
+    host.switch();
+    publish(
+        &fleet,
+        &[
+            (ROLE, &format!("checks: {{net: {check}}}\nsteps:\n{steps}")),
+            (CONFIG, "bad"),
+        ],
+    );
+    let switch = host
+        .command(&["switch"])
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let has_gone_back = (0..300).any(|_| {
+        std::thread::sleep(Duration::from_millis(100));
+        host.fetch(&["log"]).output().contains("switch-back")
+    });
+    let printed = String::from_utf8(switch.wait_with_output().unwrap().stderr).unwrap();
+    assert!(has_gone_back);
+    assert_eq!(printed.matches("| 9999\n").count(), 12);
+    assert!(
+        printed
+            .lines()
+            .last()
+            .unwrap()
+            .starts_with("error: the check")
+    );
+}
+
+#[test]
+fn a_parent_that_ignores_sigchld_fails_no_script() {
+    let (_fleet, host) = site(&[(ROLE, "steps: {a: {run: 'true'}}")]);
+    under(
+        &["bash", "-c", "trap '' CHLD; exec \"$@\"", "bash"],
+        &host,
+        &["switch"],
+    )
+    .ok();
 }
 
 #[test]

@@ -8,7 +8,7 @@ mod manage;
 mod status;
 
 use crate::os::machine::{Machine, Mode};
-use crate::os::output;
+use crate::os::{output, signals, terminal};
 use crate::remote::{Remote, upgrade};
 use crate::state::fault::Fault;
 use crate::state::gc;
@@ -59,18 +59,21 @@ pub fn command() -> clap::Command {
 }
 
 pub fn main() -> ExitCode {
+    signals::keep_exit_statuses();
     let args = Args::try_parse().unwrap_or_else(|error| {
         hand_over_unknown_command();
         error.exit()
     });
-    run(&args).unwrap_or_else(|fault| {
+    let code = run(&args).unwrap_or_else(|fault| {
         let error = output::describe(&fault);
         output::progress(format!("error: {error}"));
         if args.json {
             let _ = output::json(&json!({"outcome": "failed", "error": error}));
         }
         ExitCode::FAILURE
-    })
+    });
+    terminal::finish();
+    code
 }
 
 /// The site's fetcher may know a command that this one does not.

@@ -16,4 +16,5 @@ pub mod process;
 pub mod release;
 pub mod signals;
 pub mod sys;
+pub mod terminal;
 pub mod user_processes;

@@ -2,12 +2,12 @@
 
 use crate::os::disk::names;
 use crate::os::parallel::locked;
+use crate::os::terminal::{self, Stream};
 use serde::Serialize;
 use serde_json::Value;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::fmt::Display;
-use std::io::Write;
 use std::sync::Mutex;
 
 const BLANK: &str = "[secret]";
@@ -86,14 +86,14 @@ pub fn json(value: &impl Serialize) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// For text that holds nothing from a site. A closed pipe must not stop a switch, so it is ignored.
+/// For text that holds nothing from a site.
 pub fn verbatim(text: &str) {
-    let _ = std::io::stdout().write_all(format!("{text}\n").as_bytes());
+    terminal::write(Stream::Output, format!("{text}\n"));
 }
 
 /// Progress, on standard error.
 pub fn progress(text: impl AsRef<str>) {
-    let _ = std::io::stderr().write_all(format!("{}\n", redact(text.as_ref())).as_bytes());
+    terminal::write(Stream::Error, format!("{}\n", redact(text.as_ref())));
 }
 
 /// What another program has printed, set off from the output of `fetch`.

@@ -2,8 +2,8 @@
 //!
 //! Until [`defer`] is called, signals do what they always do: the host is as it was, and safe.
 
-use super::output;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use super::{output, terminal};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 use std::io;
@@ -22,14 +22,25 @@ pub enum NextRun {
     NotScheduled,
 }
 
-/// From now on a lost terminal is ignored, and SIGINT and SIGTERM only ask for a stop.
+/// A parent that ignores SIGCHLD passes that on, and then no program's exit status could be had.
+pub fn keep_exit_statuses() {
+    // SAFETY: this installs no handler, and only asks for the default.
+    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
+}
+
+/// From now on a lost or frozen terminal and Ctrl-Z are ignored, and SIGINT, SIGQUIT and SIGTERM
+/// only ask for a stop.
 pub fn defer(next_run: NextRun) -> io::Result<()> {
     if IS_DEFERRING.swap(true, Ordering::Relaxed) {
         return Ok(());
     }
-    let mut signals = Signals::new([SIGHUP, SIGINT, SIGTERM])?;
+    terminal::stop_blocking()?;
+    let mut signals = Signals::new([SIGHUP, SIGTSTP, SIGINT, SIGQUIT, SIGTERM])?;
     let listen = move || {
-        for signal in signals.forever().filter(|signal| *signal != SIGHUP) {
+        for signal in signals
+            .forever()
+            .filter(|signal| ![SIGHUP, SIGTSTP].contains(signal))
+        {
             // While a machine shuts down, its services and network go, and would fail a good release.
             if signal == SIGTERM
                 && (next_run == NextRun::Scheduled && is_a_unit() || is_shutting_down())
