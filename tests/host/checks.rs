@@ -52,6 +52,17 @@ fn a_poll_runs_the_checks_and_only_reports() {
 }
 
 #[test]
+fn only_a_poll_ends_trouble_with_the_mirror() {
+    let (fleet, host) = checked_site(&check("a", ""));
+    with_mirror_down(&fleet, || host.fetch(&["switch"]).fails());
+    host.fetch(&["check"]).ok();
+    assert_eq!(status(&host)["outcome"], "failed");
+    assert_eq!(status(&host)["cause"], "download");
+    host.switch();
+    assert_eq!(status(&host)["outcome"], "healthy");
+}
+
+#[test]
 fn a_held_host_is_checked_only_on_request() {
     let (_fleet, host) = checked_site(&check("a", ""));
     host.fetch(&["hold"]).ok();

@@ -168,7 +168,7 @@ pub fn check(host: &Host, costly: CostlyChecks, format: Format) -> Exit {
     report::finish_run(
         &session,
         host.cached_offer().as_ref(),
-        faults.first(),
+        faults.first().or(report::mirror_trouble(host).as_ref()),
         held_drift,
     )?;
     let errors: Vec<String> = faults.iter().map(output::describe).collect();

@@ -60,7 +60,13 @@ fn record_and_report(mut session: Session, kind: EventKind, message: &str, forma
     reserve::release_if_short(host.machine)?;
     session.state.save()?;
     Event::new(kind, session.state.current, message).log(host.machine);
-    report::finish_run(&session, host.cached_offer().as_ref(), None, Vec::new())?;
+    let trouble = report::mirror_trouble(host).filter(|_| session.state.hold.is_none());
+    report::finish_run(
+        &session,
+        host.cached_offer().as_ref(),
+        trouble.as_ref(),
+        Vec::new(),
+    )?;
     format.done(message)
 }
 

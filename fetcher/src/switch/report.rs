@@ -7,7 +7,7 @@ use crate::os::{clock, output};
 use crate::remote::checkin;
 use crate::remote::poll::Offer;
 use crate::resources::scripts::steps::{self, Standing};
-use crate::state::fault::Fault;
+use crate::state::fault::{Blame, Fault};
 use crate::state::generation::Generation;
 use crate::state::history::{Event, EventKind};
 use crate::state::trust::StoredTrust;
@@ -320,6 +320,13 @@ pub fn finish_run(
         error: error.or(report.error.clone()),
         ..report
     })
+}
+
+/// The last poll's trouble with the mirror, if it had any. A command that asks no mirror cannot end that.
+pub fn mirror_trouble(host: &Host) -> Option<Fault> {
+    let last = checkin::last_report(host.machine)?;
+    let error = last.error.filter(|_| last.cause == Some(Cause::Download))?;
+    Some(Fault::new(Blame::Nobody, Cause::Download, error))
 }
 
 /// Neither can fail a run.
