@@ -13,6 +13,7 @@ mod packages;
 mod rollouts;
 mod services;
 mod tuttle;
+mod undeclared;
 mod units;
 
 use imprint_tests::{Container, Fleet, Run};

@@ -201,3 +201,106 @@ fn post_sees_new_units_and_mounts() {
     it.sh("fetch switch; pgrep -fx '/bin/sleep 700'; mountpoint /mnt")
         .ok();
 }
+
+#[test]
+#[ignore = "needs root and the container's tree"]
+fn a_unit_may_be_a_link_and_the_links_that_the_site_ships_stay() {
+    let role = |state: &str| {
+        format!(
+            "services: {{linked: {{state: {state}}}, plain: {{}}}}
+files:
+  /etc/systemd/system/linked.service: {{link: /opt/linked.service}}
+  /etc/systemd/system/plain.service.d/a.conf: {{link: /opt/a.conf}}
+  /etc/systemd/system/nick.service: {{link: plain.service}}
+  /etc/systemd/system/multi-user.target.wants/plain.service: {{link: ../plain.service}}"
+        )
+    };
+    let linked = "roles/web/root/opt/linked.service";
+    let drop_in = "roles/web/root/opt/a.conf";
+    let it = Machine::new(&[(ROLE, &role("running")), (linked, SLEEPER), (drop_in, "")]);
+    publish_units(&it, &[("plain.service", SLEEPER)]);
+    it.switch();
+    it.switch().never_says("telling").never_says("drift");
+
+    let moved = SLEEPER
+        .replace("600", "700")
+        .replace("multi-user", "rescue");
+    it.publish(&[(linked, &moved), (drop_in, "[Service]\nNice=1")]);
+    it.switch().says("plain to restart");
+    it.sh("fetch verify; pgrep -fx '/bin/sleep 700'").ok();
+    assert_eq!(
+        it.ask("cd /etc/systemd/system; echo */linked.service"),
+        "rescue.target.wants/linked.service"
+    );
+
+    it.publish(&[(ROLE, &role("stopped"))]);
+    it.switch();
+    it.sh("fetch verify").ok();
+    it.switch().never_says("telling");
+}
+
+#[test]
+#[ignore = "needs root and the container's tree"]
+fn a_job_whose_unit_cannot_be_loaded_takes_the_release_back() {
+    let job = "[Service]\nType=oneshot\nExecStart=/bin/true\n";
+    let timer = "[Timer]\nOnActiveSec=1d\n[Install]\nWantedBy=timers.target";
+    let units = [
+        ("alone.service", job),
+        ("timed.service", job),
+        ("timed.timer", timer),
+    ];
+    let it = with_units("services: {alone: {}, timed.timer: {}}", &units);
+    for unit in ["alone.service", "timed.service"] {
+        publish_units(&it, &[(unit, &job.replace("ExecStart", "ExecStrat"))]);
+        it.sh("fetch switch")
+            .fails()
+            .says(&format!("cannot load the unit {unit}; switching back"))
+            .never_says("failed too");
+        publish_units(&it, &[(unit, job)]);
+    }
+    it.switch();
+}
+
+#[test]
+#[ignore = "needs root and the container's tree"]
+fn an_init_script_is_asked_whether_its_daemon_runs() {
+    let script = |name: &str, cases: &str| {
+        format!(
+            "### BEGIN INIT INFO
+# Provides: {name}
+# Default-Start: 2 3 4 5
+### END INIT INFO
+. /lib/lsb/init-functions
+case $1 in
+{cases}
+*) echo 'Usage: (start|stop)'; exit 3 ;;
+esac"
+        )
+    };
+    let daemon = "start) sh /etc/old.conf & ;;\nstop) pkill -x sleep || true ;;\n'status') pgrep -x sleep || exit 3 ;;";
+    let config = "roles/web/root/etc/old.conf";
+    let it = Machine::new(&[
+        (
+            ROLE,
+            "services: {old: {restart: [/etc/old.conf]}, mute: {}}",
+        ),
+        (config, "exec sleep 600"),
+    ]);
+    for (name, cases) in [("old", daemon), ("mute", "start|stop) ;;")] {
+        it.fleet.site.script(
+            &format!("roles/web/root/etc/init.d/{name}"),
+            &script(name, cases),
+        );
+    }
+    it.publish(&[]);
+    it.switch();
+    it.sh("pkill -x sleep; fetch check")
+        .fails()
+        .says("old does not stay up");
+    it.sh("fetch switch; pgrep -x sleep")
+        .ok()
+        .never_says("mute");
+    it.publish(&[(config, "exit 1")]);
+    it.sh("fetch switch").fails().says("switching back");
+    it.sh("pgrep -x sleep").ok();
+}

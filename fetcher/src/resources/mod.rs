@@ -10,6 +10,7 @@ pub mod scripts;
 mod services;
 
 pub use course::{Course, Purpose};
+pub use services::add_linked_units;
 
 use crate::files::desired::Sources;
 use crate::files::plan::Plan;
@@ -116,6 +117,7 @@ pub struct Activation {
     pub faults: Vec<Fault>,
     /// When the services were last seen to be up. Any later program may have changed that.
     services_seen_in: Option<Epoch>,
+    undeclared: services::Undeclared,
 }
 
 /// What a resource would do, in words.

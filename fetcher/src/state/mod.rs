@@ -105,6 +105,9 @@ pub struct Failing {
     pub checks: Vec<FailingCheck>,
     /// The error of each.
     pub services: BTreeMap<String, String>,
+    /// Daemons that the site does not declare, which ran until a change brought them down.
+    #[serde(skip_serializing_if = "is_default")]
+    pub undeclared: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

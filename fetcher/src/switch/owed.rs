@@ -47,6 +47,7 @@ pub fn after_commit(
     for kind in resources::KINDS {
         kind.add_owed(&due, &mut state);
     }
+    resources::add_linked_units(machine, &changes, &mut state.owed);
     labels::add_owed(machine, plan, &mut state.owed);
     state
         .owed

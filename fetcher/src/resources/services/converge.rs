@@ -5,7 +5,7 @@ use super::service::Service;
 use super::{declared, down_message, settle};
 use crate::os::output;
 use crate::resources::{Activation, Context};
-use crate::state::fault::Fault;
+use crate::state::fault::{Blame, Fault};
 use crate::state::generation::Generation;
 use crate::state::{Owed, ServiceState, State, history};
 use imprint_format::checkin::Cause;
@@ -37,6 +37,8 @@ pub fn converge(context: &mut Context, activation: &mut Activation) -> Result<()
         return Ok(());
     };
     let services = gather(&*init, generation, &state.owed)?;
+    let real_names = services.iter().map(|it| it.status.name.clone());
+    activation.undeclared.judged.extend(real_names);
     let (services, postponed): (Vec<_>, Vec<_>) = services
         .into_iter()
         .partition(|it| may_go_on(it, activation));
@@ -153,15 +155,20 @@ fn watch(
             note_well(state, service);
             continue;
         };
-        let log = output::redact(&init.recent_log(name));
-        output::quote(&log);
-        let fault = Fault {
-            output: log,
-            ..Fault::new(service.blame(), Cause::Service, down_message(name, why))
-        };
+        let fault = down_fault(init, name, why, service.blame());
         faults.push(note_failure(state, service, fault));
     }
     Ok(faults)
+}
+
+/// Says that a service is down, and shows what it has logged.
+pub fn down_fault(init: &dyn InitSystem, name: &str, why: &str, blame: Blame) -> Fault {
+    let log = output::redact(&init.recent_log(name));
+    output::quote(&log);
+    Fault {
+        output: log,
+        ..Fault::new(blame, Cause::Service, down_message(name, why))
+    }
 }
 
 /// One for each service that is declared or is owed something, with its aliases put together.

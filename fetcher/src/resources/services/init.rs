@@ -25,12 +25,15 @@ pub trait InitSystem {
     /// In the order of `names`, which may be aliases.
     fn statuses(&self, names: &[&str]) -> Result<Vec<Status>, Fault>;
 
+    /// Every daemon that it keeps track of, be it declared or not.
+    fn daemons(&self) -> Result<Vec<Daemon>, Fault>;
+
     /// Has it read the definitions of its services again.
     fn reload_definitions(&self) -> Result<(), Fault>;
 
     fn tell(&self, verb: ServiceVerb, service: &Status) -> io::Result<Finished>;
 
-    fn set_at_boot(&self, name: &str, at_boot: AtBoot) -> io::Result<Finished>;
+    fn set_at_boot(&self, name: &str, at_boot: AtBoot) -> anyhow::Result<Finished>;
 
     /// The last lines that the service has logged, if the init system keeps them.
     fn recent_log(&self, name: &str) -> String;
@@ -43,6 +46,8 @@ pub struct Status {
     pub name: String,
     pub aliases: Vec<String>,
     pub exists: bool,
+    /// Its own unit, or one that it starts, if the init system cannot make sense of that.
+    pub unloadable: Option<String>,
     pub activity: Activity,
     /// `None` if it cannot be told, or the service has nothing to enable.
     pub enabled: Option<bool>,
@@ -53,6 +58,19 @@ pub struct Status {
     pub restarts: u32,
     /// How much longer it has to run before it can be believed to stay up.
     pub settles_in: Duration,
+}
+
+/// A daemon, with what shows whether anyone has told it something between two looks.
+pub struct Daemon {
+    pub status: Status,
+    /// It is neither in trouble nor about to start or stop.
+    pub is_steady: bool,
+    /// A socket, a watched path or a login may start it at any time.
+    pub has_trigger: bool,
+    /// By the init system's own clock, or 0 for never.
+    pub started_at: u64,
+    /// The process that last reloaded it.
+    pub reloaded_by: Option<u32>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

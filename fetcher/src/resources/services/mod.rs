@@ -7,6 +7,7 @@ mod service;
 mod settle;
 pub(super) mod systemd;
 mod sysv;
+mod undeclared;
 
 use super::{Activation, Context, Course, Moment, Outlook, Pass, Preview, Resource};
 use crate::files::target::Item;
@@ -14,12 +15,13 @@ use crate::os::machine::Machine;
 use crate::os::output;
 use crate::state::fault::Fault;
 use crate::state::generation::Generation;
-use crate::state::{ServiceState, State};
-use imprint_format::due::{Due, ServiceAction, ServiceVerb, units};
+use crate::state::{Owed, ServiceState, State};
+use imprint_format::due::{Changes, Due, ServiceAction, ServiceVerb, units};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use retire::stop_for_now;
+pub use undeclared::Undeclared;
 
 pub struct Services;
 
@@ -93,9 +95,18 @@ impl Resource for Services {
         activation: &mut Activation,
     ) -> Result<(), Fault> {
         match moment {
-            Moment::Committed => converge::reload_definitions(context),
-            Moment::AfterPost => converge::converge(context, activation),
-            Moment::AfterChecks => converge::observe(context, activation),
+            Moment::Committed => {
+                converge::reload_definitions(context)?;
+                undeclared::look_before(context, activation)
+            }
+            Moment::AfterPost => {
+                converge::converge(context, activation)?;
+                undeclared::converge(context, activation)
+            }
+            Moment::AfterChecks => {
+                converge::observe(context, activation)?;
+                undeclared::observe(context, activation)
+            }
             Moment::Confirmed => Ok(()),
         }
     }
@@ -124,6 +135,15 @@ impl Resource for Services {
     }
 }
 
+/// A unit file or drop-in that is a link changes when the file behind it does.
+pub fn add_linked_units(machine: &Machine, changes: &Changes, owed: &mut Owed) {
+    if !changes.0.is_empty() {
+        let paths = systemd::unit_links::leading_to(machine, changes);
+        owed.daemon_reload |= !paths.is_empty();
+        owed.unit_files.extend(paths);
+    }
+}
+
 /// Each service as all scopes together declare it, with the first of them: it runs if any wants it to.
 fn declared(generation: &Generation) -> BTreeMap<&str, (&str, ServiceState)> {
     let mut all = BTreeMap::new();
@@ -141,4 +161,8 @@ fn declared(generation: &Generation) -> BTreeMap<&str, (&str, ServiceState)> {
 
 fn down_message(name: &str, why: &str) -> String {
     format!("the service {name} does not stay up: {why}")
+}
+
+fn unloadable_message(unit: &str) -> String {
+    format!("systemd cannot load the unit {unit}")
 }

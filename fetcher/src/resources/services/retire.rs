@@ -71,6 +71,9 @@ pub fn stop_for_now(
 }
 
 fn failure(status: &Status) -> Option<String> {
+    if let Some(unit) = &status.unloadable {
+        return Some(super::unloadable_message(unit));
+    }
     match &status.activity {
         Activity::Failed(why) => Some(super::down_message(&status.name, why)),
         Activity::Restarting => Some(super::down_message(&status.name, "it keeps restarting")),

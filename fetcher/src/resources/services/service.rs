@@ -1,7 +1,7 @@
 //! One service: what is wanted of it, and what it has to be told.
 
 use super::init::{Activity, AtBoot, InitSystem, Starter, Status};
-use super::sysv;
+use super::{sysv, unloadable_message};
 use crate::os::machine::Machine;
 use crate::os::output;
 use crate::state::ServiceState;
@@ -45,6 +45,16 @@ impl Service {
                 ));
             }
             return Ok(None);
+        }
+        // A job is not started here, and a daemon may run on, so nothing else would show this.
+        let is_to_work = self.wanted.running && self.environment.is_some();
+        if let Some(unit) = self.status.unloadable.as_ref().filter(|_| is_to_work) {
+            let log = output::redact(&init.recent_log(unit));
+            output::quote(&log);
+            return Err(Fault {
+                output: log,
+                ..Fault::new(self.blame(), Cause::Service, unloadable_message(unit))
+            });
         }
         if let Some(at_boot) = self.at_boot() {
             output::progress(format!(

@@ -1,6 +1,6 @@
 //! System V init scripts, which systemd can run too.
 
-use super::init::{Activity, AtBoot, InitSystem, SETTLING_AFTER_START, Status};
+use super::init::{Activity, AtBoot, Daemon, InitSystem, SETTLING_AFTER_START, Status};
 use crate::os::links;
 use crate::os::machine::{Machine, Mode};
 use crate::os::process::{Finished, Program};
@@ -40,6 +40,10 @@ impl InitSystem for SysV<'_> {
         names.iter().map(|name| Ok(self.status(name)?)).collect()
     }
 
+    fn daemons(&self) -> Result<Vec<Daemon>, Fault> {
+        Ok(Vec::new())
+    }
+
     fn reload_definitions(&self) -> Result<(), Fault> {
         Ok(())
     }
@@ -55,14 +59,14 @@ impl InitSystem for SysV<'_> {
         Ok(finished)
     }
 
-    fn set_at_boot(&self, name: &str, at_boot: AtBoot) -> io::Result<Finished> {
+    fn set_at_boot(&self, name: &str, at_boot: AtBoot) -> anyhow::Result<Finished> {
         let at_boot = if at_boot == AtBoot::Reenable {
             AtBoot::Enable
         } else {
             at_boot
         };
         let run = |program, args: &[&str]| Program::tool(self.machine, program, args).run();
-        if self.machine.has_program("update-rc.d") {
+        let finished = if self.machine.has_program("update-rc.d") {
             run("update-rc.d", &[name, "defaults"])?;
             run("update-rc.d", &[name, at_boot.verb()])
         } else {
@@ -78,8 +82,10 @@ impl InitSystem for SysV<'_> {
                     },
                 ],
             )
-        }
+        };
+        Ok(finished?)
     }
+
     fn recent_log(&self, _: &str) -> String {
         String::new()
     }
@@ -87,21 +93,10 @@ impl InitSystem for SysV<'_> {
 
 impl SysV<'_> {
     fn status(&self, name: &str) -> io::Result<Status> {
-        let answer = Program::tool(self.machine, &script(name), &["status"])
-            .timeout(STATUS_TIMEOUT)
-            .query()?;
-        let activity = match answer.code() {
-            Some(0) => Activity::Running,
-            Some(LSB_DEAD_WITH_PID_FILE) if self.machine.has(&format!("/run/{name}.pid")) => {
-                Activity::Failed("it has died, and left its pid file".to_owned())
-            }
-            Some(LSB_STOPPED) | None => Activity::Stopped,
-            Some(_) => Activity::Unknown,
-        };
         Ok(Status {
             name: name.to_owned(),
             exists: has_script(self.machine, name),
-            activity,
+            activity: ask(self.machine, name)?,
             enabled: Some(has_start_link(self.machine, name)),
             settles_in: self.last_told.get().map_or(Duration::ZERO, |told| {
                 SETTLING_AFTER_START.saturating_sub(told.elapsed())
@@ -109,6 +104,35 @@ impl SysV<'_> {
             ..Status::default()
         })
     }
+}
+
+/// What an init script says of its daemon.
+pub fn ask(machine: &Machine, name: &str) -> io::Result<Activity> {
+    // The distributions' shell libraries would pass the question on to systemd.
+    let answer = Program::tool(machine, &script(name), &["status"])
+        .env("SYSTEMCTL_SKIP_REDIRECT", "1")
+        .env("_SYSTEMCTL_SKIP_REDIRECT", "1")
+        .timeout(STATUS_TIMEOUT)
+        .query()?;
+    Ok(match answer.code() {
+        Some(0) => Activity::Running,
+        Some(LSB_DEAD_WITH_PID_FILE) if machine.has(&format!("/run/{name}.pid")) => {
+            Activity::Failed("it has died, and left its pid file".to_owned())
+        }
+        Some(LSB_STOPPED) | None => Activity::Stopped,
+        Some(_) => Activity::Unknown,
+    })
+}
+
+/// Whether the script has a case for `status`. Many that have none print their usage and exit with
+/// the very status that means "stopped".
+pub fn knows_status(machine: &Machine, name: &str) -> bool {
+    let text = machine.read_text(&script(name)).ok().flatten();
+    text.unwrap_or_default().lines().any(|line| {
+        let patterns = line.split_once(')').map_or("", |(patterns, _)| patterns);
+        let patterns = patterns.replace(['"', '\'', '(', ' ', '\t'], "");
+        !patterns.contains(['{', ':', '#']) && patterns.split('|').any(|it| it == "status")
+    })
 }
 
 pub fn has_script(machine: &Machine, name: &str) -> bool {

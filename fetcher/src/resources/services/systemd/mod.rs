@@ -2,8 +2,9 @@
 
 mod aliases;
 mod unit;
+pub mod unit_links;
 
-use super::init::{Activity, AtBoot, InitSystem, Starter, Status};
+use super::init::{Activity, AtBoot, Daemon, InitSystem, Starter, Status};
 use super::sysv;
 use crate::os::links;
 use crate::os::machine::{Machine, Mode};
@@ -15,7 +16,7 @@ use imprint_format::due::units::{is_template, is_unsafe_to_restart, unit_name};
 use rustix::time::{ClockId, clock_gettime};
 use std::io;
 use std::time::Duration;
-use unit::{PROPERTIES, Unit, short_name};
+use unit::{DAEMON_PROPERTIES, PROPERTIES, Unit, short_name};
 
 struct Systemd<'m> {
     machine: &'m Machine,
@@ -67,6 +68,19 @@ impl InitSystem for Systemd<'_> {
         Ok(statuses)
     }
 
+    fn daemons(&self) -> Result<Vec<Daemon>, Fault> {
+        if !self.is_running {
+            return Ok(Vec::new());
+        }
+        let show = self.systemctl(&["show", PROPERTIES, DAEMON_PROPERTIES, "--", "*.service"]);
+        let text = checked(show.query()?)?;
+        let now = since_boot();
+        Ok(unit::parse(&text)
+            .iter()
+            .filter_map(|unit| unit.daemon(now))
+            .collect())
+    }
+
     fn reload_definitions(&self) -> Result<(), Fault> {
         if self.is_running {
             checked(self.systemctl(&["daemon-reload"]).run()?)?;
@@ -93,6 +107,13 @@ impl InitSystem for Systemd<'_> {
             ServiceVerb::Reload => "reload-or-restart".to_owned(),
             // A plain start would sit out the unit's RestartSec.
             ServiceVerb::Start if service.activity == Activity::Restarting => "restart".to_owned(),
+            // To systemd, an init script whose daemon has died may still be active.
+            ServiceVerb::Start
+                if matches!(service.activity, Activity::Failed(_))
+                    && sysv::has_script(self.machine, name) =>
+            {
+                "restart".to_owned()
+            }
             ServiceVerb::Start | ServiceVerb::Stop | ServiceVerb::Restart => verb.to_string(),
         };
         let mut finished = self.systemctl(&[&verb, "--", name]).run()?;
@@ -102,19 +123,27 @@ impl InitSystem for Systemd<'_> {
         Ok(finished)
     }
 
-    fn set_at_boot(&self, name: &str, at_boot: AtBoot) -> io::Result<Finished> {
-        // Disabling a unit whose file is a link would remove that link too.
-        let file = self
-            .machine
-            .disk
-            .stat(&format!("/etc/systemd/system/{}", unit_name(name)))?;
-        let is_linked = file.is_some_and(|stat| stat.is_symlink());
-        let at_boot = if at_boot == AtBoot::Reenable && is_linked {
-            AtBoot::Enable
-        } else {
-            at_boot
+    fn set_at_boot(&self, name: &str, at_boot: AtBoot) -> anyhow::Result<Finished> {
+        let kept = match at_boot {
+            AtBoot::Enable => Vec::new(),
+            AtBoot::Disable | AtBoot::Reenable => unit_links::to_keep(self.machine, name)?,
         };
-        self.systemctl(&[at_boot.verb(), "--", name]).run()
+        if kept.is_empty() {
+            return Ok(self.systemctl(&[at_boot.verb(), "--", name]).run()?);
+        }
+        // Disabling removes every link to the unit, whoever made it. systemd is not to see that.
+        let disabled = self
+            .systemctl(&["disable", "--no-reload", "--", name])
+            .run();
+        unit_links::put_back(self.machine, &kept)?;
+        let disabled = disabled?;
+        if disabled.succeeded() && at_boot == AtBoot::Reenable {
+            return self.set_at_boot(name, AtBoot::Enable);
+        }
+        if disabled.succeeded() && self.is_running {
+            return Ok(self.systemctl(&["daemon-reload"]).run()?);
+        }
+        Ok(disabled)
     }
 
     fn recent_log(&self, name: &str) -> String {
@@ -168,25 +197,33 @@ impl<'m> Systemd<'m> {
             );
             return Err(Fault::new(Blame::AnyScope, Cause::Service, why));
         }
-        // A socket that a package ships may well be unused, so its state is needed too.
-        let mut sockets: Vec<&str> = units
+        // A socket that a package ships may well be unused, so its state is needed too. And a
+        // trigger is of no use if the unit that it starts cannot be loaded.
+        let mut related: Vec<&str> = units
             .iter()
             .flat_map(Unit::triggered_by)
             .filter(|it| !it.ends_with(".timer"))
+            .chain(units.iter().flat_map(Unit::triggers))
             .collect();
-        sockets.retain(|name| units.iter().all(|unit| unit.id() != *name));
-        let sockets = self.show(&sockets)?;
-        let sockets = unit::parse(&sockets);
-        let now = clock_gettime(ClockId::Monotonic);
-        let now = Duration::try_from(now).unwrap_or_default();
+        related.retain(|name| units.iter().all(|unit| unit.id() != *name));
+        let related = self.show(&related)?;
+        let related = unit::parse(&related);
+        let now = since_boot();
         let status = |unit: &Unit| {
-            let status = unit.status(units.iter().chain(&sockets), now);
-            Status {
-                enabled: self.is_enabled(&status.name, unit.file_state()),
-                ..status
+            let mut status = unit.status(units.iter().chain(&related), now);
+            status.enabled = self.is_enabled(&status.name, unit.file_state());
+            // A daemon that has only just been started may not have written its pid file yet.
+            if unit.is_unwatched_script()
+                && status.settles_in.is_zero()
+                && sysv::knows_status(self.machine, &status.name)
+                && sysv::ask(self.machine, &status.name)?.is_running() == Some(false)
+            {
+                status.activity =
+                    Activity::Failed("its init script says that it is not running".to_owned());
             }
+            Ok(status)
         };
-        Ok(units.iter().map(status).collect())
+        units.iter().map(status).collect()
     }
 
     fn show(&self, names: &[&str]) -> Result<String, Fault> {
@@ -230,6 +267,11 @@ impl<'m> Systemd<'m> {
             program.env("SYSTEMD_OFFLINE", "1")
         }
     }
+}
+
+/// The clock of systemd's timestamps.
+fn since_boot() -> Duration {
+    Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap_or_default()
 }
 
 /// For a command that is about no one service.

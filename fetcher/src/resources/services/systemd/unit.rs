@@ -1,7 +1,7 @@
 //! Reading what `systemctl show` says of a unit.
 
 use crate::resources::services::init::{
-    Activity, SETTLING_AFTER_RELOAD, SETTLING_AFTER_START, Starter, Status,
+    Activity, Daemon, SETTLING_AFTER_RELOAD, SETTLING_AFTER_START, Starter, Status,
 };
 use std::collections::HashMap;
 use std::time::Duration;
@@ -9,6 +9,9 @@ use std::time::Duration;
 pub const PROPERTIES: &str = "--property=Id,Names,LoadState,ActiveState,SubState,UnitFileState,Type,RemainAfterExit,\
     Triggers,TriggeredBy,NRestarts,Result,ExecMainStatus,ConditionResult,ConditionTimestampMonotonic,\
     ActiveEnterTimestampMonotonic,StateChangeTimestampMonotonic";
+/// What [`Unit::daemon`] needs besides those.
+pub const DAEMON_PROPERTIES: &str =
+    "--property=InactiveExitTimestampMonotonic,ExecReload,Job,Transient";
 /// A service that has crashed once is watched for longer, to see whether it keeps doing so.
 const SETTLING_AFTER_CRASH: Duration = Duration::from_secs(10);
 
@@ -47,13 +50,64 @@ impl<'a> Unit<'a> {
         self.get("TriggeredBy").split_whitespace()
     }
 
-    /// `others` are the units that may trigger it, and `now` is the monotonic clock.
-    pub fn status(&self, others: impl Iterator<Item = &'a Unit<'a>>, now: Duration) -> Status {
+    pub fn triggers(&self) -> impl Iterator<Item = &'a str> {
+        self.get("Triggers").split_whitespace()
+    }
+
+    /// systemd calls such a unit active for as long as its script has not been told to stop.
+    pub fn is_unwatched_script(&self) -> bool {
+        self.file_state() == "generated"
+            && self.get("SubState") == "exited"
+            && self.get("Type") == "forking"
+    }
+
+    /// `None` for a job, and for a unit that has no file.
+    pub fn daemon(&self, now: Duration) -> Option<Daemon> {
+        let status = self.status(std::iter::empty(), now);
+        if self.get("Type") == "oneshot"
+            || self.get("Transient") == "yes"
+            || status.starter == Starter::Timer
+        {
+            return None;
+        }
+        let is_sound = match status.activity {
+            Activity::Running => status.restarts == 0 || status.settles_in.is_zero(),
+            _ => self.get("ActiveState") == "inactive",
+        };
+        let reload = self.get("ExecReload").rsplit(" ; ");
+        let reloaded_by = reload
+            .filter_map(|field| field.strip_prefix("pid=")?.parse().ok())
+            .next();
+        Some(Daemon {
+            is_steady: is_sound && matches!(self.get("Job"), "" | "0"),
+            has_trigger: self.triggered_by().next().is_some() || self.id().starts_with("user@"),
+            started_at: self
+                .get("InactiveExitTimestampMonotonic")
+                .parse()
+                .unwrap_or(0),
+            reloaded_by: reloaded_by.filter(|pid| *pid != 0),
+            status,
+        })
+    }
+
+    /// `others` are the units that may trigger it or that it triggers, and `now` is the monotonic clock.
+    pub fn status(
+        &self,
+        others: impl Iterator<Item = &'a Unit<'a>> + Clone,
+        now: Duration,
+    ) -> Status {
+        let mut triggered = others
+            .clone()
+            .filter(|it| self.triggers().any(|id| id == it.id()));
+        let unloadable = self
+            .unloadable()
+            .or_else(|| triggered.find_map(Unit::unloadable));
         let names = |key| self.get(key).split_whitespace().map(short_name).collect();
         Status {
             name: short_name(self.id()),
             aliases: names("Names"),
             exists: self.get("LoadState") != "not-found",
+            unloadable,
             activity: self.activity(),
             enabled: None,
             starter: self.starter(others),
@@ -61,6 +115,10 @@ impl<'a> Unit<'a> {
             restarts: self.get("NRestarts").parse().unwrap_or(0),
             settles_in: self.settles_in(now),
         }
+    }
+
+    fn unloadable(&self) -> Option<String> {
+        matches!(self.get("LoadState"), "bad-setting" | "error").then(|| self.id().to_owned())
     }
 
     fn activity(&self) -> Activity {
@@ -90,11 +148,7 @@ impl<'a> Unit<'a> {
 
     fn starter(&self, others: impl Iterator<Item = &'a Unit<'a>>) -> Starter {
         let triggers: Vec<&Unit> = others
-            .filter(|it| {
-                it.get("Triggers")
-                    .split_whitespace()
-                    .any(|id| id == self.id())
-            })
+            .filter(|it| it.triggers().any(|id| id == self.id()))
             .collect();
         let has_timer = self
             .triggered_by()
@@ -117,7 +171,8 @@ impl<'a> Unit<'a> {
 
     /// Goes by the unit's own timestamps, so it also covers a restart by one of the site's scripts.
     fn settles_in(&self, now: Duration) -> Duration {
-        let has_process = self.id().ends_with(".service") && self.get("SubState") != "exited";
+        let has_process = self.id().ends_with(".service") && self.get("SubState") != "exited"
+            || self.is_unwatched_script();
         let after_start = if matches!(self.get("NRestarts"), "" | "0") {
             SETTLING_AFTER_START
         } else {
