@@ -31,6 +31,13 @@ fn a_failure_goes_back_only_until_the_step_has_started() {
             true,
         ),
         (
+            format!(
+                "steps: {{{}}}",
+                migrate.replace('}', ", directory: /missing}")
+            ),
+            false,
+        ),
+        (
             format!("steps: {{earlier: {{run: 'false'}}, {migrate}}}"),
             false,
         ),

@@ -10,7 +10,7 @@ use crate::state::generation::Generation;
 use crate::state::{State, StateFile, StepRecord};
 use imprint_format::action::{Stage, Step, TYPES_LAYER, Work};
 use imprint_format::bundle::Scope;
-use imprint_format::checkin::{StepReport, StepState};
+use imprint_format::checkin::{Cause, StepReport, StepState};
 use imprint_format::due::{Due, PathList, StepHistory};
 
 /// How steps hear from other hosts, and are heard by them.
@@ -185,11 +185,12 @@ fn perform(
             None => return runner.show_and_judge(finished),
         }
     }
+    let title = runner.title(&format!("the step {}", step.name));
     if step.irreversible {
+        check_directory(runner, step, &title)?;
         state.irreversible.add(runner.scope, &step.name, generation);
         state.save()?;
     }
-    let title = runner.title(&format!("the step {}", step.name));
     let program = match &step.work {
         Work::Packages(list) => {
             let declared: Vec<_> = list
@@ -204,6 +205,22 @@ fn perform(
             .input(data.as_str()),
     };
     runner.complete(&title, for_step(runner, step, program))
+}
+
+/// A step that cannot even start has done nothing that would bar the way back.
+fn check_directory(runner: &Runner, step: &Step, title: &str) -> Result<(), Fault> {
+    let machine = runner.store.machine;
+    // An absolute link leads to one place in a chroot, and to another outside it.
+    let is_missing = |path: &&str| !machine.has(path) && !machine.disk.outside(path).exists();
+    let directory = step.directory.as_ref().map(|it| it.as_str());
+    match directory.filter(is_missing) {
+        Some(path) => Err(Fault::in_scope(
+            &runner.scope.environment,
+            Cause::Script,
+            format!("{title} cannot start: there is no directory {path}"),
+        )),
+        None => Ok(()),
+    }
 }
 
 /// Gives `program` the step's name, directory and time limit.
