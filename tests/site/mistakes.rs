@@ -281,6 +281,7 @@ fn no_template_ends_the_program() {
     let jumps = jumps.map(|it| format!("{{% for _ in list %}}{it}{{% endfor %}}"));
     assert_each_is_refused(&jumps, &["body of a loop"]);
     assert_each_is_refused(&printed(["hosts", "range"]), &["cannot be printed"]);
+    assert_each_is_refused(&["{% extends '0.j2' %}".to_owned()], &["extends itself"]);
     let huge = [
         "'a'.ljust(2 ** 62)",
         "'a'.zfill(2 ** 62)",
@@ -309,6 +310,20 @@ fn an_environment_must_be_one_that_the_site_has() {
         refused(&[prod, ("hosts/h.yml", &format!("environment: {name}"))])
             .says(&format!("no environment `{name}`"))
             .says("hosts/h.yml:1");
+    }
+    for rules in [
+        "assign: {r: [{environment: prd}]}",
+        "assign: {r: {hosts: ['*'], except: [{environment: [prod, prd]}]}}",
+        "exclude: {r: [{environment: prd}]}",
+    ] {
+        refused(&[
+            prod,
+            ("hosts/h.yml", ""),
+            ("roles/r.yml", ""),
+            ("common.yml", rules),
+        ])
+        .says("no environment `prd`")
+        .says("common.yml:1");
     }
     let hierarchy = "name: test\nhierarchy: ['stages/${environment}', 'hosts/${name}']";
     site(&[

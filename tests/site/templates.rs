@@ -75,6 +75,18 @@ fn an_include_is_found_in_the_most_specific_layer() {
 
 /// One build renders each template once for each set of values that it reads, which must not mix hosts up.
 #[test]
+fn a_template_extends_another() {
+    let fleet = site(&[
+        ("common/base.j2", "<{% block a %}1{% endblock %}>"),
+        (
+            "hosts/h/root/out.j2",
+            "{% extends 'base.j2' %}{% block a %}{{ super() }}2{% endblock %}",
+        ),
+    ]);
+    assert_eq!(render(&fleet, "h").read("out"), "<12>");
+}
+
+#[test]
 fn hosts_that_share_a_template_each_get_their_own_text() {
     let template = "{% if a.on %}{{ a.x }}{% else %}{{ b | default('none') }}{% endif %} {{ list | length }} {{ map | list }} {% include 'piece' %}";
     let fleet = Fleet::new(&[

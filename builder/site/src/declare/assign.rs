@@ -66,6 +66,19 @@ impl Rule {
             .flat_map(|selectors| &selectors.names)
     }
 
+    /// The environments that it names outright.
+    pub(crate) fn environments(&self) -> impl Iterator<Item = (&str, &Span)> {
+        let selectors = self.hosts.iter().chain([&self.except]);
+        selectors.flat_map(|it| &it.facts).flat_map(|tests| {
+            let of_environment = tests.iter().filter(|test| test.path == ["environment"]);
+            let patterns = of_environment.flat_map(|test| &test.any_of);
+            patterns.filter_map(|pattern| match pattern {
+                Pattern::Exact(name) => Some((name.as_str(), &tests.span)),
+                Pattern::Glob(_) => None,
+            })
+        })
+    }
+
     fn parse(role: &YamlNode, body: Option<&YamlNode>) -> Result<Self, Diagnostics> {
         #[derive(Deserialize)]
         struct LongForm {

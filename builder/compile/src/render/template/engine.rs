@@ -8,7 +8,7 @@ use crate::memory_limit::without_limit;
 use imprint_data::diagnostic::{Diagnostic, SourceFile};
 use imprint_site::layer::within_site;
 use minijinja::syntax::SyntaxConfig;
-use minijinja::{AutoEscape, Environment, UndefinedBehavior};
+use minijinja::{AutoEscape, Environment, Error, State, UndefinedBehavior, Value};
 use std::borrow::Cow;
 use std::path::Path;
 use std::sync::Arc;
@@ -49,9 +49,10 @@ pub(super) fn new(root: Arc<Path>, destination: Destination) -> Environment<'sta
     });
     engine.add_function("hosts", objects::hosts);
     // For a parameter whose name is not an identifier, as most of Hiera's are not.
-    engine.add_function("lookup", |state: &minijinja::State, name: &str| {
+    engine.add_function("lookup", |state: &State, name: &str| {
         state.lookup(name).unwrap_or_default()
     });
+    engine.add_filter("_extended", extended);
     // It would print every value, secrets and all.
     engine.remove_global("debug");
     filters::add_to(&mut engine);
@@ -74,6 +75,20 @@ pub(super) fn load(root: &Path, name: &str) -> Result<String, Diagnostic> {
     let rewrite = Rewrite::of(source.text())
         .map_err(|Refusal { offset, problem }| problem.at(&source.span(offset..offset)))?;
     Ok(rewrite.text())
+}
+
+/// Refuses a template that extends itself, as one does that is meant to extend what it replaces.
+/// The engine would go round until its steps run out.
+fn extended(state: &State<'_, '_>, name: &Value) -> Result<Value, Error> {
+    let found = name
+        .as_str()
+        .map(|name| without_limit(|| locate(name, state.name())));
+    if found.as_deref() == Some(state.name()) {
+        let problem = Diagnostic::error("this template extends itself")
+            .help("the most specific layer's file of that name is taken, so give the other template a name of its own");
+        return Err(Render::fail_plainly(problem));
+    }
+    Ok(name.clone())
 }
 
 /// The path within the site of the template that `from` includes as `name`.

@@ -50,7 +50,25 @@ impl Native {
         })
     }
 
-    /// Reports rules for a host or role that does not exist, which would silently do nothing.
+    /// The error for an environment that the site does not define. In a site that has no files for
+    /// any environment, the name is only a label.
+    pub(super) fn unknown_environment(&self, name: &str) -> Option<Diagnostic> {
+        let is_known = self.environments.is_empty()
+            || self
+                .environments
+                .iter()
+                .any(|it| it.eq_ignore_ascii_case(name))
+            || self.has_layer_elsewhere(name);
+        (!is_known).then(|| {
+            Diagnostic::error(format!("the site has no environment `{name}`"))
+                .suggest(name, &self.environments)
+                .note(format!(
+                    "an environment is a file such as environments/{name}.yml, which may be empty"
+                ))
+        })
+    }
+
+    /// Reports rules for a host, environment or role that does not exist, which would silently do nothing.
     fn check_rules(
         &self,
         layer: &Layer,
@@ -70,6 +88,11 @@ impl Native {
                 .unknown_role(role)
                 .filter(|_| self.store.inventory.is_none());
             problems.extend(problem.map(|problem| problem.at(&role.span)));
+        }
+        // An inventory has environments of its own.
+        let native_rules = rules.clone().filter(|_| self.store.inventory.is_none());
+        for (name, span) in native_rules.flat_map(|rule| rule.environments()) {
+            problems.extend(self.unknown_environment(name).map(|it| it.at(span)));
         }
         for (name, span) in rules.flat_map(|rule| rule.names()) {
             let problem = match hosts.get(name).map(Vec::as_slice) {

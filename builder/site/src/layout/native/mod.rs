@@ -198,22 +198,12 @@ impl Native {
         problems.ok_or_report(
             check_name("environment", stated).map_err(|problem| problem.at(&stated.span)),
         )?;
-        let known = self
-            .environments
-            .iter()
-            .find(|name| name.eq_ignore_ascii_case(stated));
-        // In a site that has no files for any environment, the name is only a label.
-        if known.is_none() && !self.environments.is_empty() && !self.has_layer_elsewhere(stated) {
-            let problem =
-                Diagnostic::error(format!("the site has no environment `{}`", stated.value))
-                    .at(&stated.span)
-                    .suggest(stated, &self.environments)
-                    .note(format!(
-                        "an environment is a file such as environments/{}.yml, which may be empty",
-                        stated.value
-                    ));
-            problems.push(problem);
-        }
+        problems.extend(
+            self.unknown_environment(stated)
+                .map(|it| it.at(&stated.span)),
+        );
+        let mut environments = self.environments.iter();
+        let known = environments.find(|name| name.eq_ignore_ascii_case(stated));
         Some(known.cloned().unwrap_or_else(|| stated.as_str().into()))
     }
 

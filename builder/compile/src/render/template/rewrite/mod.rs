@@ -11,6 +11,7 @@
 //! | `a < b`                | `(a)\|_ordered('<', b)`                      | their kinds must agree   |
 //! | `a == b`, `a in b`     | `a\|_compared == b\|_compared`               | a secret's use is seen   |
 //! | `for a in b`           | `for a in b\|_not_null`                      | null is no empty list    |
+//! | `extends a`            | `extends a\|_extended`                       | it cannot name itself    |
 //! | `[a]`, `set b = a`     | `([a]\|_kept)`, `set b = (a)\|_kept`         | `append` can change it   |
 //!
 //! No line break is added or removed, and [`Rewrite::original`] maps places back for errors.
@@ -159,7 +160,12 @@ impl<'a> Rewrite<'a> {
             Stmt::Block(it) => self.statements(&it.body),
             Stmt::Import(it) => self.expression(&it.expr),
             Stmt::FromImport(it) => self.expression(&it.expr),
-            Stmt::Extends(it) => self.expression(&it.name),
+            Stmt::Extends(it) => {
+                self.expression(&it.name);
+                if matches!(it.name, Expr::Const(_) | Expr::Var(_)) {
+                    self.insert(end(&it.name), "|_extended ");
+                }
+            }
             Stmt::Include(it) => self.expression(&it.name),
             Stmt::Macro(it) => self.macro_definition(it),
             Stmt::CallBlock(it) => {
