@@ -166,7 +166,8 @@ fn a_cosigner_refuses_a_head_or_index_that_it_would_not_write() {
         keys_version: 1,
         serial: 1,
     };
-    let changes: [(&dyn Fn(&mut Head), &str); 7] = [
+    type Change<'a> = &'a dyn Fn(&mut Head);
+    let changes: [(Change<'_>, &str); 7] = [
         (&add_row, "index holds something other"),
         (&|head| head.expires += 1, "`expires`"),
         (&|head| head.expires -= 1, "`expires`"),
