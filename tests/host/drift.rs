@@ -138,6 +138,18 @@ fn the_cache_can_be_lost_or_torn() {
 }
 
 #[test]
+fn a_file_in_place_of_the_cache_is_cleared_away() {
+    let (_fleet, host) = site(&[("common/root/etc/motd", "ours")]);
+    host.switch();
+    host.root.remove("var/lib/imprint/cache");
+    host.root
+        .write("var/lib/imprint/cache", "")
+        .write("etc/motd", "drift");
+    host.switch();
+    assert_eq!(host.root.read("etc/motd"), "ours");
+}
+
+#[test]
 fn a_damaged_state_file_is_named_and_the_host_goes_on_without_it() {
     for name in ["state.json", "manifest", "trust.json"] {
         let (fleet, host) = site(&[(CONFIG, "1")]);

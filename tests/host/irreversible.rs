@@ -124,3 +124,22 @@ fn a_rollback_across_it_takes_force_and_later_releases_go_back_as_ever() {
     host.fetch(&["rollback"]).ok();
     assert!(!host.root.has("etc/code"));
 }
+
+#[test]
+fn going_back_never_runs_it() {
+    let step = r#"run: 'cat "$IMPRINT_ROOT/etc/code" >>"$IMPRINT_ROOT/migrated"', irreversible: true, on_change: [/etc/code]"#;
+    let role = format!("steps: {{migrate: {{{step}}}}}");
+    let (fleet, host) = upgraded_to(&role);
+    host.switch();
+    publish(&fleet, &[(CODE, "three")]);
+    host.switch();
+    host.fetch(&["rollback", "--force"]).ok();
+    assert_eq!(host.root.read("migrated"), "twothree");
+
+    // This release fails before its migration, and is switched back.
+    fleet.site.script("roles/web/scripts/post", "false");
+    publish(&fleet, &[(CODE, "four")]);
+    host.fetch(&["switch"]).fails().says("switching back");
+    assert_eq!(host.root.read("etc/code"), "two");
+    assert_eq!(host.root.read("migrated"), "twothree");
+}

@@ -165,6 +165,15 @@ impl Machine {
             std::thread::sleep(Duration::from_millis(50));
         }
         self.disk.invalidate();
+        // The cache is safe to delete, and so is whatever has taken its place.
+        let cache = self.state_path("cache");
+        if self
+            .disk
+            .stat(&cache)?
+            .is_some_and(|stat| !stat.is_directory())
+        {
+            self.disk.remove(&cache)?;
+        }
         for folder in ["cache", "generations", "packs", "saved"] {
             self.disk.make_folders(&self.state_path(folder), 0o700)?;
         }

@@ -91,6 +91,11 @@ impl<'a> Goal<'a> {
         }
     }
 
+    /// Whether `environment` returns to a generation before `current`.
+    pub fn goes_back(&self, environment: &str, current: u64) -> bool {
+        self.base < current && (self.is_base() || self.returning.contains(environment))
+    }
+
     /// Whether `environment` gets what the mirror offers.
     pub fn advances(&self, environment: &str) -> bool {
         self.purpose == Purpose::Switch && !self.returning.contains(environment)

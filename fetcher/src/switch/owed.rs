@@ -15,11 +15,18 @@ use imprint_format::due::{Due, PathList};
 use std::collections::BTreeMap;
 
 /// Marks the `start_load` steps that are due.
-pub fn schedule_start_load(state: &mut State, goal: &Goal, due: &Due) {
+pub fn schedule_start_load<'a>(state: &mut State, goal: &'a Goal, due: &Due<'a>) {
     for scope in goal.generation.declarations() {
         if !goal.leaves_waiting(&state.phase, &scope.environment) {
-            steps::schedule(state, due, scope, Stage::StartLoad);
+            schedule(state, goal, due, scope, Stage::StartLoad);
         }
+    }
+}
+
+fn schedule<'a>(state: &mut State, goal: &Goal, due: &Due<'a>, scope: &'a Scope, stage: Stage) {
+    steps::schedule(state, due, scope, stage);
+    if goal.goes_back(&scope.environment, state.current) {
+        steps::pass_over_irreversible(state, scope, stage);
     }
 }
 
@@ -39,7 +46,7 @@ pub fn after_commit(
     state.disputed.forget_settled(machine);
 
     for scope in goal.generation.declarations() {
-        steps::schedule(&mut state, &due, scope, Stage::PostLoad);
+        schedule(&mut state, goal, &due, scope, Stage::PostLoad);
     }
     steps::forget_others(&mut state, &goal.generation, |name| {
         goal.leaves_waiting(&before.phase, name)

@@ -48,7 +48,11 @@ pub fn is_template(service: &str) -> bool {
 /// Whether a restart of `service` would hurt, so that only a site that asks for one gets it.
 pub fn is_unsafe_to_restart(service: &str) -> bool {
     let unit = unit_name(service);
-    let stem = unit.rsplit_once('.').map_or(&*unit, |(stem, _)| stem);
+    let (stem, kind) = unit.rsplit_once('.').unwrap_or_default();
+    // A restart unmounts these, which fails while they are in use and empties a tmpfs.
+    if matches!(kind, "mount" | "automount" | "swap") {
+        return true;
+    }
     let family = stem.split_inclusive('@').next().unwrap_or(stem);
     UNSAFE_TO_RESTART
         .split_whitespace()
@@ -153,6 +157,7 @@ mod tests {
             ("dbus.socket", true),
             ("user@1000", true),
             ("user", false),
+            ("srv-data.mount", true),
             ("docker-gc", false),
         ] {
             assert_eq!(is_unsafe_to_restart(service), expected, "{service}");

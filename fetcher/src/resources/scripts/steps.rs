@@ -56,6 +56,25 @@ pub fn schedule<'a>(state: &mut State, due: &Due<'a>, scope: &'a Scope, stage: S
     }
 }
 
+/// Counts the irreversible steps as done. An old migration must not run on what a newer one has left.
+pub fn pass_over_irreversible(state: &mut State, scope: &Scope, stage: Stage) {
+    let Some(records) = state.steps.get_mut(&scope.environment) else {
+        return;
+    };
+    for step in scope
+        .steps
+        .iter()
+        .filter(|it| it.irreversible && it.stage == stage)
+    {
+        if let Some(record) = records.get_mut(&step.name) {
+            record.state = StepState::Completed;
+            record.changed.clear();
+            record.waiting_for = None;
+            record.waiting_since = None;
+        }
+    }
+}
+
 fn next_record(step: &Step, earlier: Option<&StepRecord>, due: &Due) -> StepRecord {
     let history = match earlier {
         None => StepHistory::Never,
