@@ -19,6 +19,7 @@ mod rollouts;
 mod services;
 mod tiny;
 mod tuttle;
+mod undeclared;
 mod units;
 mod windows;
 
