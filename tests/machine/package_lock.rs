@@ -47,7 +47,7 @@ fn patches_come_from_the_mirror_and_go_back_without_it(host: &PackageHost) {
         .ok();
     };
     offer("1.0");
-host.sh("offer stray 1.0; by_hand install stray").ok();
+    host.sh("offer stray 1.0; by_hand install stray").ok();
     use_tiny_repository(host, "packages: [tool]");
     lock_and_build(host, "");
     host.sh("fetch switch --dry-run")

@@ -160,6 +160,7 @@ fn files(
 fn file_with(text: String, span: &Span) -> File {
     File {
         content: Some(Data {
+            pieces: Default::default(),
             value: Value::String(text.into()),
             span: span.clone(),
         }),
