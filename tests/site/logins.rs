@@ -19,7 +19,7 @@ fn published(files: &[(&str, &str)]) -> Fleet {
 
 #[test]
 fn diff_says_what_happens_to_a_user_who_loses_access() {
-    let before = "users: {ada: {ssh_keys: [a]}, bot: {system: true}, old: {absent: true}}";
+    let before = "users: {ada: {ssh_keys: [a]}, bot: {system: true}, cat: {uid: 7, groups: [adm]}, old: {absent: true}}";
     let fleet = published(&[("hosts/h.yml", before)]);
     let diff = |from: &str, to: &str| {
         fleet.site.write("hosts/h.yml", before.replace(from, to));
@@ -37,6 +37,8 @@ fn diff_says_what_happens_to_a_user_who_loses_access() {
         .never_says("the site's keys");
     diff("ssh_keys: [a]", "")
         .says("the site's keys are removed, and those that they replaced do not come back");
+    diff("ssh_keys: [a]", "ssh_keys: [a], groups: [sudo]").never_says("no longer stated");
+    diff(", groups: [adm]", "").says("no longer stated stay as the host has them");
     diff(", old: {absent: true}", "")
         .says("- user old")
         .never_says("loses");
@@ -57,6 +59,10 @@ fn only_what_lets_somebody_in_counts_as_a_login() {
         ("users: {root: {password: $6$salt$hash}}", true),
         (&secret_hash, true),
         (
+            "users: {bob: {ssh_keys: [no-pty ecdsa-sha2-nistp256 BBBB]}}",
+            true,
+        ),
+        (
             "files: {/root/.ssh/authorized_keys: {content: ssh-ed25519 BBBB}}",
             true,
         ),
@@ -64,14 +70,20 @@ fn only_what_lets_somebody_in_counts_as_a_login() {
         ("users: {ada: {absent: true}}", false),
         ("users: {ada: {}}", false),
         ("users: {ada: {ssh_keys: []}}", false),
-        ("users: {ada: {ssh_keys: ['# gone']}}", false),
+        ("users: {ada: {ssh_keys: ['# ssh-ed25519 AAAA']}}", false),
+        ("users: {ada: {ssh_keys: ['~/.ssh/id_ed25519.pub']}}", false),
+        (
+            "users: {ada: {ssh_keys: ['AAAAC3NzaC1lZDI1NTE5 ada']}}",
+            false,
+        ),
+        ("users: {ada: {ssh_keys: [ssh-ed25519]}}", false),
         (
             "users: {ada: {ssh_keys: ['no-pty,command=\"backup\" ssh-ed25519 AAAA']}}",
             false,
         ),
         ("users: {ada: {password: '!$6$salt$hash'}}", false),
         (
-            "users: {ada: {ssh_keys: [a], shell: /usr/sbin/nologin}}",
+            "users: {ada: {ssh_keys: [ssh-ed25519 AAAA], shell: /usr/sbin/nologin}}",
             false,
         ),
         (
@@ -80,7 +92,7 @@ fn only_what_lets_somebody_in_counts_as_a_login() {
         ),
         ("files: {/root/.ssh/authorized_keys: {content: ''}}", false),
         (
-            "users: {ada: {absent: true}}\nfiles: {/home/ada/.ssh/authorized_keys: {content: a}}",
+            "users: {ada: {absent: true}}\nfiles: {/home/ada/.ssh/authorized_keys: {content: ssh-ed25519 AAAA}}",
             false,
         ),
     ];

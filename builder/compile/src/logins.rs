@@ -7,6 +7,9 @@ use imprint_format::action::User;
 use imprint_format::bundle::Scope;
 use imprint_format::entry::{Entry, EntryKind};
 
+/// How the names of OpenSSH's key types begin.
+const KEY_TYPES: [&str; 5] = ["ssh-", "ecdsa-sha2-", "rsa-sha2-", "sk-", "webauthn-sk-"];
+
 /// The `authorized_keys` files that a host gets as plain files, and that let somebody in.
 #[derive(Default)]
 pub(crate) struct KeyFiles(Vec<HostPath>);
@@ -67,9 +70,15 @@ fn is_barred(user: &User) -> bool {
 
 /// Whether a line of `authorized_keys` is a key that is not tied to one command.
 fn opens_a_shell(line: &str) -> bool {
+    // Without a key, a secret is taken to be usable.
+    let is_secret = line.contains(PLACEHOLDER);
     let line = line.trim().to_ascii_lowercase();
+    // The type is followed by the key itself. Anything else, such as the name of a key file, lets nobody in.
+    let mut words = line.split_whitespace();
+    let is_key =
+        words.any(|word| KEY_TYPES.iter().any(|it| word.starts_with(it))) && words.next().is_some();
     let is_forced = line.starts_with("command=\"") || line.contains(",command=\"");
-    !line.is_empty() && !line.starts_with('#') && !is_forced
+    (is_key || is_secret) && !line.starts_with('#') && !is_forced
 }
 
 fn home_folder(user: &User) -> String {

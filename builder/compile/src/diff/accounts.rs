@@ -15,11 +15,19 @@ const NOTHING_RETURNS: &str = "keys or a password that the site had replaced do 
 const KEYS_REMOVED: &str =
     "the site's keys are removed, and those that they replaced do not come back";
 
+const FIELD_STAYS: &str =
+    "a password, shell or groups that are no longer stated stay as the host has them";
+
 /// Adds the consequences to each change of a user.
 pub(super) fn explain(old: &Bundle, new: &Bundle, changes: &mut [Change]) {
     for change in changes.iter_mut().filter(|it| it.kind == Kind::User) {
-        let lines = consequences(find(old, &change.name), find(new, &change.name));
-        change.details.extend(lines.iter().map(ToString::to_string));
+        let was = find(old, &change.name);
+        let is = find(new, &change.name);
+        let stays = was.zip(is).filter(|(was, is)| drops_a_field(was, is));
+        let lines = consequences(was, is)
+            .iter()
+            .chain(stays.map(|_| &FIELD_STAYS));
+        change.details.extend(lines.map(ToString::to_string));
     }
 }
 
@@ -36,6 +44,20 @@ pub(super) fn lockout() -> Change {
 fn find<'a>(bundle: &'a Bundle, name: &str) -> Option<&'a User> {
     let mut users = bundle.scopes.iter().flat_map(|scope| &scope.users);
     users.find(|user| user.name == name)
+}
+
+/// Whether the site stops stating a field that gives or bars access, which is easily taken for undoing it.
+fn drops_a_field(was: &User, is: &User) -> bool {
+    let stated = |user: &User| {
+        [
+            user.password.is_some(),
+            user.shell.is_some(),
+            user.group.is_some(),
+            user.groups.is_some(),
+        ]
+    };
+    let mut fields = stated(was).into_iter().zip(stated(is));
+    !is.absent && fields.any(|(was_stated, is_stated)| was_stated && !is_stated)
 }
 
 fn consequences(was: Option<&User>, is: Option<&User>) -> &'static [&'static str] {
