@@ -9,8 +9,8 @@ const ADMIN: (&str, &str) = (
     "common/init.yml",
     "users: {admin: {uid: 5000, ssh_keys: [ssh-ed25519 AAAA admin]}}",
 );
-/// All that a rollback restores. The day of the last password change is not part of it.
-const ACCOUNTS: &str = "sort /etc/passwd; cut -d: -f1,2,8 /etc/shadow | sort
+/// All that a rollback restores.
+const ACCOUNTS: &str = "sort /etc/passwd; sort /etc/shadow
     sort /etc/group | while IFS=: read -r name _ gid members; do echo $name $gid $(echo $members | tr , '\\n' | sort); done
     grep -rs . /home/*/.ssh/authorized_keys /srv/*/.ssh/authorized_keys | sort; pwck -rq | grep -v 'directory\\|changes' || true; grpck -r";
 
@@ -90,10 +90,11 @@ fn random_role(random: &mut fastrand::Rng, may_leave: bool) -> String {
 #[test]
 #[ignore = "needs root and the container's tree"]
 fn random_releases_are_switched_back_and_rolled_back_exactly() {
-    for seed in 0..4 {
+    // Between them, these meet a user who returns, a group that outlives its user, and an id that is wanted twice.
+    for seed in [0, 3, 12, 38] {
         let mut random = fastrand::Rng::with_seed(seed);
         let it = machine("");
-        it.sh("useradd -m -G adm -p original -e 2999-01-01 -c Own old; su - old -c 'mkdir .ssh; echo ssh-rsa AAAA own >.ssh/authorized_keys'").ok();
+        it.sh("useradd -m -G adm -p original -e 2999-01-01 -c Own old; chage -d 20000 -M 9000 -I 5 old; su - old -c 'mkdir .ssh; echo ssh-rsa AAAA own >.ssh/authorized_keys'").ok();
         let mut held = vec![(0, it.ask(ACCOUNTS))];
         let mut story = Vec::new();
         let mut current = 0;
@@ -170,6 +171,11 @@ fn deleting_a_user_ends_the_access_that_the_site_gave() {
     it.switch_to("");
     it.sh("fetch rollback 0; ! id made && ! id daemon1 && test -d /home/made")
         .ok();
+    assert_eq!(it.access("old"), "open adm own own");
+    // The key that the site had replaced goes again with a generation from after that.
+    it.sh("fetch rollback 3").ok();
+    assert_eq!(it.access("old"), "open adm $6$a$site");
+    it.sh("fetch rollback 0").ok();
     assert_eq!(it.access("old"), "open adm own own");
 }
 
@@ -353,4 +359,83 @@ fn a_kill_at_any_point_loses_no_old_value() {
             break;
         }
     }
+}
+
+#[test]
+#[ignore = "needs root and the container's tree"]
+fn leavers_are_shut_out_by_a_release_that_fails_before_its_commit() {
+    let keys = "{ssh_keys: [ssh-ed25519 AAAA site]}";
+    let role = format!("users: {{gone: {keys}, deleted: {keys}, old: {keys}}}");
+    let it = machine(&role);
+    it.sh("useradd -m old").ok();
+    let all = || ["gone", "deleted", "old"].map(|name| it.access(name));
+    for failure in [
+        "packages: [no-such-package]",
+        "files: {/etc/x: {content: x, validate: 'false'}}",
+    ] {
+        for (users, expected) in [
+            (
+                "gone: {absent: true}".to_owned(),
+                ["closed !", "closed !", "open !"],
+            ),
+            // No field of any account changes here.
+            (
+                format!("gone: {keys}, deleted: {keys}"),
+                ["open ! site", "open ! site", "open !"],
+            ),
+        ] {
+            it.switch_to(&role);
+            assert_eq!(all(), ["open ! site"; 3]);
+            it.publish(&[(ROLE, &format!("users: {{{users}}}\n{failure}"))]);
+            it.sh("fetch switch").exits(1);
+            assert_eq!(all(), expected, "{users}, {failure}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs root and the container's tree"]
+fn primary_groups_former_ids_shared_ids_and_new_homes() {
+    let it = machine("");
+    it.sh("useradd old; useradd -g users plain; useradd -o -u 0 toor; useradd -p own forced; chage -d 0 forced").ok();
+    let before = it.ask(ACCOUNTS);
+    let keys = "ssh_keys: [ssh-ed25519 AAAA key]";
+    it.switch_to(&format!(
+        "groups: {{team: {{gid: 3000}}}}
+users: {{old: {{group: sudo}}, plain: {{group: sudo}}, toor: {{absent: true}}, forced: {{password: '!'}},
+  ann: {{uid: 2000, group: team, {keys}}}}}"
+    ));
+
+    let ann = format!("ann: {{uid: 2001, home: /srv/ann, {keys}}}");
+    it.switch_to(&format!(
+        "groups: {{team: {{absent: true}}}}\nusers: {{{ann}}}"
+    ))
+    .says("it is the primary group of ann");
+    it.switch();
+    assert_eq!(
+        it.ask("id -Gn old; id -Gn plain; id -Gn ann; stat -c %U /srv/ann"),
+        "old\nusers\nteam\nann"
+    );
+
+    for (uid, message) in [(2000, "belonged to ann"), (2001, "belongs to ann")] {
+        it.publish(&[(ROLE, &format!("users: {{{ann}, ben: {{uid: {uid}}}}}"))]);
+        it.sh("fetch switch").exits(1).says(message);
+    }
+    it.sh("fetch rollback 0").ok();
+    assert_eq!(it.ask(ACCOUNTS), before);
+}
+
+#[test]
+#[ignore = "needs root and the container's tree"]
+fn a_user_comes_back_exactly_after_a_new_gid_a_removal_and_a_return() {
+    let it = machine("groups: {team: {gid: 3000}}\nusers: {ann: {group: team}}");
+    it.switch();
+    let first = it.ask(ACCOUNTS);
+    for ann in ["{}", "{absent: true}", "{groups: [sudo]}"] {
+        it.switch_to(&format!(
+            "groups: {{team: {{gid: 3001}}}}\nusers: {{ann: {ann}}}"
+        ));
+    }
+    it.sh("fetch rollback 1").ok();
+    assert_eq!(it.ask(ACCOUNTS), first);
 }

@@ -53,7 +53,7 @@ fn users_are_added_changed_and_removed_and_others_are_untouched() {
         "!\nbob"
     );
 
-    machine.publish(&[(ROLE, &role("!", "{absent: true}"))]);
+    machine.publish(&[(ROLE, &role(HASH, "{absent: true}"))]);
     machine.sh(
         "systemd-run --service-type=exec --uid=alice sleep 1000; fetch switch; ! id alice && ls -a /home/alice/.bashrc",
     )

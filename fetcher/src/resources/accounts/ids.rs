@@ -48,7 +48,7 @@ pub fn choose(
         .with_context(|| format!("no id is left for {}", account.name))
 }
 
-/// The other account that had `id` until the site removed it.
+/// The other account that had `id` until the site removed it, or gave it another.
 pub fn former_holder<'a>(
     records: &'a AccountRecords,
     account: &Account,

@@ -3,6 +3,7 @@
 use super::{converge, declared};
 use crate::files::target::Item;
 use crate::os::accounts::Accounts;
+use crate::os::links;
 use crate::os::machine::Machine;
 use crate::resources::Course;
 use crate::state::accounts::{Account, AccountRecords};
@@ -52,7 +53,7 @@ pub fn files<'a>(
         let entry = |path, kind, mode| {
             let [owner, group] = [2, 3].map(|at| fields.get(at).map(|id| id.as_str().into()));
             Entry {
-                mode: Some(mode),
+                mode,
                 owner,
                 group,
                 ..Entry::new(path, kind)
@@ -65,14 +66,35 @@ pub fn files<'a>(
             .flat_map(|key| [key.trim_end(), "\n"])
             .collect();
         let file = Item {
-            entry: entry(folder.join("authorized_keys")?, EntryKind::File, 0o600),
+            entry: entry(
+                folder.join("authorized_keys")?,
+                EntryKind::File,
+                Some(0o600),
+            ),
             content: Some(Content::of(text.into())),
         };
+        // `useradd` makes no home for a user of a directory service, nor `usermod` a new one.
+        // As a mere parent of the keys it would be root's.
+        if let Some(home) = folder.parent().filter(|home| is_missing(machine, home)) {
+            let entry = entry(home, EntryKind::Directory, None);
+            items.push((
+                environment,
+                Arc::new(Item {
+                    entry,
+                    content: None,
+                }),
+            ));
+        }
         let folder = Item {
-            entry: entry(folder, EntryKind::Directory, 0o700),
+            entry: entry(folder, EntryKind::Directory, Some(0o700)),
             content: None,
         };
         items.extend([file, folder].map(|item| (environment, Arc::new(item))));
     }
     Ok(items)
+}
+
+fn is_missing(machine: &Machine, path: &HostPath) -> bool {
+    let disk = &machine.disk;
+    links::up_to(disk, path.as_str()).is_ok_and(|place| disk.has(&place).is_ok_and(|has| !has))
 }

@@ -43,12 +43,13 @@ impl Resource for Accounts {
     fn prepare(&self, pass: Pass, context: &mut Context, course: Course) -> Result<(), Fault> {
         let generation = context.generation;
         let is_due = match pass {
+            Pass::Start => course.purpose == Purpose::Switch,
             Pass::BeforePackages => {
                 course.purpose == Purpose::Switch
                     && generation.declarations().any(|it| !it.packages.is_empty())
             }
             Pass::AfterPackages => true,
-            Pass::Start | Pass::Packages | Pass::BeforeCommit(_) => false,
+            Pass::Packages | Pass::BeforeCommit(_) => false,
         };
         if !is_due || is_idle(context.state, generation, course) {
             return Ok(());
@@ -62,11 +63,12 @@ impl Resource for Accounts {
             Tools::open(context.machine, Effect::Host(context.state, logging))?,
             pass,
         ) {
+            (Some(tools), Pass::Start) => Converge::new(tools, generation, course).end_access(),
             (Some(tools), Pass::BeforePackages) => {
                 Converge::new(tools, generation, course).reserve_ids()
             }
             (Some(tools), _) => Converge::new(tools, generation, course).run(),
-            (None, Pass::BeforePackages) => Ok(()),
+            (None, Pass::Start | Pass::BeforePackages) => Ok(()),
             (None, _) => {
                 output::progress("skipping users and groups, which need root and an /etc/passwd");
                 Ok(())

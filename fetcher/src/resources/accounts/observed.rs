@@ -68,25 +68,29 @@ impl<'m> Observed<'m> {
         self.table(kind).iter().filter(has_it).map(|(name, _)| name)
     }
 
-    /// The users who have `group` as their primary group or as a further one.
-    pub fn users_of(&self, group: &str) -> BTreeSet<&str> {
+    /// The users who have `group` as their primary group.
+    pub fn primary_users_of(&self, group: &str) -> BTreeSet<String> {
         let gid = self
             .accounts
             .groups
             .get(group)
             .and_then(|fields| fields.get(2));
-        let primary = self
-            .accounts
-            .users
-            .iter()
+        let users = self.accounts.users.iter();
+        users
             .filter(|(_, fields)| gid.is_some() && fields.get(3) == gid)
-            .map(|(name, _)| name);
+            .map(|(name, _)| name.clone())
+            .collect()
+    }
+
+    /// Those, and the users who have it as a further group.
+    pub fn users_of(&self, group: &str) -> BTreeSet<String> {
         let further = self
             .memberships
             .iter()
-            .filter(|(_, groups)| groups.iter().any(|it| it == group))
-            .map(|(name, _)| name);
-        primary.chain(further).map(String::as_str).collect()
+            .filter(|(_, groups)| groups.iter().any(|it| it == group));
+        let mut users = self.primary_users_of(group);
+        users.extend(further.map(|(name, _)| name.clone()));
+        users
     }
 
     /// For a dry run, takes it that `account` has been made or removed.
@@ -127,6 +131,14 @@ impl<'m> Observed<'m> {
             fields.set(
                 Field::Expiry,
                 Some(shadow.and_then(|it| it.get(7)).cloned().unwrap_or_default()),
+            );
+            fields.set(
+                Field::PasswordDate,
+                shadow.and_then(|it| it.get(2)).cloned(),
+            );
+            fields.set(
+                Field::Ageing,
+                shadow.and_then(|it| Some(it.get(3..7)?.join(":"))),
             );
             fields.set_groups(
                 self.memberships
@@ -210,6 +222,8 @@ impl Fields {
                 Field::Home => "home",
                 Field::Shell => "shell",
                 Field::Password => "password",
+                // These only ever go back together with the password.
+                Field::PasswordDate | Field::Ageing => continue,
                 Field::Expiry => "expiry",
                 Field::Member(_) => "groups",
             };

@@ -18,6 +18,8 @@ pub enum Why {
     Absent,
     /// The host goes back to before the account was made.
     Undone,
+    /// The same, for a user who was given a group of their name that was there already.
+    UndoneWithoutGroup,
 }
 
 /// The accounts that `generation` declares absent and the host has, each with its environment.
@@ -77,19 +79,33 @@ pub fn remove(
             wanted: &found,
         });
     }
+    let undone = why != Why::Absent;
     let group = Account::group(&account.name);
     if account.kind == Kind::Group {
-        let is_used = why == Why::Undone
+        if let Some(user) = tools
+            .observed
+            .primary_users_of(&group.name)
+            .first()
+            .filter(|_| why == Why::Absent)
+        {
+            output::warning(format!(
+                "the group {} is not removed, because it is the primary group of {user}",
+                group.name
+            ));
+            return Ok(());
+        }
+        let is_used = undone
             && (is_named(generation, &group) || !tools.observed.users_of(&group.name).is_empty());
         return if is_used {
             Ok(())
         } else {
-            tools.remove(environment, account, why == Why::Undone)
+            tools.remove(environment, account, undone)
         };
     }
     // `userdel` takes the group of the user's name along, and has no option not to.
     let group_fields = tools.observed.fields(&group);
-    let is_wanted = is_named(generation, &group)
+    let is_wanted = why == Why::UndoneWithoutGroup
+        || is_named(generation, &group)
         || is_needed_by_dpkg(tools, &group)?
         || tools
             .observed
@@ -97,7 +113,7 @@ pub fn remove(
             .iter()
             .any(|user| *user != account.name)
         || why == Why::Absent && owns_managed_path(tools, group_fields.id())?;
-    tools.remove(environment, account, why == Why::Undone)?;
+    tools.remove(environment, account, undone)?;
     if is_wanted && group_fields.exist() && !tools.observed.has(&group) {
         tools.create(
             &Change {

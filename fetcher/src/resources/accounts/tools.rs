@@ -89,6 +89,10 @@ impl<'a, 'm> Tools<'a, 'm> {
         for account in &made {
             self.note_old_value(environment, account, &Field::Id, None)?;
         }
+        // An earlier account of this name left a record of the groups that it had, but not of those that it lacked.
+        for group in wanted.groups() {
+            self.note_old_value(environment, account, &Field::Member(group), None)?;
+        }
         let tool = if account.kind == Kind::User {
             "useradd"
         } else {
@@ -109,12 +113,17 @@ impl<'a, 'm> Tools<'a, 'm> {
             return Ok(());
         }
         self.note_old_values(change, &found)?;
-        if let Some(id) = found.id().filter(|id| Some(*id) != wanted.id()) {
-            self.records_mut().retire(Retired {
-                account: (*account).clone(),
-                id,
-                undone: true,
-            });
+        if account.kind == Kind::Group {
+            // `groupmod` gives the new gid to the users whose primary group this is.
+            for user in self.observed.primary_users_of(&account.name) {
+                let old = found.get(&Field::Id);
+                self.note_old_value(
+                    change.environment,
+                    &Account::user(&user),
+                    &Field::Group,
+                    old,
+                )?;
+            }
         }
         let tool = if account.kind == Kind::User {
             "usermod"
@@ -147,19 +156,15 @@ impl<'a, 'm> Tools<'a, 'm> {
             let found = self.observed.fields(account);
             self.note_old_values(&Change { account, ..change }, &found)?;
             if let Some(id) = found.id() {
-                self.records_mut().retire(Retired {
-                    account: account.clone(),
-                    id,
-                    undone,
-                });
+                self.retire(account, id, undone);
             }
         }
         if account.kind == Kind::Group {
             let members: Vec<Account> = self
                 .observed
                 .users_of(&account.name)
-                .into_iter()
-                .map(Account::user)
+                .iter()
+                .map(|name| Account::user(name))
                 .collect();
             let membership = Field::Member(account.name.clone());
             for member in members {
@@ -178,13 +183,43 @@ impl<'a, 'm> Tools<'a, 'm> {
         )
     }
 
+    /// Notes that `account` is about to lose `id`. `undone` is as in [`Retired`].
+    pub fn retire(&mut self, account: &Account, id: u32, undone: bool) {
+        let shared = self.observed.holders(account.kind, id).count() > 1;
+        self.records_mut().retire(Retired {
+            account: account.clone(),
+            id,
+            undone,
+            shared,
+        });
+    }
+
+    /// Notes that the accounts are no longer as the current generation has them, until the next commit.
+    pub fn begin_leaving(&mut self) -> Result<(), Fault> {
+        if let Effect::Host(state, Logging::Leaving) = &mut self.effect
+            && !state.accounts.undo.is_leaving()
+        {
+            let current = state.current;
+            state
+                .accounts
+                .undo
+                .begin_leaving(current, &Generation::numbers(self.machine)?);
+        }
+        Ok(())
+    }
+
     fn note_old_values(&mut self, change: &Change, found: &Fields) -> Result<(), Fault> {
         let Change {
             environment,
             account,
             wanted,
         } = change;
-        for field in found.differences(wanted) {
+        let mut changing = found.differences(wanted);
+        if changing.contains(&Field::Password) {
+            // `chpasswd` sets it to today.
+            changing.insert(&Field::PasswordDate);
+        }
+        for field in changing {
             self.note_old_value(environment, account, field, found.get(field))?;
         }
         let (old, new) = (found.get(&Field::Expiry), wanted.get(&Field::Expiry));
@@ -206,16 +241,8 @@ impl<'a, 'm> Tools<'a, 'm> {
         field: &Field,
         old: Option<&str>,
     ) -> Result<(), Fault> {
-        if let Effect::Host(state, logging @ (Logging::Leaving | Logging::Arrived)) =
-            &mut self.effect
-        {
-            if *logging == Logging::Leaving && !state.accounts.undo.is_leaving() {
-                let current = state.current;
-                state
-                    .accounts
-                    .undo
-                    .begin_leaving(current, &Generation::numbers(self.machine)?);
-            }
+        self.begin_leaving()?;
+        if let Effect::Host(state, Logging::Leaving | Logging::Arrived) = &mut self.effect {
             state.accounts.undo.add(environment, account, field, old);
         }
         Ok(())
@@ -270,7 +297,10 @@ impl<'a, 'm> Tools<'a, 'm> {
                 }
                 finished = run()?;
             }
-            if finished.code() == Some(USER_IS_BUSY) && !wanted.exist() {
+            if account.kind == Kind::User
+                && finished.code() == Some(USER_IS_BUSY)
+                && !wanted.exist()
+            {
                 // What is left belongs to another name for the same uid, or cannot be killed.
                 finished =
                     program(self.machine, tool, &[&["--force"], &arguments[..]].concat()).run()?;
@@ -287,6 +317,15 @@ impl<'a, 'm> Tools<'a, 'm> {
                     .input(format!("{}:{hash}\n", account.name))
                     .run()?,
             )?;
+        }
+        let ageing = ageing_arguments(&found, wanted);
+        if !ageing.is_empty() {
+            let arguments: Vec<&str> = ageing
+                .iter()
+                .map(String::as_str)
+                .chain(["--", &account.name])
+                .collect();
+            checked(program(self.machine, "chage", &arguments).run()?)?;
         }
         self.observed = Observed::read(self.machine)?;
         let message = format!("ran {}", headline(&self.observed.fields(account)));
@@ -305,6 +344,25 @@ fn program<'m>(machine: &'m Machine, tool: &str, arguments: &[&str]) -> Program<
     Program::outside(machine, tool, &[place, arguments].concat())
 }
 
+/// The options of `chage` that give a password the date and ageing that `wanted` has.
+fn ageing_arguments(found: &Fields, wanted: &Fields) -> Vec<String> {
+    let changed = |field: Field| {
+        wanted
+            .get(&field)
+            .filter(|it| found.get(&field) != Some(it))
+    };
+    let date = changed(Field::PasswordDate).map(|day| ("lastday", day));
+    let limits = changed(Field::Ageing)
+        .into_iter()
+        .flat_map(|it| it.split(':'));
+    ["mindays", "maxdays", "warndays", "inactive"]
+        .into_iter()
+        .zip(limits)
+        .chain(date)
+        .map(|(name, days)| format!("--{name}={}", if days.is_empty() { "-1" } else { days }))
+        .collect()
+}
+
 /// The options that give an account the fields `wanted`, its password aside.
 fn arguments(kind: Kind, found: &Fields, wanted: &Fields) -> Vec<String> {
     let option = |field: &Field| {
@@ -321,7 +379,7 @@ fn arguments(kind: Kind, found: &Fields, wanted: &Fields) -> Vec<String> {
                     Vec::from_iter(wanted.groups()).join(",")
                 ));
             }
-            Field::Password => return None,
+            Field::Password | Field::PasswordDate | Field::Ageing => return None,
         };
 
         Some(format!("--{name}={}", wanted.get(field)?))

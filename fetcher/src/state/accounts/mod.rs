@@ -16,7 +16,7 @@ pub struct AccountRecords {
     /// Each local user that the site has declared at some time.
     #[serde(skip_serializing_if = "is_default")]
     pub users: BTreeMap<String, UserRecord>,
-    /// The ids of the accounts that imprint has removed. Their files may well be there still.
+    /// The ids that imprint has taken from accounts. Their files may well be there still.
     #[serde(skip_serializing_if = "is_default")]
     pub retired: Vec<Retired>,
     /// The entry of each name that a directory service has answered for.
@@ -63,6 +63,10 @@ pub enum Field {
     Home,
     Shell,
     Password,
+    /// The day on which the password was last changed, or 0 if the user has to change it.
+    PasswordDate,
+    /// The least and greatest age of the password, and the days of warning and of grace, as in `/etc/shadow`.
+    Ageing,
     /// In days since 1970, or empty for never.
     Expiry,
     /// It has a value, which is empty, while the user is a member of this further group.
@@ -81,9 +85,19 @@ pub struct UserRecord {
     /// Those that the site has given since.
     #[serde(skip_serializing_if = "is_default")]
     pub given_groups: BTreeSet<String>,
+    /// Where the site has given a user who was there before another primary group.
+    #[serde(skip_serializing_if = "is_default")]
+    pub primary_group: Option<PrimaryGroup>,
     /// The expiry date that the account had, while imprint has it expired.
     #[serde(skip_serializing_if = "is_default")]
     pub expiry_before: Option<String>,
+}
+
+/// The gid that a user had before imprint came, and the one that the site has given since.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PrimaryGroup {
+    pub own: String,
+    pub given: String,
 }
 
 /// An id that an account has had.
@@ -92,9 +106,12 @@ pub struct Retired {
     #[serde(flatten)]
     pub account: Account,
     pub id: u32,
-    /// The account went because the host went back to before it was made.
+    /// The account lost it because the host went back to before it got it, or repaired drift.
     #[serde(default, skip_serializing_if = "is_default")]
     pub undone: bool,
+    /// Another name had the same id, as `toor` has root's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub shared: bool,
 }
 
 impl Account {

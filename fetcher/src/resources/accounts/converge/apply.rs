@@ -4,7 +4,7 @@ use super::{Converge, fault};
 use crate::resources::accounts::ids;
 use crate::resources::accounts::observed::Fields;
 use crate::resources::accounts::tools::Change;
-use crate::state::accounts::{Account, Field, Kind};
+use crate::state::accounts::{Account, Field, Kind, Retired};
 use crate::state::fault::Fault;
 use imprint_format::action::Group;
 
@@ -20,15 +20,27 @@ impl Converge<'_, '_> {
         let Some(id) = id.filter(|id| wanted.id() != Some(*id)) else {
             return Ok(());
         };
-        if let Some(former) = ids::former_holder(self.tools.records(), account, id) {
+        let holder = self
+            .tools
+            .observed
+            .holders(account.kind, id)
+            .filter(|name| **name != account.name)
+            .min();
+        let former = ids::former_holder(self.tools.records(), account, id);
+        // On the way back, its holder may be about to lose it.
+        let owner = match (holder.filter(|_| self.course.advances(environment)), former) {
+            (Some(name), _) => Some(format!("belongs to {name}")),
+            (None, former) => former.map(|it| format!("belonged to {}", it.account.name)),
+        };
+        if let Some(owner) = owner {
             let kind = if account.kind == Kind::User {
                 "uid"
             } else {
                 "gid"
             };
             let why = format!(
-                "the {kind} {id} belonged to {}, whose files {} would get; choose another",
-                former.account.name, account.name
+                "the {kind} {id} {owner}, whose files {} would get; choose another",
+                account.name
             );
             return Err(fault(environment, why));
         }
@@ -45,6 +57,11 @@ impl Converge<'_, '_> {
         is_system: bool,
     ) -> Result<(), Fault> {
         if self.tools.observed.has(account) {
+            let id = self.tools.observed.fields(account).id();
+            if let Some(id) = id.filter(|id| Some(*id) != wanted.id()) {
+                let undone = !self.course.advances(environment);
+                self.tools.retire(account, id, undone);
+            }
             return self.tools.update(&Change {
                 environment,
                 account,
@@ -62,9 +79,14 @@ impl Converge<'_, '_> {
             wanted.set(Field::Id, id.map(|id| id.to_string()));
         }
         let mut options = Vec::from_iter(is_system.then_some("--system"));
+        let is_restored = self.undone(account).exist();
+        let was_shared =
+            |it: &Retired| it.shared && it.account == *account && Some(it.id) == wanted.id();
+        if is_restored && self.tools.records().retired.iter().any(was_shared) {
+            options.push("--non-unique");
+        }
         if account.kind == Kind::User {
             // An account that a rollback brings back has left its home where it was.
-            let is_restored = self.undone(account).exist();
             options.push(
                 if !is_restored && (!is_system || wanted.get(&Field::Home).is_some()) {
                     "--create-home"
@@ -102,12 +124,15 @@ impl Converge<'_, '_> {
         // `useradd` knows nothing of the gids that have been retired.
         if !self.tools.observed.has(&group) && !records.retired.is_empty() {
             let is_free = |gid: &u32| {
+                let was_anothers = |it: &Retired| {
+                    it.id == *gid && it.account.kind == Kind::Group && it.account != group
+                };
                 self.tools
                     .observed
                     .holders(Kind::Group, *gid)
                     .next()
                     .is_none()
-                    && ids::former_holder(records, &group, *gid).is_none()
+                    && !records.retired.iter().any(was_anothers)
             };
             let gid = records
                 .retired_id(&group)

@@ -38,6 +38,11 @@ impl Converge<'_, '_> {
 
     /// Takes away an account that the generation which the host goes back to did not have.
     pub(super) fn unmake(&mut self, account: &Account) -> Result<(), Fault> {
+        let why = if self.was_made_since(&Account::group(&account.name)) {
+            removal::Why::Undone
+        } else {
+            removal::Why::UndoneWithoutGroup
+        };
         match self
             .undo
             .get(account)
@@ -48,7 +53,7 @@ impl Converge<'_, '_> {
                 self.generation,
                 &undo.environment,
                 account,
-                removal::Why::Undone,
+                why,
             ),
             None => Ok(()),
         }

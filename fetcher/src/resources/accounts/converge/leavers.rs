@@ -4,14 +4,42 @@ use super::{Converge, fault};
 use crate::resources::accounts::observed::{EXPIRED, Fields};
 use crate::resources::accounts::{declared, ids};
 use crate::resources::{Course, Purpose};
-use crate::state::accounts::{Account, Field};
+use crate::state::accounts::{Account, Field, Kind};
 use crate::state::fault::Fault;
 use imprint_format::action::User;
 
 /// The password of an account that nobody can log in to with one.
 const NO_PASSWORD: &str = "!";
 
-impl Converge<'_, '_> {
+impl<'a> Converge<'a, '_> {
+    /// Shuts out the people who leave, before anything else in the release can fail.
+    pub fn end_access(mut self) -> Result<(), Fault> {
+        let absent = self.users.iter().filter(|(_, user)| user.absent).cloned();
+        for (environment, user) in Vec::from_iter(self.deleted_users().into_iter().chain(absent)) {
+            let fields = self.tools.observed.fields(&Account::user(&user.name));
+            if !self.course.advances(environment) || !self.is_person(&user, &fields)? {
+                continue;
+            }
+            if user.absent {
+                self.attempt(|it| it.absent(environment, &user))?;
+            } else {
+                self.attempt(|it| it.deleted(environment, &user))?;
+            }
+        }
+        self.first_fault.map_or(Ok(()), Err)
+    }
+
+    /// Those whom the host's generation declares and the new release does not.
+    pub(super) fn deleted_users(&self) -> Vec<(&'a str, User)> {
+        let mut users = declared::users(self.course.from);
+        users.retain(|(environment, user)| {
+            !user.absent
+                && self.course.advances(environment)
+                && self.users.iter().all(|(_, it)| it.name != user.name)
+        });
+        users
+    }
+
     /// Expires the account. It is removed once the checks have passed.
     pub(super) fn absent(&mut self, environment: &str, user: &User) -> Result<(), Fault> {
         let account = Account::user(&user.name);
@@ -30,10 +58,7 @@ impl Converge<'_, '_> {
         }
         // A switch-back has to leave a daemon's account in working order.
         if self.course.advances(environment) && self.is_person(user, &wanted)? {
-            self.tools
-                .records_mut()
-                .locked_out
-                .insert(user.name.clone(), environment.to_owned());
+            self.lock_out(environment, &user.name)?;
         }
         wanted.set(Field::Expiry, Some(EXPIRED.to_owned()));
         self.apply(environment, &account, wanted, false)
@@ -54,14 +79,42 @@ impl Converge<'_, '_> {
             wanted.set_groups([]);
         } else {
             wanted.set_groups(&wanted.groups() - &record.given_groups);
+            let primary = record.primary_group.clone();
+            if let Some(gid) = primary
+                .filter(|it| wanted.get(&Field::Group) == Some(&it.given))
+                .and_then(|it| self.fallback_gid(&user.name, it.own))
+            {
+                wanted.set(Field::Group, Some(gid));
+            }
         }
         if is_person {
-            self.tools
-                .records_mut()
-                .locked_out
-                .insert(user.name.clone(), environment.to_owned());
+            self.lock_out(environment, &user.name)?;
         }
         self.apply(environment, &account, wanted, false)
+    }
+
+    /// The primary group for a user who loses the site's. One of the user's own name gives no access to anything else.
+    fn fallback_gid(&self, name: &str, former: String) -> Option<String> {
+        let observed = &self.tools.observed;
+        match observed.fields(&Account::group(name)).id() {
+            Some(gid) => Some(gid.to_string()),
+            None => observed
+                .holders(Kind::Group, former.parse().ok()?)
+                .next()
+                .map(|_| former),
+        }
+    }
+
+    fn lock_out(&mut self, environment: &str, name: &str) -> Result<(), Fault> {
+        let locked_out = &mut self.tools.records_mut().locked_out;
+        if locked_out
+            .insert(name.to_owned(), environment.to_owned())
+            .is_none()
+        {
+            // Even if no field changes and the release then fails, a commit has to take the keys away.
+            self.tools.begin_leaving()?;
+        }
+        Ok(())
     }
 
     fn is_person(&self, user: &User, fields: &Fields) -> Result<bool, Fault> {

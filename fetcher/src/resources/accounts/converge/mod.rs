@@ -100,10 +100,8 @@ impl<'a, 'm> Converge<'a, 'm> {
             .cloned()
             .partition(|it| it.kind == Kind::User);
         // Access ends first, and what goes may have an id that something else needs.
-        for (environment, user) in declared::users(self.course.from) {
-            if !is_declared(&user.name) && !user.absent && self.course.advances(environment) {
-                self.attempt(|it| it.deleted(environment, &user))?;
-            }
+        for (environment, user) in self.deleted_users() {
+            self.attempt(|it| it.deleted(environment, &user))?;
         }
         for (environment, user) in users.iter().filter(|(_, user)| user.absent) {
             self.attempt(|it| it.absent(environment, user))?;

@@ -3,7 +3,7 @@
 use super::{Converge, fault};
 use crate::resources::accounts::declared;
 use crate::resources::accounts::observed::EXPIRED;
-use crate::state::accounts::{Account, Field, UserRecord};
+use crate::state::accounts::{Account, Field, PrimaryGroup, UserRecord};
 use crate::state::fault::Fault;
 use imprint_format::action::{Group, User};
 
@@ -74,8 +74,20 @@ impl Converge<'_, '_> {
             wanted.set_groups(self.local_groups(groups));
         }
 
+        let found = self.tools.observed.fields(&account);
         let record = self.record(&user.name);
         record.made |= is_new;
+        if let (Some(own), Some(given)) = (found.get(&Field::Group), wanted.get(&Field::Group))
+            && user.group.is_some()
+            && !record.made
+        {
+            let own = record
+                .primary_group
+                .take()
+                .map_or(own.to_owned(), |it| it.own);
+            let given = given.to_owned();
+            record.primary_group = (own != given).then_some(PrimaryGroup { own, given });
+        }
         if user.groups.is_some() {
             record.given_groups = &wanted.groups() - &record.own_groups;
         }
