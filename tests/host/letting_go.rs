@@ -53,6 +53,50 @@ fn a_folder_that_was_moved_and_linked_is_still_managed() {
 }
 
 #[test]
+fn the_link_to_a_moved_folder_outlasts_a_disk_that_is_away() {
+    for atomic in [false, true] {
+        let role = format!("dirs: {{/srv/app: {{source: app/, atomic: {atomic}}}}}");
+        let (_fleet, host) = site(&[(ROLE, &role), ("roles/web/app/conf", "ours")]);
+        host.switch();
+        let rename = |from, to| std::fs::rename(host.root.join(from), host.root.join(to)).unwrap();
+        host.root.write("disk/other", "");
+        rename("srv/app", "disk/app");
+        host.root.symlink("srv/app", "../disk/app");
+        host.switch();
+        rename("disk", "away");
+        host.switch();
+        assert!(host.root.join("srv/app").is_symlink());
+        assert_eq!(host.root.read("srv/app/conf"), "ours");
+        host.root.remove("disk");
+        rename("away", "disk");
+        host.fetch(&["verify"]).ok();
+    }
+}
+
+#[test]
+fn an_original_whose_folder_has_gone_is_named() {
+    let (_fleet, host) = site(&[("roles/web/root/opt/app/conf", "ours")]);
+    host.root.write("opt/app/conf", "original");
+    host.switch();
+    host.root.remove("opt/app");
+    let said = host.fetch(&["rollback", "0"]).ok().stderr;
+    let (_, copy) = said.split_once("what it held is in /").unwrap();
+    assert_eq!(host.root.read(copy.lines().next().unwrap()), "original");
+}
+
+#[test]
+fn two_spellings_of_one_path_are_both_named() {
+    let (_fleet, host) = site(&[(
+        ROLE,
+        "files: {/lib/x: {content: a}, /usr/lib/x: {content: b}}",
+    )]);
+    host.root.write("usr/lib/x", "").symlink("lib", "usr/lib");
+    host.fetch(&["switch"])
+        .fails()
+        .says("declared in two ways: as /lib/x, and as /usr/lib/x");
+}
+
+#[test]
 fn a_newer_file_that_a_package_left_beside_ours_is_what_comes_back() {
     for ending in ["dpkg-dist", "ucf-dist", "rpmnew"] {
         let (fleet, host) = site(&[

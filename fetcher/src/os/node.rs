@@ -25,6 +25,18 @@ pub struct Attrs {
     pub gid: u32,
 }
 
+impl Attrs {
+    /// Whether someone who may not read a file with the attributes `other` may read one with these.
+    pub fn reveals_more_than(self, other: Self) -> bool {
+        let others_read = |attrs: Self| attrs.mode & 0o004 != 0;
+        let reading_group = |attrs: Self| (attrs.mode & 0o040 != 0).then_some(attrs.gid);
+        let has_new_group =
+            reading_group(self).is_some_and(|gid| reading_group(other) != Some(gid));
+        let has_new_owner = self.uid != other.uid && self.uid != 0;
+        !others_read(other) && (others_read(self) || has_new_group || has_new_owner)
+    }
+}
+
 impl From<[u32; 3]> for Attrs {
     fn from([mode, uid, gid]: [u32; 3]) -> Self {
         Self { mode, uid, gid }

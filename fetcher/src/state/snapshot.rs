@@ -29,6 +29,12 @@ pub struct Snapshot {
     /// Files of keys whose originals imprint had replaced.
     #[serde(default, skip_serializing_if = "is_default")]
     pub keys: BTreeSet<HostPath>,
+    /// Those of them that had been let go, and so had neither the site's keys nor their own.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub revoked: BTreeSet<HostPath>,
+    /// Paths that were no longer declared, and had stayed because of `keep`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kept: BTreeSet<HostPath>,
     /// Owners and modes, other than the usual ones that the path also had at first. Version 1 has only these.
     #[serde(flatten)]
     pub attrs: BTreeMap<HostPath, Attrs>,
@@ -51,6 +57,12 @@ impl Snapshot {
         for (path, record) in manifest {
             if record.grants_access {
                 snapshot.keys.insert(path.clone());
+                snapshot
+                    .revoked
+                    .extend(record.node.is_absent().then(|| path.clone()));
+            }
+            if record.is_kept() {
+                snapshot.kept.insert(path.clone());
             }
             if record.is_managed() {
                 snapshot.add(

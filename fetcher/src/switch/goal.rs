@@ -205,12 +205,12 @@ impl<'a> Goal<'a> {
             // The builder lists all that the environment's roles could have left on any host.
             let held = Held::load(store)?;
             for scope in self.generation.declarations() {
-                sources.wipe.extend(
-                    scope
-                        .wipe
-                        .iter()
-                        .filter(|path| held.belongs_to(path, &scope.environment)),
-                );
+                // What has appeared since an earlier release wiped a path is not the environment's.
+                let earlier = current.scope(&scope.environment);
+                let done = earlier.map_or(&[][..], |stored| &stored.scope.wipe);
+                sources.wipe.extend(scope.wipe.iter().filter(|path| {
+                    !done.contains(path) && held.belongs_to(path, &scope.environment)
+                }));
             }
         }
         files.survey(&sources)

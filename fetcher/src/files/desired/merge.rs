@@ -9,11 +9,24 @@ use crate::os::machine::Machine;
 use crate::state::store::{Content, Store};
 use anyhow::{Result, bail, ensure};
 use imprint_format::HostPath;
+use imprint_format::bundle::GENERAL_SCOPE;
 use imprint_format::due::Claim;
 use imprint_format::entry::{Entry, EntryKind};
 use imprint_format::path::is_within;
 use std::collections::btree_map;
 use std::sync::Arc;
+
+impl DesiredPath {
+    /// How the site spells it, and for which environment.
+    fn describe(&self) -> String {
+        let path = &self.item.entry.path;
+        match self.environment() {
+            _ if self.reason == Reason::Keys => format!("as {path} for a user's `ssh_keys`"),
+            GENERAL_SCOPE => format!("as {path}"),
+            environment => format!("as {path} in {environment}"),
+        }
+    }
+}
 
 impl Desired {
     pub(super) fn add(&mut self, store: &Store, place: HostPath, want: DesiredPath) -> Result<()> {
@@ -50,9 +63,9 @@ impl Desired {
             first.item = joined(store, other, one)?;
         } else {
             bail!(
-                "{place} is claimed differently by `{}` and by `{}`",
-                first.environment(),
-                want.environment()
+                "{place} is declared in two ways: {}, and {}",
+                first.describe(),
+                want.describe()
             );
         }
         first.claims.extend(want.claims);

@@ -64,6 +64,8 @@ pub enum Reason {
     Fixed,
     /// A user's keys, or their folder.
     Keys,
+    /// Keys that the site had taken away by the generation that the host goes to.
+    Revoked,
     /// A folder that other paths need.
     Parent,
     /// It is where only the site's files may be, and was there before that was so.
@@ -128,7 +130,7 @@ impl Desired {
         {
             let path = &want.item.entry.path;
             // It replaces a link, unless that is where someone has moved it to.
-            let moved = outer.folder(path.as_str())?;
+            let moved = place_of_folder(&mut outer, manifest, path)?;
             let is_moved = manifest
                 .get(&*moved)
                 .is_some_and(|it| it.atomic && it.is_managed() && it.alias.as_ref() == Some(path));
@@ -163,7 +165,7 @@ impl Desired {
                 EntryKind::Directory if route.was_followed(path.as_str()) => {
                     locator.through(path.as_str())
                 }
-                EntryKind::Directory => locator.folder(path.as_str()),
+                EntryKind::Directory => place_of_folder(&mut locator, manifest, path),
                 EntryKind::AtomicDirectory
                     if atomic.get(path).is_some_and(|place| place != path) =>
                 {
@@ -189,6 +191,7 @@ impl Desired {
         }
         if let Some(restore) = restore {
             desired.add_as_it_was(restore);
+            desired.add_revoked(machine, restore, manifest);
         }
         desired.add_parents()?;
         atomic
@@ -240,5 +243,19 @@ impl Desired {
             .iter()
             .filter(|(_, want)| *want.kind() == EntryKind::AtomicDirectory)
             .map(|(path, _)| path)
+    }
+}
+
+/// A link that leads to no folder is replaced, unless the folder was managed at its end before.
+/// That may be on a disk that is not mounted just now, and without the link its data would be lost to view.
+fn place_of_folder(locator: &mut Locator, manifest: &Manifest, path: &HostPath) -> Result<String> {
+    let was_there = |place: &String| {
+        manifest.get(place.as_str()).is_some_and(|record| {
+            record.is_managed() && record.node.is_directory() && record.alias.as_ref() == Some(path)
+        })
+    };
+    match locator.through(path.as_str()).ok().filter(was_there) {
+        Some(place) => Ok(place),
+        None => locator.folder(path.as_str()),
     }
 }

@@ -1,11 +1,12 @@
-//! What has to go although no entry names it: strays, and what is swept or wiped.
+//! What has to go although no entry names it: strays, revoked keys, and what is swept or wiped.
 
 use super::merge::guard;
 use super::{Desired, DesiredPath, Reason};
+use crate::files::plan::Restore;
 use crate::files::sorted::below;
 use crate::os::disk::split;
 use crate::os::machine::Machine;
-use crate::os::output;
+use crate::os::{links, output};
 use crate::state::manifest::Manifest;
 use anyhow::{Result, ensure};
 use imprint_format::HostPath;
@@ -13,6 +14,33 @@ use imprint_format::due::Claim;
 use imprint_format::entry::{Entry, EntryKind};
 
 impl Desired {
+    /// Takes keys away again that an earlier rollback has given back to the host.
+    pub(super) fn add_revoked(
+        &mut self,
+        machine: &Machine,
+        restore: &Restore,
+        manifest: &Manifest,
+    ) {
+        // Whose they were is no longer known, so only the whole host's going back takes them.
+        for path in restore
+            .snapshot
+            .revoked
+            .iter()
+            .filter(|_| restore.environments.is_none())
+        {
+            let is_recorded = manifest.get(path).is_some_and(|it| it.grants_access);
+            // The user may have put a link on the way since.
+            let is_in_place = links::up_to(&machine.disk, path.as_str())
+                .is_ok_and(|place| place == path.as_str());
+            if is_in_place && !is_recorded {
+                let entry = Entry::new(path.clone(), EntryKind::Absent);
+                self.paths
+                    .entry(path.clone())
+                    .or_insert(DesiredPath::derived(entry, Vec::new(), Reason::Revoked));
+            }
+        }
+    }
+
     pub(super) fn add_strays(
         &mut self,
         machine: &Machine,

@@ -132,6 +132,17 @@ pub fn remove(file: &[u8], text: &[u8], earlier: &Appended) -> Removal {
     Removal { rest, disputed }
 }
 
+/// Whether `own`, a file without the appended text, may have a line that it lacked when that was last seen.
+pub fn has_new_line(own: &[u8], earlier: &Appended) -> bool {
+    let Place::At { lines: before, .. } = &earlier.place else {
+        return true;
+    };
+    let before: BTreeSet<&u64> = before.iter().collect();
+    lines(own)
+        .iter()
+        .any(|line| !before.contains(&line_hash(line)))
+}
+
 /// The lines that now stand where the text stood.
 struct Region {
     lines: Range<usize>,

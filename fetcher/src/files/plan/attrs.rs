@@ -5,7 +5,7 @@ use crate::files::desired::{DesiredPath, Reason};
 use crate::files::observed::ObservedPath;
 use crate::os::node::{Attrs, Body, Node};
 use crate::state::snapshot::usual_attrs;
-use imprint_format::entry::EntryKind;
+use imprint_format::entry::{Entry, EntryKind};
 
 impl Inputs<'_> {
     /// What the site states, laid over what the host has, or had when it is going back.
@@ -46,6 +46,15 @@ impl Inputs<'_> {
             mode,
             uid: uid.unwrap_or(unstated.uid),
             gid: gid.unwrap_or(unstated.gid),
+        }
+    }
+
+    /// What the site states, laid over `unstated`. `wanted` has the stated owner and group as ids.
+    pub(super) fn stated_over(entry: &Entry, wanted: Attrs, unstated: Attrs) -> Attrs {
+        Attrs {
+            mode: entry.mode_on_host(Some(unstated.mode)),
+            uid: entry.owner.as_ref().map_or(unstated.uid, |_| wanted.uid),
+            gid: entry.group.as_ref().map_or(unstated.gid, |_| wanted.gid),
         }
     }
 

@@ -5,8 +5,8 @@ use super::append::{self, ExistingCopy, Removal};
 use crate::files::desired::{DesiredPath, Reason};
 use crate::files::observed::ObservedPath;
 use crate::os::accounts::ACCOUNT_FILES;
-use crate::os::node::{Attrs, Body, Node, Xattrs};
-use crate::state::manifest::{Original, Record, Standing};
+use crate::os::node::{Body, Node, Xattrs};
+use crate::state::manifest::{Kept, Original, Record, Standing};
 use crate::state::snapshot::usual_attrs;
 use crate::state::store::Content;
 use anyhow::{Result, ensure};
@@ -25,6 +25,7 @@ pub(super) struct Decision {
     pub drift: bool,
     /// The hashes of lines that stay although they may be edits of appended text.
     pub disputed: BTreeSet<u64>,
+    pub warning: Option<String>,
 }
 
 impl Decision {
@@ -67,7 +68,8 @@ impl Inputs<'_> {
             .restore
             .is_some_and(|it| it.snapshot.attrs.contains_key(path));
         match want.reason {
-            Reason::Wiped => return Ok(Decision::default()),
+            Reason::Wiped => return Ok(wipe(live)),
+            Reason::Revoked => return Ok(self.revoke(live, want)),
             Reason::Parent
                 if managed.is_none() && live.node.is_directory() && !has_attrs_to_restore =>
             {
@@ -103,6 +105,8 @@ impl Inputs<'_> {
             own_text: managed
                 .filter(|_| live.shipped.is_none())
                 .and_then(|record| record.own_text),
+            written_under: self.written_under(live)?,
+            kept: kept(live, &mut decision),
             secret: entry.secret,
             keep: entry.keep,
             executable: entry.executable,
@@ -129,6 +133,13 @@ impl Inputs<'_> {
                 .map_or(own.size == 0, |digest| digest == own.digest);
             record.own_text = (!is_as_at_first).then_some(own.digest);
             decision.saves.extend((!is_as_at_first).then_some(own));
+            if !managed.attrs_changed {
+                // The host has chosen these itself.
+                record.written_under = Some(live.node.attrs);
+            }
+        }
+        if record.appended.is_none() && record.own_text.is_none() {
+            record.written_under = None;
         }
         let body = match (&entry.kind, &decision.content) {
             (_, Some(content)) => Body::File(content.digest),
@@ -143,6 +154,13 @@ impl Inputs<'_> {
             attrs: self.attrs(live, want, &record.original.node, &body),
             body,
         };
+        let wanted = decision.after.attrs;
+        if let Some(private) = record
+            .written_under
+            .filter(|it| record.appended.is_some() && wanted.reveals_more_than(*it))
+        {
+            decision.keep_private(live, Self::stated_over(entry, wanted, private));
+        }
         decision.drift |= want.reason == Reason::Stray && managed.is_none()
             || managed.is_some_and(|managed| has_drifted(live, managed, &decision.after));
         let last = match managed {
@@ -155,6 +173,21 @@ impl Inputs<'_> {
         decision.record =
             Some(record).filter(|record| !is_inside || !record.original.node.is_absent());
         Ok(decision)
+    }
+
+    /// Removes a file of keys, and notes it as one that was let go, so that generation 0 gives it back.
+    fn revoke(&self, live: &ObservedPath, want: &DesiredPath) -> Decision {
+        if live.node.is_directory() || live.node.body == Body::Special {
+            return Decision::leave(live, live.record.cloned());
+        }
+        let mut decision = Decision::default();
+        decision.record = Some(Record {
+            original: self.original(live, want, &mut decision),
+            grants_access: true,
+            standing: Standing::Released,
+            ..Record::default()
+        });
+        decision
     }
 
     /// The one record of what a path was before.
@@ -220,7 +253,7 @@ impl Inputs<'_> {
     }
 
     /// The host's own part of a file that imprint has been managing.
-    fn without_our_text(&self, live: &ObservedPath, record: &Record) -> Result<Removal> {
+    pub(super) fn without_our_text(&self, live: &ObservedPath, record: &Record) -> Result<Removal> {
         let saved = |digest| anyhow::Ok(self.store.read(&self.store.saved(digest)?)?);
         let rest = match &record.appended {
             Some(appended) => {
@@ -246,128 +279,36 @@ impl Inputs<'_> {
         live.content()
             .map_or(Ok(Vec::new()), |content| Ok(self.store.read(&content)?))
     }
+}
 
-    /// Lets go of a path whose folder is not to be there.
-    fn release_without_folder(&self, live: &ObservedPath, record: &Record) -> Decision {
-        if record.keep && !live.node.is_absent() {
-            return Decision::leave(
-                live,
-                Some(Record {
-                    standing: Standing::Released,
-                    ..record.clone()
-                }),
-            );
-        }
-        // A folder that the site has replaced may come back, and its files with it.
-        let is_replaced = |folder| {
-            self.desired
-                .paths
-                .get(folder)
-                .is_some_and(|want| !want.kind().is_directory())
-        };
-        let waits = !record.original.node.is_absent() && live.path.ancestors().any(is_replaced);
-        let record = Record {
-            node: Node::default(),
-            appended: None,
-            standing: Standing::Managed,
-            ..record.clone()
-        };
-        Decision {
-            record: waits.then_some(record),
-            ..Decision::default()
-        }
-    }
-
-    /// Takes a path that is no longer wanted back to what it was before.
-    fn release(&self, live: &ObservedPath, record: &Record) -> Result<Decision> {
-        let is_account_file = ACCOUNT_FILES.contains(&live.path.as_str());
-        let restore = self.restore.filter(|it| it.covers(&record.claims));
-        let released = |node: &Node| Record {
-            node: node.clone(),
+/// The original is not the environment's to wipe, so generation 0 still gives it back, as it does for a kept file.
+fn wipe(live: &ObservedPath) -> Decision {
+    let record = live.record.filter(|it| !it.original.node.is_absent());
+    Decision {
+        record: record.map(|record| Record {
+            original: record.original.clone(),
+            claims: record.claims.clone(),
+            alias: record.alias.clone(),
+            keep: true,
+            attrs_changed: true,
             standing: Standing::Released,
-            ..record.clone()
-        };
-        // Going back undoes the overwriting of a kept file, but never deletes one.
-        let is_undone = restore.is_some() && !record.original.node.is_absent();
-        if record.keep && !is_undone || is_account_file && record.appended.is_none() {
-            return Ok(Decision::leave(live, Some(released(&record.node))));
-        }
-        let is_foreign = record.node.is_directory() || record.appended.is_some();
-        if live.node.body == Body::Special
-            || is_foreign && !live.node.has_kind_of(&record.node.body)
-        {
-            return Ok(Decision::leave(live, None));
-        }
-        let mut decision = self.back_to_original(live, record)?;
-        // Keys that the site had replaced come back only with a generation from before it did.
-        if record.grants_access
-            && !decision.after.is_absent()
-            && restore.is_none_or(|it| it.snapshot.keys.contains(&live.path))
-        {
-            decision = Decision {
-                record: Some(released(&Node::default())),
-                ..Decision::default()
-            };
-        }
-        decision.drift = record.appended.is_none()
-            && !live.node.is_absent()
-            && live.node.body != record.node.body
-            && decision.after.body != live.node.body;
-        Ok(decision)
+            ..Record::default()
+        }),
+        ..Decision::default()
     }
+}
 
-    fn back_to_original(&self, live: &ObservedPath, record: &Record) -> Result<Decision> {
-        let original = live
-            .shipped
-            .as_ref()
-            .map_or(&record.original, |shipped| &shipped.original);
-        let mut decision = Decision {
-            after: original.node.clone(),
-            ..Decision::default()
-        };
-        let mut own = record
-            .own_text
-            .map(|digest| self.store.saved(digest))
-            .transpose()?;
-        if record.appended.is_some() {
-            let removal = self.without_our_text(live, record)?;
-            decision.disputed = removal.disputed;
-            let text = Content::of(removal.rest);
-            let is_as_at_first = record
-                .original
-                .node
-                .digest()
-                .map_or(text.size == 0, |digest| digest == text.digest);
-            own = (!is_as_at_first || ACCOUNT_FILES.contains(&live.path.as_str())).then_some(text);
-        }
-        // What the host has written itself comes before a package's newer file.
-        decision.content = match (own, &live.shipped, original.node.digest()) {
-            (Some(own), ..) => Some(own),
-            (None, Some(shipped), _) => Some(shipped.content.clone()),
-            (None, None, digest) => digest.map(|digest| self.store.saved(digest)).transpose()?,
-        };
-        if let Some(content) = &decision.content {
-            decision.after.body = Body::File(content.digest);
-        }
-        // While the host's own content was in place, the host was free to change its owner and mode.
-        let was_the_hosts = record.appended.is_some() || live.node.body == decision.after.body;
-        let had_another_kind = !original.node.has_kind_of(&decision.after.body);
-        if had_another_kind && !live.node.has_kind_of(&decision.after.body) {
-            // Only lines of the host are left of a file that imprint made, and its mode is no longer known.
-            decision.after.attrs = Attrs {
-                mode: 0o600,
-                ..self.own
-            };
-        } else if had_another_kind
-            || was_the_hosts && !record.attrs_changed
-            || ACCOUNT_FILES.contains(&live.path.as_str())
-        {
-            decision.after.attrs = live.node.attrs;
-        } else {
-            decision.xattrs = Some(original.xattrs.clone());
-        }
-        Ok(decision)
+/// What to give back if the host returns to a generation in which the path was only kept.
+fn kept(live: &ObservedPath, decision: &mut Decision) -> Option<Kept> {
+    let record = live.record?;
+    if !record.is_kept() || live.node.body == Body::Special {
+        return record.kept.clone();
     }
+    decision.saves.extend(live.content());
+    Some(Kept {
+        node: live.node.clone(),
+        secret: record.secret,
+    })
 }
 
 /// Whether something else has changed what imprint is now to change back, or to overwrite.

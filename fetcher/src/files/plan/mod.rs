@@ -3,6 +3,8 @@
 pub mod append;
 mod attrs;
 mod decide;
+mod privacy;
+mod release;
 
 use crate::files::desired::{Desired, Reason};
 use crate::files::observed::ObservedPath;
@@ -306,12 +308,14 @@ impl Plan {
             saves,
             drift,
             disputed,
+            warning,
         } = decision;
         let path = &live.path;
         let want = live.want;
         let earlier = live.record;
         let wiped = want.is_some_and(|want| want.reason == Reason::Wiped);
         self.saves.extend(saves);
+        self.warnings.extend(warning);
         if !disputed.is_empty() {
             self.disputed.push((path.clone(), disputed));
         }
@@ -331,6 +335,8 @@ impl Plan {
             .as_ref()
             .or(earlier)
             .and_then(|record| record.alias.clone());
+        let secret = want.is_some_and(|it| it.item.entry.secret)
+            || record.iter().chain(earlier).any(|it| it.secret);
         if record.as_ref() != earlier {
             self.records.push((path.clone(), record));
         }
@@ -362,8 +368,7 @@ impl Plan {
             new: content,
             xattrs,
             claims,
-            secret: want.is_some_and(|it| it.item.entry.secret)
-                || earlier.is_some_and(|it| it.secret),
+            secret,
             drift,
             wiped,
             is_exclusive: live.is_exclusive,

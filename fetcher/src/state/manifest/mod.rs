@@ -6,7 +6,7 @@ mod version1;
 
 use super::binary;
 use crate::os::machine::{Machine, damaged};
-use crate::os::node::{Node, Xattrs};
+use crate::os::node::{Attrs, Node, Xattrs};
 use anyhow::{Context, Result};
 use imprint_format::due::Claim;
 use imprint_format::{Digest, HostPath};
@@ -32,6 +32,10 @@ pub struct Record {
     /// The host's own lines, if they had changed by the time that a part gave way to something else.
     /// They are among the saved files.
     pub own_text: Option<Digest>,
+    /// The owner and mode that protected the host's own lines when it last added one.
+    pub written_under: Option<Attrs>,
+    /// What the path held as a kept file, before it was declared again.
+    pub kept: Option<Kept>,
     pub secret: bool,
     pub keep: bool,
     pub executable: bool,
@@ -63,6 +67,13 @@ pub struct Original {
     pub time: u64,
 }
 
+/// What a path held while it was kept, and not managed. A file's bytes are among the saved files.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Kept {
+    pub node: Node,
+    pub secret: bool,
+}
+
 /// Text that was added to the host's own file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Appended {
@@ -89,11 +100,17 @@ impl Record {
         self.standing != Standing::Released
     }
 
+    /// Whether it has been let go, and left as it was because of `keep`.
+    pub fn is_kept(&self) -> bool {
+        self.keep && !self.is_managed()
+    }
+
     /// The saved files that letting go of the path would need.
     pub fn saved_files(&self) -> impl Iterator<Item = Digest> + use<> {
         [
             self.original.node.digest(),
             self.own_text,
+            self.kept.as_ref().and_then(|kept| kept.node.digest()),
             self.appended.as_ref().map(|appended| appended.text),
         ]
         .into_iter()

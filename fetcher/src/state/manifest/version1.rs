@@ -48,6 +48,8 @@ pub fn decode(machine: &Machine, bytes: &[u8]) -> Result<Vec<(HostPath, Record)>
                 ended_line,
             }),
             own_text: None,
+            written_under: None,
+            kept: None,
             secret: old.secret,
             keep: old.keep,
             executable: old.executable,
