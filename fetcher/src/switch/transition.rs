@@ -155,7 +155,11 @@ impl<'s, 'h> Transition<'s, 'h> {
 
         if self.session.state.phase.prepared() != Some(self.goal.generation.identity()) {
             let download = host.download(self.goal.deliveries);
-            self.prepare_resources(Pass::Gather(&download))?;
+            if let Err(fault) = self.prepare_resources(Pass::Gather(&download)) {
+                // Leavers are shut out even by a release that goes no further.
+                self.prepare_resources(Pass::Start)?;
+                return Err(fault);
+            }
             // 2. Uninstall the roles that go, with their files still in place.
             let faults = roles::uninstall(
                 host,
