@@ -240,3 +240,23 @@ fn the_default_timeout_does_not_run_while_a_host_waits_for_its_window() {
     assert!(rollout.wait().unwrap().success());
     assert_eq!(early_end, None);
 }
+
+#[test]
+fn neither_a_failed_urgent_release_nor_a_rollback_to_0_opens_the_window() {
+    let (fleet, hosts, _server) = held_back(1, "");
+    let check = "hosts/web1/init.yml";
+    fleet.site.remove("hosts/web1.yml");
+    fleet.site.write(
+        check,
+        "roles: [web]\nchecks: {up: {run: 'false', retries: 0}}",
+    );
+    fleet.imprint(&["build", "--urgent"]).ok();
+    hosts[0].fetch(&["switch"]).fails().says("switching back");
+    publish(&fleet, &[(check, "roles: [web]"), (MOTD, "two")]);
+    assert_eq!(motd_after_poll(&hosts[0]), "one");
+
+    hosts[0].fetch(&["rollback", "0"]).ok();
+    publish(&fleet, &[(MOTD, "three")]);
+    hosts[0].switch().says("scheduled");
+    assert!(!hosts[0].root.has("etc/motd"));
+}

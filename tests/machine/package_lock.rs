@@ -105,6 +105,20 @@ fn a_lock_never_undoes_somebody_elses_update(host: &PackageHost) {
 
 #[test]
 #[ignore = "needs root and the container's tree"]
+fn a_hold_wins_over_the_lock_and_is_reported() {
+    let host = PackageHost::new("apt");
+    host.sh("offer tool 1.0; by_hand install tool; apt-mark hold tool; offer tool 2.0")
+        .ok();
+    use_tiny_repository(&host, "packages: [tool]");
+    lock_and_build(&host, "");
+    switch(&host).ok().says("tool is on hold");
+    host.sh("fetch status --json").ok().says("tool 1.0");
+    host.sh("apt-mark unhold tool; fetch switch").ok();
+    host.expect("tool", "2.0");
+}
+
+#[test]
+#[ignore = "needs root and the container's tree"]
 fn a_new_host_installs_nginx_with_upstream_gone() {
     let machine = Machine::new(&[]);
     machine

@@ -7,7 +7,8 @@ with_apt_and_dnf!(services_that_use_a_replaced_file_are_restarted_and_judged);
 fn services_that_use_a_replaced_file_are_restarted_and_judged(host: &PackageHost) {
     host.sh(r#"for v in 1 2 3; do
             mkdir -p /tmp/lib-$v/usr/lib; cp /usr/lib/*/libz.so.1 /tmp/lib-$v/usr/lib/libtiny.so; echo $v >>/tmp/lib-$v/usr/lib/libtiny.so
-            offer lib $v
+            offer lib $v '' 'if [ "$1" = configure ] && [ -n "$2" ]; then deb-systemd-invoke restart shy.service || true; fi'
+
         done
         for name in linked watcher shy docker stranger bystander; do
             case $name in watcher | bystander) library= ;; *) library=/usr/lib/libtiny.so ;; esac

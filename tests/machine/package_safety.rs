@@ -43,7 +43,8 @@ fn nothing_is_removed_or_brought_against_the_site(host: &PackageHost) {
     host.switch_to("packages: [mta]").ok();
     host.switch_to("packages: [mta, {name: mailer, absent: true}]")
         .exits(1)
-        .says("mta");
+        .says("mta")
+        .never_says("remove the package");
     host.expect("mailer", "1.0");
 }
 
@@ -75,6 +76,18 @@ fn names_and_versions_are_exact_and_stay_pinned(host: &PackageHost) {
     host.expect("tool", "1.21");
     host.sh("by_hand upgrade").ok();
     host.expect("tool", "3.0");
+}
+
+#[test]
+#[ignore = "needs root and the container's tree"]
+fn dnf_gives_no_other_package_for_an_obsolete_one() {
+    let host = PackageHost::new("dnf");
+    host.sh("offer old 1; offer new 2 'Obsoletes: old < 2'")
+        .ok();
+    host.switch_to("packages: [old]")
+        .exits(1)
+        .says("old is obsolete")
+        .never_says("install the package");
 }
 
 #[test]

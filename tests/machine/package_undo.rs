@@ -51,12 +51,12 @@ fn every_generation_gets_its_packages_from_every_other(host: &PackageHost) {
     for motd in ["a", "b"] {
         host.switch_to(&format!(
             "{}\nfiles: {{/etc/motd: {{content: {motd}}}}}",
-            pinned("2.0", "")
+            pinned("1.0", "")
         ))
         .ok();
     }
     host.sh("fetch gc --keep 1").ok();
-    assert_eq!(host.machine.ask(count), "5");
+    assert_eq!(host.machine.ask(count), "4");
     host.sh("fetch rollback 0").ok();
     host.expect(names, generations[0]);
 }
@@ -100,6 +100,7 @@ fn what_is_unsafe_or_somebody_elses_stays(host: &PackageHost) {
             rollback.output()
         );
     }
+    host.sh("fetch status").ok().says("db 2");
     // Neither a poll nor a revert of the site lowers them after all.
     host.sh("touch /var/lib/dpkg/status /etc/passwd; fetch switch")
         .ok();
@@ -177,4 +178,40 @@ fn trouble_with_packages_does_not_keep_files_from_going_back() {
         .ok()
         .says("cannot put packages back");
     assert_eq!(host.machine.ask("cat /etc/motd"), "1");
+
+    // A package that will not go keeps no other from going back.
+    host.sh("rm /sour; mkdir -p /tmp/stuck-1/DEBIAN; printf '#!/bin/sh\\nexit 1' >/tmp/stuck-1/DEBIAN/prerm
+             chmod 755 /tmp/stuck-1/DEBIAN/prerm; offer stuck 1; offer tool 2").ok();
+    host.switch_to(&pinned("1", "")).ok();
+    host.switch_to(&pinned("2", "stuck")).ok();
+    host.sh("fetch rollback; fetch status")
+        .ok()
+        .never_says("healthy");
+    assert_eq!(host.machine.ask("cat /opt/tool /opt/stuck"), "1\n1");
+}
+
+#[test]
+#[ignore = "needs root and the container's tree"]
+fn a_file_that_was_taken_over_comes_back_and_a_broken_package_is_not_tried_for_ever() {
+    let host = PackageHost::new("apt");
+    host.sh("mkdir -p /tmp/first-1/opt; : >/tmp/first-1/opt/own; offer first 1; by_hand install first; mkdir -p /tmp/taker-1/opt; echo taken >/tmp/taker-1/opt/first
+             offer taker 1 'Replaces: first (<< 2)'; offer tool 1; offer tool 2 '' 'echo >>/tries; exit 1'")
+        .ok();
+    host.switch_to(&pinned("1", "")).ok();
+    host.switch_to(&pinned("1", "taker")).ok();
+    assert_eq!(
+        host.machine
+            .ask("cat /opt/first; rm /srv/tiny/first*; fetch rollback >&2; cat /opt/first"),
+        "taken\n1"
+    );
+
+    host.publish(&pinned("2", ""));
+    for _ in 0..4 {
+        host.sh("fetch switch")
+            .exits(1)
+            .says("tool 1 -> 2")
+            .never_says("cannot put packages back");
+    }
+    assert_eq!(host.machine.ask("wc -l </tries"), "2");
+    host.expect("tool", "1");
 }

@@ -50,7 +50,10 @@ pub fn resume(host: &Host, format: Format) -> Exit {
     let mut session = Session::open(host)?;
     match session.state.hold.take() {
         Some(_) => record_and_report(session, EventKind::Resume, "the hold is over", format),
-        None => format.done("there is no hold"),
+        None if session.state.declined.iter().any(|it| it.failure.is_none()) => {
+format.done("there is no hold, but the host was rolled back; `fetch switch --force` takes what the mirror offers")
+}
+None => format.done("there is no hold"),
     }
 }
 

@@ -32,6 +32,8 @@ struct Status<'a> {
     /// A commit is under way, or was cut short.
     is_interrupted: bool,
     window: Option<String>,
+    /// `NAME VERSION` of the packages that going back has had to leave.
+    not_put_back: Vec<String>,
 }
 
 pub fn status(host: &Host, format: Format) -> Exit {
@@ -64,8 +66,11 @@ impl<'a> Status<'a> {
         report.drift = last.map(|last| last.drift).unwrap_or_default();
         let is_interrupted = journal::is_unfinished(machine)?;
         // A run is under way, or was cut short, or none has been made yet.
-        let is_unfinished =
-            is_interrupted || last_run.is_none() || report.outcome == Outcome::Failed;
+        let is_unfinished = is_interrupted
+            || last_run.is_none()
+            || state.packages.pending.is_some()
+            || !state.packages.returning.is_empty()
+            || report.outcome == Outcome::Failed;
         if is_unfinished && report.error.is_none() && report.hold.is_none() {
             report.outcome = Outcome::Pending;
         }
@@ -73,8 +78,12 @@ impl<'a> Status<'a> {
         let window = state
             .settings
             .and_then(|it| Some(it.maintenance?.window?.text));
+        let stayed = state.packages.stayed.iter();
         Ok(Self {
             window,
+            not_put_back: stayed
+                .map(|(key, version)| format!("{key} {version}"))
+                .collect(),
             fleet: token.fleet(),
             report,
             current,
@@ -96,6 +105,7 @@ impl<'a> Status<'a> {
             "expires": self.expires, "interrupted": self.is_interrupted, "owed": self.owed,
             "scopes": report.scopes, "fetcher": report.fetcher,
             "scheduled": report.scheduled, "reboot": report.reboot, "window": self.window,
+            "packages": report.packages, "not_put_back": self.not_put_back,
         })
     }
 
@@ -146,6 +156,10 @@ impl<'a> Status<'a> {
             (
                 "to restart",
                 Some(report.packages.need_restart.join(" ")).filter(|names| !names.is_empty()),
+            ),
+            (
+                "stayed",
+                Some(self.not_put_back.join(", ")).filter(|names| !names.is_empty()),
             ),
             (
                 "not locked",

@@ -98,7 +98,7 @@ pub fn switch(
         Rerun::OnlyChanged
     };
     let result = take(session, offer, choice, options, rerun);
-    output::warn_if_failed(window::note_caught_up(machine, &session.current, offer));
+    output::warn_if_failed(window::note_caught_up(session, offer));
     if has_reboot_file {
         machine.disk.remove(&reboot_file)?;
     }

@@ -44,8 +44,7 @@ pub(super) fn schedule(
     };
     // A switch that began inside the window, and has waited for other hosts, may finish.
     let has_begun = state.phase.prepared() == Some(choice.wanted().identity());
-    let is_new_host = current.number == 0;
-    if is_new_host
+    if current.number == 0 && has_never_switched(machine)?
         || has_begun
         || choice.changes_nothing(current)
         || is_urgent(machine, current, offer)?
@@ -53,6 +52,16 @@ pub(super) fn schedule(
         return Ok(None);
     }
     Ok(Some(Scheduled { switch: true, at }))
+}
+
+/// A host that has been rolled back to generation 0 is not a new one.
+fn has_never_switched(machine: &Machine) -> Result<bool> {
+    for number in Generation::numbers(machine)? {
+        if Generation::load(machine, number)?.failure.is_none() {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 /// Downloads what a switch that is put off needs besides its packs: the archives of packages.
@@ -92,13 +101,21 @@ fn is_urgent(machine: &Machine, current: &Generation, offer: &Offer) -> Result<b
     let has_it = current
         .bundle
         .is_some_and(|bundle| bundle == urgent.bundle || current.serial >= urgent.serial);
-    Ok(!has_it && MaintenanceRecord::load(machine)?.urgent_taken != Some(urgent.serial))
+    let is_spent = MaintenanceRecord::load(machine)?.urgent_taken == Some(urgent.serial);
+    Ok(!has_it && (!is_spent || offer.open.id == urgent.bundle))
 }
 
-/// Once the host has all of the offer, the urgent release behind it hurries no later one.
-pub(super) fn note_caught_up(machine: &Machine, current: &Generation, offer: &Offer) -> Result<()> {
+/// Once the host has all of the offer, or has tried it and failed, the urgent release behind it hurries no later one.
+pub(super) fn note_caught_up(session: &Session, offer: &Offer) -> Result<()> {
+    let machine = session.host.machine;
+    let mut failures = session
+        .state
+        .declined
+        .iter()
+        .filter_map(|it| it.failure.as_ref());
+    let has_failed = failures.any(|it| it.time >= machine.started.as_secs());
     if let Some(urgent) = offer.open.urgent
-        && current.bundle == Some(offer.open.id)
+        && (has_failed || session.current.bundle == Some(offer.open.id))
     {
         let mut record = MaintenanceRecord::load(machine)?;
         if record.urgent_taken.replace(urgent.serial) != Some(urgent.serial) {

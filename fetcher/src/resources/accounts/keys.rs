@@ -78,13 +78,14 @@ pub fn files<'a>(
         // As a mere parent of the keys it would be root's.
         if let Some(home) = folder.parent().filter(|home| is_missing(machine, home)) {
             let entry = entry(home, EntryKind::Directory, None);
-            items.push((
+            items.push(Implied {
                 environment,
-                Arc::new(Item {
+                item: Arc::new(Item {
                     entry,
                     content: None,
                 }),
-            ));
+                reason: Reason::Keys,
+            });
         }
         let folder = Item {
             entry: entry(folder, EntryKind::Directory, Some(0o700)),

@@ -68,7 +68,7 @@ pub fn from_pin(
     records: &PackageRecords,
     environment: &str,
     pin: &Package,
-) -> BTreeMap<String, Return> {
+) -> Result<BTreeMap<String, Return>, Fault> {
     let key = survey.key(pin);
     let mut transactions = BTreeSet::new();
     let mut own = records.undo.iter().rev().filter(|entry| entry.key == key);
@@ -79,7 +79,7 @@ pub fn from_pin(
     });
     let mut returns = BTreeMap::new();
     if stated.is_none() {
-        return returns;
+        return Ok(returns);
     }
     let together = records
         .undo
@@ -92,9 +92,19 @@ pub fn from_pin(
             is_stated: entry.key == key,
         });
     }
-    // Only a rollback takes packages away, or brings back those that were taken.
-    returns.retain(|key, it| it.to.is_some() && survey.installed.version(key).is_some());
-    returns
+    // Only a rollback takes packages away or brings them back, and raising is for the repositories.
+    let mut lowered = BTreeMap::new();
+    for (key, back) in returns {
+        if let (Some(to), Some(found)) = (&back.to, survey.installed.version(&key))
+            && survey.is_lower(&to.version, &found.version)?
+        {
+            lowered.insert(key, back);
+        }
+    }
+    if !lowered.contains_key(&key) {
+        lowered.clear();
+    }
+    Ok(lowered)
 }
 
 /// The changes that `returns` call for. What somebody else has changed since is theirs.

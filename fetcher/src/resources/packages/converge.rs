@@ -4,6 +4,7 @@ use super::back::{self, WayBack};
 use super::forward::{self, Request};
 use super::manager::refusal;
 use super::survey::Survey;
+use super::takeover;
 use super::transaction::{self, Timing};
 use crate::os::output;
 use crate::resources::{Course, Purpose};
@@ -14,7 +15,9 @@ use crate::state::{StateFile, history};
 use imprint_format::action::Package;
 use imprint_format::bundle::GENERAL_SCOPE;
 use imprint_format::checkin::Cause;
-use std::collections::BTreeSet;
+use imprint_format::due::ServiceAction;
+use imprint_format::due::units::unit_name;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Going back leaves this much of the disk for the files, which matter more.
 const ROOM_FOR_FILES: u64 = 64 << 20;
@@ -32,6 +35,7 @@ pub fn run(
     } else {
         Timing::BeforeCommit
     };
+    let owed_before = state.owed.services.clone();
     transaction::recover(survey, state)?;
     note_intentions(survey, &mut state.packages, generation, course)?;
     let mut first = go_back(survey, state, timing).err();
@@ -41,7 +45,15 @@ pub fn run(
         .all(|it| course.advances(&it.environment))
         && course.purpose == Purpose::Switch
     {
-        state.packages.returning.clear();
+        for key in std::mem::take(&mut state.packages.returning).into_keys() {
+            let version = survey.installed.version(&key).map(|it| it.version.clone());
+            history::notice(
+                survey.machine,
+                state.current,
+                &format!("giving up on putting back the package {key}"),
+            );
+            state.packages.stayed.extend(version.map(|it| (key, it)));
+        }
         first
             .take()
             .inspect(|fault| output::warning(&fault.message));
@@ -58,8 +70,40 @@ pub fn run(
         ))?;
         first = first.or(fault.map(|it| blamed(it, &scope.environment)));
     }
+    spare_opted_out(state, generation, &owed_before);
+    if course.purpose == Purpose::Switch {
+        report_holds(survey, state);
+    }
     state.packages.report = survey.lock.report(&survey.installed);
     first.map_or(Ok(()), Err)
+}
+
+/// Takes back the restarts that packages' own scripts have asked for, where a service opts out.
+fn spare_opted_out(
+    state: &mut StateFile,
+    generation: &Generation,
+    owed_before: &BTreeMap<String, ServiceAction>,
+) {
+    let services = generation.declarations().flat_map(|it| &it.services);
+    let opted_out = services.filter(|it| it.keeps_old_libraries);
+    let units = Vec::from_iter(opted_out.map(|it| unit_name(&it.name)));
+    let is_kept =
+        |name: &String| owed_before.contains_key(name) || !units.contains(&unit_name(name));
+    state.owed.services.retain(|name, _| is_kept(name));
+    state.owed.starts.retain(is_kept);
+}
+
+fn report_holds(survey: &Survey, state: &StateFile) {
+    for id in survey.lock.versions() {
+        let key = survey.installed.key_of(&id);
+        if survey.installed.is_held(&key) && !survey.installed.is_at(&key, Some(&id)) {
+            let message = format!(
+                "the package {key} is on hold, so it does not get the lock's version {}",
+                id.version
+            );
+            history::notice(survey.machine, state.current, &message);
+        }
+    }
 }
 
 /// What the scope at `position` needs. The lock's versions come with the first.
@@ -106,7 +150,7 @@ pub fn note_intentions(
                     && !survey.installed.satisfies(package)
                     && survey.lock.is_empty()
                 {
-                    let returns = back::from_pin(survey, records, &scope.environment, package);
+                    let returns = back::from_pin(survey, records, &scope.environment, package)?;
                     records.returning.extend(returns);
                 }
             }
@@ -180,7 +224,19 @@ pub fn go_forward(
         timing,
     );
     survey.look_again()?;
-    result?;
+    // A package that fails on its way in will fail again, so the release waits before its next try.
+    let has_changed = plan
+        .changes
+        .iter()
+        .any(|it| !survey.installed.is_at(&it.key, it.from.as_ref()));
+    result.map_err(|fault| match fault.cause {
+        Cause::Package if has_changed && timing == Timing::BeforeCommit => Fault {
+            cause: Cause::Script,
+            ..fault
+        },
+        _ => fault,
+    })?;
+    output::warn_if_failed(takeover::keep_archives(survey, &plan.changes));
     match expected.iter().find(|it| !survey.installed.satisfies(it)) {
         Some(package) => Err(refusal(format!(
             "the package {} is not as declared after the change",
@@ -217,7 +273,17 @@ pub fn go_back(survey: &mut Survey, state: &mut StateFile, timing: Timing) -> Re
     // The general scope sorts first, and what it brought may be needed until the others have gone.
     for environment in environments.iter().rev() {
         // Whatever the trouble is, it must not keep the files from going back.
-        go_back_for(survey, state, environment, timing).map_err(|fault| Fault {
+        let wanted = wanted_for(survey, &state.packages, environment);
+        let result = go_back_for(survey, state, wanted, environment, timing).inspect_err(|_| {
+            // Removals come first, and one that fails would keep every other package where it is.
+            let mut wanted = wanted_for(survey, &state.packages, environment);
+            if wanted.extract_if(.., |it| it.to.is_none()).count() > 0 {
+                let stayed = state.packages.stayed.clone();
+                let _ = go_back_for(survey, state, wanted, environment, timing);
+                state.packages.stayed = stayed;
+            }
+        });
+        result.map_err(|fault| Fault {
             blame: Blame::Scope(environment.clone()),
             cause: Cause::Package,
             message: format!("cannot put packages back yet: {fault}"),
@@ -234,10 +300,10 @@ pub fn go_back(survey: &mut Survey, state: &mut StateFile, timing: Timing) -> Re
 fn go_back_for(
     survey: &mut Survey,
     state: &mut StateFile,
+    wanted: Vec<Change>,
     environment: &str,
     timing: Timing,
 ) -> Result<(), Fault> {
-    let wanted = wanted_for(survey, &state.packages, environment);
     if wanted.is_empty() {
         return Ok(());
     }
@@ -278,10 +344,12 @@ fn go_back_for(
     if plan.changes.is_empty() {
         return Ok(());
     }
+    let robbed = takeover::victims(survey, &plan.changes)?;
     let result = transaction::run(survey, state, &*solver, &plan, environment, timing);
     drop(solver);
     survey.look_again()?;
-    result
+    result?;
+    takeover::give_back(survey, state, &robbed)
 }
 
 fn wanted_for(survey: &Survey, records: &PackageRecords, environment: &str) -> Vec<Change> {

@@ -9,6 +9,8 @@ use crate::state::fault::Fault;
 use crate::state::packages::{Change, PackageRecords, PackageVersion};
 use imprint_format::action::Package;
 
+const LOCK_ADVICE: &str = "if the lock is too old for this host, run `imprint lock --update`";
+
 /// What one transaction is for.
 #[derive(Default)]
 pub struct Request<'a> {
@@ -30,7 +32,7 @@ impl Request<'_> {
         self.unmet.is_empty() && self.raises.is_empty()
     }
 
-    fn only_removes(&self) -> bool {
+    pub fn only_removes(&self) -> bool {
         self.raises.is_empty() && self.unmet.iter().all(|it| it.absent)
     }
 }
@@ -92,34 +94,65 @@ pub fn plan(
     solver: &dyn Solver,
     request: &Request,
 ) -> Result<Plan, Fault> {
-    let orders = orders(survey, solver, request)?;
-    let changes = solver.simulate(&orders).and_then(|changes| {
-        check(survey, records, request, &changes)?;
-        Ok(changes)
-    });
-    let changes = changes.map_err(|fault| match survey.lock.is_empty() {
-        true => fault,
-        false => Fault {
-            message: format!(
-                "{fault}; if the lock is too old for this host, run `imprint lock --update`, or lock more of its packages"
-            ),
-            ..fault
-        },
-    })?;
+    let available = available(survey, solver, request)?;
+    let orders = orders(survey, solver, request, &available)?;
+    let changes = solver
+        .simulate(&orders)
+        .map_err(|fault| match survey.lock.is_empty() {
+            true => fault,
+            false => Fault {
+                message: format!("{fault}; {LOCK_ADVICE}"),
+                ..fault
+            },
+        })?;
+    check(survey, records, request, &changes)?;
+    // dnf answers a request for an obsolete package with its successor.
+    for package in request.unmet.iter().filter(|it| !it.absent) {
+        let key = survey.key(package);
+        let is_real = available
+            .iter()
+            .any(|id| survey.installed.key_of(id) == key);
+        let is_passed_over =
+            survey.installed.version(&key).is_none() && changes.iter().all(|it| it.key != key);
+        if is_real && is_passed_over {
+            let others = Vec::from_iter(changes.iter().map(|it| it.key.as_str())).join(", ");
+            return Err(refusal(format!(
+                "the package {key} is obsolete; the package manager would install only {others}"
+            )));
+        }
+    }
     Ok(Plan { orders, changes })
 }
 
-fn orders(survey: &Survey, solver: &dyn Solver, request: &Request) -> Result<Vec<Order>, Fault> {
-    let installed = &survey.installed;
+/// The versions that can be had of the packages that `request` wants, and perhaps of others.
+fn available(
+    survey: &Survey,
+    solver: &dyn Solver,
+    request: &Request,
+) -> Result<Vec<PackageVersion>, Fault> {
+    if !survey.lock.is_empty() {
+        return Ok(survey.lock.versions().collect());
+    }
     let wanted = request.unmet.iter().filter(|it| !it.absent);
     let keys: Vec<String> = wanted.map(|it| survey.key(it)).collect();
-    let available = match survey.lock.is_empty() {
-        true => solver.available(&Vec::from_iter(keys.iter().map(String::as_str)))?,
-        false => survey.lock.versions().collect(),
-    };
+    solver.available(&Vec::from_iter(keys.iter().map(String::as_str)))
+}
+
+fn orders(
+    survey: &Survey,
+    solver: &dyn Solver,
+    request: &Request,
+    available: &[PackageVersion],
+) -> Result<Vec<Order>, Fault> {
+    let installed = &survey.installed;
     let mut orders = Vec::from_iter(request.raises.iter().cloned().map(Order::InstallVersion));
     for package in &request.unmet {
         let key = survey.key(package);
+        if installed.is_held(&key) {
+            return Err(refusal(format!(
+                "the package {key} is not as declared, but is on hold; `apt-mark unhold {key}` lets it change"
+            )));
+        }
         let present = installed.all(&key).iter().map(|entry| &entry.id);
         if package.absent {
             orders.extend(present.cloned().map(Order::Remove));
@@ -163,7 +196,7 @@ fn stated_version(
         };
         let stated = package.version.as_deref().unwrap_or_default();
         refusal(format!(
-            "no repository has version {stated} of the package {}; there is {others}",
+            "no repository offers version {stated} of the package {}; there is {others}",
             package.name
         ))
     })
@@ -179,6 +212,10 @@ fn check(
     let is_asked = |change: &Change| {
         let mut unmet = request.unmet.iter();
         unmet.any(|it| survey.key(it) == change.key && allows(it, change.to.as_ref()))
+    };
+    let advice = match survey.lock.is_empty() {
+        true => String::new(),
+        false => format!("; {LOCK_ADVICE}"),
     };
     let mut removed = Vec::new();
     for change in changes.iter().filter(|it| !is_asked(it)) {
@@ -200,7 +237,7 @@ fn check(
                     && survey.is_lower(&to.version, &from.version)?
                 {
                     return Err(refusal(format!(
-                        "refusing to {change}, which the site does not state"
+                        "refusing to {change}, which the site does not state{advice}"
                     )));
                 }
             }
@@ -208,7 +245,7 @@ fn check(
         }
     }
     if removed.is_empty() {
-        return Ok(());
+        return check_providers(survey, changes);
     }
     let names = Vec::from_iter(request.unmet.iter().map(|it| it.name.as_str()));
     let cause = if names.is_empty() {
@@ -216,8 +253,32 @@ fn check(
     } else {
         names.join(", ")
     };
+    let remedy = if survey.lock.is_empty() {
+        ""
+    } else {
+        "; mark it so, or add it to `lock.also` if it only has to be raised too"
+    };
     Err(refusal(format!(
-        "refusing the change to {cause}: it would remove {}, which the site does not mark `absent`",
+        "refusing the change to {cause}: it would remove {}, which the site does not mark `absent`{remedy}",
         removed.join(", ")
     )))
+}
+
+/// Refuses to remove the last package that provides a declared name, if nothing comes in its place.
+fn check_providers(survey: &Survey, changes: &[Change]) -> Result<(), Fault> {
+    if changes.iter().any(|it| it.to.is_some()) {
+        return Ok(());
+    }
+    for package in survey.declared.iter().filter(|it| !it.absent) {
+        let providers = Vec::from_iter(survey.installed.answering_to(&package.name));
+        let is_removed = |key: &&str| changes.iter().any(|it| it.key == *key);
+        if !providers.is_empty() && providers.iter().all(is_removed) {
+            return Err(refusal(format!(
+                "refusing to remove {}: the site declares {}, which nothing else provides",
+                providers.join(", "),
+                package.name
+            )));
+        }
+    }
+    Ok(())
 }

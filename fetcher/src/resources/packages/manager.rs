@@ -38,6 +38,17 @@ pub trait PackageManager {
     /// The names of all that these installed packages depend on directly, alternatives included.
     fn requirements(&self, machine: &Machine, keys: &[&str]) -> Result<Vec<String>, Fault>;
 
+    /// Those of `others` whose files the installed packages `keys` are allowed to take over.
+    fn replaced_by(
+        &self,
+        machine: &Machine,
+        keys: &[&str],
+        others: &[&PackageVersion],
+    ) -> Result<Vec<PackageVersion>, Fault>;
+
+    /// Installs the archive of a version that is installed already.
+    fn reinstall(&self, machine: &Machine, archive: &str) -> Result<(), Fault>;
+
     /// The paths of these installed packages, one on each line.
     fn files(&self, machine: &Machine, keys: &[&str]) -> Result<String, Fault>;
 

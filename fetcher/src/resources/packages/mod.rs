@@ -13,6 +13,7 @@ mod preview;
 mod protected;
 mod restarts;
 mod survey;
+mod takeover;
 mod transaction;
 
 pub use restarts::report;
@@ -83,13 +84,13 @@ impl Resource for Packages {
                 if context.generation.declarations().any(advances) {
                     return result;
                 }
-                result.map_err(|fault| match fault.blame {
-                    Blame::Nobody => Fault {
-                        blame: Blame::AnyScope,
-                        cause: Cause::Package,
-                        ..fault
+                result.map_err(|fault| Fault {
+                    blame: match fault.blame {
+                        Blame::Nobody => Blame::AnyScope,
+                        blame => blame,
                     },
-                    Blame::AnyScope | Blame::Scope(_) => fault,
+                    cause: Cause::Package,
+                    ..fault
                 })
             }
             Pass::Start | Pass::BeforePackages | Pass::AfterPackages | Pass::BeforeCommit(_) => {

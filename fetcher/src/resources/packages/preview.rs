@@ -39,7 +39,7 @@ pub fn actions(survey: &Survey, outlook: &Outlook) -> Result<Vec<String>, Fault>
         }
         let planned = forward_actions(survey, &records, &request, course.purpose);
         // Scopes share some of their packages.
-        for action in planned.or_else(|fault| unplanned(&request, fault))? {
+        for action in planned.or_else(|fault| unplanned(survey, &request, fault))? {
             if !actions.contains(&action) {
                 actions.push(action);
             }
@@ -84,15 +84,19 @@ fn forward_actions(
 }
 
 /// An `early` file may yet bring the repository that is missing, so this is no error.
-fn unplanned(request: &Request, fault: Fault) -> Result<Vec<String>, Fault> {
+fn unplanned(survey: &Survey, request: &Request, fault: Fault) -> Result<Vec<String>, Fault> {
     let fault = Fault::catch(Err(fault))?;
     fault.iter().for_each(|it| output::quote(&it.output));
     let mut actions = Vec::from_iter(request.unmet.iter().map(|package| {
         let verb = if package.absent { "remove" } else { "install" };
         format!("{verb} the package {}", package.name)
     }));
-    actions.extend(
-        fault.map(|it| format!("fail, unless `early` files change the repositories: {it}")),
-    );
+    let is_certain = !survey.lock.is_empty() || request.only_removes();
+    let proviso = if is_certain {
+        ""
+    } else {
+        ", unless `early` files change the repositories"
+    };
+    actions.extend(fault.map(|it| format!("fail{proviso}: {it}")));
     Ok(actions)
 }

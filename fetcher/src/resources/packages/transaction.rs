@@ -58,9 +58,22 @@ pub fn keep_archives(survey: &Survey, solver: &dyn Solver, plan: &Plan) -> Resul
 
 /// With a lock, the host's own repositories are asked only for the versions that it came with.
 pub fn keep_original_archives(survey: &Survey, plan: &Plan) -> Result<(), Fault> {
-    let old = plan.changes.iter().filter_map(|it| it.from.as_ref());
-    let missing = Vec::from_iter(old.filter(|id| !survey.archives().has(id)));
-    if survey.lock.is_empty() || missing.is_empty() {
+    if survey.lock.is_empty() {
+        return Ok(());
+    }
+    keep_from_repositories(
+        survey,
+        plan.changes.iter().filter_map(|it| it.from.as_ref()),
+    )
+}
+
+/// Keeps those of `versions` that the host's own repositories still have.
+pub fn keep_from_repositories<'v>(
+    survey: &Survey,
+    versions: impl Iterator<Item = &'v PackageVersion>,
+) -> Result<(), Fault> {
+    let missing = Vec::from_iter(versions.filter(|id| !survey.archives().has(id)));
+    if missing.is_empty() {
         return Ok(());
     }
     let limits = survey.limits_with(None);
@@ -137,7 +150,11 @@ pub fn run(
             Ok(())
         }
         (Ok(()), Some(change)) => Err(refusal(format!("the package manager did not {change}"))),
-        (result, _) => result,
+        (Err(fault), Some(change)) => Err(Fault {
+            message: format!("could not {change}: {fault}"),
+            ..fault
+        }),
+        (result, None) => result,
     }
 }
 

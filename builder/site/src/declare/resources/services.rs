@@ -24,7 +24,7 @@ resource! {
         reload: Vec<Spanned<String>>,
         /// Restarts it when one of these paths, or anything below one, changes.
         restart: Vec<Spanned<String>>,
-        /// `false` leaves it running when a package replaces a library that it uses.
+        /// `false` leaves it running when its package, or a library that it uses, is upgraded.
         restart_on_upgrade: Option<bool>,
         /// The source of a systemd unit to install for it.
         unit: Option<Spanned<String>>,

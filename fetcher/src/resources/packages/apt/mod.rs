@@ -73,6 +73,43 @@ impl PackageManager for Apt {
         Ok(names_in(&output_of(query.query()?)?))
     }
 
+    fn replaced_by(
+        &self,
+        machine: &Machine,
+        keys: &[&str],
+        others: &[&PackageVersion],
+    ) -> Result<Vec<PackageVersion>, Fault> {
+        if keys.is_empty() {
+            return Ok(Vec::new());
+        }
+        let query = tool(machine, &["dpkg-query", "--show"])
+            .args(["--showformat", "${Replaces},", "--"])
+            .args(keys);
+        let mut replaced = Vec::new();
+        for relation in query.query()?.output.split(',') {
+            let words = relation.split([' ', '(', ')']).filter(|it| !it.is_empty());
+            let words = Vec::from_iter(words);
+            let Some((name, limit)) = words.split_first() else {
+                continue;
+            };
+            for id in others.iter().filter(|id| id.name == *name) {
+                let compare =
+                    tool(machine, &["dpkg", "--compare-versions", &id.version]).args(limit);
+                if !replaced.contains(*id) && (limit.is_empty() || compare.query()?.succeeded()) {
+                    replaced.push((*id).clone());
+                }
+            }
+        }
+        Ok(replaced)
+    }
+
+    fn reinstall(&self, machine: &Machine, archive: &str) -> Result<(), Fault> {
+        daemons::defer(machine)?;
+        let install =
+            || changing(machine, &["dpkg", "--install"]).args(["--force-confold", archive]);
+        output_of(patiently(install)?).map(drop)
+    }
+
     fn files(&self, machine: &Machine, keys: &[&str]) -> Result<String, Fault> {
         // It fails for a name that two architectures share, and lists the others all the same.
         let query = tool(machine, &["dpkg-query", "--listfiles", "--"]).args(keys);

@@ -22,6 +22,7 @@ const ALWAYS: &[&str] = &[
     "APT::Get::AutomaticRemove=false",
     "APT::Get::Purge=false",
     "APT::Get::Fix-Missing=false",
+    "Dpkg::Use-Pty=false",
     "Dpkg::Options::=--force-confold",
     "Dpkg::Options::=--force-remove-reinstreq",
 ];

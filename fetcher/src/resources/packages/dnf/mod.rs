@@ -84,6 +84,25 @@ impl PackageManager for Dnf {
         Ok(words.map(str::to_owned).collect())
     }
 
+    /// rpm lets no package take another's file.
+    fn replaced_by(
+        &self,
+        _: &Machine,
+        _: &[&str],
+        _: &[&PackageVersion],
+    ) -> Result<Vec<PackageVersion>, Fault> {
+        Ok(Vec::new())
+    }
+
+    fn reinstall(&self, machine: &Machine, archive: &str) -> Result<(), Fault> {
+        output_of(
+            tool(machine, &["rpm", "--reinstall"])
+                .args([archive])
+                .run()?,
+        )
+        .map(drop)
+    }
+
     fn files(&self, machine: &Machine, keys: &[&str]) -> Result<String, Fault> {
         Ok(tool(machine, &["rpm", "--query", "--list"])
             .args(keys)
