@@ -168,6 +168,10 @@ fn the_hosts_of_a_role_take_turns_and_a_sick_one_stops_the_rest() {
     hosts[1]
         .switch()
         .says("web1 of the role web, which is failing");
+    hosts[0].fetch(&["hold", "looking"]).ok();
+    hosts[0].fetch(&["switch"]);
+    assert!(!reboots(&hosts[1]));
+    hosts[0].fetch(&["resume"]).ok();
     hosts[0].root.remove("ill");
     hosts[0].switch();
     assert_eq!(rebooting(&hosts), [2]);

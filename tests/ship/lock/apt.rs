@@ -119,6 +119,24 @@ fn versions_move_only_when_they_are_told_to() {
 
 #[test]
 #[ignore = "needs apt, apt-utils and gpg"]
+fn a_stale_upstream_lowers_nothing_that_is_not_named() {
+    let (fleet, upstream) = debian_site();
+    upstream.deb("helper", "2.0-1", &[]).publish_debs();
+    lock(&fleet, &[]).ok();
+    let first = fleet.site.read("imprint.lock");
+    upstream.shell("rm pool/helper_2*").ok();
+    upstream.publish_debs();
+    lock(&fleet, &["--update"])
+        .fails()
+        .says("from helper 2.0-1 to 1.0-1");
+    assert_eq!(fleet.site.read("imprint.lock"), first);
+    lock(&fleet, &["--update", "helper"])
+        .ok()
+        .says("2.0-1 -> 1.0-1");
+}
+
+#[test]
+#[ignore = "needs apt, apt-utils and gpg"]
 fn an_index_counts_only_with_the_signature_of_the_sites_key() {
     let (fleet, upstream) = debian_site();
     let refused = |why: &str| {

@@ -38,6 +38,7 @@ enum Presence {
     Claiming,
     Rebooting,
     Failing,
+    Held,
     Silent,
 }
 
@@ -226,6 +227,8 @@ fn read_presence(
 fn presence_of(report: &Report) -> Presence {
     match report.reboot.as_ref().map(|reboot| reboot.stage) {
         _ if matches!(report.outcome, Outcome::Failed | Outcome::Degraded) => Presence::Failing,
+        // No check runs on a held host, so it may be down for all that is known.
+        _ if report.outcome == Outcome::Held => Presence::Held,
         None | Some(RebootStage::Needed | RebootStage::Scheduled) => Presence::Available,
         Some(RebootStage::Queued) => Presence::Queued,
         Some(RebootStage::Claiming) => Presence::Claiming,
@@ -239,6 +242,7 @@ fn describe(pool: &Pool, peer: &PoolHost, presence: Presence) -> String {
         Presence::Available | Presence::Queued => "ahead of it",
         Presence::Claiming | Presence::Rebooting => "rebooting",
         Presence::Failing => "failing",
+        Presence::Held => "held",
         Presence::Silent => "silent",
     };
     format!("{} of the role {}, which is {how}", peer.host, pool.role)

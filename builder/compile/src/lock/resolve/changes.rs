@@ -1,7 +1,9 @@
 //! How a new lock differs from the old one.
 
-use crate::lock::Locked;
 use crate::lock::file::{Lock, System};
+use crate::lock::{FILE_NAME, Locked, Origin, version};
+use imprint_data::diagnostic::{Diagnostic, Diagnostics};
+use imprint_format::catalogue::ArchiveKind;
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -52,6 +54,44 @@ pub(super) fn summaries(old: &Lock, new: &Lock) -> Vec<SystemSummary> {
         }
     };
     names.into_iter().map(summary).collect()
+}
+
+/// An error for each package that `new` has only in a lower version. A stale copy of upstream is the
+/// usual cause, and would take a security update away from the whole fleet.
+pub(super) fn lowered(old: &Lock, new: &Lock) -> Diagnostics {
+    let mut problems = Diagnostics::new();
+    for (name, system) in &new.systems {
+        let kind = system.repositories.values().next().map(Origin::kind);
+        let Some((kind, before)) = kind.zip(old.systems.get(name)) else {
+            continue;
+        };
+        let before = highest(kind, before);
+        for (id @ (package, _), now) in highest(kind, system) {
+            if let Some(was) = before
+                .get(&id)
+                .filter(|was| version::compare(kind, now, was).is_lt())
+            {
+                let problem = Diagnostic::error(format!("{name} would go down from {package} {was} to {now}"))
+                    .in_file(FILE_NAME)
+                    .help(format!("upstream may be out of date; to lower it all the same, run `imprint lock --update {package}`"));
+                problems.push(problem);
+            }
+        }
+    }
+    problems
+}
+
+/// By name and architecture, of the versions that no host has only because it states one.
+fn highest(kind: ArchiveKind, system: &System) -> BTreeMap<(&str, &str), &str> {
+    let mut highest = BTreeMap::new();
+    for package in system.packages.iter().filter(|it| !it.only_pinned) {
+        let id = (package.name.as_str(), package.architecture.as_str());
+        let known = highest.entry(id).or_insert(package.version.as_str());
+        if version::compare(kind, known, &package.version).is_lt() {
+            *known = &package.version;
+        }
+    }
+    highest
 }
 
 fn only_in<'a>(these: &'a [Arc<Locked>], others: &'a [Arc<Locked>]) -> Vec<&'a Arc<Locked>> {

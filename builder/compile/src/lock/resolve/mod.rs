@@ -67,6 +67,9 @@ pub fn write_lock(site: &Arc<Site>, update: &Update) -> Result<Outcome, Diagnost
         let solved = solve_system(old.systems.get(name), asked, update, &mut problems);
         new.systems.extend(solved.map(|it| (name.clone(), it)));
     }
+    if matches!(update, Update::Everything) {
+        problems.append(changes::lowered(&old, &new));
+    }
     if problems.has_errors() {
         return Err(problems);
     }
