@@ -115,6 +115,14 @@ fn a_hold_wins_over_the_lock_and_is_reported() {
     host.sh("fetch status --json").ok().says("tool 1.0");
     host.sh("apt-mark unhold tool; fetch switch").ok();
     host.expect("tool", "2.0");
+
+    // The site's repository must not break the host's own apt.
+    host.sh("fetch rollback 0; echo 'deb [trusted=no] file:/srv/tiny ./' >/etc/apt/sources.list")
+        .ok();
+    host.sh("fetch switch --force")
+        .exits(1)
+        .says("Conflicting values");
+    host.sh("apt-get check").ok();
 }
 
 #[test]

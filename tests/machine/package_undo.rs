@@ -104,7 +104,8 @@ fn what_is_unsafe_or_somebody_elses_stays(host: &PackageHost) {
     // Neither a poll nor a revert of the site lowers them after all.
     host.sh("touch /var/lib/dpkg/status /etc/passwd; fetch switch")
         .ok();
-    host.switch_to(&role("1", "user")).ok();
+    host.switch_to(&role("1", "user, {name: engine, version: '1'}"))
+        .ok();
     host.expect(all, "2 2 2 2 2 2 1 1 - 1");
 
     host.switch_to("packages: [unused]").ok();

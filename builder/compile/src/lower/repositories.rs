@@ -5,10 +5,15 @@ use crate::arguments::check_name;
 use crate::lock::{Origin, Repository, SigningKeys};
 use crate::render::{PathKind, Statement, sources};
 use imprint_data::diagnostic::{Diagnostic, Span};
-use imprint_data::typed::{Data, Mode, Spanned};
+use imprint_data::typed::{Data, Mode, Shell, ShellPiece, Spanned};
 use imprint_data::value::Value;
 use imprint_format::catalogue::ArchiveKind;
 use imprint_site::declare::{self, File, SectionOf};
+
+/// apt stops reading any source if two give one suite different keys. With a lock nothing else would
+/// notice, and the host's own security updates would end. Another tree's apt cannot be asked.
+const NO_CONFLICT: &str =
+    r#"[ -n "$IMPRINT_ROOT" ] || ! LC_ALL=C apt-get indextargets 2>&1 | grep 'Conflicting values'"#;
 
 impl Lowering<'_> {
     /// Also adds their files to `statements`.
@@ -151,7 +156,12 @@ fn files(
             PathKind::File(file.into()),
         )
     };
-    std::iter::once((path, file_with(text, &repository.span)))
+    let mut source = file_with(text, &repository.span);
+    source.validate = (repository.origin.kind() == ArchiveKind::Deb).then(|| Shell {
+        pieces: vec![ShellPiece::Text(NO_CONFLICT.to_owned())],
+        span: repository.span.clone(),
+    });
+    std::iter::once((path, source))
         .chain(key_path.zip(key_file))
         .map(statement)
         .collect()
@@ -160,7 +170,7 @@ fn files(
 fn file_with(text: String, span: &Span) -> File {
     File {
         content: Some(Data {
-            pieces: Default::default(),
+            pieces: Vec::new(),
             value: Value::String(text.into()),
             span: span.clone(),
         }),

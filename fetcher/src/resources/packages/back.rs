@@ -134,12 +134,7 @@ pub fn plan(
     solver: &dyn Solver,
     wanted: Vec<Change>,
 ) -> Result<WayBack, Fault> {
-    let marked = protected::with_dependencies(
-        survey.machine,
-        survey.manager,
-        &survey.installed,
-        &records.never_lowered,
-    )?;
+    let marked = survey.marked(records)?;
     let mut left_out = Vec::new();
     let mut possible = Vec::new();
     for change in wanted {

@@ -56,7 +56,7 @@ pub fn unmet<'a>(
         let left = records.touched.get(&key).and_then(|it| it.left.as_ref());
         let is_own_raise = left
             .is_some_and(|it| protected::is_vital(&it.name) && survey.installed.is_at(&key, left));
-        if is_above && (package.never_lowered || is_own_raise) {
+        if is_above && (is_own_raise || survey.marked(records)?.contains(&key)) {
             output::warning(format!(
                 "the package {key} stays above its stated version, since lowering it is not safe"
             ));
@@ -217,6 +217,7 @@ fn check(
         true => String::new(),
         false => format!("; {LOCK_ADVICE}"),
     };
+    let marked = survey.marked(records)?;
     let mut removed = Vec::new();
     for change in changes.iter().filter(|it| !is_asked(it)) {
         let Change { key, from, to } = change;
@@ -231,8 +232,7 @@ fn check(
                 )));
             }
             (Some(from), Some(to)) => {
-                let is_protected =
-                    protected::is_vital(&to.name) || records.never_lowered.contains(key);
+                let is_protected = protected::is_vital(&to.name) || marked.contains(key);
                 if (is_protected || !survey.lock.is_empty())
                     && survey.is_lower(&to.version, &from.version)?
                 {

@@ -4,6 +4,7 @@ use super::archives::Archives;
 use super::installed::{self, Installed};
 use super::lock::Lock;
 use super::manager::{PackageManager, Pin, Setting, Solver, Source};
+use super::protected;
 use crate::os::machine::Machine;
 use crate::remote::download::Download;
 use crate::state::fault::Fault;
@@ -11,7 +12,7 @@ use crate::state::packages::{PackageRecords, PackageVersion};
 use imprint_format::action::{Package, Work};
 use imprint_format::bundle::Scope;
 use std::cmp::Ordering;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub struct Survey<'a> {
     pub machine: &'a Machine,
@@ -104,6 +105,16 @@ impl<'a> Survey<'a> {
 
     pub fn is_lower(&self, one: &str, other: &str) -> Result<bool, Fault> {
         Ok(one != other && self.manager.compare(self.machine, one, other)? == Ordering::Less)
+    }
+
+    /// The keys that are marked `rollback: false`, and all that they depend on.
+    pub fn marked(&self, records: &PackageRecords) -> Result<BTreeSet<String>, Fault> {
+        protected::with_dependencies(
+            self.machine,
+            self.manager,
+            &self.installed,
+            &records.never_lowered,
+        )
     }
 
     /// Whether going back has left `key` where it is.
