@@ -30,7 +30,11 @@ fn a_host_reboots_once_and_is_healthy_after_its_checks_on_the_new_boot() {
     let waiting = machine.switch().says("`needs-restarting -r` says so");
     waiting.says("waits for the package manager");
 
-    machine.sh("systemctl stop locker; fetch switch");
+    machine
+        .sh("systemctl stop locker; dpkg --unpack /srv/apt/hello_*")
+        .ok();
+    machine.switch().says("dpkg --audit");
+    machine.sh("dpkg --configure hello; fetch switch");
     machine.container.await_own_reboot();
     machine.sh("fetch status").says("pending").says("rebooting");
     machine.sh("test ! -e /checks").ok();

@@ -258,6 +258,8 @@ fn claim(
     // These come last, since reading a large pool takes time.
     let obstacle = if system::is_changing_packages(host.machine) {
         "the package manager"
+    } else if system::has_unfinished_packages(host.machine) {
+        "the packages that `dpkg --audit` lists"
     } else if window::next_opening(maintenance).is_some() || signals::stop_is_requested() {
         "a later poll"
     } else {

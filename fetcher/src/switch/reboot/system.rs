@@ -47,6 +47,18 @@ pub(super) fn is_changing_packages(machine: &Machine) -> bool {
     PACKAGE_LOCKS.into_iter().any(|path| holder(path).is_some())
 }
 
+/// Whether dpkg has left a package half installed. If that is a kernel, the host may not come back.
+pub(super) fn has_unfinished_packages(machine: &Machine) -> bool {
+    let audit = || Program::tool(machine, "dpkg", &["--audit"]).query();
+    machine.mode == Mode::Live
+        && machine.has_program("dpkg")
+        && audit().is_ok_and(|it| {
+            ["half", "unpacked", "in a mess"]
+                .iter()
+                .any(|sign| it.output.contains(sign))
+        })
+}
+
 /// The first poll can come before the services have started, and must not judge them then.
 pub(super) fn await_boot(machine: &Machine) {
     // `is-system-running` would wait for the job that runs this very poll.
