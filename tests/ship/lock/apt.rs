@@ -180,6 +180,12 @@ fn hosts_of_one_os_can_differ() {
         .deb("game", "1.0-1", &["Architecture: i386", "Depends: libc"])
         .deb("libc", "1.0-1", &["Architecture: i386", "Multi-Arch: same"])
         .publish_debs();
+    let tied = [
+        "Source: tool",
+        "Architecture: i386",
+        "Depends: libtool (= 1.20-1)",
+    ];
+    upstream.deb("libtool-dev", "1.20-1", &tied).publish_debs();
     let extra = Upstream::new(&fleet, "extra");
     extra.deb("tool", "3.0-1", &[]).publish_debs();
     let with_extra = format!(
@@ -223,7 +229,10 @@ fn hosts_of_one_os_can_differ() {
         "web1",
         "packages: {server: {version: '1.2'}, helper: {absent: true}}",
     );
-    lock(&fleet, &[]).ok().never_says("helper");
+    lock(&fleet, &[])
+        .ok()
+        .never_says("helper")
+        .never_says("libtool-dev");
     fleet.build();
     for (host, _, expected) in hosts {
         assert_eq!(beyond_base(&fleet, host), expected, "{host}");
@@ -235,6 +244,8 @@ fn hosts_of_one_os_can_differ() {
             .count(),
         2
     );
+
+    assert_eq!(Offer::of(&fleet, "idle").packages(), BASE);
 
     // A stated version outlasts its time upstream.
     upstream.shell("rm pool/*tool_1.2-1*");

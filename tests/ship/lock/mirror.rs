@@ -56,7 +56,16 @@ fn history_needs_no_upstream() {
         .deb("libtls", "3.0.17-1", &["Source: tls"])
         .publish_debs();
     lock(&fleet, &["--update"]).ok();
-    fleet.build();
+    fleet.scratch.write("checkins/.keep", "");
+    fleet.site.write(
+        "imprint.yml",
+        "name: test\nrollout: {waves: [rest], timeout: 1s}\n",
+    );
+    // No host reports, so the wave is published and then times out.
+    fleet
+        .on_mirror(&["rollout", "--checkins", "checkins"])
+        .fails();
+    assert!(packages().contains("libtls=3.0.17-1"));
 
     // Another change to the same catalogue does not smuggle a reverted version back.
     fleet.on_mirror(&["revert"]).ok();
@@ -78,7 +87,6 @@ fn history_needs_no_upstream() {
     );
     fleet.site.write("imprint.lock", aged);
     fleet.build();
-    fleet.scratch.write("checkins/.keep", "");
     assert_eq!(fleet.status("checkins")["lock_updated"], 1_577_836_800);
     fleet
         .on_mirror(&["status", "--checkins", "checkins"])

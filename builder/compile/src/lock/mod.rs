@@ -100,7 +100,7 @@ impl SiteLock {
                 .map(|package| request.platform.key_of_declared(&package.name))
                 .chain(request.also.iter().map(|it| it.key.clone()));
             let key = (key.clone(), roots.collect::<Vec<_>>());
-            let share = || Arc::new(system.share(request.platform.kind, &selection, &key.1));
+            let share = || Arc::new(system.share(&request.platform, &selection, &key.1));
             scope.share = Some(self.shares.get_or_make(&key, share));
         }
         Ok(())

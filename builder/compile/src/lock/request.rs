@@ -1,6 +1,6 @@
 //! What one host asks of the lock.
 
-use super::Repository;
+use super::{Locked, Repository};
 use crate::arguments::check_name;
 use imprint_data::diagnostic::{Diagnostic, Span};
 use imprint_data::typed::Spanned;
@@ -69,7 +69,7 @@ impl Wanted {
 impl Platform {
     /// What a host can have one version of: a name, with the architecture if that is a foreign one.
     pub(super) fn key(&self, name: &str, architecture: &str) -> String {
-        match [&*self.architecture, "all", "noarch"].contains(&architecture) {
+        match self.is_native(architecture) {
             true => name.to_owned(),
             false => format!("{name}{}{architecture}", self.separator()),
         }
@@ -78,6 +78,15 @@ impl Platform {
     /// The architecture that `key` names. rpm's names can have dots, so there it may be no such thing.
     pub(super) fn foreign_architecture<'k>(&self, key: &'k str) -> Option<&'k str> {
         Some(key.rsplit_once(self.separator())?.1)
+    }
+
+    /// The package's architecture, unless it is the host's own.
+    pub(super) fn foreign<'p>(&self, package: &'p Locked) -> Option<&'p str> {
+        Some(&*package.architecture).filter(|it| !self.is_native(it))
+    }
+
+    fn is_native(&self, architecture: &str) -> bool {
+        [&*self.architecture, "all", "noarch"].contains(&architecture)
     }
 
     fn separator(&self) -> char {

@@ -137,17 +137,22 @@ impl System {
         reached
     }
 
-    /// What `declared` reaches, and all else of the same sources.
+    /// What `declared` reaches, and all else of the same sources. A foreign architecture counts only
+    /// for the sources that are reached in it.
     pub(super) fn share(
         &self,
-        kind: ArchiveKind,
+        platform: &Platform,
         selection: &Selection,
         declared: &[String],
     ) -> Share {
         let reached = self.reach(selection, declared);
-        let sources: HashSet<&String> = reached.iter().map(|it| &it.source).collect();
-        let packages = selection.values().filter(|it| sources.contains(&it.source));
-        let packages: Vec<_> = packages.cloned().collect();
+        let sources: HashSet<_> = reached
+            .iter()
+            .flat_map(|it| [(&it.source, None), (&it.source, platform.foreign(it))])
+            .collect();
+        let is_sibling = |it: &&Arc<Locked>| sources.contains(&(&it.source, platform.foreign(it)));
+        let packages: Vec<_> = selection.values().filter(is_sibling).cloned().collect();
+        let kind = platform.kind;
         let mut fingerprint = Fingerprint::new();
         for package in &packages {
             std::hash::Hash::hash(

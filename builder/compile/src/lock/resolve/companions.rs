@@ -72,7 +72,16 @@ fn choose<'a>(family: &Family<'a>, solved: &BTreeSet<&str>, held: &Selection) ->
             "required" | "important" | "standard"
         ) || held.get(*key).is_some_and(|it| it.id() == package.id())
     };
-    let others = family.keys().copied().filter(|key| !solved.contains(key));
+    // A foreign architecture counts only if something of this source is solved in it.
+    let is_in_use = |key: &str| {
+        let Locked {
+            name, architecture, ..
+        } = &**family[key];
+        let mut known = solved.iter().filter_map(|key| family.get(key));
+        key == name || known.any(|it| it.architecture == *architecture)
+    };
+    let keys = family.keys().copied();
+    let others = keys.filter(|key| !solved.contains(key) && is_in_use(key));
     let with_needs = |key| {
         let mut keys = needs(family, key);
         keys.retain(|key| !solved.contains(key));
