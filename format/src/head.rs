@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 pub const HEAD_PATH: &str = "head";
 pub const MAX_HEAD_BYTES: u64 = 64 << 10;
 /// Keeps `head` small, however many releases go by without a whole build.
-const MAX_LINEAGE: usize = 100;
+pub const MAX_LINEAGE: usize = 100;
 
 /// Times are seconds since 1970.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

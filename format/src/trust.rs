@@ -2,7 +2,7 @@
 //! The numbers are those of "Verifying a head" in `SPEC.md`.
 
 use crate::envelope::Signed;
-use crate::head::{Head, HeadFile, HeadPosition};
+use crate::head::{Head, HeadFile, HeadPosition, MAX_LINEAGE};
 use crate::keys::KeySet;
 use crate::{Digest, FORMAT, Link, Object, Refusal};
 use serde::{Deserialize, Serialize};
@@ -20,6 +20,10 @@ pub struct Trust {
     /// The head that had this serial, once one was seen.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub head: Option<Digest>,
+    /// The serials that were accepted before it under these keys, oldest first. They show that a
+    /// revert was made from a history which lacks one of them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier: Vec<u64>,
 }
 
 /// A head whose signatures and serial passed. Only [`Trust::accept`] makes one.
@@ -38,6 +42,7 @@ impl Trust {
             keys_link: keys.to_object().link(),
             serial,
             head: None,
+            earlier: Vec::new(),
         }
     }
 
@@ -76,6 +81,7 @@ impl Trust {
             .expires
             .max(renewal.map_or(0, |it| it.unverified().expires));
         let trust = Trust {
+            earlier: self.earlier_than(head),
             keys,
             keys_link: head.keys,
             serial: head.serial,
@@ -127,19 +133,43 @@ impl Trust {
         }
     }
 
-    /// Refuses content that was carried over past the head that was seen last.
+    /// The serials to remember once `head` is accepted.
+    fn earlier_than(&self, head: &Head) -> Vec<u64> {
+        // What a stolen key signed must not count against the keys that replace it.
+        if head.keys_version != self.keys.version {
+            return Vec::new();
+        }
+        let mut earlier = self.earlier.clone();
+        if self.head.is_some() && self.serial < head.serial {
+            earlier.push(self.serial);
+        }
+        earlier.split_off(earlier.len().saturating_sub(MAX_LINEAGE))
+    }
+
+    /// Refuses content that was carried over past a head that was seen.
     fn check_lineage(&self, head: &Head) -> Result<(), Refusal> {
-        let seen = self.position();
         let Some(first) = head.made_from.first().filter(|_| self.serial != 0) else {
             return Ok(());
         };
-        if seen <= *first || seen == head.position() || head.made_from.contains(&seen) {
-            return Ok(());
+        let is_passed_over = |serial: &&u64| {
+            let seen = HeadPosition {
+                keys_version: self.keys.version,
+                serial: **serial,
+            };
+            seen > *first && seen != head.position() && !head.made_from.contains(&seen)
+        };
+        match self
+            .earlier
+            .iter()
+            .chain([&self.serial])
+            .rfind(is_passed_over)
+        {
+            Some(&seen) => Err(Refusal::MadeFromOld {
+                seen,
+                found: first.serial,
+            }),
+            None => Ok(()),
         }
-        Err(Refusal::MadeFromOld {
-            seen: self.serial,
-            found: first.serial,
-        })
     }
 
     fn check_serial(&self, serial: u64, digest: Digest) -> Result<(), Refusal> {

@@ -224,10 +224,12 @@ def verify_head(mirror: Path, data: bytes, trust: Json, now: int) -> Json:
             "an older head, or another with the same serial",
         )
     lineage = [(each["keys_version"], each["serial"]) for each in head.get("made_from", [])]
-    seen = (trust["keys"]["version"], trust["serial"])
+    serials = [*trust.get("earlier", []), trust["serial"]]
+    seen = [(trust["keys"]["version"], serial) for serial in serials]
     if lineage and trust["serial"]:
+        known = [*lineage, (head["keys_version"], head["serial"])]
         require(
-            seen <= lineage[0] or seen in [*lineage, (head["keys_version"], head["serial"])],
+            all(each <= lineage[0] or each in known for each in seen),
             "serial",
             "made from an older head",
         )

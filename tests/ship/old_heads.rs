@@ -151,3 +151,47 @@ fn a_token_has_the_newest_serial_and_epoch_of_any_mirror() {
     let host = fleet.enroll_with("web1", &["--mirror", "stale"]);
     host.fetch(&["switch"]).fails().says("older");
 }
+
+#[test]
+fn a_build_in_between_does_not_let_a_revert_take_a_host_back() {
+    for (revokes, takes_the_build) in [(false, true), (false, false), (true, true)] {
+        let (fleet, host) = rolled_back();
+        if revokes {
+            fleet.on_mirror(&["revoke", "web2"]).ok();
+        }
+        fleet.publish_motd("next");
+        if takes_the_build {
+            // A revert that stays on this side of the hidden release is honest.
+            fleet.publish_motd("bad");
+            host.switch();
+            fleet.on_mirror(&["revert"]).ok();
+            assert_eq!(motd_after_switch(&host), "next");
+        }
+        let held = host.root.read("etc/motd");
+        for command in [&["revert"][..], &["revoke", "web3"]] {
+            fleet.on_mirror(command).ok();
+            host.fetch(&["switch"]).fails().says("put back an old head");
+            assert_eq!(host.root.read("etc/motd"), held);
+        }
+        fleet.publish_motd("last");
+        assert_eq!(motd_after_switch(&host), "last");
+    }
+}
+
+#[test]
+fn an_honest_revert_may_reach_back_past_any_release() {
+    let fleet = fleet_of(2);
+    let first = fleet.publish_motd("one").to_string();
+    let [always, once] = [(); 2].map(|()| fleet.enroll("web1"));
+    fleet.publish_motd("two");
+    once.switch();
+    always.switch();
+    for command in [&["revoke", "web2"][..], &["revert"]] {
+        fleet.on_mirror(command).ok();
+        always.switch();
+    }
+    fleet.publish_motd("three");
+    always.switch();
+    fleet.on_mirror(&["revert", &first]).ok();
+    assert_eq!([&always, &once].map(motd_after_switch), ["one"; 2]);
+}

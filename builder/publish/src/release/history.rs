@@ -2,6 +2,7 @@
 
 use super::commit::SourceCommit;
 use imprint_format::Link;
+use imprint_format::head::{Head, HeadPosition, MAX_LINEAGE};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -56,6 +57,38 @@ impl Action {
     pub(super) fn carries_content(&self) -> bool {
         !matches!(self, Self::Build | Self::RolloutDone)
     }
+}
+
+/// The `made_from` of a head that carries content over from `base`, whose history is `history`.
+///
+/// A revert's reaches back to the build that its content comes from. A host that has seen a release
+/// since then which is not in the list knows that the mirror hid it from the builder.
+pub(super) fn made_from(base: &Head, history: &[Entry], action: &Action) -> Vec<HeadPosition> {
+    let mut lineage = base.lineage();
+    let Action::Revert { to } = action else {
+        return lineage;
+    };
+    let mut origin = *to;
+    for entry in history.iter().rev() {
+        // New keys start afresh, since hosts may have seen what a stolen one signed.
+        if entry.keys_version != base.keys_version {
+            break;
+        }
+        lineage.push(HeadPosition {
+            keys_version: entry.keys_version,
+            serial: entry.serial,
+        });
+        if entry.serial <= origin {
+            match &entry.action {
+                Action::Revert { to } => origin = *to,
+                other if other.carries_content() => {}
+                _ => break,
+            }
+        }
+    }
+    lineage.sort();
+    lineage.dedup();
+    lineage.split_off(lineage.len().saturating_sub(MAX_LINEAGE))
 }
 
 impl fmt::Display for Action {

@@ -196,6 +196,8 @@ impl<'a> Publisher<'a> {
             .as_ref()
             .filter(|_| draft.action.carries_content());
         base.map(LiveHead::check_may_extend).transpose()?;
+        let made_from =
+            base.map(|it| history::made_from(it.head(), &self.journal.history, &draft.action));
         past::remember(self, &mut draft);
         revoke::reseal_revoked(self, &mut draft)?;
         let now = clock::now();
@@ -236,7 +238,7 @@ impl<'a> Publisher<'a> {
             keys_version: set.version,
             keys: self.write_key_sets()?,
             releases: [(FORMAT, self.write_release(&records, journal)?)].into(),
-            made_from: base.map(|it| it.head().lineage()).unwrap_or_default(),
+            made_from: made_from.unwrap_or_default(),
         });
         self.keys.sign(&mut head, &set.signers)?;
 

@@ -110,8 +110,10 @@ impl<'a> Review<'a> {
         );
         let base = self.proposal.base().filter(|_| action.carries_content());
         base.map(LiveHead::check_may_extend).transpose()?;
+        let made_from =
+            base.map(|it| super::history::made_from(it.head(), &self.journal.history, action));
         ensure!(
-            head.made_from == base.map(|it| it.head().lineage()).unwrap_or_default(),
+            head.made_from == made_from.unwrap_or_default(),
             "the proposal misstates which release it was made from; propose it again"
         );
         Ok(())
