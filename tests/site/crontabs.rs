@@ -186,3 +186,15 @@ fn a_file_that_cron_or_sudo_would_ignore_is_an_error() {
         };
     }
 }
+
+#[test]
+fn a_file_in_a_subfolder_that_cron_or_sudo_skips_is_an_error() {
+    for path in ["cron.d/a/job", "sudoers.d/a/b/rule", "cron.daily/a/job"] {
+        refused(&[(&format!("hosts/h/root/etc/{path}"), "")]).says("it is in a subfolder");
+    }
+    for path in ["cron.d/.a/job", "sudoers.data/a/rule"] {
+        site(&[(&format!("hosts/h/root/etc/{path}"), "")])
+            .imprint(&["check"])
+            .ok();
+    }
+}

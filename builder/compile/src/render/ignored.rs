@@ -17,6 +17,18 @@ enum Reader {
     SudoFolder,
 }
 
+/// The folders of which only the files directly inside are read, and by what.
+const FLAT_FOLDERS: [(&str, &str); 8] = [
+    ("/etc/cron.d", "cron"),
+    ("/etc/cron.hourly", "cron"),
+    ("/etc/cron.daily", "cron"),
+    ("/etc/cron.weekly", "cron"),
+    ("/etc/cron.monthly", "cron"),
+    ("/etc/cron.yearly", "cron"),
+    ("/var/spool/cron/crontabs", "cron"),
+    ("/etc/sudoers.d", "sudo"),
+];
+
 fn reader_of(path: &HostPath) -> Option<Reader> {
     match (path.ancestors().next()?, path.file_name()) {
         // A hidden file is meant to be ignored.
@@ -38,6 +50,19 @@ pub(super) fn is_crontab(path: &HostPath) -> bool {
         reader_of(path),
         Some(Reader::SystemCrontab | Reader::UserCrontab)
     )
+}
+
+/// The error for a file that would be ignored because it is in a subfolder.
+pub(super) fn check_depth(entry: &Entry) -> Option<Diagnostic> {
+    let path = &entry.path;
+    FLAT_FOLDERS.iter().find_map(|(folder, program)| {
+        let within = path.as_str().strip_prefix(folder)?.strip_prefix('/')?;
+        let is_hidden = within.split('/').any(|name| name.starts_with('.'));
+        (within.contains('/') && !is_hidden && !entry.kind.is_directory()).then(|| {
+            Diagnostic::error(format!("{program} would ignore {path} because it is in a subfolder"))
+                .help(format!("put it directly in {folder}; if another file includes or runs it, keep it elsewhere, or start the subfolder's name with a dot"))
+        })
+    })
 }
 
 /// The error for a file that would be ignored for its name, owner or mode.

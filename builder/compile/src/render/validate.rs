@@ -84,5 +84,5 @@ fn find_problem(draft: &PathDraft, above: &[&PathDraft], all: &PathDrafts) -> Op
         ));
         return Some(problem.note(format!("that comes from {}", blocker.provider()?.place())));
     }
-    ignored::check_entry(&draft.entry)
+    ignored::check_depth(&draft.entry).or_else(|| ignored::check_entry(&draft.entry))
 }
