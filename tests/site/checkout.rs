@@ -350,3 +350,60 @@ fn a_verbatim_folder_arrives_whole_and_any_other_without_backups() {
     host.switch();
     assert_eq!(host.root.read("whole/a.bak"), "edited");
 }
+
+#[test]
+fn what_a_nested_repository_ignores_is_not_shipped() {
+    let fleet = fleet();
+    fleet.scratch.write(&format!("{WWW}/.gitignore"), ".env\n");
+    fleet.scratch.write(&format!("{WWW}/.env"), "private");
+    git_in(&fleet, WWW, &["init", "-q"]);
+    let without_git = shipped(&fleet);
+    assert!(!without_git.iter().any(|name| name.ends_with(".env")));
+    git(&fleet, &["init", "-q"]);
+    assert_eq!(shipped(&fleet), without_git);
+}
+
+#[test]
+fn a_fifo_in_place_of_a_file_is_an_error() {
+    let native = [
+        ("imprint.yml", "name: test"),
+        ("hosts/h.yml", ""),
+        ("common/root/a", ""),
+    ];
+    let reclass = [("nodes/h.yml", "classes: [a]"), ("classes/a.yml", "")];
+    let hiera = [
+        ("hiera.yaml", "version: 5"),
+        ("data/common.yaml", "{}"),
+        ("facts/h.json", "{}"),
+    ];
+    let sites: [(&[_], &[&str]); 3] = [
+        (
+            &native,
+            &[
+                "imprint.yml",
+                "hosts/h.yml",
+                "common/init.yml",
+                "common/root/a",
+                "common/.gitignore",
+            ],
+        ),
+        (&reclass, &["nodes/other.yml", "classes/a.yml"]),
+        (&hiera, &["hiera.yaml", "data/common.yaml", "facts/h.json"]),
+    ];
+    for (files, fifos) in sites {
+        for &fifo in fifos {
+            let fleet = Fleet::bare();
+            for (path, text) in files {
+                fleet.site.write(path, text);
+            }
+            git(&fleet, &["init", "-q"]);
+            fleet.site.write(fifo, "").remove(fifo);
+            Run::of(Command::new("mkfifo").arg(fleet.site.join(fifo))).ok();
+            fleet
+                .imprint(&["check"])
+                .fails()
+                .says("not a regular file")
+                .says(fifo);
+        }
+    }
+}

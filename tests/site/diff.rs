@@ -148,3 +148,27 @@ fn a_broken_site_or_an_unknown_revision_is_an_error() {
     fleet.site.write("hosts/idle.yml", "roles: wbe");
     fleet.imprint(&["diff"]).fails().says("hosts/idle.yml:1");
 }
+
+#[test]
+fn a_revoked_host_and_a_new_one_that_git_ignores_are_named() {
+    let fleet = fleet_of(2);
+    fleet.build();
+    fleet.site.write(".gitignore", "hosts/local.yml\n");
+    commit(&fleet);
+    fleet.imprint(&["revoke", "web1"]).ok();
+    let diff = |more: &[&str]| {
+        fleet
+            .imprint(&[&["diff", "--json"], more].concat())
+            .ok()
+            .json()
+    };
+    let released = diff(&["--mirror", fleet.mirror.as_str()]);
+    assert_eq!(released["hosts_changed"], serde_json::json!(["web1"]));
+    fleet.site.write("hosts/local.yml", "");
+    let committed = diff(&[]);
+    assert_eq!(
+        committed["hosts_changed"],
+        serde_json::json!(["local", "web1"])
+    );
+    assert_eq!(committed["hosts_uncertain"], serde_json::json!(["local"]));
+}

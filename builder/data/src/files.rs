@@ -7,10 +7,19 @@ use std::path::{Path, PathBuf};
 
 const STAGED_PREFIX: &str = ".imprint-staged-";
 
+/// Opens a file to read it. Opening or reading a FIFO or a device could wait for ever.
+pub fn open_regular(path: &Path) -> io::Result<File> {
+    let found = path.metadata()?;
+    if !found.is_file() && !found.is_dir() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    File::open(path)
+}
+
 /// Reads at most one byte more than `limit`, so that the caller can tell. `None` if there is no
 /// such file.
 pub fn read_bounded(path: &Path, limit: u64) -> io::Result<Option<Vec<u8>>> {
-    let file = match File::open(path) {
+    let file = match open_regular(path) {
         Err(why) if why.kind() == ErrorKind::NotFound => return Ok(None),
         opened => opened?,
     };

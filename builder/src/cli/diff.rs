@@ -2,11 +2,15 @@ use super::error::Result;
 use super::operate::config::{MirrorOption, SiteConfig};
 use super::{Context, output};
 use imprint_compile::assemble::Assembler;
-use imprint_compile::diff::{Before, FleetDiff, compare, report, revision};
+use imprint_compile::diff::{Before, FleetDiff, Unseen, compare, report, revision};
 use imprint_compile::render::SecretMode;
 use imprint_data::diagnostic::Diagnostics;
+use imprint_data::typed;
+use imprint_publish::keys::{KEYS_FILE, PublicKeys};
 use imprint_publish::release::{Ledger, LiveHead};
+use imprint_site::layer::within_site;
 use imprint_site::{Site, SiteOptions};
+use std::collections::BTreeMap;
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -72,7 +76,7 @@ fn with_revision(
     name: &str,
     only: &[Arc<str>],
 ) -> Result<(FleetDiff, Diagnostics)> {
-    let checkout = revision::check_out(site, name)?;
+    let checkout = revision::check_out(site, name, &context.options())?;
     let options = SiteOptions {
         ignored: Some(checkout.ignored.clone()),
         ..context.options()
@@ -85,10 +89,22 @@ fn with_revision(
         };
         Site::open(root, &options).inspect_err(unreadable).ok()
     });
+    // A revision whose keys cannot be read counts as having revoked nobody.
+    let old_epochs = old
+        .as_ref()
+        .and_then(|old| revoked(old).ok())
+        .unwrap_or_default();
+    let unseen = Unseen {
+        epochs: risen(&revoked(site)?, |host| {
+            Some(old_epochs.get(host).copied().unwrap_or_default())
+        }),
+        hosts_in_git: checkout.hosts_in_git.clone(),
+    };
     let old = old.map(|old| Assembler::new(&old, SecretMode::Placeholders));
     Ok(compare(
         &old.as_ref().map_or(Before::Nothing, Before::Site),
         &Assembler::new(site, SecretMode::Placeholders),
+        &unseen,
         only,
     ))
 }
@@ -111,6 +127,10 @@ fn with_release(
         LiveHead::require(&mirror, &keys)?.release()?,
     )?
     .records(&mirror, &sealer)?;
+    let unseen = Unseen {
+        epochs: risen(&keys.public.revoked, |host| Some(records.get(host)?.epoch)),
+        ..Unseen::default()
+    };
     let before = Before::Release {
         records: &records,
         read: &|link| mirror.object(link),
@@ -119,6 +139,29 @@ fn with_release(
     Ok(compare(
         &before,
         &Assembler::new(site, SecretMode::Decrypt(keys.vault().into())),
+        &unseen,
         only,
     ))
+}
+
+/// The epochs in a site's `keys.yml`, if it has one.
+fn revoked(site: &Site) -> Result<BTreeMap<String, u32>> {
+    if !site.root.join(KEYS_FILE).exists() {
+        return Ok(BTreeMap::new());
+    }
+    within_site(&site.root, KEYS_FILE)?;
+    let keys: PublicKeys = typed::read(&site.root, KEYS_FILE)?;
+    Ok(keys.revoked)
+}
+
+/// Those of `epochs` that are above what `before` gives for the host, with both.
+fn risen(
+    epochs: &BTreeMap<String, u32>,
+    before: impl Fn(&str) -> Option<u32>,
+) -> BTreeMap<String, [u32; 2]> {
+    let with_old = |(host, &new): (&String, &u32)| {
+        let old = before(host).filter(|old| *old < new)?;
+        Some((host.clone(), [old, new]))
+    };
+    epochs.iter().filter_map(with_old).collect()
 }

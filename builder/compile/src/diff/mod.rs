@@ -38,6 +38,31 @@ pub enum Before<'a> {
     },
 }
 
+/// What changes a host without showing in what it is given.
+#[derive(Default)]
+pub struct Unseen {
+    /// The hosts whose epoch has risen, with the old one and the new.
+    pub epochs: BTreeMap<String, [u32; 2]>,
+    /// Sorted. A host that is not among them is there only by a file that git ignores.
+    pub hosts_in_git: Option<Vec<Arc<str>>>,
+}
+
+impl Unseen {
+    fn add_to(&self, host: &Arc<str>, changes: &mut Vec<Change>) {
+        if let Some([old, new]) = self.epochs.get(&**host) {
+            changes.push(Change {
+                details: vec![format!("its token is revoked (epoch {old} -> {new})")],
+                ..Change::new(Kind::Host, "host", Action::Changed)
+            });
+        }
+        let in_git = self.hosts_in_git.as_ref();
+        if changes.is_empty() && in_git.is_some_and(|all| all.binary_search(host).is_err()) {
+            let detail = "git ignores its file, so it may be new".to_owned();
+            changes.push(Change::uncertain(Kind::Host, "host", detail));
+        }
+    }
+}
+
 /// In the order in which they are shown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -131,6 +156,7 @@ pub struct FleetDiff {
 pub fn compare(
     before: &Before<'_>,
     after: &Assembler,
+    unseen: &Unseen,
     only: &[Arc<str>],
 ) -> (FleetDiff, Diagnostics) {
     let mut names: Vec<Arc<str>> = match before {
@@ -155,7 +181,8 @@ pub fn compare(
     let groups: Mutex<BTreeMap<Change, Grouped>> = Mutex::default();
     let (changed, mut problems) = each_host("comparing", &names, |name| {
         let mut problems = Diagnostics::new();
-        let changes = comparison.host(name, Waiting::Counts, &mut problems);
+        let mut changes = comparison.host(name, Waiting::Counts, &mut problems);
+        unseen.add_to(name, &mut changes);
         let changed = certainty(&changes).map(|certain| (name.clone(), certain));
         for (grouping_key, change) in changes
             .into_iter()

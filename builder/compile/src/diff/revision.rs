@@ -4,15 +4,17 @@
 //! but that of an unlocked git-crypt, and LFS objects are taken only from the disk.
 
 use anyhow::{Context, Result};
-use imprint_site::Site;
+use imprint_data::files::open_regular;
 use imprint_site::checkout::{LfsPointer, ONLY_FILTERED};
 use imprint_site::git::{self, Git, IndexEntry, output_of};
+use imprint_site::{Site, SiteOptions};
 use sha2::{Digest, Sha256};
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 use tempfile::TempDir;
 
 /// What the copy has in place of each file that git ignores, since no revision has those.
@@ -24,12 +26,14 @@ pub struct Revision {
     pub site: Option<PathBuf>,
     /// The paths within `site` that stand in for ignored ones.
     pub ignored: Vec<PathBuf>,
+    /// The hosts that it has without those, if git ignores anything.
+    pub hosts_in_git: Option<Vec<Arc<str>>>,
     _folder: TempDir,
 }
 
 /// Checks a revision out into a temporary folder. It uses an index of its own, so the repository is
 /// left as it was.
-pub fn check_out(site: &Site, revision: &str) -> Result<Revision> {
+pub fn check_out(site: &Site, revision: &str, options: &SiteOptions) -> Result<Revision> {
     let git = Git::containing(&site.root)
         .context("the site is not in git; compare with a release by giving --mirror")?;
     let store = store_of(&git)?;
@@ -51,6 +55,11 @@ pub fn check_out(site: &Site, revision: &str) -> Result<Revision> {
     fs::create_dir(&top)?;
     export.commit(&git, &commit, &git.top, &top)?;
     let copy = Some(top.join(&git.prefix)).filter(|copy| is_real(copy) && copy.is_dir());
+    let has_ignored = site.checkout.ignored().next().is_some();
+    let hosts_in_git = copy.as_ref().filter(|_| has_ignored).map(|copy| {
+        let opened = Site::open(copy, options);
+        opened.map(|it| it.hosts().to_vec()).unwrap_or_default()
+    });
     let mut ignored = Vec::new();
     if let Some(copy) = &copy {
         for path in site.checkout.ignored() {
@@ -72,6 +81,7 @@ pub fn check_out(site: &Site, revision: &str) -> Result<Revision> {
     Ok(Revision {
         site: copy,
         ignored,
+        hosts_in_git,
         _folder: folder,
     })
 }
@@ -230,7 +240,7 @@ fn fill_from_lfs(copy: &Path, working: &Path, lfs_folders: &[PathBuf]) -> Result
 }
 
 fn sha256(path: &Path) -> io::Result<String> {
-    let mut reader = BufReader::new(File::open(path)?);
+    let mut reader = BufReader::new(open_regular(path)?);
     let mut hasher = Sha256::new();
     while let bytes @ [_, ..] = reader.fill_buf()? {
         hasher.update(bytes);

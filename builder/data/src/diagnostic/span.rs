@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::fs::File;
+
 use std::io::Read;
 use std::ops::Range;
 use std::path::Path;
@@ -11,6 +11,7 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 
 use super::Diagnostic;
+use crate::files::open_regular;
 
 /// The largest file that is read as text: data, declarations and templates.
 pub const MAX_SOURCE_BYTES: u64 = 16 << 20;
@@ -40,7 +41,7 @@ impl SourceFile {
         let name = path.as_ref().to_string_lossy();
         let refuse = |cause: String| Diagnostic::error(cause).in_file(&*name);
         let mut text = String::with_capacity(1024);
-        File::open(root.join(&path))
+        open_regular(&root.join(&path))
             .and_then(|file| file.take(MAX_SOURCE_BYTES + 1).read_to_string(&mut text))
             .map_err(|error| refuse(format!("cannot read the file: {error}")))?;
         if text.len() as u64 > MAX_SOURCE_BYTES {

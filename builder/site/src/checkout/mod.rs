@@ -2,6 +2,7 @@
 
 mod export;
 mod stand_in;
+mod survey;
 
 pub use stand_in::LfsPointer;
 
@@ -16,6 +17,9 @@ use std::sync::{Arc, OnceLock};
 
 /// Leaves out every path for which `.gitattributes` names no filter.
 pub const ONLY_FILTERED: &str = ":(exclude,attr:!filter)";
+
+const LIST_UNTRACKED: [&str; 4] = ["ls-files", "-z", "--others", "--exclude-standard"];
+const ONLY_IGNORED: [&str; 2] = ["--ignored", "--directory"];
 
 /// The state of a site's folder. git is asked once, and only by commands that read layers' files.
 pub struct Checkout {
@@ -63,8 +67,7 @@ impl Checkout {
     fn findings(&self) -> &Findings {
         self.findings.get_or_init(|| {
             let mut inspection = Inspection {
-                root: &self.root,
-                findings: Findings::default(),
+                root: &self.root, inspected: HashSet::new(), findings: Findings::default(),
             };
             if let Err(why) = inspection.site() {
                 let problem = Diagnostic::error("git cannot say whether this checkout is complete")
@@ -79,23 +82,51 @@ impl Checkout {
 
 struct Inspection<'a> {
     root: &'a Path,
+    /// The tops of the repositories that git was asked about.
+    inspected: HashSet<PathBuf>,
     findings: Findings,
 }
 
 impl Inspection<'_> {
     fn site(&mut self) -> Result<()> {
-        match Git::containing(self.root) {
-            Some(git) => self.repository(&git),
-            None => {
-                self.findings.problems = export::problems(self.root);
-                Ok(())
+        let nested = match survey::nested_repositories(self.root) {
+            Ok(nested) => nested,
+            Err(problems) => {
+                self.findings.problems = problems;
+                return Ok(());
             }
+        };
+        match Git::containing(self.root) {
+            Some(git) => self.repository(&git)?,
+            None => self.findings.problems = export::problems(self.root),
         }
+        nested
+            .iter()
+            .try_for_each(|folder| self.unregistered(folder))
+    }
+
+    /// Adds what a repository ignores that lies in the site and is no submodule.
+    fn unregistered(&mut self, folder: &Path) -> Result<()> {
+        let is_ignored = folder
+            .ancestors()
+            .any(|it| self.findings.ignored.contains(it));
+        let is_settled = is_ignored || self.inspected.contains(folder);
+        // A copy of a submodule has a `.git` that leads nowhere.
+        let is_repository = |git: &Git| {
+            folder.join(".git/objects").is_dir()
+                || git.run(&["rev-parse", "--resolve-git-dir", ".git"]).is_ok()
+        };
+        if let Some(git) = Git::rooted_at(folder).filter(|git| !is_settled && is_repository(git)) {
+            let ignored = git.run_on_folder(&[&LIST_UNTRACKED[..], &ONLY_IGNORED].concat())?;
+            let absolute = git::paths(&ignored).map(|path| folder.join(path));
+            self.findings.ignored.extend(absolute);
+        }
+        Ok(())
     }
 
     fn repository(&mut self, git: &Git) -> Result<()> {
-        let untracked = ["ls-files", "-z", "--others", "--exclude-standard"];
-        let ignored = [&untracked[..], &["--ignored", "--directory"]].concat();
+        self.inspected.insert(git.top.clone());
+        let ignored = [&LIST_UNTRACKED[..], &ONLY_IGNORED].concat();
         let filtered = ["ls-files", "-z", "--cached", ONLY_FILTERED];
         // Threads of their own, since a worker of the pool that waited here could take up a job that
         // waits for this one.
@@ -108,7 +139,7 @@ impl Inspection<'_> {
                 })
         });
         let index = index?;
-        if index.is_empty() && git.run_on_folder(&untracked)?.is_empty() {
+        if index.is_empty() && git.run_on_folder(&LIST_UNTRACKED)?.is_empty() {
             // The whole site is ignored, as a generated one is, so this repository is not about it.
             self.findings.problems = export::problems(self.root);
             return Ok(());

@@ -47,8 +47,9 @@ pub(crate) fn folders(root: &Path, folder: &str) -> Result<Vec<String>, Diagnost
 }
 
 /// Whether `path` is a file. One in a folder that cannot be entered is an error, and not missing.
+/// A FIFO or the like counts, so that reading it is an error too.
 pub(crate) fn is_file(root: &Path, path: &str) -> Result<bool, Diagnostic> {
-    Ok(metadata(root, path)?.is_some_and(|it| it.is_file()))
+    Ok(metadata(root, path)?.is_some_and(|it| !it.is_dir()))
 }
 
 fn is_folder(root: &Path, path: &str) -> Result<bool, Diagnostic> {
@@ -166,9 +167,9 @@ impl Walk<'_> {
             } else {
                 kind
             };
-            if kind.is_file() {
+            if !kind.is_dir() {
                 self.found.push(format!("{within}{name}"));
-            } else if kind.is_dir() && depth > 1 {
+            } else if depth > 1 {
                 self.enter(&format!("{within}{name}/"), depth - 1)?;
             }
         }

@@ -44,7 +44,7 @@ impl TopLevel<'_> {
     /// `STEM.yml` or `STEM.yaml`.
     pub(super) fn yaml(&self, stem: &str) -> Option<String> {
         let mut names = YAML.iter().map(|ending| format!("{stem}.{ending}"));
-        names.find(|name| self.root.join(name).is_file())
+        names.find(|name| self.root.join(name).metadata().is_ok_and(|it| !it.is_dir()))
     }
 
     /// `FOLDER/name`, for the first folder that has it.
