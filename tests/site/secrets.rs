@@ -87,7 +87,10 @@ fn a_mode_for_other_content_never_opens_a_secret() {
     let appended = "files: {/etc/app/conf: {content: x, append: true, mode: 0644}}";
     let content = "files: {/etc/app/conf: {content: '${password}'}}";
     let template = "{{ password }}";
-    let sites: [&[(&str, &str)]; 9] = [
+    let of_content = "files: {/etc/app/conf: {content: 'a ${password}', mode: 0644}}";
+    let sites: [&[(&str, &str)]; 11] = [
+        &[open, ("common/root/etc/app/conf.j2", template)],
+        &[("common/init.yml", of_content)],
         &[
             open,
             ("common/root/etc/app/conf.j2", "{% include 'more' %}"),
@@ -235,4 +238,94 @@ fn no_patch_leads_to_or_from_a_pack_with_a_secret() {
     };
     let texts = ["1", "2", "{{ password }}", "{{ password }}3", "4", "5"];
     assert_eq!(texts.map(publish), [false, true, false, false, false, true]);
+}
+
+#[test]
+fn a_later_layer_cannot_point_an_open_file_at_a_secret() {
+    let fleet = Fleet::new(&[
+        ("hosts/h.yml", ""),
+        ("common/root/x.j2", "{{ app.a }}{{ open }}"),
+    ]);
+    let [hidden, open] = ["hidden", "open"].map(|plain| secret(&fleet, plain));
+    let common = format!(
+        "files: {{/x: {{mode: 0644}}}}\nparameters:\n app: {{a: plain}}\n hidden: {hidden}\n open: {open}\n"
+    );
+    fleet.site.write("common/init.yml", common);
+    fleet.site.write(
+        "hosts/h.yml",
+        "parameters: {app: {a: other, b: '${hidden}'}}",
+    );
+    fleet.build();
+    let host = "parameters: {app: {a: '${hidden}'}}\n";
+    fleet.site.write("hosts/h.yml", host);
+    fleet
+        .imprint(&["check"])
+        .fails()
+        .says("comes by hosts/h.yml");
+    fleet.site.write(
+        "hosts/h.yml",
+        format!("{host}files: {{/x: {{mode: 0644}}}}"),
+    );
+    fleet.build();
+}
+
+#[test]
+fn a_private_key_is_shipped_only_as_a_secret() {
+    let fleet = Fleet::new(&[("hosts/h.yml", "")]);
+    for part in ["signer", "sealing", "secrets"] {
+        let key = fleet.imprint(&["keys", "export", part]).ok().stdout;
+        for (path, text) in [
+            ("common/root/a", key.clone()),
+            ("common/root/a.part.j2", key.clone()),
+            ("common/scripts/post", format!("cat <<END\n{key}END\n")),
+            (
+                "common/init.yml",
+                format!("files: {{/a: {{content: {key:?}}}}}"),
+            ),
+        ] {
+            fleet.site.write(path, text);
+            for args in [&["check"][..], &["build", "--to", "mirror"]] {
+                let run = fleet.imprint(args).fails();
+                run.says("a private key").says(path).never_says(key.trim());
+            }
+            fleet.site.remove(path);
+        }
+        encrypt_file(&fleet, &format!("common/root/{part}.age"), key);
+    }
+    fleet
+        .site
+        .write("common/root/keys", fleet.site.read("keys.yml"));
+    fleet.build();
+}
+
+#[test]
+fn a_secret_that_is_cut_off_fails_check() {
+    let fleet = site_with(&[
+        ("common/root/x.j2", "{{ password }}"),
+        ("common/root/y.age", "y"),
+    ]);
+    fleet.imprint(&["check"]).ok();
+    let armor = fleet.site.read("common/root/y.age");
+    for length in [60, armor.len() - 40, armor.rfind("-----END").unwrap()] {
+        fleet.site.write("common/root/y.age", &armor[..length]);
+        fleet
+            .imprint(&["check"])
+            .fails()
+            .says("damaged")
+            .says("y.age");
+    }
+    fleet.site.remove("common/root/y.age");
+    let whole = secret(&fleet, "x");
+    let cut = |length: usize| whole[..length].to_owned();
+    let spaced = format!("{} {}", &whole[..60], &whole[60..]);
+    for value in [cut(100), cut(whole.len() - 1), cut(whole.len() - 8), spaced] {
+        fleet
+            .site
+            .write("hosts/h.yml", format!("parameters:\n  password: {value}"));
+        fleet
+            .imprint(&["check"])
+            .fails()
+            .says("damaged")
+            .says("hosts/h.yml:2");
+    }
 }

@@ -4,6 +4,7 @@ pub(crate) mod compose;
 pub mod draft;
 mod ignored;
 mod item;
+mod open_mode;
 mod plan;
 mod reveal;
 pub(crate) mod sources;
@@ -26,8 +27,9 @@ use imprint_data::value::Value;
 use imprint_format::Digest;
 use imprint_format::entry::EntryKind;
 use imprint_site::Site;
-use imprint_site::classify::HostScope;
+
 use imprint_site::layer::{SiteFile, Suffixes};
+use imprint_site::secret::check_no_private_key;
 use plan::{FilePlan, PendingItem};
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -88,6 +90,8 @@ pub(crate) struct RenderedChunk {
     host_specific: bool,
     /// What its template included, if it is a secret.
     included: Vec<Arc<SiteFile>>,
+    /// The values with secrets in them that it read.
+    secret_values: Vec<Value>,
 }
 
 impl Renderer {
@@ -126,7 +130,7 @@ impl Renderer {
             });
             let made: Vec<Option<RenderedChunk>> = made.collect();
             let made = made.into_iter().collect::<Option<_>>()?;
-            problems.ok_or_report(finish(context.scope(), pending, made))
+            problems.ok_or_report(finish(context, pending, made))
         };
         Files {
             fixed: plan.fixed.clone(),
@@ -167,6 +171,7 @@ impl Renderer {
                 return Ok(RenderedChunk {
                     chunk,
                     secret: false,
+                    secret_values: Vec::new(),
                     host_specific: false,
                     included: Vec::new(),
                 });
@@ -197,6 +202,7 @@ impl Renderer {
                 RenderedChunk {
                     chunk: Chunk::Bytes(Bytes::new(text)),
                     secret: content.value.contains_secret(),
+                    secret_values: vec![content.value.clone()],
                     host_specific: false,
                     included: Vec::new(),
                 }
@@ -234,6 +240,7 @@ impl Renderer {
             return Ok(RenderedChunk {
                 chunk,
                 secret: suffixes.encrypted,
+                secret_values: Vec::new(),
                 host_specific: false,
                 included: Vec::new(),
             });
@@ -243,8 +250,11 @@ impl Renderer {
                 .render(context, file, plain.as_deref(), usage)?;
         dependencies.add(&output.dependencies);
         let secret = suffixes.encrypted || output.read_secret;
+        let paths = output.secret_paths.iter();
+        let secret_values = paths.filter_map(|path| context.value_at(path, usage.item));
         Ok(RenderedChunk {
             chunk: Chunk::Bytes(output.bytes.clone()),
+            secret_values: secret_values.cloned().collect(),
             secret,
             host_specific,
             included: if secret {
@@ -256,48 +266,23 @@ impl Renderer {
     }
 }
 
-/// Fails if everyone could read a secret, by a mode that was not stated for it.
-fn check_mode(
-    scope: &HostScope,
-    pending: &PendingItem,
-    made: &[RenderedChunk],
-) -> Result<(), Diagnostic> {
-    let Some((mode, entry)) = pending.open_mode.as_ref().zip(pending.item.entry()) else {
-        return Ok(());
-    };
-    let mut unforeseen = pending.parts.iter().zip(made).skip(mode.parts);
-    let mut included = made.iter().flat_map(|it| &it.included);
-    let file = match unforeseen.find(|(_, made)| made.secret) {
-        Some((part, _)) => part.file.as_ref(),
-        None => match included.find(|file| compose::comes_after(scope, file, &mode.layer)) {
-            None => return Ok(()),
-            file => file,
-        },
-    };
-    let path = &entry.path;
-    let file = file.map(|file| &*file.name);
-    let origin = file.or(pending.place.as_deref()).unwrap_or_default();
-    Err(Diagnostic::error(format!(
-        "everyone could read the secret in {path}, by a mode that was stated for other content"
-    ))
-    .at(&mode.span)
-    .note(format!("the secret comes by {origin}"))
-    .help(format!(
-        "state the mode in that layer too, such as `files: {{{path}: {{mode: 0600}}}}`"
-    )))
-}
-
 fn finish(
-    scope: &HostScope,
+    context: &Context,
     pending: &PendingItem,
     made: Vec<RenderedChunk>,
 ) -> Result<Item, Diagnostic> {
+    // A key that the site keeps encrypted is sent on purpose.
+    for made in made.iter().filter(|it| !it.secret) {
+        if let Chunk::Bytes(text) = &made.chunk {
+            check_no_private_key(&text.bytes, pending.place.as_deref().unwrap_or_default())?;
+        }
+    }
     let mut item = pending.item.clone();
     item.layer = item
         .layer
         .filter(|_| !made.iter().any(|it| it.host_specific));
     if made.iter().any(|it| it.secret) {
-        check_mode(scope, pending, &made)?;
+        open_mode::check(context, pending, &made)?;
         let mut listing = item.header.listing.clone();
         match &mut listing {
             Listing::Entry(entry) if entry.kind == EntryKind::Append && entry.mode.is_none() => {

@@ -47,6 +47,8 @@ impl FilePlan {
                 .iter()
                 .filter(|part| pending.parts.len() > 1 || part.suffixes.part);
             problems.extend(joined.filter_map(|part| check_size(part.file.as_ref()?).err()));
+            let files = pending.parts.iter().filter_map(|part| part.file.as_ref());
+            problems.extend(files.filter_map(|file| file.check_no_private_key().err()));
             match pending.parts.iter().map(Part::fixed_chunk).collect() {
                 Some(chunks) => {
                     pending.item.body.chunks = chunks;

@@ -1,5 +1,6 @@
 //! One file of a site, and the rule that no link may lead out of the site.
 
+use crate::secret::check_no_private_key;
 use imprint_data::diagnostic::Diagnostic;
 use imprint_format::Digest;
 use std::borrow::Cow;
@@ -11,6 +12,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 const MAX_FILE_BYTES: u64 = 64 << 30;
+/// A bigger file is no key file, and is not read just to look for a key.
+const MAX_SEARCHED_BYTES: u64 = 1 << 20;
 
 /// A file, link or empty folder that a layer can give to a host. It is read only when needed.
 #[derive(Debug)]
@@ -22,6 +25,7 @@ pub struct SiteFile {
     /// Tells files apart within one run, more cheaply than their content can.
     pub id: u64,
     digest: OnceLock<Result<Digest, Diagnostic>>,
+    key_search: OnceLock<Result<(), Diagnostic>>,
 }
 
 /// What a [`SiteFile`] is, and where its bytes are.
@@ -68,6 +72,7 @@ impl SiteFile {
             executable: false,
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             digest: OnceLock::new(),
+            key_search: OnceLock::new(),
         }
     }
 
@@ -138,6 +143,15 @@ impl SiteFile {
                 .into()),
             FileContent::Symlink(_) | FileContent::Folder => Ok(Cow::default()),
         }
+    }
+
+    /// Fails if it has a private key in it. It is searched once.
+    pub fn check_no_private_key(&self) -> Result<(), Diagnostic> {
+        if self.size() > MAX_SEARCHED_BYTES {
+            return Ok(());
+        }
+        let search = || check_no_private_key(&self.read(0, MAX_SEARCHED_BYTES)?, &self.name);
+        self.key_search.get_or_init(search).clone()
     }
 
     /// The hash of its content, computed once.

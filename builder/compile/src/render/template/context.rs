@@ -77,6 +77,18 @@ impl Context {
         }
     }
 
+    /// The value that a template reads by the keys of `path`.
+    pub(crate) fn value_at<'a>(
+        &'a self,
+        path: &[String],
+        item: Option<&'a Value>,
+    ) -> Option<&'a Value> {
+        let (name, below) = path.split_first()?;
+        below
+            .iter()
+            .try_fold(self.global(name, item)?, |value, key| value.get(key))
+    }
+
     /// Finds an included template as a `source` is found, or else beside the template `from`.
     pub(super) fn included<'a>(
         &'a self,

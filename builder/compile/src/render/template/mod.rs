@@ -37,6 +37,7 @@ use other_host::OtherHost;
 use parking_lot::RwLock;
 use rewrite::Rewrite;
 use secrets::SecretReads;
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -81,6 +82,8 @@ pub(crate) struct Output {
     pub dependencies: Dependencies,
     /// It read a secret, whether or not that ends up in it.
     pub read_secret: bool,
+    /// The keys that lead to each of those secrets.
+    pub secret_paths: BTreeSet<Vec<String>>,
     pub included: Vec<Arc<SiteFile>>,
 }
 
@@ -152,6 +155,7 @@ impl Templates {
                 trace: Trace::with_room(),
                 dependencies: Dependencies::default(),
                 secrets,
+                secret_paths: BTreeSet::new(),
                 inspected_secret: false,
                 included: Vec::new(),
                 missed: None,
@@ -203,6 +207,7 @@ impl Templates {
             bytes: Bytes::new(bytes),
             dependencies: render.dependencies,
             read_secret: !render.secrets.is_empty(),
+            secret_paths: render.secret_paths,
             included: render.included,
         });
         if expensive || !answers.host_specific {

@@ -17,6 +17,7 @@ use imprint_site::layer::SiteFile;
 use minijinja::value::{Enumerator, Object, ObjectRepr, Rest, Value as Jinja};
 use minijinja::{Error, ErrorKind, State};
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 pub(crate) struct Render {
@@ -30,6 +31,7 @@ pub(crate) struct Render {
     pub trace: Trace,
     pub dependencies: Dependencies,
     pub secrets: SecretReads,
+    pub secret_paths: BTreeSet<Vec<String>>,
     /// It has done more with a placeholder than to print it.
     pub inspected_secret: bool,
     pub included: Vec<Arc<SiteFile>>,
@@ -111,6 +113,7 @@ impl Render {
     ) -> Option<Jinja> {
         match found {
             Some(Value::Secret(secret)) => {
+                self.secret_paths.insert(self.path(node));
                 let revealed = without_limit(|| {
                     let read = |text, span: &_| self.secrets.read(text, span);
                     self.templates.secret_mode.reveal(secret, read)

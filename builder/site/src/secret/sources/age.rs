@@ -8,7 +8,7 @@ use super::{Credentials, SecretSource, UNREADABLE};
 use age::DecryptError;
 use age::armor::ArmoredReader;
 use age::armor::{ArmoredWriter, Format};
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use imprint_data::text::strip_bom;
 use std::borrow::Cow;
@@ -18,6 +18,7 @@ pub(super) const SOURCE: SecretSource = SecretSource {
     recognises: |ciphertext| {
         Form::of(ciphertext).0 != Form::Binary || ciphertext.starts_with(b"age-encryption.org/")
     },
+    check_form,
     decrypt,
 };
 
@@ -30,6 +31,11 @@ pub type Recipient = age::x25519::Recipient;
 pub(crate) const ARMOR_START: &str = "-----BEGIN AGE ENCRYPTED FILE-----";
 /// How the base64 of every age file starts.
 pub(crate) const LINE_START: &str = "YWdlLWVuY3J5cHRpb24u";
+
+/// age encrypts in chunks, each of which ends in a tag.
+const TAG_BYTES: usize = 16;
+const CHUNK_BYTES: usize = (64 << 10) + TAG_BYTES;
+const DAMAGED: &str = "the secret is damaged or cut off";
 
 /// The three ways of writing an age file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,16 +89,29 @@ pub fn encrypt(plain: &[u8], recipients: &[Recipient], form: Form) -> Result<Vec
     })
 }
 
+/// `ciphertext` in a form that the age crate reads.
+fn binary_or_armor(ciphertext: &[u8]) -> Result<Cow<'_, [u8]>> {
+    Ok(match Form::of(ciphertext) {
+        (Form::Line, line) => Cow::Owned(BASE64_STANDARD.decode(line).context(DAMAGED)?),
+        (_, bare) => Cow::Borrowed(bare),
+    })
+}
+
+fn check_form(ciphertext: &[u8]) -> Result<()> {
+    let mut binary = Vec::new();
+    ArmoredReader::new(&*binary_or_armor(ciphertext)?)
+        .read_to_end(&mut binary)
+        .context(DAMAGED)?;
+    let mut payload = &binary[..];
+    age::Decryptor::new_buffered(&mut payload).map_err(|_| anyhow!(DAMAGED))?;
+    let last_chunk = payload.chunks(CHUNK_BYTES).next_back().unwrap_or_default();
+    ensure!(last_chunk.len() >= TAG_BYTES, DAMAGED);
+    Ok(())
+}
+
 fn decrypt(ciphertext: &[u8], credentials: &Credentials) -> Result<Vec<u8>> {
     let identities = &credentials.age_identities;
-    let ciphertext = match Form::of(ciphertext) {
-        (Form::Line, line) => Cow::Owned(
-            BASE64_STANDARD
-                .decode(line)
-                .context("the secret is damaged")?,
-        ),
-        (_, bare) => Cow::Borrowed(bare),
-    };
+    let ciphertext = binary_or_armor(ciphertext)?;
     let decryptor = age::Decryptor::new_buffered(ArmoredReader::new(&*ciphertext))
         .map_err(|_| anyhow!(UNREADABLE))?;
     let mut reader = decryptor.decrypt(identities.iter().map(|identity| identity as _)).map_err(|why| match why {

@@ -12,6 +12,8 @@ const SOURCES: &[SecretSource] = &[age::SOURCE];
 struct SecretSource {
     /// Whether the bytes are of this kind. It needs no key, so `check` and `diff` can ask too.
     recognises: fn(&[u8]) -> bool,
+    /// Finds whatever damage shows without a key.
+    check_form: fn(&[u8]) -> Result<()>,
     /// Its errors are shown to the user, so they must hold no part of the secret or the key.
     decrypt: fn(&[u8], &Credentials) -> Result<Vec<u8>>,
 }
@@ -32,10 +34,12 @@ fn source_of(ciphertext: &[u8]) -> Option<&'static SecretSource> {
         .find(|source| (source.recognises)(ciphertext))
 }
 
-/// Fails unless the bytes look like a secret. That is all that can be told without a key.
+/// Fails unless the bytes have the form of a whole secret. That is all that can be told without a key.
 pub fn check_ciphertext(ciphertext: &[u8]) -> Result<(), Diagnostic> {
     match source_of(ciphertext) {
-        Some(_) => Ok(()),
+        Some(source) => {
+            (source.check_form)(ciphertext).map_err(|why| Diagnostic::error(why.to_string()))
+        }
         None => Err(Diagnostic::error(
             "the secret is not age-encrypted; `imprint secret encrypt` makes one",
         )),
