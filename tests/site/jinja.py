@@ -48,6 +48,7 @@ OF_TEXT = """
 
 FORMATS = "%s %5s %-5s| %.2s %d %03d %+d %i %x %#o %5.1f %.0f %e %g %r %%%s %s%s none %".split()
 BRACES = "{} {0}{0} {:>6} {:<6}| {:*^7} {:05d} {:x} {:.2f} {:8.3f} {{{}}} {}{}".split()
+BRACES += "{!r} {!s} {0!r:>8} {!s:.2} {!x} {:%} {:.1%} {:9.0%} {:*<9.0%} {:^+10.1%} {:09.0%} {:,.0%} {}{0} { }".split()
 FORMATTED = ["'abc'", "7", "-1234", "2.5"]
 
 EXPRESSIONS = """
@@ -79,6 +80,10 @@ db.nope | default(1) ; db['nope'] is defined ; missing | default(missing) ; 1 | 
 nothing | list ; nothing | sort ; nothing | sum ; [1, 'a'] | sort ; [1, nothing] | max ; missing is even ; 1 is eq missing
 'a' is sequence ; db is sequence ; nothing is iterable ; 1 < 2 < 3 ; 3 > 2 >= 3 ; 1 < 2 == 2 ; not 1 > 2 ; -(1 + 2) * 2 < -5
 (1, 2) < (1, 3) ; [1] + [2] <= [1] ; (1 if false else 3) > 2 ; (1 < 2) < 2 ; 'a' ~ 1 < 'a2' ; 80 not in ports ; 7 % 4>db.port
+'%*d' % (5, 7) ; '%*d|' % (-5, 7) ; '%-*s|' % (4, 'a') ; '%0*.*f' % (8, 2, 2.5) ; '%*d' % ('a', 7) ; '%*d' % 5 ; '%.*s' | format(-1, 'ab')
+1e16 ; 1e15 ; 1e-7 ; 0.0001 ; -1.5e300 ; [1e16] ; 1e16 ~ '' ; 1e-7 | string ; [1e-7] | join ; '%s' % 1e16 ; '{} {!r}'.format(1e16, 1e-7)
+'inf' | int(3) ; 'nan' | int(default=3) ; '1e3' | int ; 'inf' | int(base=36) ; '{!r}'.format(missing) ; '{!r}'.format(words)
+nothing[1:] ; db.get('x')[1:] ; (nothing or ports)[1:][:1] ; 80 is in ports[1:] ; ports[1:] < ports[:1] ; db.name[1:].upper()
 missing ; db.nope ; missing.a ; nothing ; db.get('x') ; missing | upper ; missing | tojson ; [missing] | tojson ; missing | indent
 {'a': [db.nope]} | tojson ; [1, missing] | join ; missing | length ; missing ~ 'a' ; 'a' | replace('a', missing) ; missing.upper()
 """
@@ -125,6 +130,22 @@ WHOLE = [
     "{% autoescape true %}{{ db.name ~ '<' ~ ('>' | safe) }}{{ ['<', '>' | safe] | join('&') }}{% endautoescape %}",
 ]
 
+MACROS = [
+    "{% macro m(a, b=1) %}{{ b }}{% endmacro %}{{ m(CALL) }}",
+    "{% macro m(a, b=[1], c=2) -%} {{ a is defined }}{{ b | default('-') }}{{ c }} {%- endmacro -%} {{ m(CALL) }}",
+    "{% macro m(a, b=2) %}{{ b }}{{ m(1, b - 1) if b }}{% endmacro %}{{ m(CALL) }}",
+]
+MACRO_CALLS = ["0", "0, 3", "0, missing", "0, b=db.nope", "missing", "a=missing"]
+
+# Jinja2 makes text of these, and imprint must refuse them.
+MISTAKES = [
+    *("{{ " + it + " | int }}" for it in ["'inf'", "'-inf'", "'nan'", "'1e99'", "'inf' | float"]),
+    "{{ ports | join(nothing) }}",
+    "{% macro m() %}{% endmacro %}{{ m }}",
+    "{% macro m(a=1) %}{% endmacro %}{{ 'a' ~ m }}",
+    "{% macro m() %}{{ caller }}{% endmacro %}{% call m() %}{% endcall %}",
+]
+
 
 def templates() -> list[str]:
     expressions = [json.dumps(text, ensure_ascii=False) + call for text in TEXTS for call in OF_TEXT]
@@ -142,7 +163,9 @@ def templates() -> list[str]:
         *("{{ " + expression + " }}" for expression in expressions),
         *(statement.replace("CALL", call) for statement in STATEMENTS for call in LIST_CALLS),
         *(statement.replace("CALL", call) for statement in MAP_STATEMENTS for call in MAP_CALLS),
+        *(macro.replace("CALL", call) for macro in MACROS for call in MACRO_CALLS),
         *WHOLE,
+        *MISTAKES,
     ]
 
 
@@ -153,6 +176,8 @@ def printed(value: object) -> object:
 
 
 def by_jinja(template: str) -> str | None:
+    if template in MISTAKES:
+        return None
     engine = jinja2.Environment(
         undefined=jinja2.StrictUndefined,
         keep_trailing_newline=True,

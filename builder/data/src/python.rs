@@ -46,9 +46,9 @@ fn write_repr(value: &Value, out: &mut String) {
     }
 }
 
-/// Rust's `Debug` picks the same digits and the same threshold for an exponent, but spells it
-/// `1e-5`.
-pub(super) fn float(number: f64) -> String {
+/// Python's text for a float. Rust's `Debug` picks the same digits and the same threshold for an
+/// exponent, but spells it `1e-5`.
+pub fn float(number: f64) -> String {
     let text = format!("{number:?}").to_lowercase();
     match text.split_once('e') {
         Some((digits, exponent)) => match exponent.strip_prefix('-') {

@@ -3,7 +3,7 @@
 use super::objects::{self, Render};
 use super::rewrite::{Refusal, Rewrite};
 use super::trace::{GLOBALS, ReadKind};
-use super::{Destination, crontab, filters, print, python};
+use super::{Destination, crontab, filters, macros, print, python};
 use crate::memory_limit::without_limit;
 use imprint_data::diagnostic::{Diagnostic, SourceFile};
 use imprint_site::layer::within_site;
@@ -34,7 +34,7 @@ pub(super) fn new(root: Arc<Path>, destination: Destination) -> Environment<'sta
     engine.set_syntax(syntax());
     engine.set_unknown_method_callback(python::call_method);
     engine.set_formatter(|out, state, value| {
-        if value.is_number() {
+        if value.is_integer() {
             return Ok(write!(out, "{value}")?);
         }
         let text = print::text(state, value)?;
@@ -56,6 +56,7 @@ pub(super) fn new(root: Arc<Path>, destination: Destination) -> Environment<'sta
     // It would print every value, secrets and all.
     engine.remove_global("debug");
     filters::add_to(&mut engine);
+    macros::add_to(&mut engine);
     engine.set_path_join_callback(|name, from| Cow::Owned(without_limit(|| locate(name, from))));
     engine.set_loader(move |name: &str| {
         let source = (!name.starts_with(NOT_FOUND)).then(|| load(&root, name));

@@ -7,6 +7,7 @@ mod engine;
 mod errors;
 mod filters;
 mod keyless;
+mod macros;
 mod objects;
 mod other_host;
 mod print;

@@ -1,9 +1,11 @@
 //! How a value becomes text, whether it is printed, joined, formatted or filtered.
 
 use super::errors::invalid;
+use super::macros::is_macro;
 use super::objects::Render;
 use super::other_host::OtherHost;
 use imprint_data::diagnostic::Diagnostic;
+use imprint_data::python;
 use minijinja::value::{Value, ValueKind};
 use minijinja::{AutoEscape, Error, ErrorKind, State};
 use std::borrow::Cow;
@@ -78,6 +80,9 @@ fn write_literal(value: &Value, depth: usize, out: &mut String) -> Result<(), Er
         ValueKind::Undefined => return Err(ErrorKind::UndefinedError.into()),
         ValueKind::None => return Err(null_error()),
         ValueKind::Plain => return Err(invalid("a function cannot be printed; call it with `()`")),
+        ValueKind::Map if is_macro(value) => {
+            return Err(invalid("a macro cannot be printed; call it with `()`"));
+        }
         ValueKind::Seq if value.is_tuple() && value.len() == Some(1) => ("(", ",)"),
         ValueKind::Seq if value.is_tuple() => ("(", ")"),
         ValueKind::Seq | ValueKind::Iterable => ("[", "]"),
@@ -86,6 +91,9 @@ fn write_literal(value: &Value, depth: usize, out: &mut String) -> Result<(), Er
             out.push_str(&match kind {
                 ValueKind::Bool => value.is_true().to_string(),
                 ValueKind::String => format!("{value:?}"),
+                ValueKind::Number if !value.is_integer() => {
+                    python::float(f64::try_from(value.clone())?)
+                }
                 _ => value.to_string(),
             });
             return Ok(());

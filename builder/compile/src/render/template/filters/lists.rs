@@ -177,7 +177,7 @@ fn add_selecting(engine: &mut Environment<'static>) {
 
 fn join(state: &mut State<'_, '_>, value: &Value, arguments: &[Value]) -> Result<Value, Error> {
     let [separator, path] = bind(arguments, ["d", "attribute"])?;
-    if value.is_none() {
+    if value.is_none() || separator.0.as_ref().is_some_and(Value::is_none) {
         return Err(null_error());
     }
     let separator = separator

@@ -6,7 +6,7 @@ use crate::render::template::errors::invalid;
 use crate::render::template::keyless;
 use crate::render::template::print::{is_partly_escaped, null_error, text, text_value};
 use crate::render::template::python::format::printf;
-use minijinja::value::{Value, ValueKind};
+use minijinja::value::{Kwargs, Value, ValueKind};
 use minijinja::{Environment, Error, State, filters};
 
 pub(super) fn add_to(engine: &mut Environment<'static>) {
@@ -47,7 +47,7 @@ pub(super) fn add_to(engine: &mut Environment<'static>) {
         stand_in.map_or_else(|| url_encoded(state, value), Ok)
     });
     for (name, filter) in [
-        ("int", Value::from_function(filters::int)),
+        ("int", Value::from_function(int)),
         ("float", Value::from_function(filters::float)),
     ] {
         add(engine, name, move |state, value, arguments| {
@@ -69,6 +69,32 @@ pub(super) fn add_to(engine: &mut Environment<'static>) {
             apply(state, &filter, value, arguments)
         });
     }
+}
+
+/// The engine would make the nearest integer that it has of infinity or a huge number, and 0 of NaN.
+fn int(
+    state: &State,
+    value: &Value,
+    default: Option<Value>,
+    base: Option<u32>,
+    named: Kwargs,
+) -> Result<Value, Error> {
+    let convert = |value: &Value| filters::int(state, value, default.clone(), base, named.clone());
+    let whole = convert(value)?;
+    let float = match value.as_str() {
+        Some(text) => text.parse().ok(),
+        None => f64::try_from(value.clone())
+            .ok()
+            .filter(|_| !value.is_integer()),
+    };
+    match (float, i128::try_from(whole.clone())) {
+        (Some(_), Ok(i128::MIN | i128::MAX)) => {}
+        (Some(float), Ok(0)) if float.is_nan() => {}
+        _ => return Ok(whole),
+    }
+    // Like any text that is no number, this gives the default if there is one.
+    convert(&"".into())
+        .map_err(|_| invalid("the number is too large for an integer, or is not finite"))
 }
 
 fn replace(state: &mut State<'_, '_>, value: &Value, arguments: &[Value]) -> Result<Value, Error> {

@@ -1,19 +1,14 @@
-//! `%`, the `format` filter and the `format` method.
+//! `%` and the `format` filter.
 //!
 //! The engine does the formatting. It would print `True` and `None`, so whatever is to appear as
 //! text is made text first.
 
 use super::mutable::Guarded;
-use crate::render::template::arguments;
 use crate::render::template::errors::invalid;
-use crate::render::template::objects::Render;
 use crate::render::template::print::{literal, require_defined, text_value};
-use imprint_data::diagnostic::Diagnostic;
 use minijinja::formatting::{FormatStyle, format};
-use minijinja::value::{Object, ObjectRepr, Value, ValueKind};
-use minijinja::{Error, ErrorKind, State};
-use std::fmt;
-use std::sync::Arc;
+use minijinja::value::{Value, ValueKind};
+use minijinja::{Error, State};
 
 /// The `%` operator, with text on its left.
 pub(crate) fn percent(
@@ -44,7 +39,7 @@ pub(crate) fn printf(
         let named = after.strip_prefix('(').and_then(|it| it.split_once(')'));
         let after = named.map_or(after, |(_, after)| after);
         let conversion =
-            after.trim_start_matches(|c: char| c.is_ascii_digit() || "-+ #.hlL".contains(c));
+            after.trim_start_matches(|c: char| c.is_ascii_digit() || "-+ #.*hlL".contains(c));
         let options = &after[..after.len() - conversion.len()];
         let mut characters = conversion.chars();
         let conversion = characters
@@ -55,6 +50,7 @@ pub(crate) fn printf(
             filled.push('%');
             continue;
         }
+        let options = &*fill_stars(options, &mut unused)?;
         let value = match named {
             Some((name, _)) => arguments
                 .first()
@@ -85,49 +81,27 @@ pub(crate) fn printf(
     Ok((filled + rest).into())
 }
 
-/// `str.format`.
-pub(super) fn braces(pattern: &str, arguments: &[Value]) -> Result<Value, Error> {
-    let (positional, named) = arguments::split(arguments);
-    let arguments = arguments::join(
-        positional.iter().cloned().map(printable).collect(),
-        named
-            .into_iter()
-            .map(|(name, value)| (name, printable(value)))
-            .collect(),
-    );
-    format(FormatStyle::StrFormat, pattern, &arguments).map(Value::from)
-}
-
-fn printable(value: Value) -> Value {
-    match value.kind() {
-        ValueKind::String | ValueKind::Number => value,
-        _ => Value::from_object(Printable(value)),
+/// Puts the next of `values` in place of each `*` that stands for a width or precision.
+fn fill_stars(options: &str, values: &mut std::slice::Iter<'_, Value>) -> Result<String, Error> {
+    let mut filled = String::new();
+    for character in options.chars() {
+        if character != '*' {
+            filled.push(character);
+            continue;
+        }
+        let value = values.next().filter(|it| it.is_integer());
+        let number = i64::try_from(
+            value
+                .ok_or_else(|| invalid("a `*` in a format needs an integer"))?
+                .clone(),
+        )?;
+        // A negative width aligns to the left, and a negative precision is 0.
+        let number = if filled.ends_with('.') {
+            number.max(0)
+        } else {
+            number
+        };
+        filled += &number.to_string();
     }
-}
-
-/// A format may print a value, or reach into it as `{0.port}` does, or not use it at all.
-#[derive(Debug)]
-struct Printable(Value);
-
-impl Object for Printable {
-    fn repr(self: &Arc<Self>) -> ObjectRepr {
-        ObjectRepr::Map
-    }
-
-    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
-        self.0.get_item(key).ok().map(printable)
-    }
-
-    /// An error here would be a panic in the engine, so it fails the render by another way.
-    fn render(self: &Arc<Self>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let text = literal(&self.0).unwrap_or_else(|error| {
-            let message = match error.kind() {
-                ErrorKind::UndefinedError => "a value for `format` is not defined".to_owned(),
-                _ => error.to_string(),
-            };
-            Render::fail(Diagnostic::error(message));
-            String::new()
-        });
-        f.write_str(&text)
-    }
+    Ok(filled)
 }

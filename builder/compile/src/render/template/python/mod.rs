@@ -1,5 +1,6 @@
 //! The methods of Python's strings, lists and dicts.
 
+mod braces;
 pub(super) mod collections;
 pub(super) mod format;
 pub(super) mod mutable;

@@ -1,7 +1,7 @@
 //! The methods of strings that the engine lacks, or has otherwise than Python.
 
+use super::braces;
 use super::collections::from_end;
-use super::format;
 use super::mutable::List;
 use crate::render::template::arguments::{Argument, bind};
 use crate::render::template::errors::invalid;
@@ -99,7 +99,7 @@ pub(super) fn call(
             text.replacen(old.text()?, &print::text(state, new.required()?)?, count)
                 .into()
         }
-        "format" => format::braces(text, arguments)?,
+        "format" => braces::fill(text, arguments)?,
         "title" => plain(titled(text).into())?,
         "istitle" => plain((text.chars().any(is_cased) && titled(text) == text).into())?,
         "swapcase" => plain(text.chars().map(other_case).collect::<String>().into())?,

@@ -44,7 +44,7 @@ impl Rewrite<'_> {
 
     /// Where `expression` starts, but for any opening parentheses. One more of those may go on
     /// either side of them.
-    fn start(&self, expression: &Expr<'_>) -> Option<usize> {
+    pub(super) fn start(&self, expression: &Expr<'_>) -> Option<usize> {
         let first = match expression {
             Expr::Var(_) | Expr::Const(_) | Expr::List(_) | Expr::Map(_) => {
                 return Some(expression.span().start_offset as usize);

@@ -11,12 +11,14 @@
 //! | `a < b`                | `(a)\|_ordered('<', b)`                      | their kinds must agree   |
 //! | `a == b`, `a in b`     | `a\|_compared == b\|_compared`               | a secret's use is seen   |
 //! | `for a in b`           | `for a in b\|_not_null`                      | null is no empty list    |
+//! | `a[1:]`                | `(a\|_not_null)[1:]`                         | the same                 |
 //! | `extends a`            | `extends a\|_extended`                       | it cannot name itself    |
 //! | `[a]`, `set b = a`     | `([a]\|_kept)`, `set b = (a)\|_kept`         | `append` can change it   |
 //!
 //! No line break is added or removed, and [`Rewrite::original`] maps places back for errors.
 
 mod comparisons;
+mod guards;
 
 use super::engine::syntax;
 use imprint_data::diagnostic::Diagnostic;
@@ -167,7 +169,7 @@ impl<'a> Rewrite<'a> {
                 }
             }
             Stmt::Include(it) => self.expression(&it.name),
-            Stmt::Macro(it) => self.macro_definition(it),
+            Stmt::Macro(it) => self.named_macro(it),
             Stmt::CallBlock(it) => {
                 self.call(&it.call);
                 self.macro_definition(&it.macro_decl);
@@ -215,7 +217,7 @@ impl<'a> Rewrite<'a> {
         match expression {
             Expr::Var(_) | Expr::Const(_) => {}
             Expr::Slice(it) => {
-                self.expression(&it.expr);
+                self.sliced(&it.expr);
                 self.expressions([&it.start, &it.stop, &it.step].into_iter().flatten());
             }
             Expr::UnaryOp(it) => self.expression(&it.expr),
@@ -240,7 +242,7 @@ impl<'a> Rewrite<'a> {
                     "defined" | "undefined" => self.optional(&it.expr),
                     _ => self.expression(&it.expr),
                 }
-                self.arguments(&it.args);
+                self.test_arguments(it);
             }
             Expr::GetAttr(it) => self.expression(&it.expr),
             Expr::GetItem(it) => self.expressions([&it.expr, &it.subscript_expr]),
