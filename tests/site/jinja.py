@@ -5,6 +5,9 @@ Each template must give the same text in both, or be an error in both. Jinja2 is
 booleans as imprint does, and to refuse an undefined name and null.
 """
 
+# The cases are easier to read as text than as lists.
+# ruff: noqa: SIM905
+
 import itertools
 import json
 import random
@@ -27,7 +30,17 @@ PARAMETERS = {
     "nothing": None,
 }
 
-TEXTS = ["", "a", "-42", " two  words ", "it's a_b-c 3rd", "10.1.2.3", "x: 1\n\ny: 2\n", "a\tb\r\nc", "Éé ü"]
+TEXTS = [
+    "",
+    "a",
+    "-42",
+    " two  words ",
+    "it's a_b-c 3rd",
+    "10.1.2.3",
+    "x: 1\n\ny: 2\n",
+    "a\tb\r\nc",
+    "Éé ü",
+]
 
 OF_TEXT = """
 |upper |lower |title |capitalize |trim |trim('a-') |trim(chars='a') |length |reverse |list |wordcount |string
@@ -148,15 +161,23 @@ MISTAKES = [
 
 
 def templates() -> list[str]:
-    expressions = [json.dumps(text, ensure_ascii=False) + call for text in TEXTS for call in OF_TEXT]
+    expressions = [
+        json.dumps(text, ensure_ascii=False) + call for text in TEXTS for call in OF_TEXT
+    ]
     for pattern, value in itertools.product(FORMATS, FORMATTED):
         expressions += [f"'{pattern}' % {value}", f"'{pattern}' | format({value})"]
     expressions += [f"'{pattern}'.format({value})" for pattern in BRACES for value in FORMATTED]
-    expressions += [it.strip() for line in EXPRESSIONS.strip().splitlines() for it in line.split(" ; ")]
-    expressions += [f"{a} {op} {b}" for a, op, b in itertools.product(ORDERED, ["<", ">=", "is gt"], ORDERED)]
+    expressions += [
+        it.strip() for line in EXPRESSIONS.strip().splitlines() for it in line.split(" ; ")
+    ]
+    expressions += [
+        f"{a} {op} {b}" for a, op, b in itertools.product(ORDERED, ["<", ">=", "is gt"], ORDERED)
+    ]
     seeded = random.Random(1)
     for _ in range(400):
-        text = "".join(seeded.choices(["a", "bc", "def", "1", " ", " ", "  ", "-", "--", ",", "\n"], k=24))
+        text = "".join(
+            seeded.choices(["a", "bc", "def", "1", " ", " ", "  ", "-", "--", ",", "\n"], k=24)
+        )
         flags = ", ".join(seeded.choices(["true", "true", "false"], k=2)).replace(",", ", none,")
         expressions.append(f"{json.dumps(text)} | wordwrap({seeded.randint(1, 12)}, {flags})")
     return [
@@ -186,7 +207,7 @@ def by_jinja(template: str) -> str | None:
     )
     try:
         text = engine.from_string(template).render(json.loads(json.dumps(PARAMETERS)))
-    except Exception:
+    except Exception:  # noqa: BLE001
         return None
     # Even a strict Jinja2 prints an undefined value within a list, or for `%r`.
     return None if "Undefined" in text else text
@@ -202,18 +223,21 @@ def by_imprint(imprint: str, sources: list[str]) -> list[str | None]:
         (site / "hosts/h/init.yml").write_text(json.dumps({"parameters": PARAMETERS}))
         for number, template in enumerate(sources):
             (root / f"{number}.j2").write_text(template)
-        while (check := subprocess.run([imprint, "-C", site, "check", "--json"], capture_output=True)).returncode:
+        command = [imprint, "-C", site, "check", "--json"]
+        while (check := subprocess.run(command, capture_output=True, check=False)).returncode:
             for name in {problem["file"] for problem in json.loads(check.stdout)["problems"]}:
                 (site / name).unlink()
         out = Path(scratch, "out")
-        subprocess.run([imprint, "-C", site, "render", "h", out], check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(
+            [imprint, "-C", site, "render", "h", out], check=True, stdout=subprocess.DEVNULL
+        )
         files = [out / str(number) for number in range(len(sources))]
         return [file.read_bytes().decode() if file.exists() else None for file in files]
 
 
 def main() -> int:
     sources = templates()
-    results = zip(sources, map(by_jinja, sources), by_imprint(sys.argv[1], sources))
+    results = zip(sources, map(by_jinja, sources), by_imprint(sys.argv[1], sources), strict=True)
     differences = [(template, theirs, ours) for template, theirs, ours in results if theirs != ours]
     for template, theirs, ours in differences:
         print(f"{template}\n  Jinja2 {theirs!r}, imprint {ours!r}")
