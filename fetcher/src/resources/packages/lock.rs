@@ -154,3 +154,33 @@ fn id_of(archive: &Archive) -> PackageVersion {
         version: archive.version.clone(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lock_for_another_kind_of_host_is_refused() {
+        let lock = |architectures: &str| {
+            let archive = |it: &str| serde_json::json!({"name": "a", "architecture": it, "version": "1", "file": "a", "pieces": []});
+            let archives = Vec::from_iter(architectures.split(' ').map(archive));
+            let catalogue = serde_json::json!({"kind": "deb", "index": {}, "archives": archives});
+            Lock {
+                catalogues: vec![serde_json::from_value(catalogue).unwrap()],
+            }
+        };
+        for (architectures, fits) in [
+            ("all", true),
+            ("all arm64 armhf", true),
+            ("all amd64", false),
+        ] {
+            assert_eq!(
+                lock(architectures)
+                    .check_fits(ArchiveKind::Deb, "arm64")
+                    .is_ok(),
+                fits
+            );
+        }
+        assert!(lock("all").check_fits(ArchiveKind::Rpm, "arm64").is_err());
+    }
+}

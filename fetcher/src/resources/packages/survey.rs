@@ -62,12 +62,13 @@ impl<'a> Survey<'a> {
     ) -> Result<Self, Fault> {
         let machine = download.store.machine;
         let lock = Lock::load(download.store, scopes.iter().copied())?;
-        lock.check_kind(manager.archive_kind())?;
+        let installed = manager.installed(machine)?;
+        lock.check_fits(manager.archive_kind(), installed.native_architecture())?;
         Ok(Self {
             machine,
             manager,
             download,
-            installed: manager.installed(machine)?,
+            installed,
             declared: scopes.iter().flat_map(|it| &it.packages).collect(),
             of_steps: scopes.iter().flat_map(|it| packages_of_steps(it)).collect(),
             lock,

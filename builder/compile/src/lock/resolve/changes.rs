@@ -66,7 +66,7 @@ pub(super) fn lowered(old: &Lock, new: &Lock) -> Diagnostics {
             continue;
         };
         let before = highest(kind, before);
-        for (id @ (package, ..), now) in highest(kind, system) {
+        for (id @ (package, _), now) in highest(kind, system) {
             if let Some(was) = before
                 .get(&id)
                 .filter(|was| version::compare(kind, now, was).is_lt())
@@ -81,14 +81,14 @@ pub(super) fn lowered(old: &Lock, new: &Lock) -> Diagnostics {
     problems
 }
 
-/// A name and an architecture, with the pins for whose sake alone a version is locked.
-type Line<'a> = (&'a str, &'a str, Option<&'a BTreeSet<String>>);
+/// A name, with the pins for whose sake alone a version is locked.
+type Line<'a> = (&'a str, Option<&'a BTreeSet<String>>);
 
 fn highest(kind: ArchiveKind, system: &System) -> BTreeMap<Line<'_>, &str> {
     let mut highest = BTreeMap::new();
     for package in &system.packages {
         let pins = package.only_pinned.then_some(&package.pinned_by);
-        let id = (package.name.as_str(), package.architecture.as_str(), pins);
+        let id = (package.name.as_str(), pins);
         let known = highest.entry(id).or_insert(package.version.as_str());
         if version::compare(kind, known, &package.version).is_lt() {
             *known = &package.version;
