@@ -50,11 +50,22 @@ impl Lock {
         self.catalogues.is_empty()
     }
 
-    pub fn check_kind(&self, kind: ArchiveKind) -> Result<(), Fault> {
-        if self.catalogues.iter().all(|it| it.kind == kind) {
-            return Ok(());
+    /// Refuses a lock that was made for another kind of host.
+    pub fn check_fits(&self, kind: ArchiveKind, native: &str) -> Result<(), Fault> {
+        if self.catalogues.iter().any(|it| it.kind != kind) {
+            let why = "the site's lock is for another package manager than this host's; check the host's `os`";
+            return Err(refusal(why.to_owned()));
         }
-        Err(refusal("the site's lock is for another package manager than this host's; check the host's `os`".to_owned()))
+        let architectures = self.archives().map(|it| it.architecture.as_str());
+        let architectures: BTreeSet<&str> = architectures
+            .filter(|it| !["all", "noarch"].contains(it))
+            .collect();
+        match architectures.first() {
+            Some(other) if !architectures.contains(native) => Err(refusal(format!(
+                "the site's lock is for {other}, and this host is {native}; state its `architecture` fact, and run `imprint lock`"
+            ))),
+            _ => Ok(()),
+        }
     }
 
     pub fn versions(&self) -> impl Iterator<Item = PackageVersion> {
