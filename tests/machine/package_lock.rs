@@ -154,9 +154,22 @@ fn a_new_host_installs_nginx_with_upstream_gone() {
 
 #[test]
 #[ignore = "needs root and the container's tree"]
-fn an_update_that_breaks_a_service_stops_at_the_canary() {
+fn an_update_from_apt_that_breaks_a_service_stops_at_the_canary() {
+    break_the_canary("apt");
+}
+
+#[test]
+#[ignore = "needs root and the container's tree"]
+fn an_update_from_dnf_that_breaks_a_service_stops_at_the_canary() {
+    break_the_canary("dnf");
+}
+
+fn break_the_canary(manager: &str) {
     let unit = "[Service]\nExecStart=/bin/sh -c 'grep -q 1.0 /opt/tool && exec sleep 600'";
-    let host = PackageHost::on(canary_and_other(&[("roles/web/app.service", unit)]), "apt");
+    let host = PackageHost::on(
+        canary_and_other(&[("roles/web/app.service", unit)]),
+        manager,
+    );
     host.sh("offer tool 1.0").ok();
     use_tiny_repository(
         &host,
