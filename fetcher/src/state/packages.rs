@@ -88,7 +88,8 @@ pub struct Pending {
 pub struct Return {
     pub environment: String,
     pub to: Option<PackageVersion>,
-    /// A new release states this version, and fails if it cannot have it.
+    /// It is on the way to a version that a new release states. If it cannot be done, the
+    /// repositories are tried next, so the package does not count as one that stayed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_stated: bool,
 }

@@ -89,7 +89,7 @@ pub fn from_pin(
         returns.entry(entry.key.clone()).or_insert_with(|| Return {
             environment: environment.to_owned(),
             to: entry.old.clone(),
-            is_stated: entry.key == key,
+            is_stated: true,
         });
     }
     // Only a rollback takes packages away or brings them back, and raising is for the repositories.
