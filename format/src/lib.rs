@@ -26,6 +26,7 @@ pub mod id;
 pub mod keys;
 pub mod maintenance;
 pub mod pack;
+pub mod package_version;
 pub mod path;
 pub mod release;
 pub mod seal;

@@ -3,6 +3,7 @@
 use crate::state::packages::PackageVersion;
 use imprint_format::action::Package;
 use imprint_format::catalogue::ArchiveKind;
+use imprint_format::package_version::is_stated;
 use std::collections::BTreeMap;
 
 /// What can follow the last dot of an RPM package's name.
@@ -135,17 +136,9 @@ pub fn allows(declared: &Package, version: Option<&PackageVersion>) -> bool {
     match (version, &declared.version) {
         (None, _) => declared.absent,
         (Some(_), _) if declared.absent => false,
-        (Some(found), Some(stated)) => is_version(&found.version, stated),
+        (Some(found), Some(stated)) => is_stated(&found.version, stated),
         (Some(_), None) => true,
     }
-}
-
-/// A version may be stated without its epoch or its revision.
-fn is_version(found: &str, stated: &str) -> bool {
-    let (epoch, found) = found.split_once(':').unwrap_or(("0", found));
-    let (stated_epoch, stated) = stated.split_once(':').unwrap_or((epoch, stated));
-    let upstream = found.rsplit_once('-').map(|(upstream, _)| upstream);
-    epoch == stated_epoch && (found == stated || upstream == Some(stated))
 }
 
 /// `found`, less those parts that `stated` leaves out, so that the two can be compared.
